@@ -122,7 +122,12 @@ def whole_records(data: np.ndarray, delimiter: str | None) -> int:
 
 def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray:
     """Without the spaces before opening quotes, which Arrow would take for the start of an unquoted cell."""
-    if not ((data[:-1] == SPACE) & (data[1:] == QUOTE)).any():
+    ends = [ord(delimiter), LF, CR]
+    is_quote = data == QUOTE
+    if not _follow(data, np.flatnonzero((data[:-1] == SPACE) & is_quote[1:]), [*ends, SPACE]).any():
+        return data
+    # In a regular file every other quote opens a cell at its very start, or is the second of a doubled pair.
+    if _follow(data, np.flatnonzero(is_quote)[::2], [*ends, QUOTE]).all():
         return data
     runs = _Runs.find(data, delimiter)
     padded = runs.at_start & (runs.padded_from < runs.first) & runs.spans(len(data)).outside(runs.first)
@@ -131,6 +136,11 @@ def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray:
     edges = np.zeros(len(data), np.int8)
     edges[runs.padded_from[padded]], edges[runs.first[padded]] = 1, -1
     return data[np.cumsum(edges, dtype=np.int8) == 0]
+
+
+def _follow(data: np.ndarray, positions: np.ndarray, marks: list[int]) -> np.ndarray:
+    """Which of `positions` come first, or right after one of `marks`."""
+    return np.isin(np.arange(256), marks).take(data.take(positions - 1)) | (positions == 0)
 
 
 def stray_quote(data: np.ndarray, delimiter: str, width: int) -> int | None:

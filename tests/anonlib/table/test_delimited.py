@@ -254,3 +254,11 @@ def test_hierarchy_rows(content, save):
 def test_a_header_does_not_become_a_category(content, save):
     with pytest.raises(InputError, match="row 1 looks like a title or a header"):
         read_rows(save(content), InputSettings(expected=("city",)))
+
+
+@pytest.mark.parametrize("last", ['"x"', ' "x"', '  "x"'])
+@pytest.mark.parametrize("note", ['said ""no""', 'said, ""no""', 'a ""b"", ""c"" '])
+def test_spaces_before_quotes_go_outside_a_cell_and_stay_inside(save, rows, note, last):
+    content = f'Id,Note,Mark\n1,"{note}","y"\n2,"{note}",{last}\n'
+    text = note.replace('""', '"').strip()
+    assert rows(save(content)) == [["1", text, "y"], ["2", text, "x"]]
