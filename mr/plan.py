@@ -28,6 +28,7 @@ class Plan:
     csv: bool  # whether tables are written as CSV lines, and not as parcels
     whole_files: bool = False  # whether no source may be split
     combiner: bool = False  # whether the combiner is a task of its own; otherwise the mapper calls it
+    threads: int = 1  # of each task
     on_hadoop: bool = False
     use_counters: bool = True  # otherwise all counts are left as notes
     streamed: dict[str, int] = field(default_factory=dict)  # by `path_of`, the sources whose lines Hadoop feeds

@@ -6,7 +6,9 @@ import gc
 import os
 import sys
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+from anonlib.engine.sidecar import MALLOC
+
+_MALLOPT = {"TRIM_THRESHOLD": -1, "TOP_PAD": -2, "MMAP_THRESHOLD": -3}
 
 
 def tune_process() -> None:
@@ -16,8 +18,6 @@ def tune_process() -> None:
     # Searching for cycles among the imported modules and the packets, and again at exit, takes a tenth of a run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    # glibc hands each freed array back to the kernel, and faulting it in again costs as much as the work on it.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-        mallopt(_M_TOP_PAD, 16 << 20)
+        for name, size in MALLOC.items():
+            mallopt(_MALLOPT[name], size)

@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeVar
 
+from anonlib.engine.threads import chained
 from anonlib.errors import InputError
-from anonlib.table import Block, Source
+from anonlib.table import Block, Piece, Source
 from anonlib.table.records import UnclosedQuote
 from anonlib.table.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from mr.notes import SplitInQuotes
@@ -16,7 +17,7 @@ T = TypeVar("T")
 Work = Callable[[Block], Iterable[T]]
 
 
-def map_blocks(plan: Plan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
+def map_input(plan: Plan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
     """What `work` yields for each block of this task's input."""
     streamed = plan.streamed.get(path_of(os.environ.get("mapreduce_map_input_file", "")))  # noqa: SIM112
     if streamed is not None:
@@ -27,7 +28,7 @@ def map_blocks(plan: Plan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
         ticket = Ticket(*map(int, line.split()))
         source = plan.sources[ticket.source]
         if ticket.end < 0:
-            yield from (item for piece in source.pieces(plan.job.columns) for item in work(piece()))
+            yield from chained(lambda piece: work(piece()), source.pieces(plan.job.columns), plan.threads)
         else:
             assert source.file is not None
             with source.file.open_seekable() as file:
@@ -44,10 +45,15 @@ def _map_split(plan: Plan, source: Source, lines: Any, start: int, work: Work[T]
     may_be_in_cell = b'"' in head
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
     pieces = source.pieces(plan.job.columns, stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
-    try:
+
+    def counted() -> Iterator[Piece]:
+        nonlocal may_be_in_cell
         for number, piece in enumerate(pieces):
             may_be_in_cell &= number * CHUNK_BYTES <= MAX_ROW_BYTES
-            yield from work(piece())
+            yield piece
+
+    try:
+        yield from chained(lambda piece: work(piece()), counted(), plan.threads)
     except InputError as error:
         if may_be_in_cell or isinstance(error, UnclosedQuote):
             raise SplitInQuotes(str(error)) from None

@@ -13,11 +13,13 @@ import pyarrow as pa
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Count, Item, Packet, Reducer
 from anonlib.engine.shuffle import Shuffle
+from anonlib.engine.threads import chained
 from anonlib.output import CsvText
+from anonlib.output.drafts import Rows
 from anonlib.table import Block
 from mr import notes, wire
 from mr.plan import COUNTS_BUCKET, PLAN_FILE, Plan, find_key
-from mr.splits import map_blocks
+from mr.splits import map_input
 
 HELD_BYTES = 32 << 20  # of packets, before they are combined and written
 PARCEL_BYTES = 2 << 20
@@ -44,10 +46,14 @@ class Task:
                 wire.write_record(self._stdout, *wire.from_line(line))
             return
         combines = self.plan.job.combines and not self.plan.combiner
-        items = map_blocks(self.plan, self._stdin, lambda block: mapper(block.origin, block))
-        for bucket, held in _gathered(self._uncounted(items)):
-            for parcel in self._parcels(combiner(bucket, held) if combines else held):
-                wire.write_record(self._stdout, bucket, parcel)
+        items = map_input(self.plan, self._stdin, lambda block: mapper(block.origin, block))
+
+        def records(gathered: tuple[int, list[Packet]]) -> Iterator[tuple[int, bytes]]:
+            bucket, held = gathered
+            return ((bucket, parcel) for parcel in self._parcels(combiner(bucket, held) if combines else held))
+
+        for bucket, parcel in chained(records, _gathered(self._uncounted(items)), self.plan.threads):
+            wire.write_record(self._stdout, bucket, parcel)
         wire.write_record(self._stdout, COUNTS_BUCKET, self._seal.close(self._counts))
 
     def combine(self, combiner: Combiner) -> None:
@@ -59,14 +65,27 @@ class Task:
 
     def reduce(self, reducers: Sequence[Reducer]) -> None:
         def reduced(stage: int, buckets: Iterable[tuple[int, Iterable[Packet]]]) -> Iterator[Any]:
-            return self._uncounted(item for bucket, packets in buckets for item in reducers[stage](bucket, packets))
+            results = chained(lambda bucket: map(self._spelled, reducers[stage](*bucket)), buckets, self.plan.threads)
+            return self._uncounted(results)
 
-        first, *others = self.plan.stages
         with ExitStack() as shuffles:
-            items = reduced(first, self._buckets())
+
+            def regrouped(packets: Iterable[Packet]) -> Iterator[tuple[int, Iterator[Packet]]]:
+                return shuffles.enter_context(closing(Shuffle())).regrouped(packets)
+
+            buckets = self._buckets()
+            if self.plan.threads > 1:  # standard input has one reader, and a shuffle many
+                buckets = regrouped(packet for _, packets in buckets for packet in packets)
+            first, *others = self.plan.stages
+            items = reduced(first, buckets)
             for stage in others:
-                items = reduced(stage, _regrouped(items, shuffles.enter_context(closing(Shuffle()))))
+                items = reduced(stage, regrouped(items))
             self._write_output(items)
+
+    def _spelled(self, item: Item) -> Packet | Count | Rows:
+        if not isinstance(item, pa.Table):
+            return item
+        return Rows(item.num_rows, self._csv.lines(item) if self.plan.csv else wire.to_line(0, self._seal.close(item)))
 
     def _buckets(self) -> Iterator[tuple[int, Iterator[Packet]]]:
         """The sorted records on standard input, by bucket. Counts are taken up on the way."""
@@ -78,7 +97,7 @@ class Task:
             else:
                 yield bucket, (packing.from_bytes(packet) for content in contents for packet in content)
 
-    def _uncounted(self, items: Iterable[Item]) -> Iterator[Any]:
+    def _uncounted(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             if isinstance(item, Count):
                 self._counts[item.name] += int(item.amount)
@@ -96,14 +115,14 @@ class Task:
         if content:
             yield self._seal.close(content)
 
-    def _write_output(self, items: Iterable[Packet | pa.Table]) -> None:
+    def _write_output(self, items: Iterable[Packet | Rows]) -> None:
         def packets() -> Iterator[Packet]:
             for item in items:
                 if isinstance(item, Packet):
                     yield item
                 else:
-                    self._counts[ROWS] += item.num_rows
-                    self._write(self._csv.lines(item) if self.plan.csv else wire.to_line(0, self._seal.close(item)))
+                    self._counts[ROWS] += item.number
+                    self._write(item.content)
 
         for bucket, held in _gathered(packets()):
             for parcel in self._parcels(held):
@@ -148,10 +167,3 @@ def _gathered(packets: Iterable[Packet]) -> Iterator[tuple[int, list[Packet]]]:
             yield from held.items()
             held, size = defaultdict(list), 0
     yield from held.items()
-
-
-def _regrouped(packets: Iterable[Packet], shuffle: Shuffle) -> Iterator[tuple[int, Iterator[Packet]]]:
-    for packet in packets:
-        shuffle.add(packet)
-    for bucket in shuffle.buckets():
-        yield bucket, shuffle.drain(bucket)

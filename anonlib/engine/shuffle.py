@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from anonlib.engine import packets
@@ -40,6 +40,13 @@ class Shuffle:
                 yield packets.from_bytes(data[8:end])
                 data = data[end:]
         yield from self._held.pop(bucket, ())
+
+    def regrouped(self, packets: Iterable[Packet]) -> Iterator[tuple[int, Iterator[Packet]]]:
+        """Add all `packets`, and then give each bucket in turn."""
+        for packet in packets:
+            self.add(packet)
+        for bucket in self.buckets():
+            yield bucket, self.drain(bucket)
 
     def close(self) -> None:
         if self._file:

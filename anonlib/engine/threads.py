@@ -1,23 +1,35 @@
-"""Work spread over all cores. numpy and pyarrow release the interpreter's lock, so threads suffice."""
+"""Work spread over all cores. numpy and pyarrow release the interpreter's lock, so for large arrays threads suffice."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_NAME = "spsv-worker"
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def is_worker() -> bool:
+    """Whether this is one of the threads of `in_parallel`."""
+    return threading.current_thread().name.startswith(_NAME)
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
     """`map(work, items)`, in order, with only a few results waiting at a time. The earliest failure is raised."""
-    workers = cores()
-    pool = ThreadPoolExecutor(workers)
+    workers = workers or cores()
+    if workers == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(workers, _NAME)
     waiting: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -28,3 +40,8 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def chained(work: Callable[[T], Iterable[R]], items: Iterable[T], workers: int) -> Iterator[R]:
+    """All that `work` yields for each item, in order. With one worker nothing waits in memory."""
+    return chain.from_iterable(in_parallel(work if workers == 1 else lambda item: list(work(item)), items, workers))

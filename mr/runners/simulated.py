@@ -45,7 +45,9 @@ class SimulatedRunner(Runner):
         self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
         with drafts.writing(f"temporary files in {self.tmp.parent}"):
-            plan = replace(plan, sources=[self._reachable(source) for source in plan.sources], use_counters=False)
+            sources = [self._reachable(source) for source in plan.sources]
+            threads = max(1, self._cores() // min(self._workers(), size.reducers))  # few tasks share out the idle cores
+            plan = replace(plan, sources=sources, threads=threads, use_counters=False)
             self.begin_step(plan, {})
             shutil.rmtree(self._step_dir(0), ignore_errors=True)  # the tasks' folders of the step before
             self._prepare_tasks()
@@ -110,6 +112,9 @@ class SimulatedRunner(Runner):
             raise SpsvError(f"A {kind} task ended with status {status}. {other[-1].strip() if other else ''}".strip())
         return note.read_bytes() if note.exists() else b""
 
+    def _cores(self) -> int:
+        return self._opts["num_cores"] or cores()
+
     def _output_dir_for_step(self, step_num: int) -> str:
         return str(self.tmp)
 
@@ -159,7 +164,7 @@ class LocalRunner(SimulatedRunner, LocalMRJobRunner):
         self._stopped = False
 
     def _workers(self) -> int:
-        return self._opts["num_cores"] or cores()
+        return self._cores()
 
     def _bootstrap_mrjob(self) -> bool:
         return bool(self._opts["bootstrap_mrjob"])  # the driver's Python has it
