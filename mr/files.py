@@ -20,6 +20,11 @@ class Entry(NamedTuple):
     size: int
     below: str  # its path in the folder that was listed; empty if it was named, or matched, itself
 
+    @property
+    def top(self) -> str:
+        """The file or folder that was named, or matched."""
+        return self.uri.removesuffix(f"/{self.below}") if self.below else self.uri
+
 
 class Store(Protocol):
     """A remote file system. It is pickled along with its files."""

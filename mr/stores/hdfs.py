@@ -2,23 +2,28 @@
 
 import io
 import os
+import posixpath
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError, SpsvError
 from mr.files import HEAD_BYTES, Entry
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
 READ_THROUGH_BYTES = 128 << 20  # reading past a file of this size costs less than another JVM
 FILES_PER_CALL = 500
+JVMS = 4  # at a time
 LISTED = re.compile(r"([-dl])\S{9,10}\s+\S+\s+.*?\s(\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.+)")
 PRIVATE = ("-D", "fs.permissions.umask-mode=077")
 
@@ -106,10 +111,32 @@ class HadoopStore:
         return io.BufferedReader(_Output([*self.command, "-cat", *patterns]), 1 << 20)
 
     def heads(self, entries: Sequence[Entry]) -> list[bytes]:
-        with ThreadPoolExecutor(4) as pool:
-            return [head for heads in pool.map(self._heads, _batches(entries)) for head in heads]
+        found: dict[Entry, bytes] = {}
+        if sum(entry.size for entry in entries[:-1]) > READ_THROUGH_BYTES:
+            for heads in in_parallel(self._copied_heads, _namesakes_apart(entries), JVMS):
+                found |= heads
+        rest = [entry for entry in entries if entry not in found]
+        found.update(zip(rest, chain.from_iterable(in_parallel(self._read_heads, _batches(rest), JVMS)), strict=True))
+        return [found[entry] for entry in entries]
 
-    def _heads(self, entries: Sequence[Entry]) -> list[bytes]:
+    def _copied_heads(self, entries: Sequence[Entry]) -> dict[Entry, bytes]:
+        """The heads that one JVM gets, of any number of files. Before Hadoop 3.3.2, which added -t, it gets none.
+
+        `hadoop fs` cannot read a part of a file. So it copies them all under a limit on the size of a file, at which
+        each copy fails and leaves its head behind.
+        """
+        limited = ["sh", "-c", f'ulimit -f {HEAD_BYTES // 512} && exec "$@"', "sh", *self.command]
+        tops = dict.fromkeys(literal(entry.top) for entry in entries)
+        heads = {}
+        with tempfile.TemporaryDirectory(prefix="spsv-") as folder:
+            with suppress(HadoopError):
+                run([*limited, "-cp", "-d", "-t", "8", *tops, f"file://{literal(folder)}"])
+            for entry in entries:
+                with suppress(OSError), Path(folder, posixpath.basename(entry.top), entry.below).open("rb") as copy:
+                    heads[entry] = copy.read(HEAD_BYTES)
+        return {entry: head for entry, head in heads.items() if len(head) == min(entry.size, HEAD_BYTES)}
+
+    def _read_heads(self, entries: Sequence[Entry]) -> list[bytes]:
         heads, rest = [], 0
         with self.cat(*(literal(entry.uri) for entry in entries)) as stream:
             for entry in entries:
@@ -131,6 +158,18 @@ class HadoopStore:
 
     def remove(self, *uris: str) -> None:
         self.call("-rm", "-R", "-f", "-skipTrash", *map(literal, uris))
+
+
+def _namesakes_apart(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Files for one `cp` each: it puts all that it is given into one folder, so their names must differ."""
+    calls: dict[tuple[int, int], list[Entry]] = defaultdict(list)
+    namesakes: dict[str, dict[str, int]] = defaultdict(dict)
+    places: dict[str, int] = {}
+    for entry in entries:
+        same_name = namesakes[posixpath.basename(entry.top)]
+        turn = same_name.setdefault(entry.top, len(same_name))
+        calls[turn, places.setdefault(entry.top, len(places)) // FILES_PER_CALL].append(entry)
+    return list(calls.values())
 
 
 def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:

@@ -3,11 +3,11 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
+from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
 from mr.files import HEAD_BYTES, Entry
 
@@ -55,8 +55,7 @@ class S3Store:
             with self.open(entry.uri, Range=f"bytes=0-{HEAD_BYTES - 1}") as stream:
                 return stream.read()
 
-        with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(head, entries))
+        return list(in_parallel(head, entries, 8))
 
 
 def split(uri: str) -> tuple[str, str]:

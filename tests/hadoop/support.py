@@ -4,6 +4,7 @@ import getpass
 import secrets
 import subprocess
 import time
+from urllib.parse import quote
 
 from hadoop import cluster
 from tests.mr.support import KEY, PLANTED, Study, holding
@@ -25,7 +26,7 @@ class ClusterStudy(Study):
     def web(self, path, operation):
         """An answer from the NameNode's web interface, which is far quicker to ask than `hadoop fs`."""
         return cluster.ask(
-            "dfs.namenode.http-address", f"webhdfs/v1{path}?op={operation}&user.name={getpass.getuser()}"
+            "dfs.namenode.http-address", f"webhdfs/v1{quote(path)}?op={operation}&user.name={getpass.getuser()}"
         )
 
     def files(self, folder=""):
