@@ -24,8 +24,11 @@ def ids(block: Block, column: Column) -> pa.Array:
 
 def digests(block: Block, policy: Policy, keys: Keys) -> np.ndarray:
     """Two uint64 words a row, equal for rows of one person. With no id column, each row is a person."""
-    if policy.id is not None:
-        return keys.prf("person").texts(ids(block, policy.id))
+    return row_digests(block, keys) if policy.id is None else keys.prf("person").texts(ids(block, policy.id))
+
+
+def row_digests(block: Block, keys: Keys) -> np.ndarray:
+    """Another digest for each row, from its place in the input."""
     source, offset = block.origin
     places = np.empty((len(block), 2), np.uint64)
     places[:, 0] = offset

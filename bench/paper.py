@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import anonlib
-from anonlib.attacks import generators, inference, prediction, reconstruction, reidentification, rules
+from anonlib.attacks import generators, inference, prediction, reidentification, rules
 from anonlib.attacks.background import Knowledge
 from anonlib.attacks.population import read_population
 from anonlib.attacks.published import read_published
@@ -150,10 +150,9 @@ def _table_4(scene: Scene) -> str:
 
 def _table_5(scene: Scene) -> str:
     records, rows = scene.population.original.rows, []
-    recovered = reconstruction.recovered(scene, records)
     for (text, rule), printed in zip(_rules(TABLE_5, scene).items(), TABLE_5, strict=True):
         (real, _), (synthetic, _), _ = _counts(rule, scene)
-        theirs = recovered[rule.applies(records) & rule.inferred.holds(records)]
+        theirs = scene.recovered[rule.applies(records) & rule.inferred.holds(records)]
         rows.append((text, real, printed[2], abs(real - synthetic), printed[3], percent(share(theirs))))
     return _markdown("Rule|People|Difference: paper|ours|Reconstructed: paper|ours", rows)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from anonlib import frames
 from anonlib.aggregation.derive import Hook
-from anonlib.aggregation.query import Names, Query
+from anonlib.aggregation.query import Query
 from anonlib.aggregation.run import LEFT_OUT, run
 from anonlib.engine.job import Executor, Outcome
 from anonlib.keys import Keys
-from anonlib.policy import Policy, PolicyLike
+from anonlib.policy import Names, Policy, PolicyLike
 
 
 def aggregate(

@@ -19,13 +19,12 @@ from typing import Any
 from anonlib import ledger
 from anonlib.aggregation import noise
 from anonlib.errors import PolicyError
-from anonlib.policy import Column, Grid, Policy
+from anonlib.policy import Column, Grid, Names, Policy
 from anonlib.section import Section, is_number
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
 MAX_TICKS = 10**9  # to a range; one row's value then fits 31 bits
 MAX_SPREAD = 10**9  # the noise on a count
-Names = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -199,11 +198,7 @@ def _check_numbers(query: Query) -> None:
 
 
 def _columns(policy: Policy, names: Names) -> tuple[Column, ...]:
-    """The columns that `names` mean. A text that is no column's name is a list with commas."""
-    known = {column.name for column in policy.columns}
-    given = [names] if isinstance(names, str) else names or ()
-    split = [name for text in map(str, given) for name in ([text] if text in known else text.split(","))]
-    columns = tuple(dict.fromkeys(map(policy.column, split)))
+    columns = tuple(dict.fromkeys(policy.named(names)))
     if policy.id is not None and policy.id in columns:
         raise PolicyError(f'"{policy.id.name}" names the person, so it can be neither grouped by nor added up.')
     return columns

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from anonlib.anonymity.layout import Layout, Rows
-from anonlib.anonymity.quasi import UNTREATED
 from anonlib.anonymity.search.criteria import Closeness, Criterion, Distinct, Entropy, Members, People
 from anonlib.anonymity.survey import Findings
 from anonlib.checking import Gate, matching, tally
 from anonlib.errors import InputError, PolicyError
-from anonlib.policy import Grid, Policy
+from anonlib.policy import Policy
 
 
 class Unattainable(InputError):
@@ -62,8 +61,7 @@ def settle(layout: Layout, gate: Gate, found: Findings) -> Demands:
         if gate.entropy is not None:
             criteria.append(_entropy(number, column.name, gate.entropy, found.counts[number]))
         if gate.t is not None:
-            ordered = isinstance(column.domain, Grid) and column.treat in UNTREATED
-            criteria.append(Closeness(number, gate.t, found.counts[number] / found.rows, ordered))
+            criteria.append(Closeness(number, gate.t, found.counts[number] / found.rows, column.is_ordered))
     return Demands(k, criteria, found.values)
 
 

@@ -19,17 +19,19 @@ from anonlib.anonymity.quasi import Quasi, numbered
 from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.problem import Classes, Problem
-from anonlib.anonymity.search.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 from anonlib.checking import Witness, witness
+from anonlib.engine import sidecar
 from anonlib.engine.job import Cells, Count, Item, Job, Packet, Reducer
 from anonlib.engine.packets import join, scatter, take
 from anonlib.engine.shuffle import Shuffle
 from anonlib.releasing import rows as released
 from anonlib.releasing import slicing
 from anonlib.releasing.fields import Field
+from anonlib.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 from anonlib.table import Block
 
 PILE_ROWS = 1 << 19
+SIDECAR_UNITS = 10_000  # a smaller search is over before another process has started
 
 
 class Recode(Job):
@@ -112,7 +114,9 @@ class Recode(Job):
         problem = Problem(axes, np.array(codes, np.int32), self.demands.criteria, sensitive, rows, people)
         if layout.paper is None:
             seed = layout.keys.prf("kanon search").blocks(np.array([[region, 0]], np.uint64))
-            return partition(problem, np.random.default_rng(seed[0]))
+            rng = np.random.default_rng(seed[0])
+            is_long = len(self.regions) > 1 and len(problem) >= SIDECAR_UNITS
+            return Classes(problem, sidecar.call(partition, problem, rng) if is_long else partition(problem, rng))
         plain = np.array([quasi.codes(units.cells[place]) for place, quasi in layout.quasi.items()], np.int64)
         further = (lambda labels: Classes(problem, labels).shortfall() == 0) if len(sensitive) else None
         return Classes(problem, layout.paper.group(plain.T, sensitive.T, people, self.k, further))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays, people, remarks
-from anonlib.anonymity.quasi import UNTREATED, Quasi, quasi_for
+from anonlib.anonymity.quasi import Quasi, quasi_for
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
 from anonlib.engine.job import Cells, Count
@@ -71,7 +71,7 @@ class Layout:
     def read(self, block: Block) -> tuple[Rows, list[Count]]:
         """The rows that are to be released, and what reading did to them."""
         block, kept, counts = self.paper.rewrite(block) if self.paper else (block, None, [])
-        draws = people.digests(block, Policy(()), self.keys)
+        draws = people.row_digests(block, self.keys)
         person = people.digests(block, self.policy, self.keys)[:, :1] if self.policy.id else draws[:, :0]
         cells = [field.encode(block) for field in self.fields]
         # The paper's noise is keyed by the row's digest, so order and regions come from a further function of it.
@@ -89,7 +89,7 @@ class Layout:
         return [self._values(field, rows.cells[place]) for place, field in self.sensitive.items()]
 
     def _values(self, field: Field, cells: Cells) -> np.ndarray:
-        if isinstance(field, Coded) and field.column.treat in UNTREATED:
+        if isinstance(field, Coded) and field.column.keeps_values:
             return cells
         texts = field.decode(cells).cast(pa.string()).dictionary_encode(null_encoding="encode")
         folded = pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(texts.dictionary), "NFKC"))

@@ -12,16 +12,15 @@ import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
 from anonlib.anonymity.search.axes import Axis, Bag, Line, Tree
-from anonlib.anonymity.search.runs import firsts, order_of
 from anonlib.engine.job import Cells
 from anonlib.keys import Keys
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.releasing.fields import Coded, Field, field_for
+from anonlib.runs import firsts, order_of
 from anonlib.table import Block
 
 MOST_MEMBERS = 256  # a larger set is released as `*`
-UNTREATED = (None, "keep", "slice")
 _FINEST = 1 << 22  # positions along a range that the search tells apart
 _HASHES = 1 << 10  # by which text with no domain is routed to regions
 
@@ -127,8 +126,7 @@ class Labels(Quasi):
 
     def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
         first, last = np.minimum.reduceat(cells, starts), np.maximum.reduceat(cells, starts)
-        nodes = self.axis.level(first, last) * len(self._numbers) + first
-        return arrays.texts(self._labels).take(arrays.to_arrow(nodes))
+        return arrays.texts(self._labels).take(arrays.to_arrow(self.axis.node(first, last)))
 
 
 class Sets(Quasi):
@@ -170,7 +168,7 @@ class OpenSets(Quasi):
 
 def quasi_for(column: Column, policy: Policy, keys: Keys) -> Quasi:
     """A column's treatment comes first; the search then generalises what the treatment leaves."""
-    if isinstance(column.domain, Grid) and column.treat in UNTREATED:
+    if isinstance(column.domain, Grid) and column.keeps_values:
         return Ranges(column, column.domain)
     field = field_for(column, policy, keys)
     if not isinstance(field, Coded) or not isinstance(field.domain, Categories):

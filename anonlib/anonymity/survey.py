@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anonlib.anonymity.layout import Layout, Rows
-from anonlib.anonymity.search.runs import examples, firsts, place_in_run, tuple_numbers
 from anonlib.checking import Gate
 from anonlib.engine.job import Collected, Count, Job, Packet, Reducer
 from anonlib.engine.packets import join
+from anonlib.runs import examples, firsts, place_in_run, tuple_numbers
 from anonlib.table import Block
 
 if TYPE_CHECKING:

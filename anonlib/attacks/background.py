@@ -13,7 +13,6 @@ from anonlib.attacks.population import Population
 from anonlib.attacks.published import read_published
 from anonlib.attacks.records import missing_code
 from anonlib.attacks.release import read_column
-from anonlib.attacks.targets import count_twins
 from anonlib.attacks.utility import binning, by_frequency
 from anonlib.errors import PolicyError
 
@@ -104,7 +103,7 @@ def outsiders(population: Population, wanted: int, rng: np.random.Generator) -> 
         return population.control.records
     records = population.original.records
     modelled = [i for i in range(len(population.columns)) if i not in population.identifiers]
-    alone = int(np.sum(count_twins(population, records) == 1))
+    alone = int(np.sum(population.twins == 0))
     enough = 2 * min(wanted, 4 * alone) * len(records) // max(alone, 1)  # to hold plenty who stand out
     table = _unrelated(population, int(np.clip(enough, min(wanted, 4 * len(records)), MOST_STAND_INS)), rng)
     table[:, modelled] = stand_ins.invent(records[:, modelled], population.pick(modelled), len(table), rng)

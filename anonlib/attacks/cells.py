@@ -1,5 +1,6 @@
 """A released column as an attacker reads it: how likely each cell is, given a person's true value."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from anonlib.attacks.records import count_between, missing_code
 from anonlib.checking.cells import Coverage
 from anonlib.mechanisms import Mechanism
 from anonlib.policy import Column, Grid
+from anonlib.runs import examples, renumber
 
 DOUBT = 0.01  # the weight given to a cell being wrong about its person, as those of a synthetic table are
 PLAUSIBLE = 0.05  # noise rules out a value that is this much less likely than the value shown
@@ -34,8 +36,8 @@ class Cells:
 
     @classmethod
     def exact(cls, column: Column, codes: np.ndarray) -> "Cells":
-        distinct, of_rows = np.unique(codes, return_inverse=True)
-        return cls(column, of_rows, points(distinct, column))
+        of_rows = renumber(codes)
+        return cls(column, of_rows, points(codes[examples(of_rows)], column))
 
     @cached_property
     def first(self) -> np.ndarray:
@@ -49,6 +51,11 @@ class Cells:
     def is_vague(self) -> np.ndarray:
         """For each cell, whether it covers several codes."""
         return self.first < self.last
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """For each row, whether its cell is `*`."""
+        return (self.coverage.sizes() == self.coverage.codes)[self.of_rows]
 
     def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
         if not self.is_vague.any():
@@ -105,11 +112,12 @@ class NoisedCells(Cells):
     levels: np.ndarray  # of each cell
 
     def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        shown, levels, outcomes = self.first[cells], self.levels[cells], self.mechanisms[0].outcomes
-        chances = sum(
-            (levels == level) * mechanism.likelihood(np.minimum(codes, outcomes - 1), shown)
-            for level, mechanism in enumerate(self.mechanisms)
-        )
+        shown, outcomes = self.first[cells], self.mechanisms[0].outcomes
+        chances, *others = (one.likelihood(np.minimum(codes, outcomes - 1), shown) for one in self.mechanisms)
+        for level, other in enumerate(others, 1):
+            chances = np.where(self.levels[cells] == level, other, chances)
+        if (codes < outcomes).all():
+            return chances
         return np.where(codes < outcomes, chances, 1 / outcomes)  # a missing value was replaced by any value
 
     def fits(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -156,25 +164,24 @@ class Evidence:
 
     def __init__(self, cells: Cells, prior: np.ndarray) -> None:
         self._cells, self._prior = cells, prior
-        self._all = np.arange(cells.coverage.cells)
+        self._is_ordered = isinstance(cells.column.domain, Grid) and not isinstance(cells, NoisedCells)
         self._rarity = ((1 - DOUBT) / cells.chance(prior)).astype(np.float32)
-        self._below, self._above = self._rank(cells.first), self._rank(cells.last + 1)
+        self._below, self._above = self._rank(cells.first), self._rank(cells.last + 1) + np.float32(1 / len(prior))
+        self.cells = cells.coverage.cells
+        most = np.max(self._rarity * cells.likelihood(np.arange(self.cells), cells.first))
+        self.reach = math.log(max(1 / DOUBT, most + DOUBT * len(prior) * self._is_ordered))  # of a log ratio from 0
 
-    def of(self, codes: np.ndarray) -> np.ndarray:
-        """Log likelihood ratios, codes by cells. A wrong number counts for more the fewer people lie in between."""
-        likelihood = self._cells.likelihood(self._all, codes[:, None])
-        if not isinstance(self._cells.column.domain, Grid) or isinstance(self._cells, NoisedCells):
-            ratios = np.full(likelihood.shape, DOUBT, np.float32)
-        else:  # in place, as this is most of the work for a column with many values
-            ratios = np.maximum(self._above, self._rank(codes + 1)[:, None])
-            ratios -= np.minimum(self._below, self._rank(codes)[:, None])
-            ratios += 1 / len(self._prior)
-            np.divide(DOUBT, ratios, out=ratios)
-        if likelihood.dtype == bool:
-            np.add(ratios, self._rarity, out=ratios, where=likelihood)
-        else:
-            ratios += likelihood * self._rarity
-        return np.log(ratios, out=ratios)
+    def of(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Likelihood ratios, cells by codes. A wrong number counts for more the fewer people lie in between."""
+        cells = cells[:, None]
+        ratios = np.multiply(self._cells.likelihood(cells, codes), self._rarity[cells], dtype=np.float32)
+        if not self._is_ordered:
+            ratios += np.float32(DOUBT)
+            return ratios
+        between = np.maximum(self._above[cells], self._rank(codes + 1) + np.float32(1 / len(self._prior)))
+        between -= np.minimum(self._below[cells], self._rank(codes))
+        ratios += np.divide(np.float32(DOUBT), between, out=between)
+        return ratios
 
     def _rank(self, codes: np.ndarray) -> np.ndarray:
         """The share of the prior below each code."""

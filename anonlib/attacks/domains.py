@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.attacks.records import missing_code
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
 from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.columns import MAX_CODES
 from anonlib.releasing.fields import TruncatedCategory
-from anonlib.table import Block, Source
+from anonlib.table import Block, Source, map_blocks
 
 UNSEEN = "\x00unseen"  # the last of such a column's categories: any value that the original does not hold
 MOST_PLACES = 6
@@ -27,7 +26,7 @@ _ANY_DATE = Grid(Decimal(0), Decimal(1), is_date=True)
 
 
 def read_blocks(sources: Sequence[Source], columns: Sequence[Column]) -> list[Block]:
-    return list(in_parallel(lambda piece: piece(), (piece for source in sources for piece in source.pieces(columns))))
+    return list(map_blocks(lambda block: block, sources, columns))
 
 
 def texts(blocks: Sequence[Block], column: Column) -> pa.Array:

@@ -1,11 +1,13 @@
 """Linking: for each target, the released rows that best match what the attacker knows of them.
 
-Every target is compared with every class of the release, because a target's own row may be any of them. Scores are
-whole numbers, so that ties are exact and sums are quick.
+Every target is compared with every class of the release, because a target's own row may be any of them. A class's odds
+are the product of its cells' likelihood ratios. Arrays run classes by targets, so that looking up a class copies a row.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,10 +15,14 @@ from threadpoolctl import threadpool_limits
 from anonlib.attacks.cells import Cells, Evidence
 from anonlib.attacks.records import row_hashes
 from anonlib.engine.threads import in_parallel
+from anonlib.runs import examples, order_of, renumber, tuple_numbers
 
-UNITS = 16  # of score in one unit of log likelihood ratio
-CHUNK_SCORES = 1 << 17  # stays in the processor's cache
-TABLE_SCORES = 1 << 25
+BATCH_TARGETS = 96
+CHUNK_ODDS = 1 << 18  # stays in the processor's cache
+TABLE_ODDS = 1 << 24  # for one batch of targets
+ROOM = 35.0  # in log odds: float32 holds twice this either way, and a sum of many such numbers
+
+Odds = Callable[[np.ndarray], np.ndarray]  # from some positions to their odds, positions by targets
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,8 @@ class Classes:
 
     @classmethod
     def of(cls, columns: Sequence[Cells]) -> "Classes":
-        hashes = row_hashes(np.array([cells.of_rows for cells in columns]).T)
-        _, example, of_rows, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-        return cls(of_rows, example, sizes)
+        of_rows = renumber(row_hashes(np.array([cells.of_rows for cells in columns]).T) >> np.uint64(1))
+        return cls(of_rows, examples(of_rows), np.bincount(of_rows))
 
 
 @dataclass(frozen=True)
@@ -52,46 +57,110 @@ def cost(columns: Sequence[Cells], classes: Classes) -> int:
 def link(targets: np.ndarray, columns: Sequence[Cells], priors: Sequence[np.ndarray], classes: Classes) -> Links:
     """`targets` holds one code for each of `columns`."""
     _, example, inverse = np.unique(row_hashes(targets), return_index=True, return_inverse=True)
-    scorers = [
-        _scorer(codes, Evidence(cells, prior), cells.of_rows[classes.example], cells.coverage.cells)
-        for codes, cells, prior in zip(targets[example].T, columns, priors, strict=True)
-    ]
-    sizes = classes.sizes.astype(np.float32)
-    score_type = np.int16 if len(columns) * 32 * UNITS < 2**15 else np.int32
-    step = max(1, CHUNK_SCORES // len(sizes))
-
-    def search(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        chunk = slice(start, start + step)
-        scores: np.ndarray = scorers[0](chunk).astype(score_type)
-        for scorer in scorers[1:]:
-            scores += scorer(chunk)
-        best = scores.argmax(axis=1)
-        top = scores[np.arange(len(best)), best]
-        scores -= top[:, None]
-        weights = scores.astype(np.float32)
-        weights *= 1 / UNITS
-        np.clip(weights, -60, 0, out=weights)  # smaller weights are slow, and negligible
-        total = np.exp(weights, out=weights) @ sizes
-        return best, 1 / total, top / UNITS + np.log(total / len(classes.of_rows))
-
-    with threadpool_limits(1, "blas"):  # the chunks already keep every core busy
-        parts = list(in_parallel(search, range(0, len(example), step)))
-    return Links(*(np.concatenate(column)[inverse] for column in zip(*parts, strict=True)))
+    bundles = _bundles(columns, priors, classes)
+    order = order_of(max(bundles, key=lambda bundle: bundle.entries).of_classes)  # the largest table is read in order
+    bundles = [replace(bundle, of_classes=bundle.of_classes[order]) for bundle in bundles]
+    tabulated = sum(bundle.entries for bundle in bundles if bundle.is_tabulated)
+    step = min(BATCH_TARGETS, max(16, TABLE_ODDS // max(tabulated, 1)))
+    batches = np.array_split(targets[example], -(-len(example) // step))
+    with threadpool_limits(1, "blas"):  # the batches already keep every core busy
+        parts = list(in_parallel(partial(_search, bundles, classes.sizes[order].astype(np.float32)), batches))
+    best, top, total = (np.concatenate(column)[inverse] for column in zip(*parts, strict=True))
+    return Links(order[best], np.exp(top - total), total - math.log(len(classes.of_rows)))
 
 
-def _scorer(codes: np.ndarray, evidence: Evidence, of_classes: np.ndarray, cells: int) -> Callable[[slice], np.ndarray]:
-    """A function from some targets to one column's scores, targets by classes. It tabulates what fits in memory."""
+@dataclass(frozen=True)
+class _Bundle:
+    """Columns whose cells occur in so few combinations, its entries, that each is worked out once."""
 
-    def scores(values: np.ndarray) -> np.ndarray:
-        found = evidence.of(values)
-        found *= UNITS
-        return np.rint(found, out=found).astype(np.int16)
+    of_classes: np.ndarray  # the entry of each class
+    entries: int
+    columns: list[tuple[int, Evidence, np.ndarray]]  # position, evidence, and the cell of each entry
 
-    distinct, position = np.unique(codes, return_inverse=True)
-    if len(distinct) * cells > TABLE_SCORES // 8:
-        return lambda chunk: scores(codes[chunk]).take(of_classes, axis=1)
-    by_cell = scores(distinct)
-    if len(distinct) * len(of_classes) > TABLE_SCORES:
-        return lambda chunk: by_cell[position[chunk]].take(of_classes, axis=1)
-    by_class = by_cell.take(of_classes, axis=1)
-    return lambda chunk: by_class[position[chunk]]
+    @property
+    def reach(self) -> float:
+        return sum(evidence.reach for _, evidence, _ in self.columns)
+
+    @property
+    def is_tabulated(self) -> bool:
+        return 2 * self.entries <= len(self.of_classes)
+
+    def joined(self, other: "_Bundle") -> "_Bundle":
+        of_classes = tuple_numbers([self.of_classes, other.of_classes])
+        shown = examples(of_classes)
+        columns = [
+            (position, evidence, cells[bundle.of_classes[shown]])
+            for bundle in (self, other)
+            for position, evidence, cells in bundle.columns
+        ]
+        return _Bundle(of_classes, len(shown), columns)
+
+    def odds(self, targets: np.ndarray) -> Odds:
+        """The odds of its entries."""
+        factors: list[Odds] = [
+            partial(evidence.of, codes=targets[:, position]) for position, evidence, _ in self.columns
+        ]
+        if len(factors) > 1:
+            counts = (evidence.cells for _, evidence, _ in self.columns)
+            factors = [_table(factor, count, len(targets)) for factor, count in zip(factors, counts, strict=True)]
+
+        def product(entries: np.ndarray) -> np.ndarray:
+            odds, *others = (factor(cells[entries]) for factor, (*_, cells) in zip(factors, self.columns, strict=True))
+            for other in others:
+                odds *= other
+            return odds
+
+        return _table(product, self.entries, len(targets)) if self.is_tabulated else product
+
+
+def _bundles(columns: Sequence[Cells], priors: Sequence[np.ndarray], classes: Classes) -> list[_Bundle]:
+    """Each column, from the widest on, joins the first bundle that stays far smaller than the release."""
+    bundles: list[_Bundle] = []
+    for position in sorted(range(len(columns)), key=lambda position: -columns[position].coverage.cells):
+        cells, evidence = columns[position], Evidence(columns[position], priors[position])
+        alone = _Bundle(
+            cells.of_rows[classes.example], evidence.cells, [(position, evidence, np.arange(evidence.cells))]
+        )
+        for place in range(max(0, len(bundles) - 3), len(bundles)):
+            if bundles[place].reach + alone.reach <= ROOM:
+                both = bundles[place].joined(alone)
+                if 8 * both.entries <= len(classes.sizes):
+                    bundles[place] = both
+                    break
+        else:
+            bundles.append(alone)
+    return bundles
+
+
+def _table(odds: Odds, count: int, targets: int) -> Odds:
+    table = np.empty((count, targets), np.float32)
+    for chunk in _chunks(count, targets):
+        table[chunk] = odds(np.arange(chunk.start, chunk.stop))
+    return lambda positions: table.take(positions, axis=0)
+
+
+def _chunks(count: int, targets: int) -> list[slice]:
+    step = CHUNK_ODDS // targets
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _search(bundles: Sequence[_Bundle], sizes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each target: the best class, the log of its odds, and the log of the odds of all rows together."""
+    factors = [bundle.odds(targets) for bundle in bundles]
+    reaches = [bundle.reach for bundle in bundles]
+    best, (top, total) = np.zeros(len(targets), np.intp), np.full((2, len(targets)), -np.inf)
+    for chunk in _chunks(len(sizes), len(targets)):
+        odds, reach, scale = factors[0](bundles[0].of_classes[chunk]), reaches[0], np.zeros(len(targets))
+        for bundle, factor, further in zip(bundles[1:], factors[1:], reaches[1:], strict=True):
+            if reach + further > 2 * ROOM:  # measure from the leader so far; a class that lags by ROOM is held there
+                leader = odds.max(axis=0)
+                odds /= leader
+                odds.clip(math.exp(-ROOM), 1, out=odds)
+                reach, scale = ROOM, scale + np.log(leader, dtype=float)
+            odds *= factor(bundle.of_classes[chunk])
+            reach += further
+        found = scale + np.log(odds.max(axis=0), dtype=float)
+        if len(better := np.flatnonzero(found > top)):
+            best[better], top[better] = chunk.start + odds[:, better].argmax(axis=0), found[better]
+        total = np.logaddexp(total, scale + np.log(sizes[chunk] @ odds, dtype=float))
+    return best, top, total

@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 from anonlib import arrays
 from anonlib.attacks import domains
 from anonlib.attacks.published import Published
-from anonlib.attacks.records import cell_hashes, missing_code, occurrences, row_hashes
+from anonlib.attacks.records import cell_hashes, occurrences, row_hashes
 from anonlib.errors import InputError, PolicyError
 from anonlib.frames import inputs_of
 from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
+from anonlib.releasing.fields import Coded
+from anonlib.releasing.rows import Rows, first_rows, merge
+from anonlib.runs import examples, order_of, renumber
 from anonlib.table import Block, Source, open_inputs
 
 LEAST_PEOPLE = 20
@@ -35,30 +38,24 @@ class Table:
         """One row for each person: any of theirs, whatever its place in the file."""
         if self.people == len(self.rows):
             return self.rows
-        order = np.argsort(cell_hashes(np.arange(len(self.rows)), 0))
-        return self.rows[order[np.unique(self.person[order], return_index=True)[1]]]
+        draws, highest = cell_hashes(np.arange(len(self.rows)), 0), np.zeros(self.people, np.uint64)
+        np.maximum.at(highest, self.person, draws)
+        chosen = np.flatnonzero(draws == highest[self.person])
+        return self.rows[chosen[order_of(self.person[chosen])]]
 
-    def merged(self, columns: Sequence[Column]) -> "Table":
-        """One row for each person, as `release` merges them: the last value that is not missing wins."""
-        rows = np.empty((self.people, len(columns)), np.int64, order="F")
-        for position, column in enumerate(columns):
-            codes = self.rows[:, position]
-            present = np.flatnonzero(codes != missing_code(column))
-            last = np.full(self.people, -1)
-            np.maximum.at(last, self.person[present], present)
-            rows[:, position] = np.where(last >= 0, codes[last], missing_code(column))
-        return Table(rows, np.arange(self.people))
-
-    def first_rows(self, most: int) -> "Table":
-        order = np.argsort(self.person, kind="stable")
-        kept = order[np.arange(len(order)) - np.searchsorted(self.person[order], self.person[order]) < most]
-        return Table(self.rows[kept], self.person[kept])
+    def released(self, columns: Sequence[Column], rows_per_person: int | None) -> "Table":
+        """The rows that `release` keeps of each person: the first few, or all of them merged into one."""
+        fields = [Coded(column, column.domain) for column in columns if column.domain]
+        digests = np.repeat(self.person.astype(np.uint64) << np.uint64(32), 2).reshape(-1, 2)
+        packed = Rows(digests, list(self.rows.T)).pack(fields)
+        kept = first_rows(packed, fields, rows_per_person)[0] if rows_per_person else merge(packed, fields)
+        return Table(np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64))
 
     def holders(self, hashes: np.ndarray) -> np.ndarray:
         """`hashes`, one for each row, without the repeats within one person."""
         if self.people == len(self.rows):
             return hashes
-        return hashes[np.unique(hashes + cell_hashes(self.person, self.rows.shape[1]), return_index=True)[1]]
+        return hashes[examples(renumber((hashes + cell_hashes(self.person, self.rows.shape[1])) >> np.uint64(1)))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +93,26 @@ class Population:
 
     def released_as(self, rows: int) -> Self:
         """The people as a release of so many rows holds them: as `release` leaves them, unless it has more rows."""
-
-        def reduced(table: Table) -> Table:
-            most = self.policy.rows_per_person
-            return table.first_rows(most) if most else table.merged(self.columns)
-
-        if self.original.people == len(self.original.rows) or rows > len((original := reduced(self.original)).rows):
+        if self.original.people == len(self.original.rows):
             return self
-        return replace(self, original=original, control=self.control and reduced(self.control))
+        most = self.policy.rows_per_person
+        if rows > np.minimum(np.bincount(self.original.person), most or 1).sum():
+            return self
+        control = self.control and self.control.released(self.columns, most)
+        return replace(self, original=self.original.released(self.columns, most), control=control)
+
+    def twins_of(self, codes: np.ndarray) -> np.ndarray:
+        """How many of the original's people have the quasi-identifiers of each row."""
+        return occurrences(row_hashes(codes, self.quasi), self._holders)
+
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """For each of the original's people, how many others have their quasi-identifiers."""
+        return self.twins_of(self.original.records) - 1
+
+    @cached_property
+    def _holders(self) -> np.ndarray:
+        return self.original.holders(row_hashes(self.original.rows, self.quasi))
 
 
 def read_population(policy: Policy, original: Any, control: Any, release: Published | None = None) -> Population:

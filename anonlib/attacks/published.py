@@ -1,9 +1,6 @@
 """A release as it was published: text, and the manifest beside it."""
 
-import json
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +9,10 @@ import pyarrow.compute as pc
 from anonlib.attacks import domains
 from anonlib.errors import InputError
 from anonlib.frames import inputs_of
-from anonlib.output import manifest_path
+from anonlib.manifest import manifests_of
 from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
-from anonlib.table import open_inputs
+from anonlib.table import files, open_inputs
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Published:
 
 
 def read_published(table: Any, policy: Policy, what: str = "release") -> Published:
-    inputs = inputs_of(table)
+    inputs = files.expand(inputs_of(table))
     sources = open_inputs(inputs, policy.input.for_release())
     needed = policy.with_role("quasi", "sensitive")
     if policy.input.columns and not {fold(c.name) for c in needed} & {*map(fold, sources[0].names)}:
@@ -42,7 +39,7 @@ def read_published(table: Any, policy: Policy, what: str = "release") -> Publish
     columns = [listed.get(fold(name), Column(name)) for name in sources[0].names if fold(name)]
     blocks = domains.read_blocks(sources, columns)
     texts = {fold(c.name): pc.dictionary_encode(domains.texts(blocks, c), null_encoding="encode") for c in columns}
-    rows, manifest = sum(map(len, blocks)), _manifest(inputs[0]) or {}
+    rows, manifest = sum(map(len, blocks)), next(iter(manifests_of(inputs)), {})
     names = {fold(column.name): column.name for column in columns}
     published = Published(names, texts, rows, manifest if manifest.get("rows") == rows else None)
     for column in needed:
@@ -54,17 +51,3 @@ def read_published(table: Any, policy: Policy, what: str = "release") -> Publish
     if not published.rows:
         raise InputError(f"The {what} has no rows, so the attacks cannot run.")
     return published
-
-
-def _manifest(table: Any) -> dict[str, Any] | None:
-    """What SP-SV attached to a table in memory, or wrote beside a file."""
-    if isinstance(table, pa.Table):
-        text = (table.schema.metadata or {}).get(b"manifest")
-        return text and json.loads(text)
-    if not isinstance(table, str | os.PathLike):
-        return getattr(table, "attrs", {}).get("manifest")
-    path = manifest_path(Path(table))
-    try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else None
-    except (OSError, ValueError, TypeError):
-        raise InputError(f"Cannot read the manifest {path}. Restore it, or move it away.") from None

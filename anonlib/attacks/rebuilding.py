@@ -1,9 +1,13 @@
 """Filling in a release's ranges, sets and stars with the values that the synthetic table makes likely."""
 
+from functools import partial
+
 import numpy as np
 
 from anonlib.attacks.background import MOST_CLASSES, Background
+from anonlib.attacks.cells import Cells
 from anonlib.attacks.release import Release
+from anonlib.engine.threads import in_parallel
 
 CANDIDATES = 6
 CHUNK_ROWS = 100_000
@@ -25,15 +29,29 @@ def rebuild(release: Release, background: Background, rng: np.random.Generator) 
             continue
         joints = {clue: _joint(background, clue, i) for clue in order[:done][:MOST_CLUES]}
         clue = max(joints, key=lambda clue: np.sum(joints[clue] * np.log(_lift(joints[clue]))), default=None)
-        for rows in np.array_split(vague[i], 1 + len(vague[i]) // CHUNK_ROWS):
-            cells = np.repeat(columns[i].of_rows[rows], CANDIDATES)
-            candidates = columns[i].draw(cells, background.priors[i], rng).reshape(-1, CANDIDATES)
-            races = rng.exponential(size=candidates.shape)  # the first to arrive is a draw weighted by the rates
-            if clue is not None:
-                own = background.classes(i, candidates.ravel()).reshape(candidates.shape)
-                races /= _lift(joints[clue])[background.classes(clue, table[rows, clue])[:, None], own]
-            table[rows, i] = candidates[np.arange(len(rows)), races.argmin(axis=1)]
+        chunks = np.array_split(vague[i], 1 + len(vague[i]) // CHUNK_ROWS)
+        fill = partial(_fill, table, columns[i], background, i, clue, None if clue is None else _lift(joints[clue]))
+        list(in_parallel(fill, zip(chunks, rng.spawn(len(chunks)), strict=True)))
     return table
+
+
+def _fill(
+    table: np.ndarray,
+    cells: Cells,
+    background: Background,
+    position: int,
+    clue: int | None,
+    lift: np.ndarray | None,
+    chunk: tuple[np.ndarray, np.random.Generator],
+) -> None:
+    """Fill in one column of some rows. `lift` says how much likelier each class of the `clue` makes each of its own."""
+    rows, rng = chunk
+    drawn = cells.draw(np.repeat(cells.of_rows[rows], CANDIDATES), background.priors[position], rng)
+    candidates = drawn.reshape(-1, CANDIDATES)
+    races = rng.exponential(size=candidates.shape)  # the first to arrive is a draw weighted by the rates
+    if clue is not None and lift is not None:
+        races /= lift[background.classes(clue, table[rows, clue])[:, None], background.classes(position, candidates)]
+    table[rows, position] = candidates[np.arange(len(rows)), races.argmin(axis=1)]
 
 
 def _joint(background: Background, first: int, second: int) -> np.ndarray:

@@ -1,8 +1,14 @@
 """Small tools for tables of codes: rows by columns, int64, with `domain.size` for missing."""
 
-import numpy as np
+from collections.abc import Sequence
 
+import numpy as np
+import pyarrow.compute as pc
+
+from anonlib import arrays
 from anonlib.policy import Column
+
+CACHED_ROWS = 1 << 14
 
 
 def missing_code(column: Column) -> int:
@@ -12,16 +18,21 @@ def missing_code(column: Column) -> int:
 
 def cell_hashes(codes: np.ndarray, position: int) -> np.ndarray:
     """64 well-mixed bits for each code (SplitMix64). A row's hash is their sum, so a column can be taken out again."""
-    mixed = (codes.astype(np.uint64) + np.uint64((position + 1) << 40)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed = codes.astype(np.uint64)
+    mixed += np.uint64((position + 1) << 40)
+    for odd, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        mixed *= np.uint64(odd)
+        mixed ^= mixed >> np.uint64(shift)
+    return mixed
 
 
-def row_hashes(table: np.ndarray) -> np.ndarray:
+def row_hashes(table: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
+    """A hash of each row, or of its cells in `columns`."""
     hashes = np.zeros(len(table), np.uint64)
-    for position, codes in enumerate(table.T):
-        hashes += cell_hashes(codes, position)
+    for start in range(0, len(table), CACHED_ROWS):
+        rows = slice(start, start + CACHED_ROWS)
+        for position, column in enumerate(range(table.shape[1]) if columns is None else columns):
+            hashes[rows] += cell_hashes(table[rows, column], position)
     return hashes
 
 
@@ -32,7 +43,9 @@ def count_between(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.
 
 def occurrences(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     """How often each of `values` occurs in `among`."""
-    return count_between(np.sort(among), values, values)
+    distinct = pc.dictionary_encode(arrays.to_arrow(values))
+    found = pc.index_in(arrays.to_arrow(among), distinct.dictionary).drop_null()
+    return np.bincount(arrays.to_numpy(found), minlength=len(distinct.dictionary))[arrays.to_numpy(distinct.indices)]
 
 
 def commonest(codes: np.ndarray) -> int:

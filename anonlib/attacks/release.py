@@ -21,6 +21,7 @@ from anonlib.keys import Keys
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.releasing.fields import MAX_DICTIONARY, field_for
+from anonlib.runs import spans
 from anonlib.table import Block
 
 Runs = np.ndarray  # rows of (cell, first code, last code)
@@ -125,9 +126,9 @@ def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs
     label_of = np.append(arrays.to_numpy(labels.indices), len(labels.dictionary))
     order = np.argsort(label_of, kind="stable")
     start, stop = np.searchsorted(label_of[order], [covered.first, covered.last + 1])
-    places = np.repeat(stop - np.cumsum(stop - start), stop - start) + np.arange(np.sum(stop - start))
+    places, run = spans(start, stop - start)
     under = np.append(codes, size)[order[places]]
-    return np.column_stack([np.repeat(covered.cell, stop - start), under, under])
+    return np.column_stack([covered.cell[run], under, under])
 
 
 def _in_notation(distinct: pa.Array, column: Column, population: Population) -> Runs:

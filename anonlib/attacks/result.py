@@ -101,7 +101,8 @@ class Contrast:
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
         """For all targets' `values`, how far those of this group lie above what their traits predict."""
-        return values[self.chosen] - self._design[:, 2:] @ (self._solver[2:] @ values[self.chosen])
+        own = values[self.chosen] - values[self.chosen].mean()
+        return np.round(own - self._design[:, 2:] @ (self._solver[2:] @ own), 4)  # rounding errors follow the traits
 
     def trial(self, how: str, successes: np.ndarray, least_room: float = 1.0) -> Trial:
         """`successes` are those of this group's targets, each from 0 to 1.

@@ -15,7 +15,6 @@ import numpy as np
 from anonlib import arrays
 from anonlib.attacks import crowds
 from anonlib.attacks.population import Population
-from anonlib.attacks.reconstruction import recovered
 from anonlib.attacks.records import missing_code, share, spell
 from anonlib.attacks.scene import Scene
 from anonlib.checking.cells import read_cells
@@ -148,7 +147,7 @@ def evaluate(scene: Scene, rules: Sequence[Rule]) -> list[dict[str, Any]]:
     """
     population, records = scene.population, scene.population.original.records
     tables = {"original": records, "release": scene.rebuilt, "synthetic": scene.background.table}
-    rebuilt, entries = recovered(scene, records), []
+    entries = []
     for rule in rules:
         entry: dict[str, Any] = {
             key: {population.columns[c.position].name: c.text for c in conditions}
@@ -162,6 +161,6 @@ def evaluate(scene: Scene, rules: Sequence[Rule]) -> list[dict[str, Any]]:
             entry["support_difference"] = round(
                 abs(entry["people"] - counts["synthetic"][0] * len(records) / len(tables["synthetic"]))
             )
-            entry["recovered"] = share(rebuilt[true_of])
+            entry["recovered"] = share(scene.recovered[true_of])
         entries.append(entry)
     return entries

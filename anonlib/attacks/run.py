@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -109,6 +110,11 @@ class Auditor:
             results = attack(scene, results)
         return scene, results
 
+    @cached_property
+    def before(self) -> Scene:
+        """An attack on the original as it is. That has more classes than any release, so it may get fewer targets."""
+        return self.scene(Release.exact(self.population, self.population.original.rows))
+
     def _random(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, step])
 
@@ -121,7 +127,7 @@ def run(original: Any, release: Any, control: Any, policy: Policy, settings: Set
     given = None if settings.rules is None else rules.load(settings.rules, population)
     auditor = Auditor(population, settings, tell)
     tell("attacking the release")
-    return report(*auditor.examine(cells, ATTACKS), published, given, settings.max_risk, tell)
+    return report(auditor.before, *auditor.examine(cells, ATTACKS), published, given, settings.max_risk, tell)
 
 
 def attack(scene: Scene, names: Iterable[str], doubt: float = DOUBT) -> dict[str, Result]:
@@ -149,6 +155,7 @@ def verdict(results: dict[str, Result], max_risk: float) -> dict[str, Any]:
 
 
 def report(
+    before: Scene,
     scene: Scene,
     results: dict[str, Result],
     published: Published,
@@ -159,7 +166,6 @@ def report(
     """The content of report.json, around the `results` of all attacks on `scene`."""
     population = scene.population
     tell("attacking the original, and attacking unaided")
-    before = replace(scene, release=Release.exact(population, population.original.rows))
     unaided = replace(scene, background=Background.blank(population, scene.rng))
     attacks = {name: asdict(_explained(name, result, scene, before, unaided)) for name, result in results.items()}
     tell("measuring utility")
@@ -200,7 +206,7 @@ def _guarantee(scene: Scene, published: Published) -> dict[str, Any]:
     promised = manifest.get("guarantee", [])
     quasi = [scene.release.literal[i] for i in scene.population.quasi]
     classes = Classes.of(quasi)
-    hidden = np.all([(c.coverage.sizes() == c.coverage.codes)[c.of_rows[classes.example]] for c in quasi], axis=0)
+    hidden = np.all([cells.hidden[classes.example] for cells in quasi], axis=0)
     return {
         "manifest": [promised] if isinstance(promised, str) else promised,
         "epsilon": manifest.get("epsilon"),

@@ -11,7 +11,7 @@ from anonlib.attacks.cells import Cells
 from anonlib.attacks.linking import Classes, Links, link
 from anonlib.attacks.population import Population
 from anonlib.attacks.rebuilding import rebuild
-from anonlib.attacks.records import count_between, missing_code
+from anonlib.attacks.records import count_between, missing_code, occurrences, row_hashes
 from anonlib.attacks.release import Release
 from anonlib.attacks.result import CannotRun
 from anonlib.attacks.targets import Targets
@@ -49,6 +49,20 @@ class Scene:
     @cached_property
     def rebuilt(self) -> np.ndarray:
         return rebuild(self.release, self.background, self.rng)
+
+    def recovers(self, records: np.ndarray) -> np.ndarray:
+        """Whether each of `records`, its quasi-identifiers and secrets, is among the rebuilt rows.
+
+        A row with no quasi-identifier left is passed over: whom it recovers is owed to the synthetic table alone.
+        """
+        shown = ~np.all([self.release.literal[i].hidden for i in self.population.quasi], axis=0)
+        whole = self.population.quasi + self.population.secrets
+        return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[shown]) > 0
+
+    @cached_property
+    def recovered(self) -> np.ndarray:
+        """The same for each of the original's people."""
+        return self.recovers(self.population.original.records)
 
     @cached_property
     def matches(self) -> list[Match]:

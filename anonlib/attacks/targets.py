@@ -104,20 +104,17 @@ class Targets:
         return [overall, *chances, *(np.tanh((prior + weight * evidence) / 2) for weight in (0.5, 1.0))]
 
 
-def count_twins(population: Population, codes: np.ndarray) -> np.ndarray:
-    """How many of the original's people have the quasi-identifiers of each row."""
-    original, quasi = population.original, population.quasi
-    return occurrences(row_hashes(codes[:, quasi]), original.holders(row_hashes(original.rows[:, quasi])))
-
-
 def choose(
     population: Population, members: np.ndarray, outsiders: np.ndarray, count: int, rng: np.random.Generator
 ) -> Targets:
     """Up to `count` in each group, from the people numbered `members` and from the records `outsiders`."""
     sides = []
-    for is_member, codes in ((True, population.original.records[members]), (False, outsiders)):
+    for is_member, codes, twins in (
+        (True, population.original.records[members], population.twins[members]),
+        (False, outsiders, population.twins_of(outsiders)),
+    ):
         order = rng.permutation(len(codes))
-        twins = count_twins(population, codes)[order] - is_member
+        twins = twins[order]
         kept = np.flatnonzero((np.arange(len(order)) < count) | ((twins == 0) & (np.cumsum(twins == 0) <= count)))
         person = members[order[kept]] if is_member else np.full(len(kept), -1)
         sides.append((codes[order[kept]], np.full(len(kept), is_member), kept < count, twins[kept], person))

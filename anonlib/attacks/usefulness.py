@@ -112,6 +112,6 @@ def _what_was_done(cells: Cells, source: str) -> str:
         return treatment(column)
     if not vague:
         return "exact values"
-    hidden = (cells.coverage.sizes() == cells.coverage.codes)[cells.of_rows].mean()
+    hidden = cells.hidden.mean()
     shares = {"generalised": vague - hidden, "suppressed": hidden}
     return ", ".join(f"{how} in {share:.1%} of rows" for how, share in shares.items() if share > 0)

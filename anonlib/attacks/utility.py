@@ -11,6 +11,7 @@ import numpy as np
 
 from anonlib.errors import InputError
 from anonlib.policy import Column, Grid
+from anonlib.runs import by_count
 
 DISTANCE_BINS = 10
 DEPENDENCE_BINS = 16
@@ -58,13 +59,15 @@ def binning(real: np.ndarray, column: Column, bins: int) -> Callable[[np.ndarray
     shares = np.linspace(0, 1, max(2, round(bins * len(rest) / max(1, len(present)))) + 1)[1:-1]
     cuts = np.quantile(rest, shares, method="higher") if len(rest) else rest
     edges = np.unique(np.concatenate([alone, alone + 1, cuts, [missing]]))
-    return lambda codes: np.searchsorted(edges, codes, side="right")
+    if missing >= DENSE_CELLS:
+        return lambda codes: np.searchsorted(edges, codes, side="right")
+    return np.repeat(np.arange(len(edges) + 1), np.diff([0, *edges, missing + 1])).take
 
 
 def by_frequency(reference: np.ndarray, cells: np.ndarray, most: int) -> np.ndarray:
     """Each cell's rank by frequency in `reference`; all from rank `most` - 1 on share that number."""
     counts = np.bincount(reference, minlength=int(cells.max()) + 1)
-    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), most - 1)[cells]
+    return by_count(counts, most)[cells]
 
 
 def joint_counts(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -36,7 +36,7 @@ def check(
             inputs_of(table),
             Policy.load(policy),
             Gate(k, l, entropy, t),
-            quasi=[quasi] if isinstance(quasi, str) else quasi,
+            quasi=quasi,
             original=None if original is None else inputs_of(original),
             population=population,
             raw=raw,

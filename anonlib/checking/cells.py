@@ -62,6 +62,8 @@ class Coverage:
     def draw(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of `cells`, which must be known, one of its codes at random."""
         sizes = self.sizes()
+        if len(self.cell) == np.count_nonzero(sizes):  # each is one run
+            return self.first[(np.cumsum(sizes > 0) - 1)[cells]] + rng.integers(sizes[cells])
         places = (np.cumsum(sizes) - sizes)[cells] + rng.integers(sizes[cells])
         ends = np.cumsum(self.last - self.first + 1)
         runs = np.searchsorted(ends, places, "right")

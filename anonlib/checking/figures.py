@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anonlib.checking import diversity, matching
-from anonlib.checking.rows import is_ordered, is_suppressed
+from anonlib.checking.rows import is_suppressed
 from anonlib.checking.tally import Tally, added, select
 from anonlib.policy import Column
 
@@ -49,7 +49,7 @@ def _figures(totals: Mapping[str, Tally], sensitive: Sequence[Column]) -> Figure
     for number, column in enumerate(sensitive):
         pairs, edges = totals.get(f"pairs {number}"), totals.get(f"edges {number}")
         if pairs is not None and len(pairs[0]):
-            found[number] = diversity.measure(pairs, totals[f"overall {number}"], is_ordered(column))
+            found[number] = diversity.measure(pairs, totals[f"overall {number}"], column.is_ordered)
             if edges is not None:
                 found[number, 0] = matching.least_matching(edges)
     sizes, classes = np.unique(totals["classes"][-1], return_counts=True)

@@ -30,7 +30,7 @@ class Penalty:
         if column.domain is None and seen is not None:
             column = replace(column, domain=Categories(tuple(value for value in seen if value is not None)))
         self._column = column
-        self.applies = column.domain is not None and column.treat in (None, "keep", "slice", "generalise")
+        self.applies = column.domain is not None and (column.keeps_values or column.treat == "generalise")
         if isinstance(column.domain, Categories):
             occurring = set(column.domain.values if seen is None else seen)
             self._values = max(len(occurring), 1)

@@ -88,11 +88,6 @@ def is_suppressed(tally: Tally) -> np.ndarray:
     return (tally[0] | tally[1]) == 0
 
 
-def is_ordered(column: Column) -> bool:
-    """Whether the values of a sensitive column lie along a line, rather than being names."""
-    return isinstance(column.domain, Grid) and column.treat in (None, "keep", "slice")
-
-
 def attempt(block: Block, column: Column) -> encoding.Attempt:
     """The cells of a column with a range that are single numbers or dates, in whatever way the input spells them."""
     return encoding.attempt(block, column, as_dates=isinstance(column.domain, Grid) and column.domain.is_date)
@@ -102,7 +97,7 @@ class RowReader:
     """Reads blocks. The digests are keyed, so that what passes between tasks holds no cell."""
 
     def __init__(self, policy: Policy, keys: Keys, quasi: Sequence[str] | None = None) -> None:
-        self.quasi = policy.with_role("quasi") if quasi is None else tuple(dict.fromkeys(map(policy.column, quasi)))
+        self.quasi = policy.with_role("quasi") if quasi is None else tuple(dict.fromkeys(policy.named(quasi)))
         self.sensitive = tuple(column for column in policy.with_role("sensitive") if column not in self.quasi)
         if not self.quasi:
             raise PolicyError('No column forms classes. Give at least one role = "quasi" in the policy.')
@@ -126,7 +121,7 @@ class RowReader:
 
     def _values(self, block: Block, column: Column) -> Coded:
         """Two spellings of one value must not pass for diversity: case is folded, and numbers go to their grid."""
-        if is_ordered(column):
+        if column.is_ordered:
             try:
                 codes = _distinct(encoding.encode(block, column))
                 return Coded(2 * codes.entries.astype(np.uint64), codes.of_row)

@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
 from anonlib.policy import Column
 from anonlib.progress import Progress
-from anonlib.table import Block, Piece, Source, cells
+from anonlib.table import Block, Source, cells, map_blocks
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 10_000_000
@@ -78,7 +77,7 @@ def scan(
     """A profile of each column. The sample is the rows with the lowest random keys, and the same in every run."""
     scanner = _Scanner({name: Profile(name) for name in names}, ids, postcodes)
     with Progress("Reading", show) as progress:
-        for found in in_parallel(scanner.look, (piece for source in sources for piece in source.pieces(names))):
+        for found in map_blocks(scanner.look, sources, names):
             scanner.add(*found)
             progress.show(f"{scanner.rows:,} rows")
     if not scanner.rows:
@@ -98,8 +97,7 @@ class _Scanner:
         self._size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(profiles)))
         self._highest_key = 1.0
 
-    def look(self, piece: Piece) -> tuple[int, np.ndarray, list[Profile]]:
-        block = piece()
+    def look(self, block: Block) -> tuple[int, np.ndarray, list[Profile]]:
         keys = np.random.default_rng(block.origin).random(len(block))
         chosen = np.flatnonzero(keys <= self._highest_key)
         sample = block if len(chosen) == len(block) else replace(block, table=block.table.take(arrays.to_arrow(chosen)))

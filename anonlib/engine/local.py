@@ -13,7 +13,7 @@ from anonlib.engine.threads import in_parallel
 from anonlib.errors import OutputError
 from anonlib.output import Destination, Memory
 from anonlib.progress import Progress
-from anonlib.table import Block, InputSettings, Source, open_inputs
+from anonlib.table import InputSettings, Source, map_blocks, open_inputs
 
 
 class LocalExecutor:
@@ -73,12 +73,8 @@ class LocalExecutor:
 
 
 def _mapped(job: Job, sources: Sequence[Source], progress: Progress) -> Iterator[list[Packet | Count]]:
-    def work(parse: Callable[[], Block]) -> tuple[int, list[Packet | Count]]:
-        block = parse()
-        return len(block), list(job.map(block))
-
     rows = 0
-    for more, items in in_parallel(work, (piece for source in sources for piece in source.pieces(job.columns))):
+    for more, items in map_blocks(lambda block: (len(block), list(job.map(block))), sources, job.columns):
         rows += more
         progress.show(f"{rows:,} rows read")
         yield items

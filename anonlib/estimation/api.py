@@ -5,10 +5,10 @@ from typing import Any
 
 from anonlib import frames
 from anonlib.errors import PolicyError
-from anonlib.estimation.query import Names, Widths
+from anonlib.estimation.query import Widths
 from anonlib.estimation.release import Release
 from anonlib.estimation.run import Estimate, exact, run
-from anonlib.policy import PolicyLike
+from anonlib.policy import Names, PolicyLike
 
 PlotPath = str | os.PathLike[str] | None
 

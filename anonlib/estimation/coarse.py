@@ -8,6 +8,7 @@ import numpy as np
 from anonlib.estimation.query import Axis
 from anonlib.estimation.scores import is_flat
 from anonlib.mechanisms import Mechanism, Window, mechanism_for
+from anonlib.runs import by_count
 
 CELLS = 128
 SAMPLES = 8  # true codes that stand for a cell
@@ -34,7 +35,7 @@ class Coarse:
         if axis.ordered or (mechanism and not is_flat(mechanism)):
             cells = _runs(values, axis.codes)
         else:  # the rarest categories share a cell
-            cells = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), CELLS)
+            cells = by_count(counts, CELLS + 1)
         sizes = np.bincount(cells)
         places = np.bincount(cells, np.where(axis.ordered & (codes < values), codes, np.nan)) / sizes / max(values, 1)
         if mechanism is None:

@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
-from anonlib.policy import Categories, Column, Grid, Policy
+from anonlib.policy import Categories, Column, Grid, Names, Policy
 
-Names = str | Sequence[str]
 Widths = Mapping[str, object]
 
 
@@ -38,7 +37,7 @@ class Axis:
 
     @property
     def ordered(self) -> bool:
-        return not self.is_text and isinstance(self.column.domain, Grid)
+        return self.column.is_ordered
 
     @property
     def groups(self) -> int:
@@ -105,14 +104,11 @@ class Query:
 
 
 def _has_released_domain(column: Column) -> bool:
-    return column.domain is not None and column.treat in (None, "keep", "slice")
+    return column.domain is not None and column.keeps_values
 
 
 def _columns(policy: Policy, names: Names) -> list[Column]:
-    """The columns in `names`, each of which is one name or several with commas between."""
-    listed = {column.name for column in policy.columns}
-    words = [names] if isinstance(names, str) else names
-    columns = [policy.column(name) for word in words for name in ([word] if word in listed else word.split(","))]
+    columns = policy.named(names)
     for place, column in enumerate(columns):
         if column in columns[:place]:
             raise PolicyError(f'"{column.name}" is named twice. Name it once.')
@@ -122,7 +118,7 @@ def _columns(policy: Policy, names: Names) -> list[Column]:
 
 
 def _check_mean(column: Column, grouped: Sequence[Column]) -> None:
-    if isinstance(column.domain, Categories) or column.treat not in (None, "keep", "slice"):
+    if isinstance(column.domain, Categories) or not column.keeps_values:
         raise PolicyError(f'"{column.name}" has no mean: it is not released as numbers or dates. Count it with --by.')
     if column.epsilons and column in grouped:
         raise PolicyError(f'"{column.name}" is noised, so it cannot be both a group and a mean. Ask for each apart.')

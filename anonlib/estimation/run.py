@@ -12,11 +12,11 @@ from anonlib import arrays
 from anonlib.errors import PolicyError
 from anonlib.estimation.counts import Figures, as_released, estimate_counts
 from anonlib.estimation.means import estimate_mean
-from anonlib.estimation.query import Names, Query, Widths
+from anonlib.estimation.query import Query, Widths
 from anonlib.estimation.release import Release
 from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
-from anonlib.policy import Column, Grid, Policy
+from anonlib.policy import Column, Grid, Names, Policy
 
 ENDINGS = ("", "_low", "_high")
 

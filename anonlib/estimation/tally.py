@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from anonlib import arrays, encoding
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.moments import Moments
 from anonlib.estimation.query import Axis, Query
 from anonlib.policy import Column, Grid
 from anonlib.progress import Progress
-from anonlib.table import Block, Source
+from anonlib.table import Block, Source, map_blocks
 
 MAX_GROUPS = 1_000_000
 MAX_CELLS = 30_000_000
@@ -44,10 +44,9 @@ def tally(query: Query, sources: Sequence[Source], progress: bool = False) -> Ta
     seen: dict[int, dict[str | None, int]] = {place: {} for place, axis in enumerate(query.axes) if axis.is_text}
     totals = np.zeros((1 + TERMS * len(query.means), *_shape(query, seen)))
     moments = [Moments(column, query.level_count) for column in query.means]
-    pieces = (piece for source in sources for piece in source.pieces(query.columns))
     read = 0
     with Progress("estimating", progress) as shown:
-        for rows in in_parallel(lambda piece: _read(query, moments, piece()), pieces):
+        for rows in map_blocks(partial(_read, query, moments), sources, query.columns):
             for place, texts in rows.texts.items():
                 known = np.array([seen[place].setdefault(text, len(seen[place])) for text in texts], np.intp)
                 rows.codes[place + 1] = known.take(rows.codes[place + 1])

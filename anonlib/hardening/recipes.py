@@ -35,6 +35,11 @@ class Recipe:
         columns = {name: _scaled(entry, self.scale) for name, entry in policy.document["columns"].items()}
         return replace(Policy.load({**policy.document, "columns": columns}), input=policy.input)
 
+    def is_met_by(self, other: "Recipe", manifest: dict[str, Any]) -> bool:
+        """Whether the release that `other` made, with this `manifest`, has the same k and this recipe's diversity."""
+        gate = Gate(l=self.l, entropy=self.entropy)
+        return self.k is not None and other == Recipe(k=self.k) and not gate.failures(manifest["check"])
+
     def epsilon(self, policy: Policy) -> Decimal:
         return max(description.person_epsilons(self.policy(policy)), default=Decimal(0))
 

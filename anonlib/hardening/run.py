@@ -68,11 +68,7 @@ class Hardener:
     ) -> None:
         if not policy.with_role("sensitive"):
             raise PolicyError('The attacks need a secret to go for. Give a column role = "sensitive".')
-        self._inputs = [  # a pipe is read once, here, for all the candidates
-            found
-            for item in inputs
-            for found in (files.expand(os.fspath(item)) if isinstance(item, str | os.PathLike) else [item])
-        ]
+        self._inputs = files.expand(inputs)
         self._policy, self._settings, self._tell = policy, settings, tell
         self._fuse, self._key_file = fuse, key_file
         self._population = read_population(policy, self._inputs, control)
@@ -141,7 +137,10 @@ class Hardener:
         return words.recipe(self._describe(candidate))
 
     def _report(self, subject: Candidate, scene: Scene, results: dict[str, Result], published: Published) -> Report:
-        report = Report(audit.report(scene, results, published, self._rules, self._settings.max_risk, self._tell))
+        before = self._auditors[len(scene.population.original.rows)].before
+        report = Report(
+            audit.report(before, scene, results, published, self._rules, self._settings.max_risk, self._tell)
+        )
         candidates = [
             self._describe(candidate)
             | {key: candidate.verdict[key] for key in ("risk", "high", "worst", "passed")}

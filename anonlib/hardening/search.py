@@ -32,7 +32,7 @@ class Search:
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [candidate for candidate in self._tried.values() if candidate]
+        return [candidate for recipe, candidate in self._tried.items() if candidate and candidate.recipe == recipe]
 
     @property
     def safest(self) -> Candidate | None:
@@ -63,7 +63,9 @@ class Search:
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:
-            self._tried[recipe] = self._attempt(recipe)
+            # A release that is diverse enough unasked is what asking would give.
+            alike = (one for one in self.candidates if recipe.is_met_by(one.recipe, one.manifest))
+            self._tried[recipe] = next(alike, None) or self._attempt(recipe)
             for candidate in self.candidates:
                 if not candidate.verdict["passed"] and candidate is not self.safest:
                     candidate.table = None

@@ -10,7 +10,7 @@ from anonlib.policy import Column, Grid
 
 __all__ = ["MAX_CODES", "Laplace", "Mechanism", "Window", "mechanism_for"]
 
-MAX_CODES = 5_000_000
+MAX_CODES = 5_000_001  # with both ends, so that a range of 0 to 50,000 can have cents
 MIN_EPSILON = 1e-9
 
 

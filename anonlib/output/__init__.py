@@ -1,7 +1,7 @@
 """Writing results: whole or not at all."""
 
 from anonlib.output.csv_text import CsvText, header_line
-from anonlib.output.destinations import Destination, File, Folder, Memory, Stdout, manifest_path, write_table
+from anonlib.output.destinations import Destination, File, Folder, Memory, Stdout, write_table
 
 __all__ = [
     "CsvText",
@@ -11,6 +11,5 @@ __all__ = [
     "Memory",
     "Stdout",
     "header_line",
-    "manifest_path",
     "write_table",
 ]

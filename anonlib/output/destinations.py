@@ -9,16 +9,12 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from anonlib.errors import OutputError
+from anonlib.manifest import manifest_path
 from anonlib.output import drafts
 
 
 class Destination(Protocol):
     def begin(self, header: Sequence[str]) -> drafts.LocalDraft: ...
-
-
-def manifest_path(output: Path) -> Path:
-    """Where the manifest of a file, or of a folder of parts, stands."""
-    return output / "_manifest.json" if output.is_dir() else output.with_suffix(".manifest.json")
 
 
 class Memory:

@@ -2,6 +2,6 @@
 
 from anonlib.policy.domain import Categories, Domain, Grid
 from anonlib.policy.hierarchy import Hierarchy
-from anonlib.policy.model import Budget, Column, Policy, PolicyLike
+from anonlib.policy.model import Budget, Column, Names, Policy, PolicyLike
 
-__all__ = ["Budget", "Categories", "Column", "Domain", "Grid", "Hierarchy", "Policy", "PolicyLike"]
+__all__ = ["Budget", "Categories", "Column", "Domain", "Grid", "Hierarchy", "Names", "Policy", "PolicyLike"]

@@ -1,13 +1,13 @@
 """A validated policy, as plain picklable data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.domain import Domain, fold
+from anonlib.policy.domain import Domain, Grid, fold
 from anonlib.policy.hierarchy import Hierarchy
 from anonlib.table.settings import InputSettings
 
@@ -36,6 +36,16 @@ class Column:
     def epsilon(self) -> float | None:
         """The largest declared ε of this column, or None without noise."""
         return max(self.epsilons, default=None)
+
+    @property
+    def keeps_values(self) -> bool:
+        """Whether its treatment leaves values of its own domain, if perhaps in other rows."""
+        return self.treat in (None, "keep", "slice")
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it is released as numbers or dates along its range."""
+        return isinstance(self.domain, Grid) and self.keeps_values
 
 
 @dataclass(frozen=True)
@@ -78,5 +88,12 @@ class Policy:
             raise PolicyError(f'The policy has no column "{name}". It lists {listed}.')
         return found[0]
 
+    def named(self, names: "Names") -> list[Column]:
+        """The columns in `names`, each of which is one name or several with commas between."""
+        listed = {column.name for column in self.columns}
+        words = [names] if isinstance(names, str) else map(str, names or ())
+        return [self.column(name) for word in words for name in ([word] if word in listed else word.split(","))]
 
+
+Names = str | Sequence[str]
 PolicyLike = Policy | str | PathLike[str] | Mapping[str, Any]

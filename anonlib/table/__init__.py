@@ -4,7 +4,7 @@ from anonlib.table.files import File, LocalFile, is_data_file, manifest_header
 from anonlib.table.inputs import open_inputs, read_rows, read_table, written
 from anonlib.table.records import UnclosedQuote
 from anonlib.table.settings import InputSettings
-from anonlib.table.source import Block, Piece, Source
+from anonlib.table.source import Block, Piece, Source, map_blocks
 
 __all__ = [
     "Block",
@@ -16,6 +16,7 @@ __all__ = [
     "UnclosedQuote",
     "is_data_file",
     "manifest_header",
+    "map_blocks",
     "open_inputs",
     "read_rows",
     "read_table",

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -142,7 +142,12 @@ def manifest_header(content: bytes) -> tuple[str, ...] | None:
     return tuple(header) if isinstance(header, list) and all(isinstance(name, str) for name in header) else None
 
 
-def expand(name: str) -> list[File]:
+def expand(inputs: Iterable[Any]) -> list[Any]:
+    """`inputs` with each path replaced by its files. A pipe is read here, so the result can be opened many times."""
+    return [one for item in inputs for one in (_named(os.fspath(item)) if isinstance(item, str | PathLike) else [item])]
+
+
+def _named(name: str) -> list[File]:
     """The files that a user means by `name`, in the order in which their rows count."""
     if name == "-":
         if sys.stdin.isatty():

@@ -1,6 +1,5 @@
 """From what a user names to sources. A file's first bytes, not its name, say which format it has."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -29,11 +28,7 @@ _OTHER_FORMATS = {b"\xfd7zXZ": "an xz archive", b"7z\xbc\xaf": "a 7z archive", b
 
 def open_inputs(inputs: Sequence[Any], settings: InputSettings) -> list[Source]:
     """Look at the head of each input: a path, a folder, a pattern, "-", a `File`, or a pandas or Arrow table."""
-    items = [
-        found
-        for item in inputs
-        for found in (files.expand(os.fspath(item)) if isinstance(item, str | PathLike) else [item])
-    ]
+    items = files.expand(inputs)
     _check_distinct(items)
     items = [item for item in items if not _is_empty_part(item)] or items[:1]
     if not items:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import TYPE_CHECKING, BinaryIO, Self, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
 from anonlib.policy.domain import fold
 from anonlib.table.cells import name_key
@@ -18,6 +19,8 @@ from anonlib.table.spelling import Spelling
 
 if TYPE_CHECKING:
     from anonlib.policy import Column
+
+R = TypeVar("R")
 
 BLOCK_ROWS = 2**17  # of a source that is not text
 MAX_COLUMNS = 20_000
@@ -136,6 +139,11 @@ class Source:
         if self.typed or keys.keys() & set(map(name_key, self.settings.expected)):
             return "Correct the name in the policy, or leave the column out of it."
         return "If it has no header, name its columns in [input] columns; check [input] delimiter too."
+
+
+def map_blocks(work: Callable[[Block], R], sources: Sequence[Source], columns: Wanted) -> Iterator[R]:
+    """`work` of each block, in order, with parsing and work spread over all cores."""
+    return in_parallel(lambda piece: work(piece()), (piece for source in sources for piece in source.pieces(columns)))
 
 
 def selected(table: pa.Table, keys: Sequence[int | str], names: Sequence[str]) -> pa.Table:

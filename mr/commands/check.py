@@ -41,7 +41,7 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         options.inputs,
         Policy.load(options.policy),
         Gate(options.k, options.l, options.entropy, options.t),
-        quasi=None if options.quasi is None else options.quasi.split(","),
+        quasi=options.quasi,
         original=options.original,
         population=options.population,
         raw=options.raw,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from anonlib import runs
 from anonlib.anonymity.paper.similarity import Similarity
 
 WINDOW_CLASSES = 64
@@ -48,11 +49,6 @@ def entropies(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
     owners = pairs // len(distinct)
     shares = counts / np.bincount(classes)[owners]
     return np.bincount(owners, shares * np.log2(1 / shares)) / np.log2(max(len(distinct), 2))
-
-
-def _dense(classes: np.ndarray) -> np.ndarray:
-    """The same classes, numbered from 0 without gaps."""
-    return (np.cumsum(np.bincount(classes) > 0) - 1)[classes]
 
 
 def _people(classes: np.ndarray, people: np.ndarray | None) -> np.ndarray:
@@ -96,9 +92,8 @@ def _joined(
     """Each round, failing classes join one that stays. While many fail, half of them stay, to pair with the others."""
     rng = np.random.default_rng(0)
     while True:
-        classes = _dense(classes)
-        examples = np.empty(classes.max() + 1, np.int64)
-        examples[classes] = np.arange(len(classes))
+        classes = runs.renumber(classes)
+        examples = runs.examples(classes)
         failing = _people(classes, people) < k
         bonus = np.zeros(len(examples))
         if acceptable is not None:

@@ -45,7 +45,7 @@ class Noiser:
 
     def digests(self, block: Block) -> np.ndarray:
         """One for each row, whoever it belongs to."""
-        return people.digests(block, Policy(()), self._keys)
+        return people.row_digests(block, self._keys)
 
     def noise(self, block: Block) -> Block:
         digests = self.digests(block) if self.columns else np.empty(0)

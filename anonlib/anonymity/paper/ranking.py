@@ -8,6 +8,7 @@ from anonlib import encoding
 from anonlib.anonymity.paper.cleaning import is_number, is_plain
 from anonlib.keys import Prf
 from anonlib.policy import Column, Policy
+from anonlib.runs import by_count
 from anonlib.table import Block
 
 SAMPLE_ROWS = 10_000
@@ -69,4 +70,4 @@ def _coarse(target: np.ndarray, ordered: bool) -> np.ndarray:
         return numbers
     if ordered:
         return ((np.cumsum(counts) - counts) * most // len(target))[numbers]
-    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), most - 1)[numbers]
+    return by_count(counts, most)[numbers]

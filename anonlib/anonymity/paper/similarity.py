@@ -11,6 +11,7 @@ import numpy as np
 
 from anonlib.anonymity.paper.cleaning import is_number, is_plain
 from anonlib.policy import Column, Grid
+from anonlib.runs import tuple_numbers
 
 ORDER_BITS = 10  # of each number, in the order of rows
 
@@ -33,7 +34,7 @@ class Similarity:
                 self._labels += [(np.float32(weight / len(levels)), labels) for labels in levels]
                 keys += list(enumerate(levels))
         keys.sort(key=lambda key: (key[0], int(key[1].max(initial=0))))
-        self.ranks = _ranks([key for _, key in keys])  # equal for equal rows, and close mostly for similar ones
+        self.ranks = tuple_numbers([key for _, key in keys])  # equal for equal rows, and mostly close for similar ones
 
     def between(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The cosine of each of `rows` with each of `others`; the two are broadcast."""
@@ -55,14 +56,3 @@ def _levels(codes: np.ndarray, column: Column) -> list[np.ndarray]:
             labels = np.unique([*column.hierarchy.labels(level), ""], return_inverse=True)[1]
             levels.append(labels.take(codes, mode="clip"))
     return [labels.astype(np.min_scalar_type(labels.max(initial=0))) for labels in (*levels, codes)]
-
-
-def _ranks(keys: Sequence[np.ndarray]) -> np.ndarray:
-    """The dense rank of each row when sorted by `keys`, the first one first."""
-    packed, span = np.zeros(len(keys[0]), np.int64), 1
-    for key in keys:
-        size = int(key.max(initial=0)) + 1
-        if span * size >= 2**63:
-            packed, span = np.unique(packed, return_inverse=True)[1], len(packed)
-        packed, span = packed * size + key.astype(np.int64), span * size
-    return np.unique(packed, return_inverse=True)[1]

@@ -5,9 +5,12 @@ is the weighted share of the column's domain that an extent covers.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+
+from anonlib.runs import firsts
 
 _TABLED_LEAVES = 512
 
@@ -54,10 +57,8 @@ class Tree:
         self.nodes, self.size, self.weight = nodes, nodes.shape[1] - 1, weight
         leaves = np.stack([np.bincount(level)[level] for level in nodes])
         self.costs = (weight * np.where(leaves > 1, np.minimum(leaves / self.size, 1), 0)).astype(np.float32)
-        self._stride, self._table = 1, None
-        if self.size <= _TABLED_LEAVES:
-            last, first = np.indices((self.size + 1, self.size + 1))
-            self._stride, self._table = self.size + 1, self._cost(self.size - first, last).ravel()
+        self._stride = self.size + 1 if self.size <= _TABLED_LEAVES else 1
+        self._ends = [(np.cumsum(np.bincount(level)) - 1)[level].astype(np.int32) for level in nodes[1:-1]]
 
     @classmethod
     def flat(cls, size: int, weight: float = 1.0) -> "Tree":
@@ -68,16 +69,26 @@ class Tree:
         return np.stack([codes * self._stride, self.size - codes])
 
     def cost(self, extent: np.ndarray) -> np.ndarray:
-        if self._table is None:
+        if self._stride == 1:
             return self._cost(self.size - extent[1], extent[0])
         return self._table.take(extent[0] + extent[1])
 
-    def level(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """The level of the lowest node above both leaves."""
-        return np.sum([nodes[first] != nodes[last] for nodes in self.nodes], axis=0)
+    def node(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """The lowest node above both leaves, as its place in an array of levels by leaves."""
+        first = first.astype(np.intp)
+        levels = (last > first).astype(np.uint8)
+        for ends in self._ends:
+            levels += last > ends.take(first)
+        first += levels * np.intp(self.size + 1)
+        return first
 
     def _cost(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        return self.costs[self.level(first, last), first]
+        return self.costs.take(self.node(first, last))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        last, first = np.indices((self.size + 1, self.size + 1))
+        return self._cost(self.size - first, last).ravel()
 
 
 class Bag:
@@ -132,9 +143,9 @@ class Boxes:
         """The cost of every box (columns of the result) once it is stretched to each of the points `codes` (rows)."""
         total = np.zeros((codes.shape[1], self.extents[0].shape[1]), np.float32)
         for axis, extent, column in zip(self.axes, self.extents, codes, strict=True):
-            low, high = column.min(), column.max()
-            few = high - low < len(column) // 2
-            points = axis.extent(np.arange(low, high + 1) if few else column)
-            costs = axis.cost(axis.join(points[:, :, None], extent[:, None, :]))
-            total += costs.take(column - low, axis=0) if few and high > low else costs
+            values = np.sort(column)
+            values = values[firsts(values)]
+            few = len(values) < len(column) // 2
+            costs = axis.cost(axis.join(axis.extent(values if few else column)[:, :, None], extent[:, None, :]))
+            total += costs.take(np.searchsorted(values, column), axis=0) if few and len(values) > 1 else costs
         return total

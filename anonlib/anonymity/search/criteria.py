@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from anonlib.anonymity.search.runs import firsts, order_of
+from anonlib.runs import firsts, order_of
 
 _ROUNDING = 1e-12
 

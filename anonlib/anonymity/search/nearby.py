@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from anonlib.anonymity.search.problem import Classes
-from anonlib.anonymity.search.runs import order_of
 from anonlib.anonymity.search.splitting import neighbourhoods
+from anonlib.runs import order_of
 
 _CLASSES = 256  # in a neighbourhood
 _PAIRS = 1 << 16  # compared at once, so that they stay in the processor's cache

@@ -6,12 +6,13 @@ import numpy as np
 
 from anonlib.anonymity.search import sweep
 from anonlib.anonymity.search.criteria import People
+from anonlib.anonymity.search.dealing import dealt
 from anonlib.anonymity.search.growth import grow
 from anonlib.anonymity.search.polish import Exchange
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.repair import repair
-from anonlib.anonymity.search.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 from anonlib.anonymity.search.splitting import split
+from anonlib.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 
 _WORTH_A_PASS = 0.005, 0.0002  # a pass must gain these shares of the loss, and of the most that could be lost
 _MOST_PASSES = 16
@@ -19,9 +20,9 @@ _TRIAL = 2000  # units that a first pass tries, to see whether a whole one is wo
 _SMALL = 50_000  # rows, up to which a whole one is
 
 
-def partition(problem: Problem, rng: np.random.Generator) -> Classes:
-    """Classes that meet the criteria, which the problem as a whole must do. Ties fall by the order of the units."""
-    return _polished(repair(problem, _first_classes(problem, rng), rng), rng)
+def partition(problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    """The class of each unit. The whole problem must meet the criteria. Ties fall by the order of the units."""
+    return _polished(repair(problem, _first_classes(problem, rng), rng), rng).labels
 
 
 def _first_classes(problem: Problem, rng: np.random.Generator) -> np.ndarray:
@@ -77,6 +78,8 @@ def _polished(classes: Classes, rng: np.random.Generator) -> Classes:
             break
         if done % 3 == 0 and not problem.size_suffices:
             classes = _cut(problem, classes.labels)
+        if len(problem.sensitive):
+            classes = dealt(classes)
         exchange = Exchange(classes)
         if not len(movers := exchange.movers):
             break

@@ -6,6 +6,7 @@ import numpy as np
 
 from anonlib.attacks.generators.model import Part
 from anonlib.attacks.utility import best_predictors, in_classes
+from anonlib.engine.threads import in_parallel
 from anonlib.policy import Column
 
 LEAF_ROWS = 20  # fewer would copy more real rows, more would blur the relations between columns
@@ -17,16 +18,19 @@ def fit(codes: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) 
     """One tree per column, in the order of drawing: columns with few values come first."""
     classes = in_classes(codes, columns)
     order = np.argsort([len(np.unique(cells)) for cells in codes.T], kind="stable")
-    parts = []
-    for done, target in enumerate(order):
+    rngs = rng.spawn(len(order))
+
+    def part(done: int) -> Part:
+        target = order[done]
         predictors = best_predictors(classes, order[:done], classes[target], MOST_PREDICTORS)
-        tree = _grow(codes, predictors, classes[target], rng)
+        tree = _grow(codes, predictors, classes[target], rngs[done])
         leaves = _descend(tree, codes)
         sizes = np.bincount(leaves, minlength=len(tree["left"]))
         # Sorted within each leaf, so that a saved model does not hold the rows in their order.
         donors = codes[np.lexsort((codes[:, target], leaves)), target]
-        parts.append(tree | {"column": np.array(target), "sizes": sizes, "donors": donors})
-    return parts
+        return tree | {"column": np.array(target), "sizes": sizes, "donors": donors}
+
+    return list(in_parallel(part, range(len(order))))
 
 
 def sample(parts: Sequence[Part], rows: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,8 +13,8 @@ import anonlib
 from anonlib.anonymity import job, regions
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run
-from anonlib.anonymity.search.problem import Classes
 from anonlib.checking import CheckFailed, Gate
+from anonlib.engine import threads
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
 from anonlib.keys import Keys
@@ -311,9 +311,19 @@ def test_a_table_without_rows_is_refused():
 @pytest.mark.parametrize("names", [[], ["who"]])
 def test_a_faulty_search_publishes_nothing(monkeypatch, names):
     def by_age(problem, rng):
-        return Classes(problem, np.unique(problem.codes[0], return_inverse=True)[1])
+        return np.unique(problem.codes[0], return_inverse=True)[1]
 
     monkeypatch.setattr(job, "partition", by_age)
     original = pd.DataFrame({"age": [1, 1, 1, 2, 2, 2], "who": [1, 1, 1, 2, 3, 4], "row": range(6)})
     with pytest.raises(CheckFailed):
         anonlib.kanon(original, policy("age", *names), 2 if names else 4)
+
+
+def test_a_search_in_another_process_gives_the_same_release(monkeypatch, tmp_path):
+    (tmp_path / "key").write_text("ab" * 32)
+    monkeypatch.setattr(threads, "cores", lambda: 2)
+    options = {"k": 5, "l": 2, "regions": 3, "key_file": tmp_path / "key", "release_id": "one"}
+    here = anonlib.kanon(original := table(900), policy("age", "kg", "job", "illness"), **options)
+    monkeypatch.setattr(job, "SIDECAR_UNITS", 1)
+    monkeypatch.setattr("anonlib.anonymity.search.partition.repair", None)  # this process can no longer search
+    assert anonlib.kanon(original, policy("age", "kg", "job", "illness"), **options).equals(here)

@@ -85,10 +85,8 @@ def test_a_secret_that_another_column_gives_away_is_found(town, tables):
 
 def test_a_blank_release_has_no_risk(town, tables):
     original, control, _ = tables
-    assert all(
-        result.low == 0
-        for result in risks(original, original.map(lambda _: "*"), town.policy(), control, DOUBT).values()
-    )
+    found = risks(original, original.map(lambda _: "*"), town.policy(), control, DOUBT)
+    assert all(result.low == 0 for result in found.values()) and found["reconstruction"].success == 0
 
 
 def test_risk_falls_as_k_grows(town, tables):

@@ -89,7 +89,8 @@ def test_the_search_moves_on_from_a_candidate_that_is_not_confirmed():
     def attempt(recipe):
         needed = 5 if recipe.l else 20
         loss = recipe.k + (16.5 if recipe.l else 0)
-        return None if recipe.k > 35 else Candidate(recipe, None, {}, loss, {"passed": recipe.k >= needed, "high": 0})
+        verdict = {"passed": recipe.k >= needed, "high": 0}
+        return None if recipe.k > 35 else Candidate(recipe, None, {"check": {"l": recipe.l or 1}}, loss, verdict)
 
     search = Search([[Recipe(k=k, l=diversity) for k in range(2, 50)] for diversity in (None, 2)], attempt)
     proposed = []
@@ -97,3 +98,16 @@ def test_the_search_moves_on_from_a_candidate_that_is_not_confirmed():
         candidate.confirmed = False
         proposed.append((candidate.recipe.k, candidate.recipe.l))
     assert proposed == [(20, None), (21, None), (5, 2), (22, None)] and len(search.candidates) < 25
+
+
+def test_a_release_that_is_diverse_unasked_is_not_made_again():
+    made = []
+
+    def attempt(recipe):
+        made.append((recipe.k, recipe.l))
+        manifest = {"check": {"l": 2 if recipe.l or recipe.k >= 5 else 1}}
+        return Candidate(recipe, None, manifest, recipe.k, {"passed": recipe.k >= 6, "high": 0})
+
+    search = Search([[Recipe(k=k, l=diversity) for k in range(2, 8)] for diversity in (None, 2)], attempt)
+    assert next(search.proposals()).recipe == Recipe(k=6)
+    assert made == [(5, None), (7, None), (6, None)] and len(search.candidates) == 3

@@ -6,11 +6,12 @@ import pytest
 from anonlib.anonymity.search import repair, sweep
 from anonlib.anonymity.search.axes import Bag, Line, Tree
 from anonlib.anonymity.search.criteria import Closeness, Distinct, Entropy, Members, People
+from anonlib.anonymity.search.dealing import dealt
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.polish import Exchange
 from anonlib.anonymity.search.problem import Classes, Problem
-from anonlib.anonymity.search.runs import disjoint, tuple_numbers
 from anonlib.anonymity.search.splitting import split
+from anonlib.runs import disjoint, tuple_numbers
 
 
 def tree(leaves, fan):
@@ -26,6 +27,10 @@ def problem_of(axes, codes, k, *criteria, sensitive=None, rows=None, people=None
     return Problem(axes, np.array(codes, np.int32), [People(k), *criteria], sensitive, rows, people)
 
 
+def loss_of(problem, rng):
+    return Classes(problem, partition(problem, rng)).loss()
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_problem_that_can_be_met_is(seed):
     rng = np.random.default_rng(seed)
@@ -38,7 +43,7 @@ def test_any_problem_that_can_be_met_is(seed):
     further = [[], [Distinct(0, 3)], [Entropy(0, 0.1, 4)], [Closeness(0, 0.2, whole, seed % 3 == 0)]][seed % 4]
     people = np.maximum(np.arange(count) - count + max(12, count // 4), 0) if seed % 5 < 2 else None
     problem = problem_of(axes, codes, k, *further, sensitive=values[None], rows=rows, people=people)
-    labels = partition(problem, rng).labels
+    labels = partition(problem, rng)
     assert np.bincount(labels).all() and not Classes(problem, labels).shortfall().any()
 
 
@@ -49,17 +54,17 @@ def test_planted_clusters_are_found(axes):
     codes = [rng.integers(axis.size - 3, size=150)[planted] for axis in axes]
     codes[0] += rng.integers(3, size=1500)
     problem = problem_of(axes, codes, 10)
-    assert partition(problem, rng).loss() <= 1.001 * Classes(problem, planted).loss()
+    assert loss_of(problem, rng) <= 1.001 * Classes(problem, planted).loss()
 
 
 def test_a_sweep_that_outgrows_its_memory_hands_over(monkeypatch):
     rng = np.random.default_rng(0)
     axes = [Line(100), tree(27, 3), tree(8, 2)]
     problem = problem_of(axes, [rng.integers(axis.size, size=2000) for axis in axes], 10)
-    swept = partition(problem, rng).loss()
+    swept = loss_of(problem, rng)
     monkeypatch.setattr(sweep, "_MOST_ENTRIES", 100)
     assert (sweep.sweep(problem) < 0).mean() > 0.5
-    assert partition(problem, rng).loss() < 1.25 * swept
+    assert loss_of(problem, rng) < 1.25 * swept
 
 
 def test_a_stubborn_class_needs_no_round_for_each_neighbour(monkeypatch):
@@ -125,3 +130,21 @@ def test_claims_are_settled_as_if_one_at_a_time():
 def test_tuples_too_wide_for_a_word_keep_their_order():
     columns = np.random.default_rng(0).integers(2, size=(9, 300)) << 30
     assert np.array_equal(tuple_numbers(columns), np.unique(columns, axis=1, return_inverse=True)[1].ravel())
+
+
+@pytest.mark.parametrize(("leaves", "fan"), [(27, 3), (1000, 10)])
+def test_a_tree_costs_the_share_of_leaves_under_the_lowest_common_node(leaves, fan):
+    axis, (first, last) = tree(leaves, fan), np.random.default_rng(0).integers(leaves + 1, size=(2, 3000))
+    under = np.min([np.where(first // fan**up == last // fan**up, fan**up, leaves) for up in range(4)], axis=0)
+    costs = axis.cost(axis.join(axis.extent(first), axis.extent(last)))
+    assert costs == pytest.approx(np.where(first == last, 0, under / leaves))
+
+
+def test_a_mix_that_no_straight_cut_keeps_is_dealt_out():
+    """One column decides the secret, so every class must span it; the other need span only half its range."""
+    side, place = np.divmod(np.random.default_rng(0).permutation(1280), 640)
+    criterion = Entropy(0, 0.99, 2)
+    problem = problem_of([Line(2), Line(128)], [side, place // 10 + side * 64], 10, criterion, sensitive=side[None])
+    classes = dealt(Classes(problem, np.zeros(1280, int)))
+    assert not classes.shortfall().any()
+    assert classes.loss() == pytest.approx(1280 * (1 + 64 / 127))

@@ -1,4 +1,6 @@
-"""Ragged lists as flat arrays: the few index tricks that the whole search leans on."""
+"""Ragged lists as flat arrays, and quick sorts and ranks of integers. The checker keeps apart from these too."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,8 +36,13 @@ def renumber(keys: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def tuple_numbers(columns: list[np.ndarray] | np.ndarray) -> np.ndarray:
+def tuple_numbers(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """A number for each distinct tuple of non-negative integers, from 0 in the tuples' order."""
+    return renumber(tuple_keys(columns))
+
+
+def tuple_keys(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """The same with gaps between the numbers, which stay below 2**62."""
     keys, span = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
         size = int(column.max(initial=0)) + 1
@@ -44,7 +51,12 @@ def tuple_numbers(columns: list[np.ndarray] | np.ndarray) -> np.ndarray:
         keys *= size
         keys += column
         span *= size
-    return renumber(keys)
+    return keys
+
+
+def by_count(counts: np.ndarray, most: int) -> np.ndarray:
+    """The rank of each count, largest first. All from rank `most` - 1 on share that number."""
+    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), most - 1)
 
 
 def disjoint(claims: np.ndarray, claimant: np.ndarray, rank: np.ndarray, items: int) -> np.ndarray:
