@@ -10,7 +10,7 @@ from bench.harness import CACHE, SHARED, Bench
 
 MODULES = (
     *("release", "noise", "formats", "runners", "aggregates"),
-    *("kanon", "check", "generators", "audit", "cluster"),
+    *("kanon", "check", "generators", "audit", "doors", "cluster"),
 )
 
 

@@ -34,6 +34,9 @@ def _adult(bench: Bench) -> None:
         bench.report(f"Adult, NCP at k={k}", ncp, f"ARX (recorded): {ARX[k]}", f"at most {target}", ncp <= target)
     _, ncp = _ours(bench, ADULT, 10, "--l", 2)
     bench.report("Adult, NCP at k=10, l=2", ncp, "ARX (recorded): 16.45", "at most 11.5", ncp <= 11.5)
+    for flag, value in (("--entropy", 0.5), ("--t", 0.2)):
+        ours, ncp = _ours(bench, ADULT, 10, flag, value)
+        bench.report(f"Adult, NCP at k=10, {flag[2:]}={value}", f"{ncp}, {ours.seconds:.1f} s")
     ours, ncp = _ours(bench, ADULT, 10, repeat=3)
     for peer, speed_up in (("anjana", 3), ("lighthouse", None)):
         theirs, loss = _peer(bench, peer, ADULT)

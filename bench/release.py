@@ -14,6 +14,7 @@ ID = '"Patient Id"'
 SHAPES = {
     "36-character ids": (f"* replace (md5({ID}) || '-abc' as {ID})", 0.5),
     "20 rows a person": (f"* replace ('PId-' || hash({ID}) % ($rows // 20) as {ID})", 0.5),
+    "quoted free text": ("*, 'Said \"no pain\", sent home' as Note", 0.5),
     "50 columns": ("*, " + ", ".join(f"hash({ID}, {n}) % 1000 as c{n}" for n in range(41)), 0.2),
 }
 CITIES = tomllib.loads(POLICY.read_text())["columns"]["City"]["values"]
