@@ -6,7 +6,8 @@ and `sample` runs them with conditions at their true frequencies and snaps each 
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -77,10 +78,23 @@ def _train(inputs: list[np.ndarray], seed: int, epochs: int, progress: Callable[
     gan = Reporting(epochs=epochs, enable_gpu=True)
     gan.set_random_state(seed)
     # Worker processes would be handed the rows through a temporary folder.
-    with joblib.parallel_config(backend="sequential"), warnings.catch_warnings():
+    with joblib.parallel_config(backend="sequential"), warnings.catch_warnings(), _repeatable(gan._device, seed):
         warnings.simplefilter("ignore")
         gan.fit(frame, [name for name in frame if frame[name].dtype != float])
     return gan
+
+
+@contextmanager
+def _repeatable(device: Any, seed: int) -> Iterator[None]:
+    """The package seeds only the CPU's random numbers, but on a GPU it draws its noise from the GPU's own."""
+    import torch
+
+    if device.type != "cuda":
+        yield
+        return
+    with torch.random.fork_rng([device]):
+        torch.cuda.manual_seed(seed)
+        yield
 
 
 def _export(gan: Any, inputs: list[np.ndarray], parts: list[Part]) -> Part:

@@ -165,6 +165,30 @@ def test_ctgan_trains_reports_and_is_reused_without_the_package(ctgan, tmp_path,
 
 
 @needs_ctgan
+def test_ctgan_uses_a_gpu_if_there_is_one(ctgan):
+    import torch
+
+    model, said = ctgan
+    device = model.describe()["device"]
+    assert (device == "cuda") == torch.cuda.is_available()
+    assert all(line.startswith(f"CTGAN on {device}:") for line in said)
+
+
+@needs_ctgan
+def test_ctgan_depends_on_its_seed_alone_and_leaves_torchs_random_state(ctgan):
+    import torch
+
+    def states():
+        return [state.tolist() for state in (torch.get_rng_state(), *torch.cuda.get_rng_state_all())]
+
+    torch.manual_seed(7)
+    before = states()
+    again = train("ctgan", table(600), epochs=3)
+    np.testing.assert_equal(again.parts, ctgan[0].parts)
+    assert states() == before
+
+
+@needs_ctgan
 def test_ctgan_yields_observed_values_with_gaps_and_rare_categories(ctgan):
     real, fake = table(600), draw(ctgan[0], 12_000)
     assert all(np.isin(fake[:, i], real[:, i]).all() for i in range(5))
