@@ -17,7 +17,12 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching for cycles among the imported modules and the packets, and again at exit, takes a tenth of a run.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for name, size in MALLOC.items():
             mallopt(_MALLOPT[name], size)
+
+
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # it would print pages about the objects that it takes to be leaked
+        gc.freeze()
