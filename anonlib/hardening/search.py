@@ -51,15 +51,19 @@ class Search:
         return min((c for c in self.candidates if c.stands), key=lambda candidate: candidate.loss, default=None)
 
     def _bisect(self, ladder: Sequence[Recipe]) -> None:
-        low, high = 0, len(ladder)
+        # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and a diversity
+        # that loses too much at one k often does at all.
+        low, high, loosest = 0, len(ladder), not ladder or ladder[0].k is None
         while low < high:
-            # The policy's own ε is tried first, as it often passes.
-            middle = 0 if low == 0 and ladder[0].k is None else (low + high) // 2
+            middle = low if loosest else (low + high) // 2
             candidate, best = self._try(ladder[middle]), self._best()
-            if candidate is None or candidate.stands or (best and candidate.loss >= best.loss):
+            loses_more = bool(candidate and best and candidate.loss >= best.loss)
+            if candidate is None or candidate.stands or loses_more:
                 high = middle
             else:
                 low = middle + 1
+            is_own = candidate is not None and candidate is not best and candidate.recipe == ladder[middle]
+            loosest = low == 0 and loses_more and is_own and ladder[0] != Recipe(k=ladder[0].k)
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:

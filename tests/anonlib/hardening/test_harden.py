@@ -111,3 +111,16 @@ def test_a_release_that_is_diverse_unasked_is_not_made_again():
     search = Search([[Recipe(k=k, l=diversity) for k in range(2, 8)] for diversity in (None, 2)], attempt)
     assert next(search.proposals()).recipe == Recipe(k=6)
     assert made == [(5, None), (7, None), (6, None)] and len(search.candidates) == 3
+
+
+def test_a_ladder_that_loses_too_much_throughout_costs_two_attempts():
+    made = []
+
+    def attempt(recipe):
+        made.append(recipe)
+        manifest, loss = {"check": {"l": recipe.l or 1}}, recipe.k + 100 * bool(recipe.l)
+        return Candidate(recipe, None, manifest, loss, {"passed": recipe.k >= 6, "high": 0})
+
+    search = Search([[Recipe(k=k, l=diversity) for k in range(2, 50)] for diversity in (None, 2)], attempt)
+    assert next(search.proposals()).recipe == Recipe(k=6)
+    assert [recipe.k for recipe in made if recipe.l] == [26, 2]
