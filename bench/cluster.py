@@ -17,7 +17,9 @@ from pathlib import Path
 
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 from hadoop import cluster, settings
+from mr.files import remote_files
 from mr.sizing import Size
+from mr.stores.hdfs import HadoopStore
 
 HOME = f"hdfs:///tmp/spsv-bench-{os.getpid()}"
 PATIENTS = ["--policy", str(SHARED / "policies/patients.toml")]
@@ -54,6 +56,7 @@ def run(bench: Bench) -> None:
         _beside_java(bench, rows)
         _ten_times(bench, rows, pieces, table.stat().st_size)
         _fs("-rm", "-skipTrash", *pieces)
+        _many_files(bench, table)
         _skewed(bench, rows, table)
         _kanon(bench)
 
@@ -106,6 +109,20 @@ def _ten_times(bench: Bench, rows: int, pieces: Sequence[str], piece_bytes: int)
         f"{size.input_bytes // size.split_bytes:,} maps, {size.reducers:,} reducers, {shuffled * 10:,.0f} GB shuffled, "
         f"{seconds / 3600:.1f} core-hours: {seconds / 160 / 60:.1f} min on 10 nodes of 16 cores",
     )
+
+
+def _many_files(bench: Bench, table: Path) -> None:
+    folder, count = bench.work / "parts", max(10, round(2000 * bench.scale))
+    folder.mkdir()
+    with table.open("rb") as file:
+        header = file.readline()
+        for number in range(count):
+            (folder / f"part-{number:05}").write_bytes(header + file.read(300_000) + file.readline())
+    _fs("-put", "-d", "-t", "8", str(folder), HOME)
+    start = time.perf_counter()
+    found = remote_files(HadoopStore([str(cluster.COMMAND), "fs"]), f"{HOME}/parts")
+    bench.report(f"The driver lists {len(found):,} files and gets their heads", f"{time.perf_counter() - start:.1f} s")
+    _fs("-rm", "-R", "-skipTrash", f"{HOME}/parts")
 
 
 def _skewed(bench: Bench, rows: int, table: Path) -> None:

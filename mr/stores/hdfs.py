@@ -120,17 +120,17 @@ class HadoopStore:
         return [found[entry] for entry in entries]
 
     def _copied_heads(self, entries: Sequence[Entry]) -> dict[Entry, bytes]:
-        """The heads that one JVM gets, of any number of files. Before Hadoop 3.3.2, which added -t, it gets none.
+        """The heads that one JVM gets, of any number of files. An older Hadoop, whose `cp` has no -t, gets none.
 
         `hadoop fs` cannot read a part of a file. So it copies them all under a limit on the size of a file, at which
-        each copy fails and leaves its head behind.
+        each copy fails and leaves its head behind. That must happen on a worker thread, so the queue must not fill.
         """
         limited = ["sh", "-c", f'ulimit -f {HEAD_BYTES // 512} && exec "$@"', "sh", *self.command]
         tops = dict.fromkeys(literal(entry.top) for entry in entries)
         heads = {}
         with tempfile.TemporaryDirectory(prefix="spsv-") as folder:
             with suppress(HadoopError):
-                run([*limited, "-cp", "-d", "-t", "8", *tops, f"file://{literal(folder)}"])
+                run([*limited, "-cp", "-d", "-t", "8", "-q", str(2**20), *tops, f"file://{literal(folder)}"])
             for entry in entries:
                 with suppress(OSError), Path(folder, posixpath.basename(entry.top), entry.below).open("rb") as copy:
                     heads[entry] = copy.read(HEAD_BYTES)
