@@ -12,6 +12,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from anonlib.engine.threads import is_worker
@@ -39,7 +40,8 @@ class _Sidecar:
 
     def __init__(self) -> None:
         settings = {f"MALLOC_{name}_": str(size) for name, size in MALLOC.items()}
-        settings |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        paths = [*filter(None, sys.path), str(Path(__file__).parents[2])]  # the current folder may have changed
+        settings |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(paths)}
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings
