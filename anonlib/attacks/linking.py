@@ -114,7 +114,7 @@ class _Bundle:
 
 
 def _bundles(columns: Sequence[Cells], priors: Sequence[np.ndarray], classes: Classes) -> list[_Bundle]:
-    """Each column, from the widest on, joins the first bundle that stays far smaller than the release."""
+    """Each column, from the widest on, joins one of the last few bundles if that stays far smaller than the table."""
     bundles: list[_Bundle] = []
     for position in sorted(range(len(columns)), key=lambda position: -columns[position].coverage.cells):
         cells, evidence = columns[position], Evidence(columns[position], priors[position])

@@ -30,6 +30,10 @@ class Recipe:
     l: int | None = None  # noqa: E741
     entropy: float | None = None
 
+    @property
+    def diverse(self) -> bool:
+        return self.l is not None or self.entropy is not None
+
     def policy(self, policy: Policy) -> Policy:
         """`policy` with its ε scaled, and with no budget: a candidate is not published, so it costs nothing."""
         columns = {name: _scaled(entry, self.scale) for name, entry in policy.document["columns"].items()}
@@ -38,7 +42,7 @@ class Recipe:
     def is_met_by(self, other: "Recipe", manifest: dict[str, Any]) -> bool:
         """Whether the release that `other` made, with this `manifest`, has the same k and this recipe's diversity."""
         gate = Gate(l=self.l, entropy=self.entropy)
-        return self.k is not None and other == Recipe(k=self.k) and not gate.failures(manifest["check"])
+        return self.diverse and other == Recipe(k=self.k) and not gate.failures(manifest["check"])
 
     def epsilon(self, policy: Policy) -> Decimal:
         return max(description.person_epsilons(self.policy(policy)), default=Decimal(0))

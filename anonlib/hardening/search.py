@@ -57,13 +57,11 @@ class Search:
         while low < high:
             middle = low if loosest else (low + high) // 2
             candidate, best = self._try(ladder[middle]), self._best()
-            loses_more = bool(candidate and best and candidate.loss >= best.loss)
-            if candidate is None or candidate.stands or loses_more:
+            if candidate is None or candidate.stands or (best and candidate.loss >= best.loss):
                 high = middle
             else:
                 low = middle + 1
-            is_own = candidate is not None and candidate is not best and candidate.recipe == ladder[middle]
-            loosest = low == 0 and loses_more and is_own and ladder[0] != Recipe(k=ladder[0].k)
+            loosest = bool(low == 0 and candidate and candidate.recipe.diverse and best and candidate.loss > best.loss)
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:
