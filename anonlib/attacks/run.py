@@ -204,13 +204,11 @@ def _guarantee(scene: Scene, published: Published) -> dict[str, Any]:
     """What the manifest promises, unless the cells belie it, beside the smallest class that the audit itself finds."""
     manifest = {} if scene.release.unnoised else published.manifest or {}
     promised = manifest.get("guarantee", [])
-    quasi = [scene.release.literal[i] for i in scene.population.quasi]
-    classes = Classes.of(quasi)
-    hidden = np.all([cells.hidden[classes.example] for cells in quasi], axis=0)
+    classes = Classes.of([scene.release.literal[i] for i in scene.population.quasi])
     return {
         "manifest": [promised] if isinstance(promised, str) else promised,
         "epsilon": manifest.get("epsilon"),
-        "smallest_class": int(classes.sizes[~hidden].min(initial=published.rows)),
+        "smallest_class": int(classes.sizes[scene.shown[classes.example]].min(initial=published.rows)),
     }
 
 

@@ -50,14 +50,18 @@ class Scene:
     def rebuilt(self) -> np.ndarray:
         return rebuild(self.release, self.background, self.rng)
 
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """Whether each released row has any quasi-identifier left."""
+        return ~np.all([self.release.literal[i].hidden for i in self.population.quasi], axis=0)
+
     def recovers(self, records: np.ndarray) -> np.ndarray:
         """Whether each of `records`, its quasi-identifiers and secrets, is among the rebuilt rows.
 
         A row with no quasi-identifier left is passed over: whom it recovers is owed to the synthetic table alone.
         """
-        shown = ~np.all([self.release.literal[i].hidden for i in self.population.quasi], axis=0)
         whole = self.population.quasi + self.population.secrets
-        return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[shown]) > 0
+        return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[self.shown]) > 0
 
     @cached_property
     def recovered(self) -> np.ndarray:
