@@ -1,7 +1,6 @@
 """Halving classes that no straight cut can split, because one side would lack the mix of sensitive values.
 
-The holders of each value are cut apart from the rest, so both halves keep the mix of the whole (compare Cao, Karras,
-Kalnis and Tan, "SABRE", 2011).
+The holders of each value are cut apart from the rest, so both halves keep the mix of the whole.
 """
 
 import numpy as np
