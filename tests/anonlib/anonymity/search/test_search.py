@@ -45,6 +45,8 @@ def test_any_problem_that_can_be_met_is(seed):
     problem = problem_of(axes, codes, k, *further, sensitive=values[None], rows=rows, people=people)
     labels = partition(problem, rng)
     assert np.bincount(labels).all() and not Classes(problem, labels).shortfall().any()
+    persons = np.arange(count) if people is None else people
+    assert min(len(set(persons[labels == label])) for label in set(labels)) >= k
 
 
 @pytest.mark.parametrize("axes", [[Line(1000), tree(27, 3), tree(8, 2)], [Line(1000)] * 3 + [Bag(20)] * 4])
