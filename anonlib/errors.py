@@ -1,8 +1,13 @@
 """Errors meant for the user. A message names the place and the remedy, and never holds a cell's value."""
 
+from anonlib.messages import printable
+
 
 class SpsvError(Exception):
     """Something the user can put right; commands print the message alone and exit non-zero."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class PolicyError(SpsvError):

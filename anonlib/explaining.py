@@ -17,7 +17,7 @@ from anonlib.estimation.query import Axis
 from anonlib.estimation.scores import Z, even_release, even_sample, is_too_large
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Column, Grid, Policy
-from anonlib.releasing import description
+from anonlib.releasing import description, selection
 
 MAX_ROWS = 10**15
 MAX_UNBINNED = 25
@@ -49,7 +49,7 @@ def _rows(policy: Policy) -> str:
     if policy.id is None:
         return "Every row, in random order, with these columns:"
     many = "One row" if policy.rows_per_person is None else f"Up to {policy.rows_per_person:,} rows"
-    return f"{many} for each {policy.id.name}, in random order, with these columns:"
+    return f"{many} for each {policy.id.name} ({selection.rule(policy)}), in random order, with these columns:"
 
 
 def _left_out(policy: Policy, released: Sequence[str]) -> str:

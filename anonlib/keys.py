@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from anonlib import arrays
-from anonlib.errors import OutputError, PolicyError
+from anonlib.errors import PolicyError
+from anonlib.staging import writing
 
 SECRET_BYTES = 32
 BLOCK = 16
@@ -32,6 +33,7 @@ class Keys:
     secret: bytes = field(repr=False)
     release_id: str
     from_file: bool = False
+    scope: str = ""  # a hash of the settings of the release
 
     @classmethod
     def make(cls, key_file: str | os.PathLike[str] | None = None, release_id: str | None = None) -> Self:
@@ -41,14 +43,32 @@ class Keys:
         secret = secrets.token_bytes(SECRET_BYTES) if key_file is None else read_key(Path(key_file))
         return cls(secret, secrets.token_hex(12) if release_id is None else str(release_id), key_file is not None)
 
+    @classmethod
+    def public(cls, release_id: str) -> Self:
+        """Keys that anyone can make, for random choices that need no secret."""
+        return cls(bytes(SECRET_BYTES), release_id)
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Equal for runs under one key file. It is the output of a derived key, so it tells nothing of the secret."""
+        block = self.lasting_prf("fingerprint").blocks(np.zeros((1, 2), WORDS))
+        return block.tobytes().hex() if self.from_file else None
+
+    def within(self, *settings: object) -> Self:
+        """The keys of a release under `settings`. Under any others, its order and draws are unrelated."""
+        return replace(self, scope=_hashed(settings).hex())
+
     def prf(self, *labels: object) -> "Prf":
         """A function for one purpose in this release. Label it with every parameter that its draws must not share."""
-        return self.lasting_prf("release", self.release_id, *labels)
+        return self.lasting_prf(f"release{self.scope}", self.release_id, *labels)
 
     def lasting_prf(self, *labels: object) -> "Prf":
         """A function that is the same in every release under this secret. Labels are JSON values, or count as str."""
-        purpose = json.dumps(labels, default=str, sort_keys=True).encode()
-        return Prf(HKDF(SHA256(), 32, salt=b"spsv 1", info=hashlib.sha256(purpose).digest()).derive(self.secret))
+        return Prf(HKDF(SHA256(), 32, salt=b"spsv 1", info=_hashed(labels)).derive(self.secret))
+
+
+def _hashed(labels: object) -> bytes:
+    return hashlib.sha256(json.dumps(labels, default=str, sort_keys=True).encode()).digest()
 
 
 def read_key(path: Path) -> bytes:
@@ -64,11 +84,16 @@ def read_key(path: Path) -> bytes:
 
 def write_key(path: Path) -> None:
     """Write a fresh secret that only its owner can read. An existing file is never replaced."""
-    try:
-        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:  # noqa: PTH123
-            file.write(secrets.token_hex(SECRET_BYTES) + "\n")
-    except OSError as error:
-        raise OutputError(f"Cannot write the key file {path}: {error.strerror}.") from None
+    with writing(f"the key file {path}"):
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            with os.fdopen(descriptor, "w") as file:
+                file.write(secrets.token_hex(SECRET_BYTES) + "\n")
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            path.unlink()
+            raise
 
 
 class Prf:

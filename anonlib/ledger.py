@@ -12,14 +12,16 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
 from anonlib.errors import SpsvError
+from anonlib.messages import log
 from anonlib.policy import Budget, Policy
+from anonlib.staging import staged
 
 VERSION = 1
 Amount = float | Decimal
@@ -75,21 +77,52 @@ def left(budget: Budget, charges: Sequence[Charge]) -> tuple[Decimal, Decimal]:
 
 def ensure_affordable(policy: Policy, epsilon: Amount, delta: Amount = 0.0) -> None:
     """Refuse before any work is done. Another run may still spend first, so `charge` checks again."""
+    if policy.is_manifest and epsilon:
+        raise BudgetError(
+            "A manifest has no [budget], so it cannot be the policy of a run that spends epsilon. "
+            "Name the policy file that it was made from."
+        )
     if policy.budget is not None:
-        with _locked(policy.budget.ledger) as path:
-            _refuse_overspending(policy.budget, read(path), exact(epsilon), exact(delta))
+        with _locked(policy.budget.ledger):
+            _refuse_overspending(policy.budget, charges_of(policy.budget), exact(epsilon), exact(delta))
 
 
 def charge(policy: Policy, what: str, epsilon: Amount, delta: Amount, release_id: str) -> None:
     """Record a cost durably, or refuse it. Call this just before publishing; `what` must hold no data."""
-    if policy.budget is None:
+    if (budget := policy.budget) is None:
         return
-    with _locked(policy.budget.ledger) as path:
-        charges = read(path)
+    with _locked(budget.ledger) as path:
+        charges = charges_of(budget)
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         entry = Charge(now, what, release_id, exact(epsilon), exact(delta))
-        _refuse_overspending(policy.budget, charges, entry.epsilon, entry.delta)
+        _refuse_overspending(budget, charges, entry.epsilon, entry.delta)
         _write(path, [*charges, entry])
+    epsilon_left, delta_left = left(budget, [*charges, entry])
+    log.info(
+        f"Charged epsilon {spell(epsilon)} to the {'' if charges else 'new '}ledger {budget.ledger}: "
+        f"{spell(epsilon_left)} of {spell(budget.epsilon)} is left"
+        + (f", and delta {spell(delta_left)} of {spell(budget.delta)}." if budget.delta else ".")
+    )
+
+
+def charges_of(budget: Budget) -> list[Charge]:
+    """What a budget has spent. A copy of a policy, or one that was renamed, must not find a fresh ledger."""
+    if not budget.ledger_is_named and not budget.ledger.exists() and (others := _ledgers_in(budget.ledger.parent)):
+        raise BudgetError(
+            f"This policy's ledger would be {budget.ledger}, which does not exist, and {others[0]} stands beside it. "
+            f'Under [budget], set ledger = "{others[0]}" if they are about the same people, or '
+            f'ledger = "{budget.ledger.name}" to start a new budget.'
+        )
+    return read(budget.ledger)
+
+
+def _ledgers_in(folder: Path) -> list[str]:
+    """By their suffix or, under any name, by their lock and their content."""
+    found = {path.name for path in folder.glob("*.ledger")}
+    for lock in folder.glob("*.lock"):
+        with suppress(BudgetError):
+            found |= {lock.stem} if read(lock.with_suffix("")) else set()
+    return sorted(found)
 
 
 def read(path: Path) -> list[Charge]:
@@ -108,7 +141,7 @@ def read(path: Path) -> list[Charge]:
         return []
     except OSError as error:
         raise BudgetError(f"Cannot read the budget ledger {path}: {error.strerror}. Check [budget] ledger.") from None
-    except (ValueError, KeyError, TypeError, ArithmeticError):
+    except (ValueError, KeyError, TypeError, ArithmeticError, RecursionError):
         raise BudgetError(
             f"The budget ledger {path} is damaged or was edited, so what has been spent is unknown. "
             "Restore it from a backup."
@@ -147,15 +180,13 @@ def _locked(ledger: Path) -> Iterator[Path]:
 
 def _write(path: Path, charges: Sequence[Charge]) -> None:
     rows = [vars(entry) | {"epsilon": spell(entry.epsilon), "delta": spell(entry.delta)} for entry in charges]
-    draft = Path(f"{path}.new")
-    with draft.open("w", encoding="ascii") as file:
+    with staged(path) as draft, draft.open("w", encoding="ascii") as file:
         json.dump({"version": VERSION, "charges": rows, "sha256": _checksum(rows)}, file, indent=1)
         file.write("\n")
         file.flush()
         os.fsync(file.fileno())
-    if path.exists():
-        shutil.copymode(path, draft)
-    draft.replace(path)
+        if path.exists():
+            shutil.copymode(path, draft)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)  # the rename must outlive a power cut that the published rows outlive

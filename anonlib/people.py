@@ -24,7 +24,11 @@ def ids(block: Block, column: Column) -> pa.Array:
 
 def digests(block: Block, policy: Policy, keys: Keys) -> np.ndarray:
     """Two uint64 words a row, equal for rows of one person. With no id column, each row is a person."""
-    return row_digests(block, keys) if policy.id is None else keys.prf("person").texts(ids(block, policy.id))
+    return row_digests(block, keys) if policy.id is None else id_digests(ids(block, policy.id), keys)
+
+
+def id_digests(texts: pa.Array, keys: Keys) -> np.ndarray:
+    return keys.prf("person").texts(texts)
 
 
 def row_digests(block: Block, keys: Keys) -> np.ndarray:

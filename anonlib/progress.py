@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Self
 
+from anonlib.messages import printable, write_stderr
+
 QUIET_SECONDS = 2.0
 
 
@@ -20,15 +22,15 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         if self._width:
-            print("\r" + " " * self._width, end="\r", file=sys.stderr, flush=True)
+            write_stderr("\r" + " " * self._width + "\r")
 
     def show(self, state: str) -> None:
         if time.monotonic() < self._due:
             return
-        line = f"{self._title}: {state}"
-        if sys.stderr.isatty():
+        line = printable(f"{self._title}: {state}")
+        if sys.stderr and sys.stderr.isatty():
             self._width = max(self._width, len(line))
-            print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
+            write_stderr("\r" + line.ljust(self._width))
         else:
-            print(line, file=sys.stderr, flush=True)
+            write_stderr(line + "\n")
         self._due = time.monotonic() + (0.2 if self._width else 5.0)

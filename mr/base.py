@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -21,8 +22,9 @@ from mrjob.job import MRJob
 from mrjob.step import MRStep
 
 from anonlib.errors import SpsvError
+from anonlib.messages import printable, say
 from mr import notes
-from mr.commands.terminal import exit_status
+from mr.commands.terminal import exit_status, reserve_streams
 from mr.process import tune_process
 
 if TYPE_CHECKING:
@@ -58,12 +60,17 @@ class BlockJob(MRJob):
     # In the driver
 
     @classmethod
+    def run(cls) -> None:
+        reserve_streams()
+        super().run()
+
+    @classmethod
     def main(cls, arguments: Sequence[str]) -> int:
         """Run as a script does, and return the exit status."""
         try:
             job = cls(arguments)
         except ValueError as error:  # mrjob's way to refuse arguments that it was handed
-            print(f"error: {error}", file=sys.stderr)
+            say(f"error: {error}")
             return 2
         return exit_status(job._run_and_report)
 
@@ -106,8 +113,9 @@ class BlockJob(MRJob):
                 if self._should_cat_output():
                     self.stdout.writelines(runner.cat_output())
         if not self.options.quiet:
-            self.stderr.write(f"{runner.outcome.summary}\n".encode(errors="replace"))
-            self.stderr.flush()
+            with suppress(OSError):  # the result is out, whatever became of standard error
+                self.stderr.write(f"{printable(runner.outcome.summary)}\n".encode(errors="replace"))
+                self.stderr.flush()
         return 0
 
     def _runner_class(self) -> type:

@@ -7,8 +7,9 @@ from importlib import import_module
 from types import ModuleType
 
 import anonlib
+from anonlib.messages import say
 from mr.commands import options as shared
-from mr.commands.terminal import exit_status
+from mr.commands.terminal import exit_status, reserve_streams
 from mr.process import tune_process
 
 COMMANDS = {
@@ -35,7 +36,11 @@ EXAMPLE = """example:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    reserve_streams()
+    return exit_status(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _run(arguments: list[str]) -> int:
     name = _top_parser().parse_args(arguments[:1]).command
     if name in JOBS:
         tune_process()
@@ -43,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return import_module(JOBS[name]).JOB.main(arguments[1:])
     command = import_module(f"mr.commands.{name}")
     options = command_parser(name, command).parse_intermixed_args(arguments[1:])
-    return exit_status(lambda: _run_here(command, options) if name in JOBS else command.run(options))
+    return _run_here(command, options) if name in JOBS else command.run(options)
 
 
 def _top_parser() -> argparse.ArgumentParser:
@@ -87,7 +92,7 @@ def _run_here(command: ModuleType, options: argparse.Namespace) -> int:
     with LocalExecutor(shared.destination(options), progress=True) as executor:
         options.inputs = expand(options.inputs)
         outcome = command.run(options, executor)
-    print(outcome.summary, file=sys.stderr)
+    say(outcome.summary)
     return 0
 
 

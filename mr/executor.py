@@ -12,6 +12,7 @@ from anonlib.engine import packets as packing
 from anonlib.engine.job import Collected, Draft, Job
 from anonlib.output import Destination, drafts
 from anonlib.progress import Progress
+from anonlib.staging import writing
 from anonlib.table import InputSettings, Source, open_inputs
 from mr import wire
 from mr.notes import SplitInQuotes
@@ -73,7 +74,7 @@ class StepExecutor:
         if isinstance(draft, drafts.CsvDraft):
             return PartsDraft(self._runner, job.header, *self._run(job, sources, csv=True), draft)
         folder, _, draft.counts = self._run(job, sources, csv=False)  # Parquet keeps the tables' types
-        with drafts.writing("the result"):
+        with writing("the result"):
             for table in self._parcels(folder):
                 draft.append(draft.prepare(table))
             draft.finish()
@@ -136,7 +137,7 @@ class PartsDraft:
         self.rows, self.counts = rows, counts
         self._runner, self._header, self._folder, self._target = runner, header, folder, target
         if isinstance(target, drafts.CsvDraft):  # now, so that a full disk is known before the ledger is charged
-            with runner.read(folder) as stream, drafts.writing("the result"):
+            with runner.read(folder) as stream, writing("the result"):
                 for chunk in whole_rows(stream):
                     target.append(drafts.Rows(0, chunk))
                 target.finish()

@@ -6,12 +6,12 @@ A note is a small text file whose first word is its kind. The task writes it whe
 
 import json
 import os
-import traceback
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from anonlib import errors
+from mr.commands.terminal import fault
 
 NOTE_VARIABLE = "SPSV_NOTE"
 HOPELESS = 65  # the exit status of a task that would fail in the same way again
@@ -52,9 +52,7 @@ def leave_error(error: Exception) -> int:
     elif isinstance(error, OSError) and error.strerror:
         leave("SpsvError", f"A task could not read or write: {error.strerror}.")
     else:
-        frames = traceback.extract_tb(error.__traceback__)[-3:]
-        trail = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-        leave("SpsvError", f"A task failed with {type(error).__name__} at {trail}. Its text may hold data: not shown.")
+        leave("SpsvError", f"A task failed with {fault(error)}. Its text may hold data: not shown.")
     return 1
 
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -27,8 +28,15 @@ def spsv():
     def run(*arguments, check=True, **options):
         command = [sys.executable, "-m", "mr.cli", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
-        assert "Traceback" not in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr and "SP-SV failed" not in done.stderr, done.stderr
         assert done.returncode == 0 or not check, done.stderr
         return done
 
     return run
+
+
+@pytest.fixture
+def summary(caplog):
+    """What the last Python call logged."""
+    caplog.set_level(logging.INFO, "anonlib")
+    return lambda: caplog.records[-1].getMessage()

@@ -1,14 +1,12 @@
 """`anonlib.aggregate`."""
 
-import warnings
 from os import PathLike
 from typing import Any
 
 from anonlib import frames
 from anonlib.aggregation.derive import Hook
 from anonlib.aggregation.query import Query
-from anonlib.aggregation.run import LEFT_OUT, run
-from anonlib.engine.job import Executor, Outcome
+from anonlib.aggregation.run import run
 from anonlib.keys import Keys
 from anonlib.policy import Names, Policy, PolicyLike
 
@@ -32,18 +30,9 @@ def aggregate(
 ) -> Any:
     """Private counts, sums and means of `table` by group, each with its 95% interval.
 
-    The keywords are the flags of `spsv aggregate`. The result is a table of the input's kind, with the manifest and
-    the summary attached. Warns if any row was left out.
+    The keywords are the flags of `spsv aggregate`. The result is a table of the input's kind, with the manifest
+    attached. The summary is logged. Warns if any row was left out.
     """
     query = Query(epsilon, by, count, sum, mean, delta, groups_per_person, rows_per_group, max_groups)
-    losses: list[str] = []
-
-    def operation(executor: Executor, inputs: Any) -> Outcome:
-        outcome = run(executor, inputs, Policy.load(policy), Keys.make(key_file, release_id), query, derive)
-        losses.extend(line.strip() for line in outcome.summary.splitlines() if LEFT_OUT in line)
-        return outcome
-
-    result = frames.run_in_memory(table, operation)
-    for loss in losses:
-        warnings.warn(loss, stacklevel=2)
-    return result
+    loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
+    return frames.run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, query, derive))

@@ -33,8 +33,7 @@ class AggregateJob(Job):
 
     def __init__(self, policy: Policy, plan: Plan, derivation: Derivation, keys: Keys, buckets: int) -> None:
         self.policy, self.plan, self.derivation, self.keys = policy, plan, derivation, keys
-        used = [*plan.by, *(measure.column for measure in plan.measures)]
-        read = [column for column in used if column.name not in derivation.expressions]
+        read = [column for column in plan.used if column.name not in derivation.expressions]
         wanted = {column.name: column for column in [*policy.with_role("id"), *read, *derivation.reads]}
         self.columns = list(wanted.values()) or policy.columns[:1]  # a bare count still has to find the rows
         self.buckets = buckets if policy.id else 1

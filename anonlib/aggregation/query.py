@@ -96,6 +96,10 @@ class Plan:
     rows: Share | None  # for the count, where it follows from nothing else
 
     @property
+    def used(self) -> tuple[Column, ...]:
+        return *self.by, *(measure.column for measure in self.measures)
+
+    @property
     def coded(self) -> tuple[Column, ...]:
         return tuple(column for column in self.by if column.domain)
 

@@ -12,8 +12,6 @@ from anonlib.engine.job import Executor, Outcome
 from anonlib.keys import Keys
 from anonlib.policy import Policy
 
-LEFT_OUT = "left out"
-
 
 def run(
     executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, query: Query, derive: Hook | None = None
@@ -25,12 +23,25 @@ def run(
     buckets = job.buckets_for(sum(source.estimated_rows for source in sources))
     draft = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
 
-    described = manifest.head("aggregate", policy, keys.release_id, plan.header, draft.rows) | plan.describe()
+    used = policy.domains_of({column.name for column in (*policy.with_role("id"), *plan.used, *derivation.reads)})
+    guarantee = [_guarantee(plan, policy), *manifest.domain_caveat(used)]
+    described = manifest.head("aggregate", used, keys, plan.header, draft.rows) | plan.describe()
+    described |= {"guarantee": " ".join(guarantee)}
     described |= {"person": policy.id.name if policy.id else None, "derived": derivation.describe()}
     ledger.charge(policy, _title(plan), plan.epsilon, plan.delta, keys.release_id)
     draft.publish(described)
-    notes = [f"  {note}" for note in remarks.sentences(draft.counts, policy.columns, sources)]
-    return Outcome(described, "\n".join([*_summary(plan, policy, draft.rows), *_losses(plan, draft.counts), *notes]))
+    losses = _losses(draft.counts)
+    notes = [*losses, *_missing(plan, draft.counts), *remarks.sentences(draft.counts, policy.columns, sources)]
+    exact = [f"Not for publication: {_many(draft.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
+    return Outcome(described, "\n".join([*_summary(plan, policy, draft.rows), *guarantee[1:], *exact]), losses)
+
+
+def _guarantee(plan: Plan, policy: Policy) -> str:
+    delta = f" and delta {ledger.spell(plan.delta)}" if plan.delta else ""
+    return (
+        f"The figures are differentially private with epsilon {ledger.spell(plan.epsilon)}{delta}, for adding or "
+        f"removing {'all rows of one person' if policy.id else 'one row, which counts as a person'}."
+    )
 
 
 def _title(plan: Plan) -> str:
@@ -60,24 +71,28 @@ def _summary(plan: Plan, policy: Policy, groups: int) -> list[str]:
     return lines
 
 
-def _losses(plan: Plan, counts: Counter[str]) -> list[str]:
+def _losses(counts: Counter[str]) -> list[str]:
     """Exact figures, which ε does not cover: they go to the person who holds the data, and not into the manifest."""
-    read, ungrouped = counts[job.READ], counts[job.UNGROUPED]
-    lines = [f"Not for publication: {_many(read, 'row')} read."]
+    read, ungrouped, lines = counts[job.READ], counts[job.UNGROUPED], []
     if beyond := read - ungrouped - counts[job.KEPT]:
         lines.append(
-            f"  The bounds on each person {LEFT_OUT} {_many(beyond, 'row')} ({beyond / read:.1%}). To count more, "
+            f"The bounds on each person left out {_many(beyond, 'row')} ({beyond / read:.1%}). To count more, "
             "at the cost of more noise, raise --groups-per-person or --rows-per-group."
         )
     if ungrouped:
         lines.append(
-            f"  An empty key {LEFT_OUT} {_many(ungrouped, 'row')} ({ungrouped / read:.1%}). To give such rows a "
+            f"An empty key left out {_many(ungrouped, 'row')} ({ungrouped / read:.1%}). To give such rows a "
             "group, set blank = true on the column."
         )
-    for position, measure in enumerate(plan.measures):
-        if missing := counts[f"{job.MISSING} {position}"]:
-            lines.append(f"  {measure.column.name}: {_many(missing, 'value')} missing, and in no sum or mean.")
     return lines
+
+
+def _missing(plan: Plan, counts: Counter[str]) -> list[str]:
+    return [
+        f"{measure.column.name}: {_many(missing, 'value')} missing, and in no sum or mean."
+        for position, measure in enumerate(plan.measures)
+        if (missing := counts[f"{job.MISSING} {position}"])
+    ]
 
 
 def _many(number: int, noun: str) -> str:

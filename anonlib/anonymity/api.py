@@ -28,7 +28,7 @@ def kanon(
 ) -> Any:
     """Generalise `table` (pandas, Arrow, a path, or a list of them) until every class holds `k` people.
 
-    Returns Arrow for Arrow and pandas otherwise, with `manifest` and `summary` in its metadata or `attrs`.
+    Returns Arrow for Arrow and pandas otherwise, with `manifest` in its metadata or `attrs`. The summary is logged.
     """
     operation = partial(
         run,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.layout import EMPTY, Layout, Rows
 from anonlib.anonymity.search.criteria import Closeness, Criterion, Distinct, Entropy, Members, People
 from anonlib.anonymity.survey import Findings
 from anonlib.checking import Gate, matching, tally
@@ -26,10 +26,11 @@ class Demands:
         """The codes that the criteria read, [column, row]."""
         if len(self.criteria) == 1:
             return np.empty((0, len(rows)), np.int64)
-        if self.values:
-            pairs = zip(self.values, layout.values(rows), strict=True)
-            return np.array([np.searchsorted(known, column) for known, column in pairs])
-        return np.array([np.unique(column, return_inverse=True)[1] for column in layout.values(rows)])
+        columns = layout.values(rows)
+        known = self.values or [np.unique(column) for column in columns]
+        codes = [np.searchsorted(values, column) for values, column in zip(known, columns, strict=True)]
+        # Without tallies the codes differ from call to call, so `Distinct` is told that 0 is empty.
+        return np.array(codes) if self.values else (np.array(codes) + 1) * (np.array(columns) != EMPTY)
 
 
 def check_policy(policy: Policy, gate: Gate) -> None:
@@ -51,30 +52,34 @@ def settle(layout: Layout, gate: Gate, found: Findings) -> Demands:
     criteria: list[Criterion] = [People(k)]
     for number, (field, values) in enumerate(zip(layout.sensitive.values(), layout.values(sample), strict=True)):
         column = field.column
+        empty = int(np.searchsorted(found.values[number], EMPTY)) if found.values else 0
         if gate.l:
-            if (most := _most_diverse(values, person)) < gate.l:
+            if (most := _most_diverse(values[values != EMPTY], person[values != EMPTY])) < gate.l:
                 raise Unattainable(
                     f'l = {gate.l} cannot be met: in column "{column.name}", the whole table has only {most} '
-                    f"different values{' from different people' if layout.policy.id else ''}. Lower l."
+                    f"different values{' from different people' if layout.policy.id else ''}. "
+                    "Empty cells do not count. Lower l."
                 )
-            criteria.append(Distinct(number, gate.l))
+            criteria.append(Distinct(number, gate.l, empty))
         if gate.entropy is not None:
-            criteria.append(_entropy(number, column.name, gate.entropy, found.counts[number]))
+            criteria.append(_entropy(number, column.name, gate.entropy, found.counts[number], empty))
         if gate.t is not None:
             criteria.append(Closeness(number, gate.t, found.counts[number] / found.rows, column.is_ordered))
     return Demands(k, criteria, found.values)
 
 
 def _most_diverse(values: np.ndarray, person: np.ndarray) -> int:
+    if not len(values):
+        return 0
     one_class = np.ones(len(values), np.uint64)
     edges = (one_class, one_class, values.astype(np.uint64), person, np.ones(len(values), np.int64))
     return matching.least_matching(tally.added(edges))
 
 
-def _entropy(number: int, name: str, least: float, counts: np.ndarray) -> Entropy:
-    """Entropy is concave, so some class has at most that of the whole table."""
+def _entropy(number: int, name: str, least: float, counts: np.ndarray, empty: int) -> Entropy:
+    """Entropy is concave, so some class has at most that of the whole table. All codes before `empty` are values."""
     table = Members(np.zeros(len(counts), int), 1, counts, None, np.tile(np.arange(len(counts)), (number + 1, 1)))
-    criterion = Entropy(number, least, len(counts))
+    criterion = Entropy(number, least, empty, empty)
     if criterion.shortfall(table).any():
         most = np.floor(1000 * criterion.measure(table)[0]) / 1000
         raise Unattainable(

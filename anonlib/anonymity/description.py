@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from anonlib import manifest
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Quasi
 from anonlib.checking import Gate, Report
+from anonlib.releasing import selection
 from anonlib.releasing.description import treatment
 from anonlib.releasing.fields import Field
 
@@ -15,6 +17,7 @@ def describe(layout: Layout, gate: Gate, report: Report) -> dict[str, Any]:
     return {
         "method": "paper" if paper else "local",
         "criteria": gate.asked(),
+        **selection.describe(layout.policy),
         "guarantee": _guarantee(layout, gate) + paper.get("guarantee", ["No noise was added."]),
         "epsilon": None,  # no figure holds for a person; the paper's, for a row, is in its own entry
         "columns": {name: _column(fields[name], paper.get("noise", {}).get(name)) for name in layout.header},
@@ -27,7 +30,7 @@ def describe(layout: Layout, gate: Gate, report: Report) -> dict[str, Any]:
 def summary(layout: Layout, gate: Gate, report: Report, regions: int) -> list[str]:
     searched = f", searched in {regions:,} regions" if regions > 1 else ""
     lines = [f"Released and checked{searched}: {report.summary()}", *_guarantee(layout, gate)]
-    if any(column.epsilons for column in layout.policy.columns):
+    if layout.policy.has_noise:
         lines.append("No noise was added: the policy's epsilons are for `spsv release`.")
     if _mostly_suppressed(report):
         lines.append(
@@ -57,12 +60,15 @@ def _guarantee(layout: Layout, gate: Gate) -> list[str]:
         lines.append(f"In {sensitive}, each such class has {' and '.join(asked)}.")
     if others := [field.column.name for field in layout.fields if field.column.role == "other"]:
         lines.append(f"Outside k, and so open to linking: {', '.join(others)}.")
-    if person and person.treat:
-        lines.append(f"The pseudonyms in {person.name} link a person's rows, which together can single them out.")
-    return lines
+    if person and (layout.policy.rows_per_person or 1) > 1:
+        link = f"the pseudonyms in {person.name} link them" if person.treat else "their classes can be intersected"
+        lines.append(f"This holds for each row, and not for a person's rows together: {link}.")
+    elif person and person.treat:
+        lines.append(f"The pseudonyms in {person.name} link each row to other tables under the same key, outside k.")
+    return lines + manifest.domain_caveat(layout.policy)
 
 
-def _column(field: Quasi | Field, noise: dict[str, Any] | None) -> dict[str, Any]:
+def _column(field: Field, noise: dict[str, Any] | None) -> dict[str, Any]:
     column = field.column
     if noise:
         return {"role": column.role, **noise, "what": f"{noise['mechanism']} noise"}

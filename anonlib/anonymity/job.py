@@ -5,9 +5,8 @@ at most which of several classes that are spelled alike it is in; each of those 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,40 +14,34 @@ import pyarrow as pa
 from anonlib import arrays
 from anonlib.anonymity.demands import Demands
 from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.passes import Pass
 from anonlib.anonymity.quasi import Quasi, numbered
 from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.checking import Witness, witness
 from anonlib.engine import sidecar
-from anonlib.engine.job import Cells, Count, Item, Job, Packet, Reducer
+from anonlib.engine.job import Cells, Count, Item, Packet
 from anonlib.engine.packets import join, scatter, take
 from anonlib.engine.shuffle import Shuffle
 from anonlib.releasing import rows as released
 from anonlib.releasing import slicing
-from anonlib.releasing.fields import Field
 from anonlib.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
-from anonlib.table import Block
 
 PILE_ROWS = 1 << 19
 SIDECAR_UNITS = 10_000  # a smaller search is over before another process has started
 
 
-class Recode(Job):
+class Recode(Pass):
     name = "generalising"
 
     def __init__(self, layout: Layout, demands: Demands, regions: Regions, attester: Witness | None) -> None:
-        self.layout, self.demands, self.regions, self.attester = layout, demands, regions, attester
-        self.k = demands.k
-        self.columns, self.header, self.buckets = layout.columns, layout.header, len(regions)
+        super().__init__(layout, len(regions))
+        self.demands, self.regions, self.attester = demands, regions, attester
+        self.k, self.header = demands.k, layout.header
 
-    def map(self, block: Block) -> Iterator[Packet | Count]:
-        rows, counts = self.layout.read(block)
-        yield from counts
-        yield from scatter(self.regions.route(self.layout, rows), "rows", rows.pack(), block.origin)
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [self.reduce]
+    def work(self, rows: Rows) -> Iterator[Packet]:
+        return scatter(self.regions.route(self.layout, rows), "rows", rows.pack(), (0, 0))
 
     def reduce(self, region: int, packets: Iterable[Packet]) -> Iterator[Item]:
         """A region that could not be cut small enough waits on disk, in random piles; only its units stay in memory."""
@@ -87,8 +80,8 @@ class Recode(Job):
             for number in piles.buckets():
                 rows = Rows.unpack(join(piles.drain(number)))
                 rows = rows.take(np.argsort(rows.draws))
-                whole, fields = released.Rows(_digests(rows), rows.cells), cast(list[Field], layout.fields)
-                rows.cells = slicing.permute(whole, fields, layout.policy.slice_rows, layout.keys).cells
+                whole = released.Rows(_digests(rows), rows.cells)
+                rows.cells = slicing.permute(whole, layout.fields, layout.policy.slice_rows, layout.keys).cells
                 yield rows
 
     def _units(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

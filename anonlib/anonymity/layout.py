@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, people, remarks
+from anonlib import arrays, remarks
 from anonlib.anonymity.quasi import Quasi, quasi_for
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
@@ -18,11 +19,14 @@ from anonlib.engine.job import Cells, Count
 from anonlib.engine.packets import take
 from anonlib.keys import Keys
 from anonlib.policy import Policy
+from anonlib.releasing import selection
 from anonlib.releasing.fields import Coded, Field, field_for, in_input_order, released_columns
 from anonlib.table import Block, Source
 
 if TYPE_CHECKING:
     from anonlib.anonymity.paper.method import Plan
+
+EMPTY = np.uint64(2**64 - 1)  # the value of an empty sensitive cell, after all others
 
 
 @dataclass
@@ -58,26 +62,46 @@ class Layout:
         self.columns = paper.columns if paper else policy.columns
         released = released_columns(self.policy)
         self.header = [column.name for column in in_input_order(released, sources)]
-        self.fields: list[Quasi | Field] = [
+        self.fields = [
             (quasi_for if column.role == "quasi" else field_for)(column, self.policy, keys) for column in released
         ]
         self.quasi = {place: field for place, field in enumerate(self.fields) if isinstance(field, Quasi)}
-        self.sensitive = {
-            place: field
-            for place, field in enumerate(self.fields)
-            if isinstance(field, Field) and field.column.role == "sensitive"
-        }
+        self.sensitive = {place: field for place, field in enumerate(self.fields) if field.column.role == "sensitive"}
+        estimated_rows = sum(source.estimated_rows for source in sources)
+        # In how many buckets people's rows meet to be selected; 0 where each row is known to be another person's.
+        self.person_buckets = selection.buckets_for(estimated_rows, len(released)) if policy.id else 0
 
-    def read(self, block: Block) -> tuple[Rows, list[Count]]:
-        """The rows that are to be released, and what reading did to them."""
-        block, kept, counts = self.paper.rewrite(block) if self.paper else (block, None, [])
-        draws = people.row_digests(block, self.keys)
-        person = people.digests(block, self.policy, self.keys)[:, :1] if self.policy.id else draws[:, :0]
+    def read(self, block: Block) -> tuple[Rows, np.ndarray, list[Count]]:
+        """A block's rows; if they are to be merged, which cells it held, as [row, field]; and what reading did."""
+        raw, (block, kept, counts) = block, self.paper.rewrite(block) if self.paper else (block, None, [])
+        digests = selection.digests(block, self.policy, self.keys)
         cells = [field.encode(block) for field in self.fields]
-        # The paper's noise is keyed by the row's digest, so order and regions come from a further function of it.
-        rows = Rows(self.keys.prf("kanon row").draws(draws).copy(), np.ascontiguousarray(person), cells)
-        counts = [*counts, *remarks.counts(block, self.columns)]
-        return rows if kept is None else rows.take(np.flatnonzero(kept)), counts
+        rows = Rows(self._draws(digests, 0), digests if self.policy.id else digests[:, :0], cells)
+        present = np.zeros((len(rows), 0), bool)
+        if self.person_buckets and self.policy.rows == "merge":
+            if self.paper:  # a cell that was imputed must not win over one that another row holds
+                cells = [field.encode(replace(raw, notes=Counter())) for field in self.fields]
+            present = np.column_stack([field.present(own) for field, own in zip(self.fields, cells, strict=True)])
+        if kept is not None:
+            rows, present = rows.take(np.flatnonzero(kept)), present[kept]
+        return rows, present, [*counts, *remarks.counts(block, self.columns)]
+
+    def select(self, rows: Rows, present: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """What the policy keeps of each person, from what `read` gave, in input order."""
+        chosen = selection.Selection.of(rows.people, self.policy)
+        kept, filled = rows.take(chosen.rows), present[chosen.rows]
+        if chosen.ranks is not None:
+            kept.draws = self._draws(kept.people, chosen.ranks)
+        for place, held in enumerate(present.T if chosen.fragments else ()):
+            kept.cells[place], filled[:, place] = (
+                chosen.of_column(rows.cells[place], held),
+                chosen.of_column(held, held),
+            )
+        return kept, filled
+
+    def _draws(self, digests: np.ndarray, ranks: np.ndarray | int) -> np.ndarray:
+        """The paper's noise may be keyed by the same digests, so order and regions come from a further function."""
+        return self.keys.prf("kanon row").draws(digests, ranks).copy()
 
     def places(self, rows: Rows) -> tuple[list[Axis], np.ndarray]:
         """The space that is cut into regions, and each row's point in it."""
@@ -86,7 +110,10 @@ class Layout:
 
     def values(self, rows: Rows) -> list[np.ndarray]:
         """Each sensitive column as numbers, equal where the released cells are, and ordered as a range is."""
-        return [self._values(field, rows.cells[place]) for place, field in self.sensitive.items()]
+        return [
+            np.where(field.present(rows.cells[place]), self._values(field, rows.cells[place]), EMPTY)
+            for place, field in self.sensitive.items()
+        ]
 
     def _values(self, field: Field, cells: Cells) -> np.ndarray:
         if isinstance(field, Coded) and field.column.keeps_values:

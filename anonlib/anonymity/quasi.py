@@ -3,7 +3,7 @@
 Spelling starts from the cells of a class's own members and never from the search's costs, which may be approximate.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from decimal import Decimal
 
 import numpy as np
@@ -25,16 +25,11 @@ _FINEST = 1 << 22  # positions along a range that the search tells apart
 _HASHES = 1 << 10  # by which text with no domain is routed to regions
 
 
-class Quasi(ABC):
+class Quasi(Field):
+    """A field whose cells are not decoded one by one, but spelled for each class."""
+
     axis: Axis  # over the codes that `place` gives
     cells = "sets of values"  # for the manifest
-
-    def __init__(self, column: Column) -> None:
-        self.column = column
-
-    @abstractmethod
-    def encode(self, block: Block) -> Cells:
-        """One cell a row, already treated."""
 
     def place(self, cells: Cells) -> np.ndarray:
         """Codes that mean the same in every task."""
@@ -70,6 +65,9 @@ class Ranges(Quasi):
         points = grid.numbers(nearest)
         cells = 2 * nearest.astype(np.int64) + (values > points) - (values < points)
         return cells.astype(np.min_scalar_type(self._missing))
+
+    def present(self, cells: Cells) -> np.ndarray:
+        return cells != self._missing
 
     def place(self, cells: Cells) -> np.ndarray:
         return np.where(cells == self._missing, self.axis.size, cells >> self._shift) if self._shift else cells
@@ -121,6 +119,9 @@ class Labels(Quasi):
     def encode(self, block: Block) -> np.ndarray:
         return self._numbers.take(self._field.encode(block))
 
+    def present(self, cells: Cells) -> np.ndarray:
+        return cells != self._numbers[-1]
+
     def codes(self, cells: Cells) -> np.ndarray:
         return np.argsort(self._numbers).take(cells)
 
@@ -139,6 +140,9 @@ class Sets(Quasi):
 
     def encode(self, block: Block) -> np.ndarray:
         return self._field.encode(block)
+
+    def present(self, cells: Cells) -> np.ndarray:
+        return self._field.present(cells)
 
     def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
         return _sets(arrays.texts([*self._domain.values, None]), cells, starts, complete=True)

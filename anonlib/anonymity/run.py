@@ -15,6 +15,7 @@ from anonlib.engine.job import Executor, Outcome
 from anonlib.errors import InputError, PolicyError
 from anonlib.keys import Keys
 from anonlib.policy import Policy
+from anonlib.releasing import selection
 
 METHODS = ("local", "paper")
 
@@ -32,8 +33,10 @@ def run(
     epsilon: float | None = None,
 ) -> Outcome:
     """`regions` asks for at least that many; `clean` and `epsilon` belong to the paper's method."""
+    policy = policy.without_noise()
     check_policy(policy, gate)
     _check_options(method, regions, clean, epsilon)
+    keys = keys.within(policy.document, gate, method, regions, clean, epsilon)
     sources = executor.open(inputs, policy.input)
     paper = None
     if method == "paper":
@@ -44,7 +47,10 @@ def run(
 
     estimate = sum(source.estimated_rows for source in sources)
     survey = Survey(layout, gate, sample_rate(gate, region_rows(layout, estimate, regions)))
-    found = survey.findings(executor.collect(survey, sources))
+    surveyed = executor.collect(survey, sources)
+    found, read = survey.findings(surveyed), surveyed.counts[selection.READ]
+    if found.rows == read and policy.rows_per_person is None:
+        layout.person_buckets = 0
     demands = settle(layout, gate, found)
     cut = plan_regions(executor, sources, layout, demands, found, region_rows(layout, found.rows, regions))
 
@@ -54,13 +60,15 @@ def run(
         raise InputError(f"The input gave {found.rows:,} rows and then {draft.rows:,}. Run again once it is at rest.")
     report = verify(executor, draft, layout.policy, gate, witness=witness)
 
-    record = manifest.head("kanon", policy, keys.release_id, layout.header, draft.rows)
+    record = manifest.head("kanon", policy, keys, layout.header, draft.rows)
     record |= description.describe(layout, gate, report)
     if paper:
         paper.charge()
     draft.publish(record)
-    lines = description.summary(layout, gate, report, len(cut)) + ([paper.summary(draft.counts)] if paper else [])
-    return Outcome(record, "\n".join(lines + remarks.sentences(draft.counts, layout.columns, sources)))
+    losses = selection.losses(policy, read, draft.rows)
+    lines = [selection.sentence(policy, read, draft.rows)] * (read > draft.rows) + losses
+    lines += description.summary(layout, gate, report, len(cut)) + ([paper.summary(draft.counts)] if paper else [])
+    return Outcome(record, "\n".join(lines + remarks.sentences(draft.counts, layout.columns, sources)), losses)
 
 
 def _check_options(method: str, regions: int | None, clean: bool, epsilon: float | None) -> None:

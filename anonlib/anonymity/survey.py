@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.layout import EMPTY, Layout, Rows
+from anonlib.anonymity.passes import Pass
 from anonlib.checking import Gate
-from anonlib.engine.job import Collected, Count, Job, Packet, Reducer
+from anonlib.engine.job import Collected, Count, Packet
 from anonlib.engine.packets import join
 from anonlib.runs import examples, firsts, place_in_run, tuple_numbers
-from anonlib.table import Block
 
 if TYPE_CHECKING:
     from anonlib.anonymity.regions import Regions
 
-SAMPLE, TALLY, ROWS = "sample", "tally", "rows read"
+SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"
 
 
 @dataclass
@@ -30,17 +30,33 @@ class Findings:
     counts: list[np.ndarray]  # and how many rows hold each
 
 
-class Survey(Job):
+class Tallying(Pass):
+    """A pass for the driver, whose reducer adds up tallies and lets other packets through."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, 1)
+
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        tallies: list[Packet] = []
+        for packet in packets:
+            if packet.kind != TALLY:
+                yield packet
+            else:
+                tallies = [*tallies, packet] if len(tallies) < 32 else [_added([*tallies, packet])]
+        if tallies:
+            yield _added(tallies)
+
+
+class Survey(Tallying):
     """Besides random rows, the sample holds evidence: if the table has k people and l values, so has the sample."""
 
     name = "surveying"
-    buckets = 1
 
     def __init__(self, layout: Layout, gate: Gate, rate: float) -> None:
-        self.layout, self.gate, self.rate, self.columns = layout, gate, min(rate, 1.0), layout.columns
+        super().__init__(layout)
+        self.gate, self.rate = gate, min(rate, 1.0)
 
-    def map(self, block: Block) -> Iterator[Packet | Count]:
-        rows, _ = self.layout.read(block)
+    def work(self, rows: Rows) -> Iterator[Packet | Count]:
         yield Count(ROWS, len(rows))
         values = self.layout.values(rows) if self.gate.l or needs_tallies(self.gate) else []
         weights = (_fraction(rows.draws) < self.rate) / self.rate
@@ -61,13 +77,10 @@ class Survey(Job):
             # With at most l pairs for any value or person, l * l pairs are enough to give l people a value each.
             value = np.unique(column, return_inverse=True)[1]
             pairs = np.unique(tuple_numbers([value, person]), return_index=True)[1]
-            pairs = pairs[place_in_run(firsts(value[pairs])) < l]
+            pairs = pairs[(place_in_run(firsts(value[pairs])) < l) & (column[pairs] != EMPTY)]
             pairs = pairs[np.argsort(person[pairs], kind="stable")]
             found.append(pairs[place_in_run(firsts(person[pairs])) < l][: l * l])
         return np.concatenate(found)
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [_add_tallies]
 
     def findings(self, found: Collected) -> Findings:
         weights, *packed = join(packet for packet in found.packets if packet.kind == SAMPLE)
@@ -77,21 +90,17 @@ class Survey(Job):
         return Findings(found.counts[ROWS], Rows.unpack(packed).take(order), weights[order], values, counts)
 
 
-class Census(Job):
+class Census(Tallying):
     """Each region's exact count of each sensitive value. No sample can prove that a region meets entropy or t."""
 
     name = "counting"
-    buckets = 1
 
     def __init__(self, layout: Layout, regions: Regions) -> None:
-        self.layout, self.regions, self.columns = layout, regions, layout.columns
+        super().__init__(layout)
+        self.regions = regions
 
-    def map(self, block: Block) -> Iterator[Packet]:
-        rows, _ = self.layout.read(block)
+    def work(self, rows: Rows) -> Iterator[Packet]:
         yield _tally(self.regions.route(self.layout, rows), self.layout.values(rows))
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [_add_tallies]
 
 
 def needs_tallies(gate: Gate) -> bool:
@@ -119,15 +128,3 @@ def _added(tallies: list[Packet]) -> Packet:
     key = tuple_numbers([column, region, np.unique(value, return_inverse=True)[1]])
     one, total = examples(key), np.bincount(key, rows).astype(np.int64)
     return Packet(0, TALLY, (column[one], region[one], value[one], total))
-
-
-def _add_tallies(bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
-    """Other packets pass through."""
-    tallies: list[Packet] = []
-    for packet in packets:
-        if packet.kind != TALLY:
-            yield packet
-        else:
-            tallies = [*tallies, packet] if len(tallies) < 32 else [_added([*tallies, packet])]
-    if tallies:
-        yield _added(tallies)

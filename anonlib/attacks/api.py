@@ -7,9 +7,12 @@ from anonlib.attacks.background import Knowledge
 from anonlib.attacks.generators import EPOCHS
 from anonlib.attacks.rules import RulesLike
 from anonlib.attacks.run import MAX_RISK, Settings, run
+from anonlib.frames import inputs_of
+from anonlib.manifest import places_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.progress import Progress
 from anonlib.report.files import Report, ReportFolder
+from anonlib.table import files
 
 
 def audit(
@@ -38,6 +41,10 @@ def audit(
     knowledge = Knowledge(generator, epochs, synthetic, load_generator, save_generator)
     settings, loaded = Settings(max_risk, knowledge, rules, targets, seed), Policy.load(policy)
     folder = None if out is None else ReportFolder(out)
+    release = files.expand(inputs_of(release))
+    settings.refuse_overwriting(
+        folder.files if folder else (), original, release, places_of(release), control, loaded.files
+    )
     with Progress("audit", progress) as line:
         report = Report(run(original, release, control, loaded, settings, line.show))
     if folder:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays
@@ -17,7 +18,8 @@ from anonlib.frames import inputs_of
 from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
 from anonlib.releasing.fields import Coded
-from anonlib.releasing.rows import Rows, first_rows, merge
+from anonlib.releasing.rows import Rows, per_person
+from anonlib.releasing.selection import pick_draws
 from anonlib.runs import examples, order_of, renumber
 from anonlib.table import Block, Source, open_inputs
 
@@ -28,6 +30,7 @@ LEAST_PEOPLE = 20
 class Table:
     rows: np.ndarray
     person: np.ndarray  # of each row, numbered from 0
+    ids: pa.Array | None = None  # of each person
 
     @cached_property
     def people(self) -> int:
@@ -43,13 +46,14 @@ class Table:
         chosen = np.flatnonzero(draws == highest[self.person])
         return self.rows[chosen[order_of(self.person[chosen])]]
 
-    def released(self, columns: Sequence[Column], rows_per_person: int | None) -> "Table":
-        """The rows that `release` keeps of each person: the first few, or all of them merged into one."""
+    def released(self, columns: Sequence[Column], policy: Policy, release_id: str) -> "Table":
+        """The rows that a release with this id holds of each person."""
+        assert self.ids is not None
         fields = [Coded(column, column.domain) for column in columns if column.domain]
-        digests = np.repeat(self.person.astype(np.uint64) << np.uint64(32), 2).reshape(-1, 2)
-        packed = Rows(digests, list(self.rows.T)).pack(fields)
-        kept = first_rows(packed, fields, rows_per_person)[0] if rows_per_person else merge(packed, fields)
-        return Table(np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64))
+        picks = pick_draws(self.ids, release_id)[self.person]
+        packed = Rows(np.column_stack([self.person.astype(np.uint64) << np.uint64(32), picks]), list(self.rows.T))
+        kept, _ = per_person(packed.pack(fields), fields, policy)
+        return Table(np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64), self.ids)
 
     def holders(self, hashes: np.ndarray) -> np.ndarray:
         """`hashes`, one for each row, without the repeats within one person."""
@@ -91,15 +95,26 @@ class Population:
     def pick(self, positions: Sequence[int]) -> list[Column]:
         return [self.columns[i] for i in positions]
 
-    def released_as(self, rows: int) -> Self:
-        """The people as a release of so many rows holds them: as `release` leaves them, unless it has more rows."""
+    def released_as(self, published: Published) -> Self:
+        """The people as a release holds them: by the policy's `rows`, unless it has more rows than that leaves."""
+        manifest, sizes = published.manifest or {}, np.bincount(self.original.person)
+        most = np.minimum(sizes, self.policy.rows_per_person or 1).sum()
+        if most == len(self.original.rows) or (published.rows > most and "row_rule" not in manifest):
+            return self
+        if self.policy.rows == "random" and "release_id" not in manifest:
+            raise InputError(
+                "The policy picks each person's rows at random, and without the release's manifest the attacks cannot "
+                "tell which. Keep the manifest beside the release. For another tool's release, set [release] rows "
+                "as that tool chose them, or give only the chosen rows as the original."
+            )
+        return self.selected(manifest.get("release_id", ""))
+
+    def selected(self, release_id: str) -> Self:
+        """The people as a release under the policy holds them."""
         if self.original.people == len(self.original.rows):
             return self
-        most = self.policy.rows_per_person
-        if rows > np.minimum(np.bincount(self.original.person), most or 1).sum():
-            return self
-        control = self.control and self.control.released(self.columns, most)
-        return replace(self, original=self.original.released(self.columns, most), control=control)
+        control = self.control and self.control.released(self.columns, self.policy, release_id)
+        return replace(self, original=self.original.released(self.columns, self.policy, release_id), control=control)
 
     def twins_of(self, codes: np.ndarray) -> np.ndarray:
         """How many of the original's people have the quasi-identifiers of each row."""
@@ -129,7 +144,7 @@ def read_population(policy: Policy, original: Any, control: Any, release: Publis
     columns = tuple(
         _with_domain(column, every_block, release) for column in wanted if not _is_disguised(column, tables[0], release)
     )
-    read = [Table(domains.encode(blocks, columns), person) for blocks, person in zip(tables, people, strict=True)]
+    read = [Table(domains.encode(blocks, columns), *person) for blocks, person in zip(tables, people, strict=True)]
     names = {column.name for column in unlisted}
     population = Population(
         policy,
@@ -138,7 +153,9 @@ def read_population(policy: Policy, original: Any, control: Any, release: Publis
         read[0],
         read[1] if control is not None else None,
         unlisted=[i for i, column in enumerate(columns) if column.name in names or column.role == "id"],
-        identifiers=[i for i, column in enumerate(columns) if domains.is_identifier(column, sum(map(len, people)))],
+        identifiers=[
+            i for i, column in enumerate(columns) if domains.is_identifier(column, sum(map(len, every_block)))
+        ],
     )
     if not set(population.quasi) & set(population.listed):
         raise PolicyError("Every quasi column is an identifier. Give range or values to those that describe a person.")
@@ -167,16 +184,17 @@ def _is_disguised(column: Column, original: Sequence[Block], release: Published 
     return not pc.any(pc.is_in(release[column].dictionary, domains.texts(original, column), skip_nulls=True)).as_py()
 
 
-def _people(blocks: Sequence[Block], policy: Policy, name: str) -> np.ndarray:
-    person = np.arange(sum(map(len, blocks)))
+def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndarray, pa.Array | None]:
+    """`Table.person` and `Table.ids`."""
+    person, texts = np.arange(sum(map(len, blocks))), None
     if policy.id and len(person):
         ids = pc.dictionary_encode(domains.texts(blocks, policy.id))
         if ids.null_count:
             raise InputError(f'The {name} has rows with no "{policy.id.name}". Fill in the id, or remove those rows.')
-        person = arrays.to_numpy(ids.indices).astype(np.int64)
+        person, texts = arrays.to_numpy(ids.indices).astype(np.int64), ids.dictionary
     if person.max(initial=-1) + 1 < LEAST_PEOPLE:
         raise InputError(f"The {name} holds fewer than {LEAST_PEOPLE} people, too few to measure an attack on.")
-    return person
+    return person, texts
 
 
 def _refuse_overlap(population: Population, tables: Sequence[Sequence[Block]]) -> None:

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +33,7 @@ from anonlib.attacks.result import DOUBT, CannotRun, Result, worst
 from anonlib.attacks.scene import Scene
 from anonlib.attacks.targets import choose
 from anonlib.errors import PolicyError
+from anonlib.output import refuse_overwriting
 from anonlib.policy import Policy
 from anonlib.policy.domain import fold
 from anonlib.report import words
@@ -63,6 +65,13 @@ class Settings:
     rules: "rules.RulesLike | None" = None
     targets: int | None = None  # in each group; by default as many as the table's size allows
     seed: int = 0
+
+    def refuse_overwriting(self, folder_files: Iterable[Path], *read: Any) -> None:
+        """Refuse outputs that are among `read`, or among the files that these settings name."""
+        given = self.knowledge
+        refuse_overwriting(
+            [*folder_files, given.save_generator], [*read, self.rules, given.synthetic, given.load_generator]
+        )
 
     def __post_init__(self) -> None:
         if not (is_number(self.max_risk) and 0 < self.max_risk <= 1):
@@ -122,7 +131,9 @@ class Auditor:
 def run(original: Any, release: Any, control: Any, policy: Policy, settings: Settings, tell: Tell) -> dict[str, Any]:
     tell("reading")
     published = read_published(release, policy)
-    population = read_population(policy, original, control, published).released_as(published.rows)
+    if published.manifest and published.manifest.get("kind") == "kanon":
+        policy = policy.without_noise()
+    population = read_population(policy, original, control, published).released_as(published)
     cells = read_release(published, population)
     given = None if settings.rules is None else rules.load(settings.rules, population)
     auditor = Auditor(population, settings, tell)

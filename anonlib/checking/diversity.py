@@ -5,13 +5,14 @@ Time and memory follow the pairs of a class and a value that occur, not classes 
 
 import numpy as np
 
-from anonlib.checking.tally import Tally, changes, numbered, select
+from anonlib.checking.tally import EMPTY, Tally, changes, numbered, select
 
 
 def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, float]:
     """The least l, the least entropy and the greatest t.
 
     `pairs` counts rows by class and value, and `overall` the table's rows by value; each holds a key once.
+    An empty or suppressed cell adds nothing to l or entropy.
     """
     overall = select(overall, np.argsort(overall[0]))
     *words, values, rows = pairs
@@ -20,12 +21,16 @@ def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, fl
     sizes = np.bincount(classes, rows)
     shares = rows / sizes[classes]
 
-    entropy = np.bincount(classes, -shares * np.log(shares)) / np.log(max(len(table), 2))
+    is_value = values < EMPTY
+    holders, held = classes[is_value], rows[is_value]
+    among_values = held / np.bincount(holders, held)[holders]
+    entropy = np.bincount(holders, -among_values * np.log(among_values), len(sizes))
+    entropy = entropy / np.log(max(int((overall[0] < EMPTY).sum()), 2))
     if ordered:
         t = _ordered_distance(classes, ranks, rows, sizes, table)
     else:
         t = np.bincount(classes, np.maximum(shares - table[ranks], 0))
-    return int(np.bincount(classes).min()), _tidy(entropy.min()), _tidy(t.max())
+    return int(np.bincount(holders, minlength=len(sizes)).min()), _tidy(entropy.min()), _tidy(t.max())
 
 
 def _tidy(figure: float) -> float:

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from anonlib.checking.tally import Tally, added, changes, mix, numbered, runs, select
+from anonlib.checking.tally import EMPTY, Tally, added, changes, mix, numbered, runs, select
 
 EXACT_UP_TO = 100
 
@@ -27,7 +27,10 @@ def thinned(edges: Tally) -> Tally:
 def least_matching(edges: Tally) -> int:
     """The smallest l among the classes of `edges`, which holds each edge once."""
     *words, value_word, person_word, _ = select(edges, np.argsort(mix(edges[:4])))
-    classes = numbered(words)
+    classes, is_value = numbered(words), value_word < EMPTY
+    if not np.bincount(classes, is_value).all():
+        return 0
+    classes, value_word, person_word = classes[is_value], value_word[is_value], person_word[is_value]
     values, people = (numbered([classes.view(np.uint64), word]) for word in (value_word, person_word))
     least = min(int(np.bincount(classes[_firsts(side)]).min()) for side in (values, people))
 

@@ -11,14 +11,13 @@ import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
 from anonlib.checking.cells import read_cells
-from anonlib.checking.tally import Tally, mix, select
+from anonlib.checking.tally import EMPTY, HIDDEN, Tally, mix, select
 from anonlib.errors import InputError, PolicyError
 from anonlib.keys import Keys
 from anonlib.policy import Column, Grid, Policy
 from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.table import Block
 
-HIDDEN = np.uint64(2**64 - 1)  # the value of a sensitive cell `*`
 FINGERPRINTS = 1 << 40  # few enough that millions of them add up in a cluster's counter
 
 
@@ -124,14 +123,16 @@ class RowReader:
         if column.is_ordered:
             try:
                 codes = _distinct(encoding.encode(block, column))
-                return Coded(2 * codes.entries.astype(np.uint64), codes.of_row)
+                return Coded(_ranked(2 * codes.entries.astype(np.uint64), column), codes.of_row)
             except InputError:
                 if attempt(block, column).ambiguous.any():
                     raise
                 return _midpoints(block, column)
         texts = _texts(block, column)
         folded = pc.utf8_lower(pc.utf8_normalize(texts.entries, "NFKC"))
-        return Coded(self._digests(column, folded)[:, 0] ^ HIDDEN, texts.of_row)
+        return Coded(
+            np.where(arrays.is_valid(folded), self._digests(column, folded)[:, 0] ^ HIDDEN, EMPTY), texts.of_row
+        )
 
 
 def _texts(block: Block, column: Column) -> Coded:
@@ -178,4 +179,10 @@ def _midpoints(block: Block, column: Column) -> Coded:
     cells = np.arange(coverage.cells)
     first = coverage.first.take(np.searchsorted(coverage.cell, cells, "left"), mode="clip")
     last = coverage.last[np.searchsorted(coverage.cell, cells, "right") - 1]
-    return Coded(np.where(coverage.sizes() == coverage.codes, HIDDEN, (first + last).astype(np.uint64)), texts.of_row)
+    values = _ranked((first + last).astype(np.uint64), column)
+    return Coded(np.where(coverage.sizes() == coverage.codes, HIDDEN, values), texts.of_row)
+
+
+def _ranked(doubled_codes: np.ndarray, column: Column) -> np.ndarray:
+    assert column.domain is not None
+    return np.where(doubled_codes == 2 * column.domain.size, EMPTY, doubled_codes)

@@ -39,7 +39,7 @@ def run(
         raise PolicyError("The population must be a whole number of people, 1 or above.")
     if gate.asked().keys() - {"k"} and not policy.with_role("sensitive"):
         raise PolicyError('l, entropy and t need a sensitive column. Give one role = "sensitive" in the policy.')
-    keys = Keys.make()
+    keys, policy = Keys.make(), policy.without_noise()
     reader = RowReader(policy, keys, quasi)
     sources = executor.open(inputs, policy.input if raw else policy.input.for_release())
     person = _person(policy, sources)

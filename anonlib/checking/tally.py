@@ -9,6 +9,7 @@ import numpy as np
 
 Tally = tuple[np.ndarray, ...]
 MERGE_ROWS = 1 << 18
+EMPTY, HIDDEN = np.uint64(2**64 - 2), np.uint64(2**64 - 1)  # a sensitive cell that is empty, or `*`: neither is a value
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 

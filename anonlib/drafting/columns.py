@@ -1,6 +1,6 @@
 """From a column's name and profile to its entry in the policy, or to the reason why it has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,17 +16,21 @@ from anonlib.drafting.scan import Profile, Reading
 from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.columns import MAX_DIGITS
 from anonlib.policy.domain import fold
-from anonlib.table import Source
+from anonlib.table import Source, cells
 
 LEAST_COVERAGE = 0.5  # of the filled cells, by listed values
 FEW_NUMBERS = 8  # whole numbers with no more values are codes
-MANY_NUMBERS = 1000
 MOST_UNKNOWN_VALUES = 60  # a longer list under a name that says nothing may be a list of people or streets
 NOISED_STEPS = 2000  # a finer grid would be lost in the noise
 EXACT_STEPS = 10**9
 OUTLYING, MOST_STRETCH = 5, 1000
 PREFIX = 3  # characters: the area of a ZIP code, the category of an ICD code
 YEARS = (1850, 2150)
+OLDEST = 110
+# Unlike "none" or "-", which may be the result of a test.
+_UNKNOWN = (
+    r"(?i)^(\?+|\.|n/?a|n\.a\.|nan|null|#n/a|unk|unknown|missing|refused|not (known|available|recorded|stated|given))$"
+)
 _CODES = (Kind.POSTCODE, Kind.MEDICAL_CODE)
 _CATEGORIES = (*_CODES, Kind.PLACE)
 
@@ -90,71 +94,99 @@ class Candidate:
 
     def common(self, length: int | None = None) -> domains.Common:
         """The values that enough people share, whole or cut to `length`."""
-        cells = self.profile.cells if length is None else pc.utf8_slice_codeunits(self.profile.cells, 0, length)
-        return domains.common_values(cells, self.people, self.options.min_people)
+        texts = self.profile.cells if length is None else pc.utf8_slice_codeunits(self.profile.cells, 0, length)
+        return domains.common_values(texts, self.people, self.options.min_people)
 
     def categories(self, values: list[str], other: str = "Other", length: int | None = None) -> Entry:
         """`other` is set even if nobody needs it: its presence would tell that somebody does."""
         other = next((value for value in values if fold(value) == fold(other)), other)
-        domain, blank = Categories(tuple(values), other), self.profile.gap is not None
+        domain, empty = Categories(tuple(values), other), ~arrays.is_valid(self.profile.cells)
         is_code = self.meaning.kind in _CODES and shapes.share(arrays.texts(values), r"^\S*\d\S*( \w{3})?$") >= 0.5
-        return Entry(self.profile.name, self.meaning.role, domain, blank, length=length, is_code=is_code)
+        return Entry(
+            self.profile.name, self.meaning.role, domain, self._are_many(empty), length=length, is_code=is_code
+        )
+
+    def without_unknowns(self, entry: Entry) -> Entry:
+        """The entry of a sensitive column, in which a word for "missing" would pass for one more diagnosis."""
+        is_unknown = cells.matches(self.profile.cells, _UNKNOWN)
+        if not isinstance(entry.domain, Categories) or entry.length or not is_unknown.any():
+            return entry
+        words = frozenset(pc.unique(self.profile.cells.filter(arrays.to_arrow(is_unknown))).to_pylist())
+        values = tuple(value for value in entry.domain.values if value not in words) or entry.domain.values
+        blank = self._are_many(is_unknown | ~arrays.is_valid(self.profile.cells))
+        return replace(entry, domain=replace(entry.domain, values=values), blank=blank, markers=words)
+
+    def _are_many(self, rows: np.ndarray) -> bool:
+        """Whether these rows of the sample belong to enough people to show in a draft."""
+        return domains.holders(self.people[rows]) >= self.options.min_people
 
     @cached_property
     def _distinct_numbers(self) -> np.ndarray:
-        return self._distinct(as_dates=False)
-
-    def _distinct(self, as_dates: bool) -> np.ndarray:
-        values = self._attempt(as_dates).values
-        return np.unique(values[~np.isnan(values)])
+        return np.unique(self._values(as_dates=False)[0])
 
     @cached_property
     def _decimals(self) -> int:
-        return domains.places(self._distinct_numbers)
+        return domains.places(*self._values(as_dates=False), self.options.min_people)
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.profile.cells.dictionary_encode(null_encoding="encode")
 
     def _attempt(self, as_dates: bool) -> encoding.Attempt:
-        table = pa.Table.from_arrays([pc.unique(self.filled)], [self.profile.name])
+        """Of each distinct cell."""
+        table = pa.Table.from_arrays([self._encoded.dictionary], [self.profile.name])
         return encoding.attempt(self.source.numbered(table, 0), Column(self.profile.name), as_dates)
+
+    def _values(self, as_dates: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's numbers or days, and the person of each."""
+        values = self._attempt(as_dates).values[arrays.to_numpy(self._encoded.indices)]
+        return values[~np.isnan(values)], self.people[~np.isnan(values)]
 
     def _ranged(self, reading: Reading, setting: str) -> Entry:
         if reading.ambiguous:
             raise Ambiguous(self.profile.name, reading.ambiguous(), setting)
-        if reading.low == reading.high:
-            raise LeftOut("holds one value, which a range around it would give away")
-        grid = domains.date_grid(reading.low, reading.high) if self.is_dates else self._number_grid(reading)
+        (values, people), least = self._values(self.is_dates), self.options.min_people
+        if domains.holders(people) < least:
+            raise LeftOut(f"is filled in for fewer than {least} people (--min-people)")
+        ends = domains.Ends.of(values, people, least)
+        if reading.low == reading.high or (ends.low == ends.high and not ends.is_vague):
+            raise LeftOut("holds one value in nearly every row, which a range around it would give away")
+        bulk = np.unique(values[(values >= ends.low) & (values <= ends.high)])[2:-2]
+        stretch = (ends.high - ends.low) / float(np.ptp(bulk)) if len(bulk) > FEW_NUMBERS else 1.0
+        grid = domains.date_grid(ends) if self.is_dates else self._number_grid(reading, ends, stretch)
+        empty = np.isnan(self._attempt(self.is_dates).values)[arrays.to_numpy(self._encoded.indices)]
         role = "quasi" if self.is_dates else self.meaning.role
-        entry = Entry(self.profile.name, role, grid, reading.blank, markers=frozenset(reading.markers))
-        if role == "other" and len(self._distinct_numbers) > min(MANY_NUMBERS, max(100, len(self.filled) // 10)):
-            entry.role = "quasi"
-            entry.notes.append("Few people share each of these numbers, so an exact one could single a person out.")
-        if self._stretch(reading) > OUTLYING:
+        entry = Entry(self.profile.name, role, grid, self._are_many(empty), markers=frozenset(reading.markers))
+        if stretch > OUTLYING:
             entry.notes.append(
                 "A few values stretch this range, and the noise with it. Values outside a narrower one are clamped. "
                 "If they are codes for missing, such as 999, add them to [input] missing."
             )
         return entry
 
-    def _number_grid(self, reading: Reading) -> Grid:
-        kind, low, high, numbers = self.meaning.kind, reading.low, reading.high, self._distinct_numbers
-        if max(-low, high) >= 10 ** (MAX_DIGITS - 3):
+    def _number_grid(self, reading: Reading, ends: domains.Ends, stretch: float) -> Grid:
+        """Any row may show that a column is unfit for release, but only `ends` shape its range."""
+        kind, largest, numbers = self.meaning.kind, max(-reading.low, reading.high), self._distinct_numbers
+        if largest >= 10 ** (MAX_DIGITS - 3):
             raise LeftOut("holds numbers so long that they may be ids")
-        if kind is Kind.TIME and high > YEARS[1]:
+        if kind is Kind.TIME and reading.high > YEARS[1]:
             raise LeftOut("holds numbers where dates were expected. For a spreadsheet's, give --date-format excel")
         if kind is Kind.UNKNOWN and not self._decimals:
-            if high >= 10_000 or (len(numbers) >= 20 and len(numbers) > 0.9 * len(self.filled)):
+            if reading.high >= 10_000 or (len(numbers) >= 20 and len(numbers) > 0.9 * len(self.filled)):
                 raise LeftOut("holds whole numbers that may be ids or postcodes")
-        elif kind is Kind.UNKNOWN and self._decimals >= 4 and 10 < max(-low, high) <= 180:
+        elif kind is Kind.UNKNOWN and self._decimals >= 4 and 10 < largest <= 180:
             raise LeftOut("holds numbers that may be coordinates")
-        steps = round(NOISED_STEPS * min(self._stretch(reading), MOST_STRETCH))  # an outlier must not coarsen the rest
+        steps = round(NOISED_STEPS * min(stretch, MOST_STRETCH))  # codes such as 999 must not coarsen the rest
         if self.options.no_noise and not self.options.hierarchies:
             steps = EXACT_STEPS
+        if not ends.is_vague:
+            low, high = ends.widened(self._decimals)
+        elif kind is Kind.TIME and ends.low >= YEARS[0]:
+            low, high = ends.low - 80, ends.high + 80
+        else:
+            low, high = (0, OLDEST) if kind is Kind.AGE and ends.high < OLDEST else domains.magnitudes(ends)
         decimals = min(self._decimals, MAX_DIGITS - 2 - len(str(int(max(-low, high)))))
         return domains.number_grid(low, high, decimals, steps)
-
-    def _stretch(self, reading: Reading) -> float:
-        """How many times wider the two lowest and two highest values make the span."""
-        inner = (self._distinct(as_dates=True) if self.is_dates else self._distinct_numbers)[2:-2]
-        return (reading.high - reading.low) / float(np.ptp(inner)) if len(inner) > FEW_NUMBERS else 1.0
 
     def _listed(self) -> Entry:
         strays = self._strays()

@@ -33,13 +33,14 @@ def text(survey: Survey, settings: Mapping[str, Any], hierarchies: Mapping[str, 
     lines += ["", f"version = {VERSION}"]
     if settings:
         lines += table(["input"], settings)
+    if survey.picks:
+        lines += table(["release"], {"rows": "random"})
     if survey.id is not None:
         lines += table(["columns", survey.id], {"role": "id"}, ["Says whose each row is. It is never released."])
     epsilon, _ = column_epsilon(survey, options)
     for entry in survey.entries:
         keys = _domain(entry, hierarchies.get(entry.name)) | _protection(entry, epsilon, options)
-        notes = [*_mark(entry), *entry.notes]
-        lines += table(["columns", entry.name], {"role": entry.role} | keys, notes)
+        lines += table(["columns", entry.name], {"role": entry.role} | keys, entry.notes)
     if survey.left_out:
         lines += ["", *comment("Left out, and so never released. To release one, give it a table like those above.")]
         lines += [line for name, why in survey.left_out.items() for line in comment(f"{name} {why}.", "  ")]
@@ -66,9 +67,10 @@ def people(survey: Survey) -> str:
         return "Each row counts as a person. If people have several rows, draft again with --id COLUMN."
     if not survey.repeats:
         return f'"{survey.id}" says whose each row is.'
+    rule = "One whole row of each is picked at random" if survey.picks else "They never disagree, and are merged"
     return (
-        f'"{survey.id}" says whose each row is, and people have several. `spsv release` merges them into one; to keep '
-        "up to N, at N times the epsilon, add a [release] table with rows_per_person = N."
+        f'"{survey.id}" says whose each row is, and people have several. {rule}; to keep up to N, at N times the '
+        "epsilon, set rows_per_person = N under [release]."
     )
 
 
@@ -78,8 +80,8 @@ def _preamble(survey: Survey, options: Options) -> list[list[str]]:
         "could know about a person, and sensitive is what they must not learn. `spsv kanon` adds no noise: it "
         "generalises the quasi columns, and releases the rest as they are.",
         "Ranges and lists marked REPLACE were read from the data. A release shows them, and no guarantee covers them. "
-        f"Ranges are rounded outward, and lists hold only values that at least {options.min_people} people share; "
-        "`other` takes the rest. Replace each with one that is public.",
+        f"Each listed value, and each end of a range, rests on at least {options.min_people} people. Rarer values go "
+        "to `other`, or are clamped. Replace each with one that is public, and delete its REPLACE line.",
         people(survey),
         protection(survey, options),
     ]
@@ -88,11 +90,6 @@ def _preamble(survey: Survey, options: Options) -> list[list[str]]:
         lines.append(comment("HIPAA's Safe Harbor rules for places, dates and ages are applied. SP-SV cannot check:"))
         lines[-1] += [line for point in safe_harbor.CANNOT_CHECK for line in comment(point, "  ")]
     return lines
-
-
-def _mark(entry: Entry) -> list[str]:
-    what = "range with public bounds" if isinstance(entry.domain, Grid) else "values with a public list"
-    return [] if entry.is_public else [f"REPLACE the {what}."]
 
 
 def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
@@ -108,7 +105,8 @@ def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
         keys["hierarchy"] = hierarchy
     if not isinstance(domain, Grid):
         keys["other"] = domain.other
-    return keys | ({"blank": True} if entry.blank else {})
+    flags = {"blank": entry.blank, "bottom_coded": entry.bottom_coded, "top_coded": entry.top_coded}
+    return keys | {key: True for key, is_set in (flags | {"REPLACE": not entry.is_public}).items() if is_set}
 
 
 def _protection(entry: Entry, epsilon: Decimal, options: Options) -> dict[str, object]:

@@ -19,6 +19,8 @@ from anonlib.policy.domain import fold
 MOST_VALUES = 1000
 MOST_LETTERS = 200
 MOST_PLACES = 6
+LIFETIME = 80 * 365  # days
+_FIRST_DAY, _LAST_DAY = (datetime.date.min - EPOCH).days, (datetime.date.max - EPOCH).days
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,10 @@ def common_values(cells: pa.Array, people: np.ndarray, least: int) -> Common:
     _, value_of = np.unique(np.array(list(map(fold, spellings)), object), return_inverse=True)
     span = int(people.max(initial=0)) + 1
     pairs = np.sort(value_of[indices] * span + people[filled])
-    holders = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // span)
+    shared_by = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // span)
 
     variants: dict[int, Counter[str]] = defaultdict(Counter)
-    for index in np.flatnonzero(holders[value_of] >= least):
+    for index in np.flatnonzero(shared_by[value_of] >= least):
         variants[value_of[index]][spellings[index]] = int(rows[index])
     rows_of = Counter({counts.most_common(1)[0][0]: counts.total() for counts in variants.values()})
     values = [value for value, _ in rows_of.most_common(MOST_VALUES)]
@@ -64,10 +66,51 @@ def round_number(least: Decimal) -> Decimal:
     return next(number for digit in (1, 2, 5, 10) if (number := Decimal(digit).scaleb(least.adjusted())) >= least)
 
 
-def places(numbers: np.ndarray) -> int:
-    """The decimal places that spell these numbers, up to MOST_PLACES."""
-    exact = (n for n in range(MOST_PLACES) if np.allclose(numbers, numbers.round(n), rtol=1e-12, atol=1e-12))
-    return next(exact, MOST_PLACES)
+def holders(people: np.ndarray) -> int:
+    """How many different ones there are."""
+    return int(np.count_nonzero(np.bincount(people)))
+
+
+@dataclass(frozen=True)
+class Ends:
+    """What a range is built on: values that `least` people each reach or pass, so that no fewer can move them."""
+
+    low: float
+    high: float
+    margin: float  # the share of their span that the people beyond each end are likely to need; 0 from 100 * `least` on
+    is_vague: bool  # so few people hold a value that the ends lie near the middle, and say little about the spread
+
+    @classmethod
+    def of(cls, values: np.ndarray, people: np.ndarray, least: int) -> "Ends":
+        """`values` has no NaN. Among fewer than twice `least` people, both ends are the middle one's."""
+        count = holders(people)
+        rank, ends = min(least, (count + 1) // 2) - 1, []
+        for sign in (1, -1):
+            extremes = np.full(people.max() + 1, np.inf)
+            np.minimum.at(extremes, people, sign * values)
+            ends.append(sign * float(np.partition(extremes, rank)[rank]))
+        return cls(min(ends), max(ends), 5 * max((least - 1) / count - 0.01, 0), count < 5 * (least - 1))
+
+    def widened(self, decimals: int) -> tuple[float, float]:
+        """With the margin, which never makes a number change its sign."""
+        extra = math.floor((self.high - self.low) * self.margin * 10**decimals) / 10**decimals
+        low, high = self.low - extra, self.high + extra
+        return max(low, 0.0) if self.low >= 0 else low, min(high, 0.0) if self.high <= 0 else high
+
+
+def places(numbers: np.ndarray, people: np.ndarray, least: int) -> int:
+    """The decimal places, up to MOST_PLACES, that spell the numbers of all but fewer than `least` people."""
+    for count in range(MOST_PLACES):
+        inexact = ~np.isclose(numbers, numbers.round(count), rtol=1e-12, atol=1e-12)
+        if holders(people[inexact]) < least:
+            return count
+    return MOST_PLACES
+
+
+def magnitudes(ends: Ends) -> tuple[float, float]:
+    """A range for vague ends: from 0 to a round number well beyond them."""
+    reach = float(round_number(Decimal(repr(max(-ends.low, ends.high, 0.5))) * 2))
+    return -reach if ends.low < 0 else 0.0, reach
 
 
 def number_grid(low: float, high: float, decimals: int, most_steps: int) -> Grid:
@@ -80,15 +123,16 @@ def number_grid(low: float, high: float, decimals: int, most_steps: int) -> Grid
     return Grid(first, last, step)
 
 
-def date_grid(low: float, high: float) -> Grid:
+def date_grid(ends: Ends) -> Grid:
     """Every day of whole decades, or of five-year periods when the dates lie close together.
 
     Dates in the past get no future years.
     """
-    first, last = date_of(low).year, date_of(high).year
+    extra = LIFETIME if ends.is_vague else (ends.high - ends.low) * ends.margin
+    first, last = date_of(max(ends.low - extra, _FIRST_DAY)).year, date_of(min(ends.high + extra, _LAST_DAY)).year
     unit = 10 if last - first > 20 else 5
     present = datetime.date.today().year
-    end = min(last // unit * unit + unit - 1, present if last <= present else datetime.MAXYEAR)
+    end = min(last // unit * unit + unit - 1, present if date_of(ends.high).year <= present else datetime.MAXYEAR)
     return year_grid(max(1, first // unit * unit), end)
 
 

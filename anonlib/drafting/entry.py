@@ -16,6 +16,8 @@ class Entry:
     length: int | None = None  # truncated to so many characters, instead of noised
     is_code: bool = False  # its values share more the longer their common prefix
     is_public: bool = False  # its domain owes nothing to the data
+    bottom_coded: bool = False
+    top_coded: bool = False
 
 
 class LeftOut(Exception):

@@ -20,10 +20,28 @@ class Kind(Enum):
     AMOUNT = auto()  # numbers or categories
 
 
+class Clue(Enum):
+    """What a column may tell about whose a row is."""
+
+    NONE = auto()
+    PERSON = auto()  # an id that is called a person's
+    KEY = auto()  # a bare id: of a person, or as well of a visit
+    SERIAL = auto()  # any other id
+    NATIONAL = auto()
+    CONTACT = auto()
+    NAME = auto()
+    NAME_PART = auto()
+    SEX = auto()
+    AGE = auto()
+    BIRTH = auto()
+    MEASURE = auto()  # an amount, date, place or diagnosis
+    OTHER_THING = auto()  # never a person
+
+
 @dataclass(frozen=True)
 class Meaning:
     kind: Kind
-    role: str = "other"
+    role: str = UNSURE
     what: str = ""  # of an identifier: why it is left out
 
 
@@ -34,33 +52,33 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def _any(listed: str) -> str:
+def any_of(listed: str) -> str:
     """A pattern for any of these whole words. `*` stands for more letters, `_` for an optional space."""
     return r"\b(?:" + "|".join(listed.split()).replace("*", r"\w*").replace("_", " ?") + r")\b"
 
 
 def _only(listed: str) -> str:
-    return "^" + _any(listed) + r"(?: \d+)?$"
+    return "^" + any_of(listed) + r"(?: \d+)?$"
 
 
 def _identifier(what: str) -> Meaning:
     return Meaning(Kind.IDENTIFIER, what=what)
 
 
-_PERSON = _any(
+_PERSON = any_of(
     "patient(?:en)? pat pt person subject subj member participant respondent customer client employee student user "
     "citizen beneficiary bene individual resident paciente kunden"
 ).replace(r")\b", ")")
-_SERIAL = _any("id ids no nr num nbr number nummer numero key uuid guid identifier ref reference")
-_NATIONAL = _any(
+_SERIAL = any_of("id ids no nr num nbr number nummer numero key uuid guid identifier ref reference")
+_NATIONAL = any_of(
     "ssn sin nino nhs bsn cpf dni nif pesel aadha* social_security national_(?:id|insurance)* tax_(?:id|no|number)"
 )
-_RECORD = _any("mrn medical_record* uhid")
-_NOT_A_PERSON = _any(
+_RECORD = any_of("mrn medical_record* uhid")
+_NOT_A_PERSON = any_of(
     "city town county state country region district hospital facility clinic ward department dept school drug "
     "medication medicine disease diagnosis condition procedure test product plan job race language"
 )
-_CLASSIFIER = _any("type source status disposition category class group level race gender sex specialty speciality")
+_CLASSIFIER = any_of("type source status disposition category class group level race gender sex specialty speciality")
 
 # Candidates for the column that names the person, the surest first.
 PERSON_IDS = (
@@ -68,29 +86,30 @@ PERSON_IDS = (
     rf"|^(?:id|no|numero) (?:de |du )?{_PERSON}$|{_RECORD}|^(?:pid|usubjid)$",
     rf"^{_PERSON}$",
     rf"^{_NATIONAL}(?: {_SERIAL})?$",
-    _only("id uid uuid guid identifier"),  # of a person, or as well of a visit
+    _only("id uid uuid guid identifier record_id"),  # of a person, or as well of a visit
 )
+_SERIAL_NUMBER = _identifier("an id or serial number")
 
 _RULES = (
-    (f"{_NATIONAL}|{_any('passport* drivers* licen[cs]e*')}", _identifier("a national id or document number")),
+    (f"{_NATIONAL}|{any_of('passport* drivers* licen[cs]e*')}", _identifier("a national id or document number")),
     (
-        _any("*phone* tel telefon* mobile fax cell_no contact *email* e_mail mail url website ip imei mac_address"),
+        any_of("*phone* tel telefon* mobile fax cell_no contact *email* e_mail mail url website ip imei mac_address"),
         _identifier("a way to reach a person"),
     ),
     (
-        _any("*address* addr* street strasse adresse direccion domicilio house_(?:no|number) apt apartment"),
+        any_of("*address* addr* street strasse adresse direccion domicilio house_(?:no|number) apt apartment"),
         _identifier("an address"),
     ),
     (
-        _any("lat lon lng latitude longitude coord* gps geohash easting northing") + "|^long$",
+        any_of("lat lon lng latitude longitude coord* gps geohash easting northing") + "|^long$",
         _identifier("coordinates"),
     ),
     (
-        _any("note notes comment* remark* narrative memo free_text bemerkung* commentaire*") + "|^text$",
+        any_of("note notes comment* remark* narrative memo free_text bemerkung* commentaire*") + "|^text$",
         _identifier("free text"),
     ),
     (
-        rf"^(?!.*{_NOT_A_PERSON}).*{_any('*name *names nom prenom nombre(?!_d) apellido* initials alias')}"
+        rf"^(?!.*{_NOT_A_PERSON}).*{any_of('*name *names nom prenom nombre(?!_d) apellido* initials alias')}"
         rf"|{_only('first middle last given family maiden prefix suffix mother father spouse guardian next_of_kin')}",
         _identifier("a name"),
     ),
@@ -99,25 +118,25 @@ _RULES = (
         _identifier("the name or id of someone else"),
     ),
     (
-        _any("password token secret fingerprint photo* signature iban npi vin plate serial"),
+        any_of("password token secret fingerprint photo* signature iban npi vin plate serial"),
         _identifier("an identifier"),
     ),
-    (_any("*zip zip_code* zip_cd zcta post_code postal* plz pin_code"), Meaning(Kind.POSTCODE, "quasi")),
+    (any_of("*zip *zip_code* zip_cd zcta post_code postal* plz pin_code"), Meaning(Kind.POSTCODE, "quasi")),
     (rf"{_CLASSIFIER} (?:id|no|key)$", Meaning(Kind.LABEL)),
     (
-        rf"{_RECORD}|{_any('id uuid guid')}|(?<!education )(?<!yes )(?<!yes or ){_SERIAL}$"
+        rf"{_RECORD}|{any_of('id uuid guid')}|(?<!education )(?<!yes )(?<!yes or ){_SERIAL}$"
         rf"|{_only('encounter account unnamed index row')}|{PERSON_IDS[0]}|{PERSON_IDS[1]}",
-        _identifier("an id or serial number"),
+        _SERIAL_NUMBER,
     ),
-    (_any("birth_weight births gestation*"), Meaning(Kind.AMOUNT, "sensitive")),
-    (_any("age ages age_(?:group|band|years)* alter edad eta idade leeftijd"), Meaning(Kind.AGE, "quasi")),
+    (any_of("birth_weight births gestation*"), Meaning(Kind.AMOUNT, "sensitive")),
+    (any_of("age ages age_(?:group|band|years)* alter edad eta idade leeftijd"), Meaning(Kind.AGE, "quasi")),
     (
-        rf"^(?!.*\bper\b).*{_any('date *[^ipn]date *datum fecha dod year month week day weekday quarter timestamp')}"
+        rf"^(?!.*\bper\b).*{any_of('date *[^ipn]date *datum fecha dod year month week day weekday quarter timestamp')}"
         rf"|{_only('start stop end admitted discharged')}",
         Meaning(Kind.TIME, "quasi"),
     ),
     (
-        _any(
+        any_of(
             "city town village county district borough municipality precinct tract fips neighbo* area region province "
             "*place location ward hospital_name facility clinic site ort wohnort geburtsort stadt ville ciudad"
         )
@@ -125,20 +144,23 @@ _RULES = (
         Meaning(Kind.PLACE, "quasi"),
     ),
     (
-        _any(
+        any_of(
             "sex gender geschlecht sexe sexo race ethnic* marital* relationship occupation job* profession beruf "
             "work_class employment working *education* degree language veteran country* nationality citizenship state"
         ),
         Meaning(Kind.LABEL, "quasi"),
     ),
-    (_any("*birth* born dob yob geburt* naissance nacimiento"), Meaning(Kind.TIME, "quasi")),
-    (_any("children household_size height weight length_of_stay los time_in_hospital"), Meaning(Kind.AMOUNT, "quasi")),
+    (any_of("*birth* born dob yob geburt* naissance nacimiento"), Meaning(Kind.TIME, "quasi")),
     (
-        rf"^(?!.*{_any('num number count n')}).*{_any('icd* diag* dx snomed cpt drg procedure')}",
+        any_of("children household_size height weight length_of_stay los time_in_hospital"),
+        Meaning(Kind.AMOUNT, "quasi"),
+    ),
+    (
+        rf"^(?!.*{any_of('num number count n')}).*{any_of('icd* diag* dx snomed cpt drg procedure')}",
         Meaning(Kind.MEDICAL_CODE, "sensitive"),
     ),
     (
-        _any(
+        any_of(
             "disease* illness condition disorder disab* krankheit maladie enfermedad medication drug treatment hiv "
             "cancer diabet* mental pregnan* abortion contracept* religio* orientation politic* union criminal "
             "conviction* offen[cs]e reason* outcome readmi* mortality died deceased smok* alcohol"
@@ -146,23 +168,49 @@ _RULES = (
         Meaning(Kind.LABEL, "sensitive"),
     ),
     (
-        _any("*income salary wage* earning* debt balance gehalt einkommen salaire revenu *result bmi glucose"),
+        any_of("*income salary wage* earning* debt balance gehalt einkommen salaire revenu *result bmi glucose"),
         Meaning(Kind.AMOUNT, "sensitive"),
     ),
-    (_any("*code cd description") + f"|{_CLASSIFIER}", Meaning(Kind.LABEL)),
+    (any_of("*code cd description") + f"|{_CLASSIFIER}", Meaning(Kind.LABEL)),
     (
-        _any(
+        any_of(
             "cost* charge* expense* price amount fee* bill* payment coverage gain loss total hours days length stay "
             "duration count num number score dose pressure cholesterol temperature rate"
         ),
         Meaning(Kind.AMOUNT),
     ),
 )
+_OWN = rf"^(?:{_PERSON} ?)?"  # and no doctor's or relative's
+_CLUES = (
+    *zip(PERSON_IDS, (Clue.PERSON, Clue.PERSON, Clue.NATIONAL, Clue.KEY), strict=True),
+    (rf"{_OWN}(?:e ?mail(?: address)?|(?:mobile |cell |tele)?phone(?: no| number)?|mobile)$", Clue.CONTACT),
+    (rf"{_OWN}(?:full ?|user ?)?name$|^(?:nom|nombre)$", Clue.NAME),
+    (rf"{_OWN}(?:(?:first|last|given|family) ?(?:name)?|(?:sur|fore|vor|nach)name|prenom|apellidos?)$", Clue.NAME_PART),
+    (rf"{_OWN}(?:sex|gender|geschlecht|sexe|sexo)\b", Clue.SEX),
+    (rf"{_OWN}(?:dob|yob|born|(?:date|year) of birth|birth ?(?:date|day|year)\w*|geburts(?:datum|jahr))\b", Clue.BIRTH),
+    (rf"{_OWN}(?:age|alter|edad|eta|idade|leeftijd)\b", Clue.AGE),
+    (
+        any_of(
+            "doctor physician surgeon nurse provider employer payer organi[sz]ation household family product drug "
+            "hospital_(?:id|key) (?:facility|clinic|site|ward|department|school)_(?:id|key) concept_id"
+        ),
+        Clue.OTHER_THING,
+    ),
+)
+
+
+def clue_of(name: str) -> Clue:
+    spoken, meaning = words(name), meaning_of(name)
+    if clue := next((clue for pattern, clue in _CLUES if re.search(pattern, spoken)), None):
+        return clue
+    if meaning.kind is Kind.IDENTIFIER:
+        return Clue.SERIAL if meaning is _SERIAL_NUMBER else Clue.NONE
+    return Clue.NONE if meaning.kind in (Kind.UNKNOWN, Kind.LABEL) else Clue.MEASURE
 
 
 def meaning_of(name: str) -> Meaning:
     spoken = words(name)
-    return next((meaning for pattern, meaning in _RULES if re.search(pattern, spoken)), Meaning(Kind.UNKNOWN, UNSURE))
+    return next((meaning for pattern, meaning in _RULES if re.search(pattern, spoken)), Meaning(Kind.UNKNOWN))
 
 
 def id_candidates(names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from anonlib.drafting import document, hierarchies, safe_harbor
 from anonlib.drafting.entry import Entry
-from anonlib.drafting.names import UNSURE, words
+from anonlib.drafting.names import words
 from anonlib.drafting.options import Options
 from anonlib.drafting.survey import Survey, survey
 from anonlib.errors import InputError, OutputError
@@ -39,7 +39,6 @@ def draft(inputs: Sequence[Any], options: Options | None = None, progress: bool 
         reasons = [f"\n  {name} {why}." for name, why in found.left_out.items()][:MOST_REASONS]
         advice = "For a small table, lower --min-people; or write the policy by hand."
         raise InputError(f"{sources[0].name} has no column that is safe to draft. {advice}{''.join(reasons)}")
-    _fill_roles(found.entries)
 
     settings = dict(options.input)
     if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.entries))):
@@ -52,20 +51,6 @@ def draft(inputs: Sequence[Any], options: Options | None = None, progress: bool 
 
 def _open(inputs: Sequence[Any], options: Options) -> list[Source]:
     return open_inputs(inputs, InputSettings.parse(Section("The flags for [input]", options.input)))
-
-
-def _fill_roles(entries: list[Entry]) -> None:
-    """Settle the roles that names left open. `kanon` and `audit` need a quasi-identifier and a sensitive column."""
-    unsure = [entry for entry in entries if entry.role in (UNSURE, "other")]
-    if unsure and len(entries) > 1 and not any(entry.role == "sensitive" for entry in entries):
-        outcome = unsure.pop()
-        outcome.role = "sensitive"
-        outcome.notes.append("No name suggests a sensitive column. This one is taken because it comes last.")
-    has_quasi = any(entry.role in (UNSURE, "quasi") for entry in entries)
-    for entry in unsure:
-        if entry.role == UNSURE or not has_quasi:
-            entry.role = "quasi"
-            entry.notes.append("The name suggests no role. If no stranger could know this, make it sensitive or other.")
 
 
 def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hierarchies.Rows | str], dict[Path, str]]:
@@ -111,7 +96,7 @@ def _write(files: dict[Path, str]) -> None:
 def _summary(found: Survey, sources: Sequence[Source], options: Options) -> str:
     lines = [note for source in sources for note in source.notes]
     lines.append(f"Drafted a policy that releases {len(found.entries)} of {len(sources[0].names)} columns.")
-    for role in ("quasi", "sensitive", "other"):
+    for role in ("quasi", "sensitive"):
         if names := [entry.name for entry in found.entries if entry.role == role]:
             lines.append(f"  {role}: {', '.join(names)}")
     if found.left_out:
@@ -119,5 +104,5 @@ def _summary(found: Survey, sources: Sequence[Source], options: Options) -> str:
     lines += [document.people(found), document.protection(found, options)]
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
-    lines.append("Check the roles, and replace the ranges and lists marked REPLACE with public ones.")
+    lines.append("Check the roles. Replace each range or list marked REPLACE with a public one, and delete the mark.")
     return "\n".join(lines)

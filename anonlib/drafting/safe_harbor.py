@@ -1,15 +1,18 @@
-"""HIPAA's Safe Harbor rules for places, dates and ages: 45 CFR 164.514(b)(2)(i), (B) and (C)."""
+"""HIPAA's Safe Harbor rules, 45 CFR 164.514(b)(2)(i). A column is released only if it is recognised as harmless."""
 
 import datetime
 import re
 from dataclasses import replace
 from decimal import Decimal
 
+import numpy as np
+
 from anonlib import arrays
+from anonlib.checking.intervals import read_intervals
 from anonlib.drafting import domains, shapes
 from anonlib.drafting.columns import YEARS, Candidate
 from anonlib.drafting.entry import Entry, LeftOut
-from anonlib.drafting.names import Kind, words
+from anonlib.drafting.names import Kind, any_of, words
 from anonlib.policy import Categories, Grid
 
 # Three-digit ZIP areas of 20,000 people or fewer in the 2000 census, then those that the 2010 census added.
@@ -18,24 +21,46 @@ SMALL_ZIP_AREAS = frozenset(
     + ("893", "205", "369")
 )
 TOP_AGE = 90
+YEARS_AHEAD = 10
+MOST_STATES = 60
 CANNOT_CHECK = (
     "that you have no actual knowledge of a way to identify someone from what remains, as the rule also requires;",
-    "that no listed column holds an identifier, place, date or age under a name that does not say so;",
-    "that ages are in years, and that no age together with a year shows someone to be over 89 today;",
+    "that each listed column holds what its name says;",
+    "that no age together with a year shows someone to be over 89 today;",
     "that ZIP codes are American, and that the current census has no small ZIP area beyond those of 2000 and 2010;",
     "that this is still the year of the draft: the earliest year of each date must move with the calendar.",
+)
+# A harmless name has a word of the first list, and no word that is in neither.
+_SUBJECTS = any_of(
+    "sex gender race ethnicity ethnic marital relationship education language veteran religion employment work_class "
+    "occupation country nationality citizenship state insurance payer blood height weight bmi icd dx diag diagnos[ie]s "
+    "snomed cpt drg procedures? diseases? illness conditions? disorder disability medications? drugs? treatment hiv "
+    "cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome readmitted readmissions? "
+    "mortality died deceased severity specialty disposition admission discharge encounter_class lab tests? results? "
+    "glucose cholesterol pressure temperature heart_rate dose income salary costs? charges? expenses? price payments? "
+    "stay los time_in_hospital visits? children household_size inpatient outpatient emergency"
+)
+_QUALIFIERS = any_of(
+    r"\d\d? of in at per and the has is patient primary secondary principal main total base medical health healthcare "
+    "native highest type status category class group level band stage code cd description name source id num number "
+    "count score length days hours kg cm lbs? systolic diastolic fasting annual"
+)
+_AGE_QUALIFIERS = any_of(
+    "age ages age_(?:group|band|years) alter edad eta idade leeftijd years? yrs range mother father"
 )
 _YEAR = r"(19|20)\d\d"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?"
 _PART_OF_A_DATE = (
     rf"(?i)\b{_YEAR}[-/. ]?[qw]\d|\bq\d\W?{_YEAR}\b|\b{_YEAR}[-/.]\d\d?\b|\b\d\d?[-/.]{_YEAR}\b"
-    rf"|\b\d\d?[-/]\d\d?[-/]\d\d|\b\d\d?\.\d\d?\.\d\d\b|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b|^(january|june|october)$"
+    rf"|\b\d\d?[-/]\d\d?[-/]\d\d|\b\d\d?\.\d\d?\.\d\d\b|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b"
+    r"|^(january|june|october|jan|jun|oct|monday|friday)$"
 )
+_OPEN_ABOVE = r"(?i)\s*(?:years?|yrs|y)?\s*(?:(?:or|and|&) (?:older|over|above|more|up)|plus)$"
 
 
 def entry(candidate: Candidate) -> Entry:
     """The column's usual entry, tightened where a rule applies."""
-    kind = candidate.meaning.kind
+    kind, name = candidate.meaning.kind, words(candidate.profile.name)
     if kind is Kind.PLACE:
         raise LeftOut("may be a place smaller than a state (Safe Harbor)")
     if kind is Kind.POSTCODE:
@@ -44,14 +69,28 @@ def entry(candidate: Candidate) -> Entry:
     if candidate.is_dates:
         return _year_of_date(usual)
     if kind is Kind.AGE:
-        return _top_coded_age(usual)
+        return _top_coded_age(usual, name)
     if kind is Kind.TIME:
         return _year(candidate, usual)
     if isinstance(usual.domain, Categories) and shapes.share(arrays.texts(usual.domain.values), _PART_OF_A_DATE):
         raise LeftOut("holds parts of dates other than the year (Safe Harbor)")
-    if kind is Kind.UNKNOWN and candidate.options.no_noise:
-        raise LeftOut("would be released as it is, and its name does not say what it holds (Safe Harbor)")
+    if not re.search(_SUBJECTS, name) or _other_words(name, _SUBJECTS) or not _fits_its_name(usual, kind, name):
+        raise LeftOut("is not recognised as harmless, and may be a place, a date, an age or an id (Safe Harbor)")
     return usual
+
+
+def _other_words(name: str, known: str) -> bool:
+    return bool(re.sub(f"{known}|{_QUALIFIERS}", "", name).strip())
+
+
+def _fits_its_name(usual: Entry, kind: Kind, name: str) -> bool:
+    """Only a medical code or an amount may hold long numbers. Under another name they may be geocodes or ids."""
+    if kind in (Kind.MEDICAL_CODE, Kind.AMOUNT):
+        return True
+    if isinstance(usual.domain, Grid):
+        return usual.domain.high <= 1000
+    values = usual.domain.values
+    return not shapes.share(arrays.texts(values), r"\d{4}") and ("state" not in name or len(values) <= MOST_STATES)
 
 
 def _zip_area(candidate: Candidate) -> Entry:
@@ -65,43 +104,49 @@ def _zip_area(candidate: Candidate) -> Entry:
     return found
 
 
-def _earliest_year() -> int:
-    """Whoever was born after this year is at most 89 throughout the present one."""
-    return datetime.date.today().year - TOP_AGE
+def _years() -> tuple[int, int]:
+    """The first and last year to release. Whoever was born after the first is at most 89 throughout this year."""
+    return datetime.date.today().year - TOP_AGE, datetime.date.today().year + YEARS_AHEAD
 
 
 def _year_of_date(usual: Entry) -> Entry:
-    assert isinstance(usual.domain, Grid)
-    first, last = (max(domains.date_of(end).year, _earliest_year()) for end in (usual.domain.low, usual.domain.high))
-    note = f"Safe Harbor: the year only. {_earliest_year()} stands for all earlier years, so do not start before it."
-    return replace(usual, domain=domains.year_grid(first, last), length=4, notes=[note])
+    note = f"Safe Harbor: the year only. <={_years()[0]} stands for all earlier years, so do not start before it."
+    grid = domains.year_grid(*_years())
+    return replace(usual, domain=grid, length=4, notes=[note], is_public=True, bottom_coded=True, top_coded=True)
 
 
 def _year(candidate: Candidate, usual: Entry) -> Entry:
     numbers = candidate.profile.numbers
     if not (numbers.holds and YEARS[0] <= numbers.low and numbers.high <= YEARS[1]):
         raise LeftOut("holds parts of dates other than the year (Safe Harbor)")
-    rounded = domains.number_grid(numbers.low, numbers.high, 0, YEARS[1])
-    first = max(rounded.low, Decimal(_earliest_year()))
-    note = f"Safe Harbor: {_earliest_year()} stands for all earlier years, so do not start before it."
-    grid = Grid(first, max(rounded.high, first + 1))
-    return replace(usual, domain=grid, blank=numbers.blank, markers=frozenset(numbers.markers), notes=[note])
+    first, last = map(Decimal, _years())
+    note = f"Safe Harbor: <={first} stands for all earlier years, so do not start before it."
+    is_public = candidate.options.no_noise or not isinstance(usual.domain, Grid)
+    if isinstance(usual.domain, Grid) and not is_public:  # noise is less on a narrower range
+        first = max(first, usual.domain.low // 1)
+        last = max(first + 1, usual.domain.high // 1)
+    found = replace(usual, domain=Grid(first, last), markers=frozenset(numbers.markers), notes=[note])
+    return replace(found, is_public=is_public, bottom_coded=True, top_coded=is_public)
 
 
-def _top_coded_age(usual: Entry) -> Entry:
+def _top_coded_age(usual: Entry, name: str) -> Entry:
+    if _other_words(name, f"{_AGE_QUALIFIERS}|{_SUBJECTS}|death|onset") or re.search(r"\b(days|hours)\b", name):
+        raise LeftOut("may be an age in less than years, which with a date gives the birthday (Safe Harbor)")
     if isinstance(usual.domain, Grid):
-        if re.search(r"\b(months?|weeks?|days?)\b", words(usual.name)):
-            raise LeftOut("is an age in less than years, which with a date may give the birthday (Safe Harbor)")
+        if usual.domain.high > 200:
+            raise LeftOut("holds numbers too large for ages in years. Name any code for missing with --missing")
         note = f"Safe Harbor: {TOP_AGE} stands for {TOP_AGE} or older, so do not end above it."
         return replace(usual, domain=Grid(Decimal(0), Decimal(TOP_AGE)), notes=[note], is_public=True)
-    assert usual.domain.other is not None
-    younger = [value for value in usual.domain.values if not _starts_over_89(value)]
-    if not younger:
-        raise LeftOut("holds only ages over 89 (Safe Harbor)")
-    note = f"Safe Harbor: ages from {TOP_AGE} on share the other category. List none of them."
-    return replace(usual, domain=Categories(tuple(younger), usual.domain.other), notes=[*usual.notes, note])
+    if not (bands := _bands_to_list(usual.domain.values)):
+        raise LeftOut("holds no band that is known to end before 90 (Safe Harbor)")
+    note = f"Safe Harbor: all ages from {TOP_AGE} on must share one category. Bands that split them go to other."
+    return replace(usual, domain=replace(usual.domain, values=bands), notes=[*usual.notes, note])
 
 
-def _starts_over_89(band: str) -> bool:
-    first = re.search("[0-9]+", band)
-    return first is not None and int(first[0]) >= TOP_AGE
+def _bands_to_list(bands: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that end before 90; and one that holds every age from 90 on, if no other may hold any."""
+    plain = [re.sub(r"(?i)\s*(years?|yrs|y)$|^ages?\s*", "", re.sub(_OPEN_ABOVE, "+", band)) for band in bands]
+    ends = read_intervals(arrays.texts([re.sub(r"(?i)^under\s*", "<", band) for band in plain]))
+    is_young = (ends.high < TOP_AGE) | ((ends.high == TOP_AGE) & ends.high_excluded)
+    holds_all_old = (ends.high == np.inf) & (ends.low + ends.low_excluded <= TOP_AGE) & (np.sum(~is_young) == 1)
+    return tuple(band for band, is_listed in zip(bands, is_young | holds_all_old, strict=True) if is_listed)

@@ -1,7 +1,7 @@
 """One pass over the whole input, in bounded memory.
 
-Guesses need only a sample. What would make a release fail or clamp (a gap, an extreme, a word among numbers) is
-looked for in every row.
+Guesses need only a sample. What would make a release fail (a row with no id, a word among numbers) is looked for in
+every row.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
+from anonlib.drafting.names import Kind, meaning_of
 from anonlib.errors import InputError
 from anonlib.policy import Column
 from anonlib.progress import Progress
@@ -36,7 +37,6 @@ class Reading:
 
     low: float = np.inf
     high: float = -np.inf
-    blank: bool = False
     markers: set[str] = field(default_factory=set)  # words for "missing" that the policy has to list
     stray: Place | None = None  # the first cell that is something else
     ambiguous: Place | None = None
@@ -47,7 +47,6 @@ class Reading:
 
     def add(self, other: "Reading") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.blank |= other.blank
         self.markers |= other.markers
         self.stray = self.stray or other.stray
         self.ambiguous = self.ambiguous or other.ambiguous
@@ -57,7 +56,7 @@ class Reading:
 class Profile:
     name: str
     cells: pa.Array = field(default_factory=lambda: arrays.texts([]))  # of the sample, as text
-    gap: Place | None = None  # the first missing cell
+    gap: Place | None = None  # of an id: the first missing cell
     numbers: Reading = field(default_factory=Reading)
     dates: Reading = field(default_factory=Reading)
     digits: set[int] = field(default_factory=set)  # of a postcode: the lengths of the digit runs that cells start with
@@ -72,10 +71,15 @@ class Profile:
 
 
 def scan(
-    sources: Sequence[Source], names: Sequence[str], ids: Collection[str], postcodes: Collection[str], show: bool
-) -> dict[str, Profile]:
-    """A profile of each column. The sample is the rows with the lowest random keys, and the same in every run."""
-    scanner = _Scanner({name: Profile(name) for name in names}, ids, postcodes)
+    sources: Sequence[Source], wanted: Sequence[str], ids: Sequence[str], sampled: Sequence[str], show: bool
+) -> tuple[dict[str, Profile], bool]:
+    """A profile of each column, and whether the sample is the whole table.
+
+    Of `ids` only the gaps are looked for, and of `sampled` nothing. The sample is the rows with the lowest random
+    keys, and the same in every run.
+    """
+    names = [*ids, *wanted, *sampled]
+    scanner = _Scanner({name: Profile(name) for name in names}, wanted, ids)
     with Progress("Reading", show) as progress:
         for found in map_blocks(scanner.look, sources, names):
             scanner.add(*found)
@@ -83,18 +87,20 @@ def scan(
     if not scanner.rows:
         raise InputError(f"{sources[0].name} has no rows to draft a policy from.")
     scanner.thin()
-    return {name: replace(scanner.profiles[name], cells=scanner.samples[name][0]) for name in names}
+    profiles = {name: replace(scanner.profiles[name], cells=scanner.samples[name][0]) for name in names}
+    return profiles, scanner.rows <= scanner.size
 
 
 class _Scanner:
     """`look` runs on worker threads. It reads what `add` has gathered so far only to skip work."""
 
-    def __init__(self, profiles: dict[str, Profile], ids: Collection[str], postcodes: Collection[str]) -> None:
-        self.profiles, self._ids, self._postcodes = profiles, ids, postcodes
+    def __init__(self, profiles: dict[str, Profile], wanted: Collection[str], ids: Collection[str]) -> None:
+        self.profiles, self._wanted, self._ids = profiles, set(wanted), ids
+        self._postcodes = {name for name in wanted if meaning_of(name).kind is Kind.POSTCODE}
         self.rows = 0
         self.samples: dict[str, list[pa.Array]] = {name: [] for name in profiles}
         self._keys: list[np.ndarray] = []
-        self._size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(profiles)))
+        self.size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(profiles)))
         self._highest_key = 1.0
 
     def look(self, block: Block) -> tuple[int, np.ndarray, list[Profile]]:
@@ -109,13 +115,13 @@ class _Scanner:
         for profile in profiles:
             self.profiles[profile.name].add(profile)
             self.samples[profile.name].append(profile.cells)
-        if sum(map(len, self._keys)) > 2 * self._size:
+        if sum(map(len, self._keys)) > 2 * self.size:
             self.thin()
 
     def thin(self) -> None:
         keys = np.concatenate(self._keys)
-        if len(keys) > self._size:
-            self._highest_key = float(np.partition(keys, self._size - 1)[self._size - 1])
+        if len(keys) > self.size:
+            self._highest_key = float(np.partition(keys, self.size - 1)[self.size - 1])
         kept = keys <= self._highest_key
         self._keys = [keys[kept]]
         for parts in self.samples.values():
@@ -127,9 +133,9 @@ class _Scanner:
             found = Profile(known.name, encoding.text(sample, column))
         except InputError:
             return Profile(known.name, pa.nulls(len(sample), pa.string()), nested=True)
-        if known.gap is None:
-            found.gap = _first_gap(block, column, is_id=known.name in self._ids)
-        if known.name in self._ids:
+        if known.name in self._ids and known.gap is None:
+            found.gap = _first_gap(block, column)
+        if known.name not in self._wanted:
             return found
         if known.name in self._postcodes:
             runs = pc.extract_regex(pc.unique(encoding.text(block, column)), r"^(?P<run>\d+)").drop_null()
@@ -141,20 +147,14 @@ class _Scanner:
         return found
 
 
-def _first_gap(block: Block, column: Column, is_id: bool) -> Place | None:
+def _first_gap(block: Block, column: Column) -> Place | None:
     """An id such as "unknown" is a gap too, or all who have it would be merged into one person."""
-    stored = cells.whole(block.table[column.name])
-    if pa.types.is_dictionary(stored.type) and not stored.null_count and not is_id:
-        distinct = replace(block, table=pa.Table.from_arrays([stored.dictionary], [column.name]))
-        if not encoding.text(distinct, column).null_count:
-            return None
     texts = encoding.text(block, column)
     gaps = ~arrays.is_valid(texts)
-    if is_id:
-        offsets, data = arrays.text_buffers(texts)
-        last = data[offsets[1:] - 1] if len(data) else np.zeros(len(texts), np.uint8)
-        unnumbered = np.flatnonzero((last < ord("0")) | (last > ord("9")))  # spares most ids the pattern
-        gaps[unnumbered] |= cells.matches(texts.take(arrays.to_arrow(unnumbered)), MARKER)
+    offsets, data = arrays.text_buffers(texts)
+    last = data[offsets[1:] - 1] if len(data) else np.zeros(len(texts), np.uint8)
+    unnumbered = np.flatnonzero((last < ord("0")) | (last > ord("9")))  # spares most ids the pattern
+    gaps[unnumbered] |= cells.matches(texts.take(arrays.to_arrow(unnumbered)), MARKER)
     return partial(block.place, int(gaps.argmax())) if gaps.any() else None
 
 
@@ -165,7 +165,6 @@ def _reading(block: Block, column: Column, as_dates: bool) -> Reading:
             return start
     values, unread, ambiguous = encoding.attempt(block, column, as_dates)
     reading = Reading(float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf)))
-    reading.blank = bool((np.isnan(values) & ~ambiguous).any())
     if ambiguous.any():
         reading.ambiguous = partial(block.place, int(ambiguous.argmax()))
     if len(others := np.flatnonzero(unread & ~ambiguous)):

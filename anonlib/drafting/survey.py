@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
 from anonlib.drafting import safe_harbor, shapes
 from anonlib.drafting.columns import Candidate
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
-from anonlib.drafting.names import Kind, id_candidates, meaning_of
+from anonlib.drafting.names import UNSURE, Clue, Kind, clue_of, id_candidates, meaning_of
 from anonlib.drafting.options import Options
-from anonlib.drafting.scan import MARKER, Profile, scan
+from anonlib.drafting.person import check_complete, disagree, find_person
+from anonlib.drafting.scan import Profile, scan
 from anonlib.errors import InputError
 from anonlib.policy import Column
 from anonlib.table import Block, Source, cells, dates, numbers
@@ -24,13 +24,14 @@ _SETTINGS = {
     "decimal": (numbers.evidence, (".", ","), "numbers such as 1,234 whose mark may start decimals or thousands"),
     "date_format": (dates.evidence, ("%d/%m/%Y", "%m/%d/%Y"), "dates that may have the day or the month first"),
 }
-_PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
+MOST_SAMPLED = 100  # columns that are not to be released, and are read only to find the person
 
 
 @dataclass
 class Survey:
     id: str | None = None
     repeats: bool = False  # whether a person has several rows
+    picks: bool = False  # whether a person's rows may disagree, so that one is picked and they are not merged
     entries: list[Entry] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # a column, as it may be printed, and the reason
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
@@ -45,28 +46,52 @@ def survey(sources: Sequence[Source], options: Options, progress: bool) -> Surve
     only = set(_as_in_header(sources[0], options.only) or names)
     meanings = {name: meaning_of(name) for name in names if name in only and name not in ids}
     wanted = [name for name, meaning in meanings.items() if meaning.kind is not Kind.IDENTIFIER]
-    postcodes = [name for name in wanted if meanings[name].kind is Kind.POSTCODE]
-    profiles = scan(sources, [*ids, *wanted], ids, postcodes, progress)
+    is_told = options.id is not None or options.no_id
+    unread = [] if is_told else [name for name in names if name not in {*ids, *wanted}]
+    sampled = sorted(unread, key=lambda name: clue_of(name) in (Clue.NONE, Clue.MEASURE))[:MOST_SAMPLED]
+    profiles, is_whole = scan(sources, wanted, ids, sampled, progress)
     if "columns" not in options.input:
-        _check_header(sources[0], profiles)
+        _check_header(sources[0], {name: profiles[name] for name in (*ids, *wanted)})
 
-    found, people = Survey(), np.arange(max((len(profile.cells) for profile in profiles.values()), default=0))
-    if person := _find_id([profiles[name] for name in ids], options):
-        people = arrays.to_numpy(person.cells.dictionary_encode().indices).astype(np.int64)
-        found.id, found.repeats = person.name, people.max() + 1 < len(people)
+    found = Survey(next(iter(ids), None) if is_told else find_person(profiles, ids))
+    people = np.arange(max((len(profile.cells) for profile in profiles.values()), default=0))
+    if found.id is not None:
+        is_scanned = is_whole or found.id in ids
+        check_complete((profiles if is_scanned else scan(sources, [], [found.id], [], progress)[0])[found.id])
+        people = arrays.to_numpy(profiles[found.id].cells.dictionary_encode().indices).astype(np.int64)
+        found.repeats = people.max() + 1 < len(people)
+    candidates = {name: Candidate(profiles[name], meanings[name], people, sources[0], options) for name in wanted}
     for place, name in enumerate(header):
         if name == found.id:
             continue
         try:
             if place in reasons or name not in wanted:
                 raise LeftOut(reasons.get(place) or _why_not_read(name, name in ids, name in only))
-            candidate = Candidate(profiles[name], meanings[name], people, sources[0], options)
+            candidate = candidates[name]
             found.entries.append(safe_harbor.entry(candidate) if options.safe_harbor else candidate.entry())
         except LeftOut as reason:
             found.left_out[f'"{name}"' if name and header.count(name) == 1 else f"Column {place + 1}"] = str(reason)
         except Ambiguous as doubt:
             found.settled[doubt.setting] = _settle(doubt, profiles[name], options)
+    _fill_roles(found.entries)
+    found.entries = [candidates[e.name].without_unknowns(e) if e.role == "sensitive" else e for e in found.entries]
+    if found.repeats:
+        found.picks = disagree(people, [profiles[entry.name] for entry in found.entries])
+    else:  # a small share of a huge table may hold nobody twice
+        found.picks = found.id is not None and not is_whole
     return found
+
+
+def _fill_roles(entries: list[Entry]) -> None:
+    """Settle the roles that names left open. `audit` needs a sensitive column, and nothing is taken to be harmless."""
+    unsure = [entry for entry in entries if entry.role == UNSURE]
+    if unsure and len(entries) > 1 and not any(entry.role == "sensitive" for entry in entries):
+        outcome = unsure.pop()
+        outcome.role = "sensitive"
+        outcome.notes.append("No name suggests a sensitive column. This one is taken because it comes last.")
+    for entry in unsure:
+        entry.role = "quasi"
+        entry.notes.append("The name suggests no role. If no stranger could know this, make it sensitive.")
 
 
 def _as_in_header(source: Source, names: Sequence[str]) -> list[str]:
@@ -112,27 +137,6 @@ def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
             f"Name its {len(source.names)} columns in order, as in --columns age,sex,city. "
             "If the row is a header, give its own names."
         )
-
-
-def _find_id(candidates: list[Profile], options: Options) -> Profile | None:
-    """The first candidate that every row has. One that only some have cannot be ignored if it shows repeated people."""
-    for profile in candidates:
-        filled = profile.cells.drop_null()
-        named = filled.filter(arrays.to_arrow(~cells.matches(filled, f"{MARKER}|{_PLACEHOLDER}")))
-        distinct = len(pc.unique(named))
-        is_answer = 2 * distinct < min(len(named), 20) and not shapes.share(named, r"\d")  # such as "Student: yes"
-        if not options.id and (is_answer or not distinct):
-            continue
-        if profile.gap is None and len(named) == len(profile.cells):
-            return profile
-        if options.id or distinct < len(named):
-            place = profile.gap() if profile.gap else "In some rows"
-            raise InputError(
-                f'{place}: column "{profile.name}" should say whose the row is, but is empty '
-                "or a placeholder. Fill it in, name another column with --id, or give --no-id to count each row "
-                "as a person."
-            )
-    return None
 
 
 def _settle(doubt: Ambiguous, profile: Profile, options: Options) -> str:

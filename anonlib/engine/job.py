@@ -96,4 +96,5 @@ class Outcome:
     """A published result, as the doors report it."""
 
     manifest: dict[str, Any]
-    summary: str
+    summary: str  # it holds exact figures, so it is for the data holder alone
+    losses: Sequence[str] = ()  # its sentences about rows that were left out, which Python raises as warnings

@@ -8,7 +8,9 @@ from anonlib.errors import PolicyError
 from anonlib.estimation.query import Widths
 from anonlib.estimation.release import Release
 from anonlib.estimation.run import Estimate, exact, run
-from anonlib.policy import Names, PolicyLike
+from anonlib.messages import log, printable
+from anonlib.output import refuse_overwriting
+from anonlib.policy import Names, Policy, PolicyLike
 
 PlotPath = str | os.PathLike[str] | None
 
@@ -27,10 +29,12 @@ def estimate(
 
     `policy` is the release's policy or manifest; without it, the manifest that came with the release is used. `bins`
     maps a column to a width, such as `{"Age": 10, "Born": "year"}`. `plot` names a picture to draw, which shows the
-    table `original` too if that is given. The result is a table of the input's kind, with a summary attached.
+    table `original` too if that is given. The result is a table of the input's kind, and the summary is logged.
     """
+    refuse_overwriting([plot], [table, original, Policy.load(policy).files if policy else ()])
     result = estimate_and_plot(table, policy, by, mean, bins, plot, original)
-    return frames.like(table, result.table(), summary=result.summary())
+    log.info(printable(result.summary()))
+    return frames.like(table, result.table())
 
 
 def estimate_and_plot(

@@ -1,6 +1,5 @@
 """Pictures of an estimate: the first column runs along the axis, and the others make the series."""
 
-import io
 import os
 from dataclasses import dataclass
 from itertools import product
@@ -11,12 +10,15 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
 from anonlib.errors import OutputError
 from anonlib.estimation.query import Axis
 from anonlib.estimation.run import Estimate
+from anonlib.messages import printable
 from anonlib.policy import Column, Grid
+from anonlib.staging import staged, writing
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_SERIES = 20
@@ -42,13 +44,11 @@ def check_path(path: str | os.PathLike[str]) -> None:
 
 
 def save(path: str | os.PathLike[str], estimate: Estimate, truth: Estimate | None) -> None:
-    picture = io.BytesIO()
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        draw(estimate, truth).savefig(picture, format=Path(path).suffix[1:].lower(), dpi=110)
-    try:
-        Path(path).write_bytes(picture.getvalue())
-    except OSError as error:
-        raise OutputError(f"Cannot write the plot {path}: {error.strerror}.") from None
+    with matplotlib.rc_context(STYLE), writing(f"the plot {path}"), staged(path) as draft:  # type: ignore[arg-type]
+        figure = draw(estimate, truth)
+        for label in figure.findobj(Text):  # matplotlib quotes on the terminal each character that its font lacks
+            label.set_text(printable(label.get_text()))
+        figure.savefig(draft, dpi=110)
 
 
 def draw(estimate: Estimate, truth: Estimate | None) -> Figure:
@@ -141,7 +141,7 @@ def _draw_panel(plot: Axes, panel: _Panel, ticks: int, as_lines: bool) -> list[A
 
 
 def _labels(axis: Axis) -> list[str]:
-    texts = ("(empty)" if label is None else str(label) for label in axis.labels.to_pylist())
+    texts = ("(empty)" if label is None else printable(str(label)) for label in axis.labels.to_pylist())
     return [text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 1] + "…" for text in texts]
 
 

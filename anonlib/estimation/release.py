@@ -28,7 +28,10 @@ class Release:
             if isinstance(manifest, Mapping) and (kind := manifest.get("kind", "release")) != "release":
                 raise PolicyError(f"The manifest is that of `spsv {kind}`. Estimates need the result of a release.")
         if policy is None and not manifests:
-            raise PolicyError("No manifest came with the release. Name it, or the policy, with --policy.")
+            raise PolicyError(
+                "No manifest came with the release, or the one beside it was written for other content. "
+                "Name its manifest, or its policy, with --policy."
+            )
         return cls(items, manifests, Policy.load(manifests[0] if policy is None else policy))
 
     def open(self, columns: Sequence[Column]) -> list[Source]:

@@ -31,7 +31,7 @@ def harden(
 ) -> Hardened:
     """Find the release of `table` that loses least while every attack on individuals stays under `max_risk`.
 
-    `only` is "noise" or "kanon"; by default both are tried, where the policy has an epsilon.
+    `only` is "noise" or "kanon"; by default it is noise if the policy has an epsilon, and k-anonymity if not.
     Returns `passed`, `release` (a table of the input's kind, or None), `manifest` and `report`. With `out`, they are
     also written to that folder. `knowledge` takes the keywords of `audit` that choose the attacker's synthetic table.
     """
@@ -39,6 +39,7 @@ def harden(
     folder = None if out is None else ReportFolder(out)
     if folder:
         check_folder(folder)
+    settings.refuse_overwriting(folder.files if folder else (), table, control, key_file, loaded.files)
     with Progress("harden", progress) as line:
         result = Hardener(inputs_of(table), control, loaded, settings, only, fuse, key_file, line.show).run()
     publish(result, loaded, folder)

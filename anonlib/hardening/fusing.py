@@ -12,11 +12,13 @@ from anonlib.errors import PolicyError
 from anonlib.section import is_number
 
 
-def check(share: float, only: str | None, population: Population) -> None:
+def check(share: float, kind: str, population: Population) -> None:
     if not (is_number(share) and 0 <= share <= 1):
         raise PolicyError("fuse is a share of the real rows, from 0 to 1.")
-    if share and only == "noise":
-        raise PolicyError("Synthetic rows are made from the true values, so they would void ε. Leave out fuse or only.")
+    if share and kind == "noise":
+        raise PolicyError(
+            "Synthetic rows come from the true values, and would void ε. Leave out --fuse, or give --only kanon."
+        )
     listed = {column.name for column in population.pick(population.listed)}
     for column in population.policy.columns if share else ():
         is_plain = column.name in listed and (column.role == "quasi" or column.treat in (None, "keep"))

@@ -20,7 +20,8 @@ from anonlib.releasing.run import run as release
 KS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
 FAMILIES = ("noise", "kanon")
 SCALES = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.32, 0.25, 0.18, 0.12, 0.08, 0.04, 0.01)
-DIVERSITIES: tuple[dict[str, Any], ...] = ({}, {"l": 2}, {"entropy": 0.5})
+LEAST_L = 2  # a class with one sensitive value gives it away, however large the class is
+ENTROPIES = (None, 0.5)
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,15 @@ class Recipe:
     l: int | None = None  # noqa: E741
     entropy: float | None = None
 
-    @property
-    def diverse(self) -> bool:
-        return self.l is not None or self.entropy is not None
-
     def policy(self, policy: Policy) -> Policy:
         """`policy` with its ε scaled, and with no budget: a candidate is not published, so it costs nothing."""
         columns = {name: _scaled(entry, self.scale) for name, entry in policy.document["columns"].items()}
         return replace(Policy.load({**policy.document, "columns": columns}), input=policy.input)
 
     def is_met_by(self, other: "Recipe", manifest: dict[str, Any]) -> bool:
-        """Whether the release that `other` made, with this `manifest`, has the same k and this recipe's diversity."""
-        gate = Gate(l=self.l, entropy=self.entropy)
-        return self.diverse and other == Recipe(k=self.k) and not gate.failures(manifest["check"])
+        """Whether the release that `other` made, with this `manifest`, has the same k and this recipe's entropy."""
+        is_tighter = self.entropy is not None and other == replace(self, entropy=None)
+        return is_tighter and not Gate(entropy=self.entropy).failures(manifest["check"])
 
     def epsilon(self, policy: Policy) -> Decimal:
         return max(description.person_epsilons(self.policy(policy)), default=Decimal(0))
@@ -60,30 +57,31 @@ def _scaled(entry: dict[str, Any], scale: float) -> dict[str, Any]:
     return entry | {"epsilon": times(entry["epsilon"])}
 
 
-def ladders(policy: Policy, people: int, only: str | None) -> list[list[Recipe]]:
-    """Noise from the policy's ε downwards, if that protects every column; and k-anonymity at each diversity."""
+def family(policy: Policy, only: str | None) -> str:
+    """The kind of release to make. A policy's ε is given up only when `only` says so."""
     if only not in (None, *FAMILIES):
         raise PolicyError(f"only must be {' or '.join(FAMILIES)}.")
-    found = []
-    if only != "kanon":
-        try:
-            found.append([Recipe(scale) for scale in _affordable_scales(policy)])
-        except PolicyError:  # a policy that is meant for k-anonymity
-            if only:
-                raise
-    if only != "noise":
-        found += [[Recipe(k=k, **diversity) for k in KS if k <= people / 2] for diversity in DIVERSITIES]
-    return found
+    return only or ("noise" if policy.has_noise else "kanon")
+
+
+def ladders(policy: Policy, people: int, kind: str) -> list[list[Recipe]]:
+    """Noise from the policy's ε downwards, or k-anonymity at each diversity."""
+    if kind == "noise":
+        return [[Recipe(scale) for scale in _affordable_scales(policy)]]
+    return [[Recipe(k=k, l=LEAST_L, entropy=entropy) for k in KS if k <= people / 2] for entropy in ENTROPIES]
 
 
 def _affordable_scales(policy: Policy) -> Sequence[float]:
-    if not any(column.epsilons for column in policy.columns):
+    if not policy.has_noise:
         raise PolicyError("No column has an epsilon, so there is no noise to tighten.")
-    description.check_releasable(policy)
+    try:
+        description.check_releasable(policy)
+    except PolicyError as error:
+        raise PolicyError(f"{error} For k-anonymity with no epsilon, give --only kanon.") from None
+    ledger.ensure_affordable(policy, Recipe(SCALES[-1]).epsilon(policy))
     if policy.budget is None:
         return SCALES
-    ledger.ensure_affordable(policy, Recipe(SCALES[-1]).epsilon(policy))
-    left, _ = ledger.left(policy.budget, ledger.read(policy.budget.ledger))
+    left, _ = ledger.left(policy.budget, ledger.charges_of(policy.budget))
     return [scale for scale in SCALES if Recipe(scale).epsilon(policy) <= left]
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,7 @@ from anonlib.hardening import fusing, recipes
 from anonlib.hardening.recipes import Recipe
 from anonlib.hardening.search import Candidate, Search
 from anonlib.keys import Keys
+from anonlib.manifest import places
 from anonlib.output import write_table
 from anonlib.policy import Policy
 from anonlib.report import words
@@ -37,7 +39,7 @@ CHOICE = (
     "These settings were chosen, and this draw of the noise was accepted, by attacks that read the original. "
     "Epsilon covers the noise under these settings; it does not cover that choice."
 )
-NO_NOISE = "This release is k-anonymous, and the policy's ε does not hold for it. For ε, harden with --only noise."
+NO_NOISE = "This release is k-anonymous, and the policy's ε does not hold for it, as --only kanon asked."
 FUSED = "Some rows are synthetic. Every figure of k, l and entropy counts the real people alone."
 
 
@@ -68,36 +70,43 @@ class Hardener:
     ) -> None:
         if not policy.with_role("sensitive"):
             raise PolicyError('The attacks need a secret to go for. Give a column role = "sensitive".')
-        self._inputs = files.expand(inputs)
-        self._policy, self._settings, self._tell = policy, settings, tell
-        self._fuse, self._key_file = fuse, key_file
-        self._population = read_population(policy, self._inputs, control)
-        fusing.check(fuse, only, self._population)
+        kind = recipes.family(policy, only)
+        self._policy = policy if kind == "noise" else policy.without_noise()
+        self._inputs, self._settings, self._tell, self._fuse = files.expand(inputs), settings, tell, fuse
+        # One release id gives all candidates the same rows of each person. Their draws differ with their settings.
+        self._keys = Keys.make(key_file)
+        self._population = read_population(self._policy, self._inputs, control).selected(self._keys.release_id)
+        fusing.check(fuse, kind, self._population)
         self._rules = None if settings.rules is None else rules.load(settings.rules, self._population)
-        self._auditors: dict[int, audit.Auditor] = {}
-        self._search = Search(
-            recipes.ladders(policy, self._population.original.people, "kanon" if fuse else only), self._attempt
-        )
+        self._search = Search(recipes.ladders(self._policy, self._population.original.people, kind), self._attempt)
+
+    @cached_property
+    def _auditor(self) -> audit.Auditor:
+        return audit.Auditor(self._population, self._settings, self._tell)
 
     def run(self) -> Hardened:
         for look, candidate in enumerate(islice(self._search.proposals(), MOST_CONFIRMATIONS)):
             self._tell(f"confirming {self._name(candidate)}")
-            auditor, release, published = self._read(candidate)
-            scene = auditor.scene(release, CONFIRM, closer=True)
+            release, published = self._read(candidate)
+            scene = self._auditor.scene(release, CONFIRM, closer=True)
             # Each further look at this half gets half the doubt, so all together stay under 5%.
             results = audit.attack(scene, audit.ATTACKS, DOUBT / 2**look)
             # What is published as passing must also pass a later `spsv audit`, which samples all the people.
-            candidate.confirmed = self._passes(results) and self._passes(auditor.examine(release, audit.ATTACKS)[1])
+            candidate.confirmed = self._passes(results) and self._passes(
+                self._auditor.examine(release, audit.ATTACKS)[1]
+            )
             if candidate.confirmed:
                 return Hardened(candidate.table, candidate.manifest, self._report(candidate, scene, results, published))
         safest = self._search.safest
         if safest is None:
-            raise InputError("No candidate release could be made from this table. Try `spsv kanon` to see why.")
-        auditor, release, published = self._read(safest)
-        return Hardened(None, None, self._report(safest, *auditor.examine(release, audit.ATTACKS, CONFIRM), published))
+            raise InputError("No candidate release could be made from this table. Try `spsv kanon --l 2` to see why.")
+        release, published = self._read(safest)
+        return Hardened(
+            None, None, self._report(safest, *self._auditor.examine(release, audit.ATTACKS, CONFIRM), published)
+        )
 
     def _attempt(self, recipe: Recipe) -> Candidate | None:
-        made = recipes.make(recipe, self._inputs, self._policy, Keys.make(self._key_file))  # a fresh release id each
+        made = recipes.make(recipe, self._inputs, self._policy, self._keys)
         if made is None or made.manifest is None:
             return None
         table, manifest = made.table, made.manifest
@@ -105,10 +114,10 @@ class Hardener:
             table = fusing.fuse(table, self._population, self._fuse)
         candidate = Candidate(recipe, table, self._amended(manifest, table), 0.0, {})
         self._tell(f"attacking {self._name(candidate)}")
-        auditor, release, _ = self._read(candidate)
-        _, results = auditor.examine(release, audit.ON_INDIVIDUALS, SEARCH)
+        release, _ = self._read(candidate)
+        _, results = self._auditor.examine(release, audit.ON_INDIVIDUALS, SEARCH)
         verdict = audit.verdict(results, self._settings.max_risk)
-        return replace(candidate, loss=information_loss(release, auditor.population), verdict=verdict)
+        return replace(candidate, loss=information_loss(release, self._population), verdict=verdict)
 
     def _amended(self, manifest: dict[str, Any], table: pa.Table) -> dict[str, Any]:
         """The manifest, with what hardening changes about its guarantee. Measured risks are data, and stay out."""
@@ -118,13 +127,9 @@ class Hardener:
         hardened = {"max_risk": self._settings.max_risk, "fuse": self._fuse}
         return manifest | {"rows": table.num_rows, "guarantee": guarantee, "hardened": hardened}
 
-    def _read(self, candidate: Candidate) -> tuple[audit.Auditor, Release, Published]:
-        """Noise merges a person's rows and k-anonymity does not: each has its auditor."""
+    def _read(self, candidate: Candidate) -> tuple[Release, Published]:
         published = replace(read_published(candidate.table, self._policy), manifest=candidate.manifest)
-        population = self._population.released_as(published.rows)
-        if (view := len(population.original.rows)) not in self._auditors:
-            self._auditors[view] = audit.Auditor(population, self._settings, self._tell)
-        return self._auditors[view], read_release(published, population), published
+        return read_release(published, self._population), published
 
     def _passes(self, results: dict[str, Result]) -> bool:
         return audit.verdict(results, self._settings.max_risk)["passed"]
@@ -137,7 +142,7 @@ class Hardener:
         return words.recipe(self._describe(candidate))
 
     def _report(self, subject: Candidate, scene: Scene, results: dict[str, Result], published: Published) -> Report:
-        before = self._auditors[len(scene.population.original.rows)].before
+        before = self._auditor.before
         report = Report(
             audit.report(before, scene, results, published, self._rules, self._settings.max_risk, self._tell)
         )
@@ -150,7 +155,7 @@ class Hardener:
         report["search"] = {"settings": self._describe(subject), "candidates": candidates}
         if not subject.confirmed:
             report["verdict"] |= {"passed": False, "status": "nothing"}
-        elif subject.recipe.k and any(column.epsilons for column in self._policy.columns):
+        elif subject.recipe.k and self._policy.has_noise:
             report["notes"].append(NO_NOISE)
         report["advice"] = advise(report)
         return report
@@ -158,8 +163,9 @@ class Hardener:
 
 def check_folder(folder: ReportFolder) -> None:
     """An earlier release must not be lost, nor be left beside a report that is not about it."""
-    if (folder.path / RELEASE).exists():
-        raise OutputError(f"{folder.path} already holds a {RELEASE}. Name another folder, or move that release away.")
+    for path in (folder.path / RELEASE, *places(folder.path / RELEASE)):
+        if path.exists():
+            raise OutputError(f"{folder.path} already holds a {path.name}. Name another folder, or move it away.")
 
 
 def publish(result: Hardened, policy: Policy, folder: ReportFolder | None) -> None:

@@ -51,7 +51,7 @@ class Search:
         return min((c for c in self.candidates if c.stands), key=lambda candidate: candidate.loss, default=None)
 
     def _bisect(self, ladder: Sequence[Recipe]) -> None:
-        # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and a diversity
+        # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and an entropy
         # that loses too much at one k often does at all.
         low, high, loosest = 0, len(ladder), not ladder or ladder[0].k is None
         while low < high:
@@ -61,7 +61,7 @@ class Search:
                 high = middle
             else:
                 low = middle + 1
-            loosest = bool(low == 0 and candidate and candidate.recipe.diverse and best and candidate.loss > best.loss)
+            loosest = bool(low == 0 and candidate and candidate.recipe.entropy and best and candidate.loss > best.loss)
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:

@@ -1,16 +1,19 @@
 """Where a result goes. A destination refuses a bad place when it is made, before any work is done."""
 
+import io
 import os
+import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from anonlib.errors import OutputError
-from anonlib.manifest import manifest_path
+from anonlib.manifest import RESULT_SUFFIXES
 from anonlib.output import drafts
+from anonlib.staging import writing
 
 
 class Destination(Protocol):
@@ -33,6 +36,10 @@ class Memory:
 class Stdout:
     """One CSV with a header, and no manifest."""
 
+    def __init__(self) -> None:
+        with writing("to standard output"), suppress(io.UnsupportedOperation):
+            os.write(sys.stdout.fileno(), b"")  # one that is closed must not cost a charge to the budget
+
     def begin(self, header: Sequence[str]) -> drafts.LocalDraft:
         return drafts.StdoutDraft(header)
 
@@ -42,15 +49,15 @@ class File:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        if self.path.suffix.lower() not in (".csv", ".parquet") or self.path.is_dir():
+        if self.path.suffix.lower() not in RESULT_SUFFIXES or self.path.is_dir():
             raise OutputError(f"The output {path} must be a .csv or .parquet file. For a folder, use --output-dir.")
         if not self.path.parent.is_dir():
             raise OutputError(f"Cannot write {path}: the folder {self.path.parent} does not exist.")
 
     def begin(self, header: Sequence[str]) -> drafts.LocalDraft:
         kind = drafts.CsvFileDraft if self.path.suffix.lower() == ".csv" else drafts.ParquetDraft
-        with drafts.writing(self.path):
-            return kind(header, self.path, manifest_path(self.path))
+        with writing(self.path):
+            return kind(header, self.path)
 
 
 class Folder:
@@ -58,19 +65,19 @@ class Folder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        with drafts.writing(path):
+        with writing(path):
             if self.path.exists() and any(self.path.iterdir()):
                 raise OutputError(f"The output folder {path} is not empty. Name a new one, or empty it.")
 
     def begin(self, header: Sequence[str]) -> drafts.LocalDraft:
-        with drafts.writing(self.path):
+        with writing(self.path):
             return drafts.FolderDraft(header, self.path)
 
 
 def write_table(table: pa.Table, path: str | os.PathLike[str] | None, manifest: dict[str, Any] | None = None) -> None:
     """Write a table that is already in memory to a file, or to standard output."""
     destination = Stdout() if path is None else File(path)
-    with drafts.writing(path or "to standard output"), closing(destination.begin(table.column_names)) as draft:
+    with writing(path or "to standard output"), closing(destination.begin(table.column_names)) as draft:
         for start in range(0, max(table.num_rows, 1), drafts.ROW_GROUP):
             draft.append(draft.prepare(table.slice(start, drafts.ROW_GROUP)))
         draft.finish()

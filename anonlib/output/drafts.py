@@ -5,8 +5,9 @@ import sys
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -15,7 +16,9 @@ import pyarrow as pa
 from anonlib import arrays
 from anonlib import manifest as manifests
 from anonlib.errors import OutputError
+from anonlib.messages import log, printable
 from anonlib.output.csv_text import CsvText, header_line
+from anonlib.staging import PREFIX, writing
 from anonlib.table import InputSettings, Source, open_inputs, written
 
 PART_BYTES = 128 << 20
@@ -27,17 +30,6 @@ class Rows(NamedTuple):
 
     number: int
     content: Any
-
-
-@contextmanager
-def writing(target: object) -> Iterator[None]:
-    """Report a full disk, and the like, as an error for the user."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
 class LocalDraft(ABC):
@@ -107,16 +99,20 @@ class StagedDraft(LocalDraft):
 
     def __init__(self, header: Sequence[str], parent: Path | None) -> None:
         super().__init__(header)
-        self._stage = Path(tempfile.mkdtemp(prefix=".spsv-", dir=parent))
+        self._stage = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
 
     def close(self) -> None:
         shutil.rmtree(self._stage, ignore_errors=True)
 
-    def _publish_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None, beside: Path) -> None:
+    def _publish_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None) -> None:
         with writing(target):
             if manifest is not None:
-                (self._stage / "manifest").write_bytes(manifests.dumps(manifest))
+                beside = manifests.place_for(target)
+                tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
+                (self._stage / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
                 (self._stage / "manifest").replace(beside)
+                if beside != (usual := manifests.places(target)[0]):
+                    log.info(f"The manifest is {beside}, since {usual} belongs to another file.")
             staged.replace(target)
 
 
@@ -158,22 +154,26 @@ class StdoutDraft(CsvDraft):
     def publish(self, manifest: dict[str, Any] | None) -> None:
         with writing("to standard output"), self._parts[0].open("rb") as part:
             sys.stdout.flush()
-            sys.stdout.buffer.write(header_line(self.header))
-            shutil.copyfileobj(part, sys.stdout.buffer, 1 << 20)
+            if sys.stdout.isatty():
+                for lines in chain([[header_line(self.header)]], iter(lambda: part.readlines(1 << 20), [])):
+                    sys.stdout.buffer.write(printable(b"".join(lines).decode()).encode())
+            else:
+                sys.stdout.buffer.write(header_line(self.header))
+                shutil.copyfileobj(part, sys.stdout.buffer, 1 << 20)
             sys.stdout.buffer.flush()
 
 
 class CsvFileDraft(CsvDraft):
-    def __init__(self, header: Sequence[str], target: Path, manifest_path: Path) -> None:
+    def __init__(self, header: Sequence[str], target: Path) -> None:
         super().__init__(header, target.parent)
-        self._target, self._manifest_path = target, manifest_path
+        self._target = target
         self._file.write(header_line(header))
 
     def sources(self) -> list[Source]:
         return open_inputs(self._parts, InputSettings(delimiter=",", decimal="."))
 
     def publish(self, manifest: dict[str, Any] | None) -> None:
-        self._publish_file(self._parts[0], self._target, manifest, self._manifest_path)
+        self._publish_file(self._parts[0], self._target, manifest)
 
 
 class FolderDraft(CsvDraft):
@@ -205,9 +205,9 @@ class FolderDraft(CsvDraft):
 
 
 class ParquetDraft(StagedDraft):
-    def __init__(self, header: Sequence[str], target: Path, manifest_path: Path) -> None:
+    def __init__(self, header: Sequence[str], target: Path) -> None:
         super().__init__(header, target.parent)
-        self._target, self._manifest_path = target, manifest_path
+        self._target = target
         self._staged = self._stage / "rows.parquet"
         self._writer: Any = None
         self._waiting: list[pa.Table] = []
@@ -236,4 +236,4 @@ class ParquetDraft(StagedDraft):
         return open_inputs([self._staged], InputSettings())
 
     def publish(self, manifest: dict[str, Any] | None) -> None:
-        self._publish_file(self._staged, self._target, manifest, self._manifest_path)
+        self._publish_file(self._staged, self._target, manifest)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from anonlib.policy.domain import Categories, Domain, Grid
 from anonlib.policy.hierarchy import Hierarchy
-from anonlib.policy.model import Column
+from anonlib.policy.model import DOMAIN_KEYS, Column
 from anonlib.section import Section, is_number
 from anonlib.table.settings import InputSettings
 
@@ -16,10 +16,7 @@ ROLES = ("id", "quasi", "sensitive", "other")
 MECHANISMS = ("laplace", "optimal")
 TREATMENTS = ("keep", "truncate", "slice", "generalise", "fuzzy", "pseudonym", "shift")
 TREATMENT_KEYS = {"length": "truncate", "group": "slice", "level": "generalise", "sets": "fuzzy", "days": "shift"}
-KEYS = (
-    *("role", "range", "step", "values", "hierarchy", "other", "blank", "weight"),
-    *("epsilon", "sensitivity", "mechanism", "treat", *TREATMENT_KEYS),
-)
+KEYS = ("role", *DOMAIN_KEYS, "weight", "epsilon", "sensitivity", "mechanism", "treat", *TREATMENT_KEYS)
 MAX_CODES = 2_000_000_000
 MAX_DIGITS = 15  # a float64 holds this many exactly
 EPOCH = datetime.date(1970, 1, 1)
@@ -43,7 +40,14 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         mechanism=section.text("mechanism", MECHANISMS) or Column.mechanism,
         weight=section.positive("weight") or Column.weight,
         treat=section.text("treat", TREATMENTS),
+        from_data=section.flag("REPLACE"),
+        bottom_coded=section.flag("bottom_coded"),
+        top_coded=section.flag("top_coded"),
     )
+    if column.from_data and domain is None:
+        raise section.error("REPLACE marks a range, values or hierarchy that came from the data, and there is none.")
+    if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
+        raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
         raise section.error('an id takes no domain or noise, and is released only with treat = "pseudonym".')
     if column.epsilons and column.treat:

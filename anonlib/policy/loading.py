@@ -11,17 +11,21 @@ from typing import Any
 from anonlib.errors import PolicyError
 from anonlib.policy.columns import parse_column
 from anonlib.policy.domain import Categories, fold
-from anonlib.policy.model import Budget, Column, Policy
+from anonlib.policy.model import ROW_RULES, Budget, Column, Policy
 from anonlib.section import Section, is_number
 from anonlib.table.settings import InputSettings
 
 VERSION = 1
+_NESTED = "has lists or tables nested far too deeply."
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Policy:
-    if isinstance(source, Mapping):
-        return _parse(source, "The policy", None)
-    return _parse(read_document(Path(source), "policy"), str(source), Path(source).absolute())
+    try:
+        if isinstance(source, Mapping):
+            return _parse(source, "The policy", None)
+        return _parse(read_document(Path(source), "policy"), str(source), Path(source).absolute())
+    except RecursionError:
+        raise PolicyError(f"The policy {_NESTED}") from None
 
 
 def read_document(path: Path, what: str) -> Mapping[str, Any]:
@@ -35,6 +39,8 @@ def read_document(path: Path, what: str) -> Mapping[str, Any]:
         raise PolicyError(f"{path} is not UTF-8 text, as TOML requires. Save it as UTF-8.") from None
     except ValueError as error:
         raise PolicyError(f"{path} is not a valid {what} file: {error}.") from None
+    except RecursionError:
+        raise PolicyError(f"The {what} {path} {_NESTED}") from None
 
 
 def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy:
@@ -51,13 +57,15 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy
     settings = InputSettings.parse(top.child("input"), expected=listed.entries)
     top.finish()
     rows_per_person = release.whole("rows_per_person", most=1_000_000)
+    rows = release.text("rows", ROW_RULES) or ("first" if rows_per_person else Policy.rows)
     epsilon_by = release.text("epsilon_by")
     slice_rows = release.whole("slice_rows", least=2, most=1000) or Policy.slice_rows
     release.finish()
+    folder = path.parent if path else Path()
 
     def column(name: str, levels: tuple[str, ...]) -> Column:
         section = Section(f'{place}, column "{name}"', listed.entries[name])
-        return parse_column(name, section, path.parent if path else Path(), settings, levels)
+        return parse_column(name, section, folder, settings, levels)
 
     levels: tuple[str, ...] = ()
     if epsilon_by is not None:
@@ -72,9 +80,13 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy
         epsilon_by,
         slice_rows,
         budget,
+        rows=rows,
+        is_manifest="manifest_version" in document,
     )
     _check_together(policy, top)
-    return replace(policy, document=_document(policy, top.entries))
+    named = (folder / name for entry in listed.entries.values() if isinstance(name := entry.get("hierarchy"), str))
+    files = tuple(filter(None, [path, *named, budget.ledger if budget else None]))
+    return replace(policy, document=_document(policy, top.entries), files=files)
 
 
 def _budget(top: Section, path: Path | None) -> Budget | None:
@@ -87,11 +99,11 @@ def _budget(top: Section, path: Path | None) -> Budget | None:
         raise section.error("set epsilon, the most that all releases together may spend.")
     if not (is_number(delta) and 0 <= delta < 1):
         raise section.error("delta must be at least 0 and below 1.")
-    if path is not None:
-        return Budget(epsilon, float(delta), path.parent / ledger if ledger else path.resolve().with_suffix(".ledger"))
-    if not ledger:
+    if ledger:
+        return Budget(epsilon, float(delta), (path.parent if path else Path.cwd()) / ledger)
+    if path is None:
         raise section.error("set ledger, the file that records what was spent.")
-    return Budget(epsilon, float(delta), Path(ledger).absolute())
+    return Budget(epsilon, float(delta), path.resolve().with_suffix(".ledger"), ledger_is_named=False)
 
 
 def _check_together(policy: Policy, top: Section) -> None:
@@ -107,6 +119,10 @@ def _check_together(policy: Policy, top: Section) -> None:
         raise top.error('only one column may have role = "id". Give the others role = "other", or leave them out.')
     if policy.rows_per_person is not None and policy.id is None:
         raise top.error('rows_per_person needs a column with role = "id".')
+    if policy.rows != "merge" and policy.id is None:
+        raise top.error('rows picks among the rows of one person, so one column needs role = "id".')
+    if policy.rows_per_person is not None and policy.rows == "merge":
+        raise top.error('rows_per_person keeps whole rows. Set rows to "first", "last" or "random", or leave it out.')
     if policy.rows_per_person is not None and any(column.treat == "slice" for column in policy.columns):
         raise top.error("slice shuffles cells between people, so it needs one row each. Remove rows_per_person.")
     if len({column.days for column in policy.columns if column.treat == "shift"}) > 1:

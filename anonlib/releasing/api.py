@@ -14,7 +14,7 @@ def release(
 ) -> Any:
     """Release `table` (pandas, Arrow, a path, or a list of them) with the policy's noise and treatments.
 
-    Returns Arrow for Arrow and pandas otherwise, with `manifest` and `summary` in its metadata or `attrs`.
+    Returns Arrow for Arrow and pandas otherwise, with `manifest` in its metadata or `attrs`. The summary is logged.
     """
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
     return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys))

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from anonlib import ledger
+from anonlib import ledger, manifest
 from anonlib.errors import PolicyError
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Categories, Column, Policy
+from anonlib.releasing import selection
 from anonlib.releasing.fields import released_columns
 
 
@@ -62,10 +63,10 @@ def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[st
     totals = person_epsilons(policy)
     description: dict[str, Any] = {
         "epsilon": float(max(totals)) if totals else None,
-        "guarantee": _guarantee(policy, totals),
+        "guarantee": " ".join([_guarantee(policy, totals), *manifest.domain_caveat(policy)]),
         "columns": {column.name: _describe_column(column, policy) for column in released},
         "not_covered": [column.name for column in released if not column.epsilons],
-        "rows_per_person": policy.rows_per_person or 1,
+        **selection.describe(policy),
     }
     if policy.epsilon_by is not None:
         description["epsilon_by_level"] = dict(zip(_levels(policy), map(float, totals), strict=True))

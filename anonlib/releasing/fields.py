@@ -14,6 +14,7 @@ from anonlib import arrays, encoding, people
 from anonlib.engine.job import Cells
 from anonlib.keys import Keys
 from anonlib.policy import Categories, Column, Domain, Grid, Policy
+from anonlib.releasing.placeholders import is_placeholder
 from anonlib.table import Block, Source
 
 MAX_DICTIONARY = 1 << 16
@@ -55,6 +56,19 @@ class Coded(Field):
         return pa.DictionaryArray.from_arrays(arrays.to_arrow(cells), self._dictionary, safe=False)
 
     def _values(self, codes: np.ndarray) -> pa.Array:
+        values = self._spelled(codes)
+        if not isinstance(self.domain, Grid) or not (self.column.bottom_coded or self.column.top_coded):
+            return values
+        texts = values.cast(pa.string())
+        ends = self._spelled(np.array([0, self.domain.size - 1])).cast(pa.string()).to_pylist()
+        for is_coded, sign, end in zip(
+            (self.column.bottom_coded, self.column.top_coded), ("<=", ">="), ends, strict=True
+        ):
+            if is_coded:
+                texts = pc.if_else(pc.equal(texts, arrays.text(end)), arrays.text(sign + end), texts)
+        return texts
+
+    def _spelled(self, codes: np.ndarray) -> pa.Array:
         return self.domain.decode(codes)
 
     @cached_property
@@ -125,8 +139,8 @@ class TruncatedText(Text):
 class TruncatedNumber(Coded):
     """A number or date is clamped and spelled in the standard way first, so `length = 4` gives any date's year."""
 
-    def _values(self, codes: np.ndarray) -> pa.Array:
-        return _truncated(super()._values(codes).cast(pa.string()), self.column)
+    def _spelled(self, codes: np.ndarray) -> pa.Array:
+        return _truncated(super()._spelled(codes).cast(pa.string()), self.column)
 
 
 class TruncatedCategory(Coded):
@@ -166,7 +180,10 @@ class Pseudonym(Field):
 
 
 class Shifted(Field):
-    """A date moved by the person's secret offset: 1 to `days` whole days, either way, the same in every table."""
+    """A date moved by the person's secret offset: 1 to `days` whole days, either way, the same in every table.
+
+    A placeholder stays where it is. Everyone knows its true date, so moving it would show the offset.
+    """
 
     def __init__(self, column: Column, id_column: Column, keys: Keys) -> None:
         super().__init__(column)
@@ -180,6 +197,7 @@ class Shifted(Field):
         offsets = (draws % np.uint64(2 * days)).astype(np.int32) - days
         offsets += offsets >= 0
         dates, clocks = encoding.days_and_clocks(block, self.column)
+        offsets[is_placeholder(arrays.to_numpy(dates), self.column.name)] = 0
         moved = arrays.to_arrow(arrays.to_numpy(dates) + offsets, arrays.is_valid(dates))
         texts = moved.view(pa.date32()).cast(pa.string())
         return texts if clocks is None else pc.binary_join_element_wise(texts, clocks, arrays.text(""))

@@ -1,6 +1,5 @@
 """The SP-SV paper's three stages, on blocks of rows: encoding mapper, noise combiner and merge reducer."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
@@ -8,19 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib import people, remarks
-from anonlib.engine.job import Cells, Count, Item, Job, Packet, Reducer
+from anonlib.engine.job import Count, Item, Job, Packet, Reducer
 from anonlib.engine.packets import join, scatter
 from anonlib.keys import Keys
 from anonlib.policy import Column, Policy
-from anonlib.releasing import slicing
+from anonlib.releasing import selection, slicing
 from anonlib.releasing.fields import field_for
 from anonlib.releasing.noise import Noised
-from anonlib.releasing.rows import Rows, first_rows, merge
+from anonlib.releasing.rows import Rows, per_person
 from anonlib.table import Block
 
 RAW, NOISED, SLICED, UNSLICED = "raw", "noised", "sliced", "unsliced"
-READ, OVER_BOUND, EMPTY = "rows read", "rows over the bound", "empty cells in column {}"
-SMALL_BUCKET, LARGE_BUCKET = 1 << 16, 1 << 24  # cells
+EMPTY = "empty cells in column {}"
 
 
 class Release(Job):
@@ -33,21 +31,19 @@ class Release(Job):
         self.header = [column.name for column in released]
         self.fields = [Noised(c, keys) if c.epsilons else field_for(c, policy, keys) for c in released]
         self.slices = any(column.treat == "slice" for column in released)
-        self.buckets = _buckets(estimated_rows, len(released), slicing.CELLS if self.slices else 1 << 16)
+        self.buckets = selection.buckets_for(estimated_rows, len(released), slicing.CELLS if self.slices else 1 << 16)
         # A person's level, or a row's rank, is known only once all their rows have met; until then no draw is.
         self.combines = policy.epsilon_by is None and policy.rows_per_person is None
 
     def map(self, block: Block) -> Iterator[Packet | Count]:
         """Rows -> raw packets of (digest, codes), one for each bucket."""
-        rows = Rows(people.digests(block, self.policy, self.keys), [field.encode(block) for field in self.fields])
-        yield Count(READ, len(rows))
+        rows = Rows(selection.digests(block, self.policy, self.keys), [field.encode(block) for field in self.fields])
+        yield Count(selection.READ, len(rows))
         yield from remarks.counts(block, self.columns)
-        crowded = 2 * len(rows) // self.buckets + 64
         for packet in scatter(people.buckets_of(rows.digests, self.buckets), RAW, rows.pack(self.fields), block.origin):
-            if len(packet.arrays[0]) > crowded:  # someone has very many rows, which must not pile up in one reducer
-                fewer, _, dropped = self._per_person(packet.arrays)
+            if selection.is_crowded(self.policy, len(packet.arrays[0]), len(rows), self.buckets):
+                fewer, _ = per_person(packet.arrays, self.fields, self.policy)
                 packet = packet._replace(arrays=fewer.pack(self.fields))
-                yield Count(OVER_BOUND, dropped)
             yield packet
 
     def combine(self, packets: Iterable[Packet]) -> Iterator[Packet]:
@@ -73,8 +69,7 @@ class Release(Job):
         noised = any(packet.kind == NOISED for packet in packets)
         if noised:
             packets = [run for packet in self.combine(packets) for run in _runs(packet)]
-        rows, ranks, dropped = self._per_person(join(sorted(packets, key=attrgetter("origin"))))
-        yield Count(OVER_BOUND, dropped)
+        rows, ranks = per_person(join(sorted(packets, key=attrgetter("origin"))), self.fields, self.policy)
         if ranks is not None:  # each row gets its own draws, and its own place
             rows.digests = self.keys.prf("rank").tweaked(rows.digests, ranks)
             rows = rows.take(people.group(rows.digests)[0])
@@ -85,13 +80,6 @@ class Release(Job):
                 self._noise(rows)
             yield from self._noise_absent(rows)
         yield from self._slice(bucket, rows) if self.slices else [self._decode(rows)]
-
-    def _per_person(self, packed: Sequence[Cells]) -> tuple[Rows, np.ndarray | None, int]:
-        """Each person's merged row, or their first rows and those rows' ranks; and how many rows that drops."""
-        if self.policy.rows_per_person is None:
-            return merge(packed, self.fields), None, 0
-        rows, ranks = first_rows(packed, self.fields, self.policy.rows_per_person)
-        return rows, ranks, len(packed[0]) - len(rows)
 
     def _noised_fields(self) -> list[tuple[int, Noised]]:
         return [(place, field) for place, field in enumerate(self.fields) if isinstance(field, Noised)]
@@ -152,10 +140,3 @@ def _runs(packet: Packet) -> Iterator[Packet]:
             packet.bucket, NOISED, tuple([cells[start : start + length] for cells in columns]), (source, offset)
         )
         start += length
-
-
-def _buckets(rows: int, columns: int, most: int) -> int:
-    """A power of two. More buckets fit the cache better, but every block is cut into as many packets."""
-    cells = rows * (columns + 4)  # a digest weighs about four cells
-    wanted = max(math.sqrt(cells / SMALL_BUCKET) * 2, cells / LARGE_BUCKET) if cells > SMALL_BUCKET else 1
-    return min(most, 2 ** round(math.log2(wanted)))

@@ -1,4 +1,4 @@
-"""Encoded rows: what the mapper sends, and how the fragments of one person become one row."""
+"""Encoded rows: what the mapper sends, and what is left of them for each person."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from anonlib import people
 from anonlib.engine.job import Cells
 from anonlib.engine.packets import take
+from anonlib.policy import Policy
 from anonlib.releasing.fields import Coded, Field
+from anonlib.releasing.selection import Selection
 
 
 @dataclass
@@ -40,26 +41,11 @@ class Rows:
         return cls(digests, [next(codes if isinstance(field, Coded) else others) for field in fields])
 
 
-def merge(packed: Sequence[Cells], fields: Sequence[Field]) -> Rows:
-    """One row a person, in order of digest, from rows in input order. The last cell that is not empty wins."""
-    order, starts = people.group(packed[0])
-    if starts is None:
-        return Rows.unpack([take(cells, order) for cells in packed], fields)
-    fragments = Rows.unpack(packed, fields)
-    lasts = np.append(starts[1:], len(order)) - 1
-    merged = fragments.take(order[lasts])
-    for place, (field, cells) in enumerate(zip(fields, fragments.cells, strict=True)):
-        if not field.present(merged.cells[place]).all():
-            latest = np.maximum.accumulate(np.arange(len(order)) * field.present(cells)[order])[lasts]
-            merged.cells[place] = take(cells, order[np.maximum(latest, starts)])
-    return merged
-
-
-def first_rows(packed: Sequence[Cells], fields: Sequence[Field], most: int) -> tuple[Rows, np.ndarray]:
-    """Each person's first `most` rows, and the rank of each among that person's rows."""
-    order, starts = people.group(packed[0])
-    ranks = np.zeros(len(order), np.int64)
-    if starts is not None:
-        ranks = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
-    kept = ranks < most
-    return Rows.unpack([take(cells, order[kept]) for cells in packed], fields), ranks[kept]
+def per_person(packed: Sequence[Cells], fields: Sequence[Field], policy: Policy) -> tuple[Rows, np.ndarray | None]:
+    """What `policy` keeps of rows in input order, in order of digest; and `Selection.ranks`."""
+    chosen = Selection.of(packed[0], policy)
+    if chosen.fragments is None:
+        return Rows.unpack([take(cells, chosen.rows) for cells in packed], fields), chosen.ranks
+    columns = zip(fields, Rows.unpack(packed, fields).cells, strict=True)
+    merged = [chosen.of_column(cells, field.present(cells)) for field, cells in columns]
+    return Rows(take(packed[0], chosen.rows), merged), None

@@ -7,9 +7,9 @@ from anonlib import ledger, manifest, remarks
 from anonlib.engine.job import Draft, Executor, Outcome
 from anonlib.keys import Keys
 from anonlib.policy import Policy
-from anonlib.releasing import description
+from anonlib.releasing import description, selection
 from anonlib.releasing.fields import in_input_order, released_columns
-from anonlib.releasing.job import EMPTY, OVER_BOUND, READ, Release
+from anonlib.releasing.job import EMPTY, Release
 
 
 def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
@@ -18,21 +18,18 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     ledger.ensure_affordable(policy, cost)
     sources = executor.open(inputs, policy.input)
     columns = in_input_order(released_columns(policy), sources)
-    job = Release(policy, keys, columns, sum(source.estimated_rows for source in sources))
+    job = Release(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
     draft = executor.stage(job, sources)
 
     account = description.describe(policy, columns)
-    record = manifest.head("release", policy, keys.release_id, job.header, draft.rows) | account
+    record = manifest.head("release", policy, keys, job.header, draft.rows) | account
     ledger.charge(policy, "release", cost, 0, keys.release_id)
     draft.publish(record)
-    lines = [_rows_sentence(policy, draft), *description.sentences(account), *_notes(job, draft, sources[0].names)]
-    return Outcome(record, "\n".join(lines + remarks.sentences(draft.counts, job.columns, sources)))
-
-
-def _rows_sentence(policy: Policy, draft: Draft) -> str:
-    if policy.id is None or policy.rows_per_person is not None:
-        return f"Released {draft.rows:,} of {draft.counts[READ]:,} rows, in random order."
-    return f"Released {draft.rows:,} rows, one for each person in the {draft.counts[READ]:,} read, in random order."
+    read = draft.counts[selection.READ]
+    losses = selection.losses(policy, read, draft.rows)
+    lines = [selection.sentence(policy, read, draft.rows), *description.sentences(account), *losses]
+    lines += [*_notes(job, draft, sources[0].names), *remarks.sentences(draft.counts, job.columns, sources)]
+    return Outcome(record, "\n".join(lines), losses)
 
 
 def _notes(job: Release, draft: Draft, input_names: Sequence[str]) -> list[str]:
@@ -40,8 +37,6 @@ def _notes(job: Release, draft: Draft, input_names: Sequence[str]) -> list[str]:
     notes = []
     if unreleased := len(input_names) - len(job.header):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
-    if over := draft.counts[OVER_BOUND]:
-        notes.append(f"Left out: {over:,} rows past a person's first {job.policy.rows_per_person:,} (rows_per_person).")
     for place, field in enumerate(job.fields):
         if (empty := draft.counts[EMPTY.format(place)]) and not field.column.blank:
             notes.append(

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import OutputError
-from anonlib.output.drafts import writing
+from anonlib.messages import printable
 from anonlib.report import page, words
+from anonlib.staging import PREFIX, writing
 
 
 class Report(dict[str, Any]):
@@ -21,7 +22,7 @@ class Report(dict[str, Any]):
         return self["verdict"]["passed"]
 
     def summary(self) -> str:
-        return words.summary(self)
+        return printable(words.summary(self))
 
     def html(self) -> str:
         return page.render(self)
@@ -39,6 +40,10 @@ class ReportFolder:
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise OutputError(f"Cannot write to {path}: {existing} is not a writable folder.")
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.path / "report.json", self.path / "report.html"]
+
     def write(self, report: Report) -> None:
         with self.staged(report):
             pass
@@ -46,15 +51,12 @@ class ReportFolder:
     @contextmanager
     def staged(self, report: Report) -> Iterator[Path]:
         """A private folder that holds the report. Its files take their places if the block ends without an error."""
-        texts = {
-            "report.json": json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n",
-            "report.html": report.html(),
-        }
+        texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".spsv-", dir=self.path) as stage:
-                for name, text in texts.items():
-                    Path(stage, name).write_text(text, encoding="utf-8")
+            with tempfile.TemporaryDirectory(prefix=PREFIX, dir=self.path) as stage:
+                for path, text in zip(self.files, texts, strict=True):
+                    Path(stage, path.name).write_text(text, encoding="utf-8")
                 yield Path(stage)
                 for file in sorted(Path(stage).iterdir()):
                     file.replace(self.path / file.name)

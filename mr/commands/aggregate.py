@@ -40,7 +40,6 @@ def configure(parser: shared.Parser) -> None:
 def run(options: Namespace, executor: Executor, derive: Hook | None = None) -> Outcome:
     from anonlib.aggregation.query import Query
     from anonlib.aggregation.run import run
-    from anonlib.policy import Policy
 
     query = Query(**{field.name: getattr(options, field.name) for field in fields(Query)})
-    return run(executor, options.inputs, Policy.load(options.policy), shared.keys(options), query, derive)
+    return run(executor, options.inputs, shared.policy(options), shared.keys(options), query, derive)

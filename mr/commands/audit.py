@@ -6,12 +6,12 @@ example:
   spsv audit --policy policy.toml --original patients.csv --release release.csv --max-risk 0.09 --out audit
 """
 
-import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from anonlib.messages import say
 from mr.commands import options as shared
 from mr.process import tune_process
 
@@ -56,6 +56,6 @@ def run(options: Namespace) -> int:
     from mr.files import expand
 
     report = audit(expand(options.original), expand(options.release), options.policy, **attack_keywords(options))
-    print(f"{report.summary()}\nReport: {Path(options.out, 'report.html')}", file=sys.stderr)
+    say(f"{report.summary()}\nReport: {Path(options.out, 'report.html')}")
     is_gated = options.max_risk is not None or report["verdict"]["status"] == "incomplete"
     return int(is_gated and not report.passed)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from anonlib.errors import PolicyError
 from mr.commands import options as shared
+from mr.commands.terminal import show
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -32,7 +33,7 @@ def run(options: Namespace) -> int:
     budget = Policy.load(options.policy).budget
     if budget is None:
         raise PolicyError(f"{options.policy} has no [budget], so nothing is recorded. Add one, with epsilon = ...")
-    print((_as_json if options.json else _as_table)(budget, ledger.read(budget.ledger)))
+    show((_as_json if options.json else _as_table)(budget, ledger.charges_of(budget)))
     return 0
 
 

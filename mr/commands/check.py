@@ -13,6 +13,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from mr.commands import options as shared
+from mr.commands.terminal import show
 
 if TYPE_CHECKING:
     from anonlib.engine.job import Executor, Outcome
@@ -34,19 +35,18 @@ def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.checking.gate import CheckFailed, Gate
     from anonlib.checking.run import run
     from anonlib.engine.job import Outcome
-    from anonlib.policy import Policy
 
     report = run(
         executor,
         options.inputs,
-        Policy.load(options.policy),
+        shared.policy(options),
         Gate(options.k, options.l, options.entropy, options.t),
         quasi=options.quasi,
         original=options.original,
         population=options.population,
         raw=options.raw,
     )
-    print(json.dumps(report.as_dict(), indent=2), flush=True)
+    show(json.dumps(report.as_dict(), indent=2))
     if report.failures:
         raise CheckFailed(f"The table misses its criteria, counting {report.unit}: {'; '.join(report.failures)}.")
     return Outcome(report.as_dict(), report.summary())

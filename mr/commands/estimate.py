@@ -5,11 +5,11 @@ example:
 """
 
 import os
-import sys
 from argparse import Namespace
 from pathlib import Path
 
-from anonlib.errors import OutputError, PolicyError, SpsvError
+from anonlib.errors import PolicyError, SpsvError
+from anonlib.messages import say
 from mr.commands import options as shared
 
 
@@ -28,13 +28,13 @@ def configure(parser: shared.Parser) -> None:
 def run(options: Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and starting threads is not
     from anonlib.estimation.api import estimate_and_plot
-    from anonlib.output import write_table
+    from anonlib.output import STDOUT, refuse_overwriting, write_table
+    from anonlib.policy import Policy
     from mr.files import expand
 
     inputs, widths = options.inputs or ["-"], dict(map(_width, options.bin))
-    read = set(map(os.path.realpath, [*inputs, *(options.original or ())]))
-    if options.output and os.path.realpath(options.output) in read:
-        raise OutputError(f"{options.output} is also an input, and would be overwritten. Name another file.")
+    policy_files = Policy.load(options.policy).files if options.policy else ()
+    refuse_overwriting([options.output or STDOUT, options.plot], [inputs, options.original, policy_files])
     original = options.original and expand(options.original)
     result = estimate_and_plot(
         expand(inputs), options.policy, options.by, options.mean, widths, options.plot, original, progress=True
@@ -45,9 +45,9 @@ def run(options: Namespace) -> int:
         if options.plot:
             Path(options.plot).unlink()
         raise
-    print(result.summary(), file=sys.stderr)
+    say(result.summary())
     if options.original:
-        print(f"{options.plot} shows the original's exact figures, so keep it as private as they are.", file=sys.stderr)
+        say(f"{options.plot} shows the original's exact figures, so keep it as private as they are.")
     return 0
 
 

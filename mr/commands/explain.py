@@ -7,6 +7,7 @@ example:
 from argparse import Namespace
 
 from mr.commands import options as shared
+from mr.commands.terminal import show
 
 
 def configure(parser: shared.Parser) -> None:
@@ -18,5 +19,5 @@ def run(options: Namespace) -> int:
     from anonlib.explaining import explain
     from anonlib.policy import Policy
 
-    print(explain(Policy.load(options.policy), options.rows))
+    show(explain(Policy.load(options.policy), options.rows))
     return 0

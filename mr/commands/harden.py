@@ -1,4 +1,4 @@
-"""Tighten k, diversity and epsilon until the audit passes, and write release.csv with its report.
+"""Tighten epsilon, or k and diversity, until the audit passes, and write release.csv with its report.
 
 If nothing passes, only the report is written, and the exit status is 1.
 
@@ -6,10 +6,10 @@ example:
   spsv harden --policy policy.toml --max-risk 0.09 patients.csv --out hardened
 """
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
+from anonlib.messages import say
 from mr.commands import audit
 from mr.commands import options as shared
 from mr.process import tune_process
@@ -18,7 +18,9 @@ from mr.process import tune_process
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     audit.add_attack_flags(parser)
-    parser.add_argument("--only", choices=("noise", "kanon"), help="try one kind of release (default: both)")
+    parser.add_argument(
+        "--only", choices=("noise", "kanon"), help="default: noise if the policy has an epsilon, else kanon"
+    )
     parser.add_argument("--fuse", type=float, default=0.0, metavar="SHARE", help="add synthetic rows, outside k")
     parser.add_argument("--key-file", metavar="FILE", help="a secret from `spsv keygen`, for lasting pseudonyms")
     shared.add_inputs(parser)
@@ -32,8 +34,8 @@ def run(options: Namespace) -> int:
 
     inputs, keywords = expand(options.inputs or ["-"]), audit.attack_keywords(options)
     result = harden(inputs, options.policy, only=options.only, fuse=options.fuse, key_file=options.key_file, **keywords)
-    print(result.report.summary(), file=sys.stderr)
+    say(result.report.summary())
     if result.passed:
-        print(f"Release: {Path(options.out, RELEASE)}", file=sys.stderr)
-    print(f"Report: {Path(options.out, 'report.html')}", file=sys.stderr)
+        say(f"Release: {Path(options.out, RELEASE)}")
+    say(f"Report: {Path(options.out, 'report.html')}")
     return int(not result.passed)

@@ -32,12 +32,11 @@ def configure(parser: shared.Parser) -> None:
 def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.anonymity.run import run
     from anonlib.checking import Gate
-    from anonlib.policy import Policy
 
     return run(
         executor,
         options.inputs,
-        Policy.load(options.policy),
+        shared.policy(options),
         shared.keys(options),
         Gate(options.k, options.l, options.entropy, options.t),
         method=options.method,

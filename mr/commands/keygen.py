@@ -7,10 +7,10 @@ example:
   spsv keygen hospital.key
 """
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
+from anonlib.messages import say
 from mr.commands.options import Parser
 
 
@@ -22,5 +22,5 @@ def run(options: Namespace) -> int:
     from anonlib.keys import write_key
 
     write_key(options.file)
-    print(f"Wrote {options.file}. Guard it like the raw data.", file=sys.stderr)
+    say(f"Wrote {options.file}. Guard it like the raw data.")
     return 0

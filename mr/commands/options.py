@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace, _ActionsContainer
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anonlib.errors import OutputError
@@ -11,6 +11,7 @@ from anonlib.errors import OutputError
 if TYPE_CHECKING:
     from anonlib.keys import Keys
     from anonlib.output import Destination
+    from anonlib.policy import Policy
 
 Parser = _ActionsContainer  # a parser, or a group of its flags
 
@@ -33,6 +34,18 @@ def add_keys(parser: Parser) -> None:
     parser.add_argument("--release-id", metavar="ID", help="with --key-file, repeats a release (default: a fresh id)")
 
 
+def policy(options: Namespace) -> Policy:
+    """The policy of a job. With it all the files that the job reads are known, and none may be the job's output."""
+    from anonlib.manifest import place_for
+    from anonlib.output import STDOUT, refuse_overwriting
+    from anonlib.policy import Policy
+
+    loaded, given = Policy.load(options.policy), vars(options)
+    written = [output, place_for(Path(output))] if (output := given.get("output")) else [STDOUT]
+    refuse_overwriting(written, [loaded.files, options.inputs, given.get("key_file"), given.get("original")])
+    return loaded
+
+
 def keys(options: Namespace) -> Keys:
     from anonlib.keys import Keys
 
@@ -48,8 +61,4 @@ def destination(options: Namespace) -> Destination:
         raise OutputError("Give --output or --output-dir, not both.")
     if "://" in (output or folder or ""):
         raise OutputError("Only --output-dir with -r hadoop or -r emr writes to a URI. Name a local path.")
-    if not output:
-        return Folder(folder) if folder else Stdout()
-    if os.path.realpath(output) in map(os.path.realpath, options.inputs):
-        raise OutputError(f"{output} is also an input, and would be overwritten. Name another file.")
-    return File(output)
+    return File(output) if output else Folder(folder) if folder else Stdout()

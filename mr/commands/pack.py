@@ -8,10 +8,10 @@ example:
 """
 
 import re
-import sys
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
+from anonlib.messages import say
 from mr import packing
 from mr.commands.options import Parser
 
@@ -31,10 +31,9 @@ def configure(parser: Parser) -> None:
 
 def run(options: Namespace) -> int:
     packing.pack(options.file, options.python, options.machine)
-    print(
+    say(
         f"Wrote {options.file} ({options.file.stat().st_size / 1e6:.0f} MB) for Python {options.python} on "
-        f"{options.machine} Linux. Give a job --environment {options.file}.",
-        file=sys.stderr,
+        f"{options.machine} Linux. Give a job --environment {options.file}."
     )
     return 0
 

@@ -22,7 +22,6 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace, executor: Executor) -> Outcome:
-    from anonlib.policy import Policy
     from anonlib.releasing.run import run
 
-    return run(executor, options.inputs, Policy.load(options.policy), shared.keys(options))
+    return run(executor, options.inputs, shared.policy(options), shared.keys(options))

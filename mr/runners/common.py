@@ -17,9 +17,10 @@ from typing import IO, TYPE_CHECKING, Any
 from mrjob.compat import translate_jobconf
 from mrjob.runner import MRJobRunner
 
+from anonlib import messages
 from anonlib.engine.job import Outcome
-from anonlib.output import drafts
 from anonlib.progress import Progress
+from anonlib.staging import writing
 from anonlib.table import Source
 from anonlib.table.files import File, LocalFile
 from mr import files, wire
@@ -77,7 +78,7 @@ class Runner(MRJobRunner):
     def _get_local_tmp_dir(self) -> str:
         if not self._local_tmp_dir:
             parent = Path(self._opts["local_tmp_dir"] or tempfile.gettempdir()).absolute()
-            with drafts.writing(f"temporary files in {parent}"):
+            with writing(f"temporary files in {parent}"):
                 parent.mkdir(parents=True, exist_ok=True)
                 self._local_tmp_dir = tempfile.mkdtemp(prefix=f"{self._job_key}.", dir=parent)  # private to the user
         return self._local_tmp_dir
@@ -143,7 +144,7 @@ class Runner(MRJobRunner):
 
     def say(self, message: str) -> None:
         if not self.quiet:
-            print(message, file=sys.stderr, flush=True)
+            messages.say(message)
 
     # For the runners
 
@@ -167,7 +168,7 @@ class Runner(MRJobRunner):
         copy = self.tmp / "raw" / f"copy-{len(self._copies)}"
         if file.name not in self._copies:
             copy.parent.mkdir(exist_ok=True)
-            with drafts.writing(f"a copy of {file.name}"), file.open() as stream, copy.open("wb") as target:
+            with writing(f"a copy of {file.name}"), file.open() as stream, copy.open("wb") as target:
                 shutil.copyfileobj(stream, target, 1 << 20)
         return self._copies.setdefault(file.name, copy)
 
@@ -177,6 +178,6 @@ class Runner(MRJobRunner):
         self._steps = [{**step, "jobconf": jobconf}]
         self._step_counters.append({})
         path = self.tmp / PLAN_FILE
-        with drafts.writing(path):
+        with writing(path):
             path.write_bytes(self.seal.close(plan))
         self._working_dir_mgr.add("file", str(path), name=PLAN_FILE)

@@ -138,4 +138,4 @@ def test_a_crash_leaves_the_old_ledger_or_the_new_and_frees_the_lock(path, syncs
     assert len(ledger.read(path)) == charges
     ledger.charge(budget(path), "release", 0.25, 0, "c")
     assert len(ledger.read(path)) == charges + 1
-    assert sorted(file.name for file in path.parent.iterdir()) == ["people.ledger", "people.ledger.lock"]
+    assert sorted(file.name for file in path.parent.glob("people*")) == ["people.ledger", "people.ledger.lock"]

@@ -96,7 +96,7 @@ def finish(process, check=True):
         stdout, stderr = process.communicate(timeout=600)
     finally:
         process.terminate()
-    assert b"Traceback" not in stderr, stderr.decode()
+    assert b"Traceback" not in stderr and b"SP-SV failed" not in stderr, stderr.decode()
     assert process.returncode == 0 or not check, stderr.decode()
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr.decode())
 

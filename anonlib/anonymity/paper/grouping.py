@@ -42,13 +42,19 @@ def group(
     return _joined(similarity, classes, k, people, sensitive, acceptable)
 
 
-def entropies(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each class's Shannon entropy over the log of the number of distinct values: 0 is one value, 1 an even mix."""
+def entropies(classes: np.ndarray, values: np.ndarray, filled: np.ndarray | None = None) -> np.ndarray:
+    """Each class's Shannon entropy over the log of the number of distinct values: 0 is one value, 1 an even mix.
+
+    Only the rows that are `filled` count.
+    """
+    count = classes.max() + 1
+    if filled is not None:
+        classes, values = classes[filled], values[filled]
     distinct = np.unique(values)
     pairs, counts = np.unique(classes * len(distinct) + np.searchsorted(distinct, values), return_counts=True)
-    owners = pairs // len(distinct)
+    owners = pairs // max(len(distinct), 1)
     shares = counts / np.bincount(classes)[owners]
-    return np.bincount(owners, shares * np.log2(1 / shares)) / np.log2(max(len(distinct), 2))
+    return np.bincount(owners, shares * np.log2(1 / shares), count) / np.log2(max(len(distinct), 2))
 
 
 def _people(classes: np.ndarray, people: np.ndarray | None) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from anonlib import arrays, people
+from anonlib import arrays, ledger, people
 from anonlib.anonymity.paper import grouping
-from anonlib.anonymity.paper.cleaning import Cleaner, is_number, with_cells
+from anonlib.anonymity.paper.cleaning import Cleaner, is_number, values, with_cells
 from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import SAMPLE_ROWS, attention, codes_of, rank
 from anonlib.anonymity.paper.similarity import Similarity
@@ -22,6 +22,7 @@ from anonlib.engine.packets import take
 from anonlib.errors import InputError, PolicyError
 from anonlib.frames import inputs_of, like
 from anonlib.keys import Keys
+from anonlib.messages import log
 from anonlib.policy import Column, Policy, PolicyLike
 from anonlib.table import Block, read_table
 from anonlib.table.cells import name_key
@@ -39,14 +40,15 @@ def clean(table: Any, policy: PolicyLike) -> Any:
     """The table without adjacent duplicates and outliers, and with missing quasi-identifiers imputed.
 
     A duplicate equals the row before it in every column, so clean before dropping identifiers. An outlier holds a
-    number outside the policy's range. The result's `counts` attribute says how many of each there were.
+    number outside the policy's range. How many of each there were is logged.
     """
     block = _block(table, policy := Policy.load(policy))
     cleaner = Cleaner(_within(block, policy), [block.source], Keys.make())
     kept, counts = cleaner.sift(block)
     cleaner.settle(cleaner.observe(block, kept))
     block, imputed = cleaner.impute(block, kept)
-    return like(table, block.table.filter(arrays.to_arrow(kept)), counts=dict([*counts, imputed]))
+    log.info(f"Cleaning: {', '.join(f'{amount:,} {name}' for name, amount in (imputed, *counts))}.")
+    return like(table, block.table.filter(arrays.to_arrow(kept)))
 
 
 def rank_quasi_identifiers(table: Any, policy: PolicyLike) -> dict[str, float]:
@@ -78,7 +80,8 @@ def class_entropy(table: Any, policy: PolicyLike, classes: np.ndarray) -> dict[s
     block = _block(table, policy := Policy.load(policy))
     sensitive, classes = policy.with_role("sensitive"), _numbered(classes, block)
     columns = zip(sensitive, codes_of(block, sensitive).T, strict=True)
-    return {column.name: grouping.entropies(classes, codes) for column, codes in columns}
+    filled = {column.name: arrays.is_valid(values(block, column)) for column in sensitive}
+    return {column.name: grouping.entropies(classes, codes, filled[column.name]) for column, codes in columns}
 
 
 def generalise(table: Any, policy: PolicyLike, classes: np.ndarray) -> Any:
@@ -113,6 +116,7 @@ def add_laplace(
     noiser = Noiser(policy, keys, epsilon)
     if not noiser.columns:
         raise PolicyError("No numeric quasi-identifier has an epsilon. Set one in the policy, or pass epsilon.")
+    ledger.ensure_affordable(policy, noiser.epsilon)
     noised = noiser.noise(block).table
     noiser.charge(policy)
     return like(table, noised, noise=noiser.mechanisms)

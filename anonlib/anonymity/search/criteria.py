@@ -32,6 +32,13 @@ class Members(NamedTuple):
         order = order_of(keys)
         return order[firsts(keys[order])]
 
+    def filled(self, column: int, empty: int | None) -> "Members":
+        """The members whose code in `column` is not `empty`."""
+        if empty is None or (kept := self.sensitive[column] != empty).all():
+            return self
+        people = None if self.people is None else self.people[kept]
+        return Members(self.group[kept], self.groups, self.rows[kept], people, self.sensitive[:, kept])
+
     def shares(self, column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Class, value and share of the class's rows, for each value that a class holds, in order."""
         values = self.sensitive[column]
@@ -66,8 +73,10 @@ class Distinct:
 
     column: int
     l: int  # noqa: E741
+    empty: int | None = None  # the code of an empty cell, which is no value
 
     def shortfall(self, members: Members) -> np.ndarray:
+        members = members.filled(self.column, self.empty)
         chosen = members.one_each()
         values = members.sensitive[self.column][chosen]
         size = int(values.max(initial=0)) + 1
@@ -83,9 +92,10 @@ class Entropy:
     column: int
     least: float
     values: int
+    empty: int | None = None  # as for `Distinct`
 
     def measure(self, members: Members) -> np.ndarray:
-        group, _, share = members.shares(self.column)
+        group, _, share = members.filled(self.column, self.empty).shares(self.column)
         return np.bincount(group, -share * np.log(share), members.groups) / np.log(max(self.values, 2))
 
     def shortfall(self, members: Members) -> np.ndarray:

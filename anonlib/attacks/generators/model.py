@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -14,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from anonlib.errors import InputError, OutputError, PolicyError
+from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Categories, Column
+from anonlib.staging import staged, writing
 
 Part = dict[str, np.ndarray]
 FORMAT = "spsv generator"
@@ -58,14 +58,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write an .npz archive that only its owner can read: a model is as confidential as the rows it learnt from."""
     head = {"format": FORMAT, "version": VERSION, "kind": model.kind, "domains": model.domains, "facts": model.facts}
     arrays: dict[str, Any] = {f"{i}.{key}": array for i, part in enumerate(model.parts) for key, array in part.items()}
-    try:
-        with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".spsv-") as folder:
-            draft = Path(folder, "model.npz")
-            np.savez_compressed(draft, head=np.array(json.dumps(head)), **arrays)
-            draft.chmod(0o600)
-            draft.replace(path)
-    except OSError as error:
-        raise OutputError(f"Cannot save the generator to {path}: {error.strerror}.") from error
+    with writing(f"the generator {path}"), staged(path) as draft:
+        with draft.open("wb") as file:
+            np.savez_compressed(file, head=np.array(json.dumps(head)), **arrays)
+        draft.chmod(0o600)
 
 
 def load(path: str | os.PathLike[str], columns: Sequence[Column]) -> Model:

@@ -32,11 +32,11 @@ def test_a_bad_query_names_its_cause(ask, query, message):
         ask(TABLE, **query)
 
 
-def test_rows_left_out_are_warned_of_and_stay_out_of_the_manifest(policy, ask):
+def test_rows_left_out_are_warned_of_and_stay_out_of_the_manifest(policy, ask, summary):
     with pytest.warns(UserWarning, match="left out 1 row "):
-        result = anonlib.aggregate(pd.DataFrame(TABLE), policy(), "city", mean="age", epsilon=1)
-    assert "age: 1 of its cells were outside the range" in result.attrs["summary"]
-    assert "age: 1 value missing" in result.attrs["summary"]
+        anonlib.aggregate(pd.DataFrame(TABLE), policy(), "city", mean="age", epsilon=1)
+    assert "age: 1 of its cells were outside the range" in summary()
+    assert "age: 1 value missing" in summary()
     tables = TABLE, {"id": [5], "city": ["C"], "age": [1]}
     first, second = (ask(table, by="city", mean="age").attrs["manifest"] | {"created": None} for table in tables)
     assert first == second

@@ -69,7 +69,7 @@ def visits(rows, people, seed=0):
 
 @pytest.mark.parametrize("by", [[], ["city"], ["town", "city"]])
 @pytest.mark.parametrize("with_id", [True, False])
-def test_within_the_bounds_figures_are_those_of_a_plain_group_by(ask, by, with_id):
+def test_within_the_bounds_figures_are_those_of_a_plain_group_by(ask, by, with_id, summary):
     table = visits(2000, 300)
     query = {"groups_per_person": 8, "rows_per_group": 50, "delta": 1e-9, "count": True}
     result = ask(table if with_id else table.drop(columns="id"), by=by, sum="age,gain", mean="gain", **query)
@@ -80,7 +80,7 @@ def test_within_the_bounds_figures_are_those_of_a_plain_group_by(ask, by, with_i
     )
     np.testing.assert_allclose(result[truth.columns], truth, atol=1e-3)
     assert result[by].fillna("").to_numpy().tolist() == truth.reset_index()[by].fillna("").to_numpy().tolist()
-    assert "left out" not in result.attrs["summary"]
+    assert "left out" not in summary()
 
 
 @pytest.mark.parametrize("query", [{"count": True, "mean": "gain"}, {"mean": "gain"}, {"sum": "gain"}, {}])
@@ -123,21 +123,21 @@ def test_splits_order_buckets_and_combiners_change_nothing(policy, monkeypatch, 
     assert all(result == results[0] for result in results)
 
 
-def test_bounding_favours_no_group_value_or_position(ask):
+def test_bounding_favours_no_group_value_or_position(ask, summary):
     people = 6000
     table = {"id": np.repeat(np.arange(people), 6), "city": [*"AAAABC"] * people, "age": [0, 0, 0, 80, 5, 5] * people}
     result = ask(table, by="city", count=True, mean="age")
     assert result["count"].sum() == people
     assert stats.chisquare(result["count"]).pvalue > FALSE_FAILURE
     assert result["mean_age"].tolist() == [20, 5, 5]
-    assert "left out 30,000 rows (83.3%)" in result.attrs["summary"]
+    assert "left out 30,000 rows (83.3%)" in summary()
 
 
-def test_a_row_with_no_group_does_not_use_up_its_persons_bound(ask):
+def test_a_row_with_no_group_does_not_use_up_its_persons_bound(ask, summary):
     table = {"id": np.repeat(np.arange(50), 2), "city": [None, "B"] * 50}
     result = ask(table, by="city")
     assert result["count"].tolist() == [0, 50, 0]
-    assert "An empty key left out 50 rows" in result.attrs["summary"]
+    assert "An empty key left out 50 rows" in summary()
     city = {"role": "quasi", "values": ["A", "B"], "blank": True}
     result = ask(table, {"city": city}, by="city", groups_per_person=2)
     assert result[["city", "count"]].fillna("").to_numpy().tolist() == [["A", 0], ["B", 50], ["", 50]]

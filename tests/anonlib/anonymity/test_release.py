@@ -39,7 +39,9 @@ QUASI = [name for name, column in COLUMNS.items() if column["role"] == "quasi"]
 
 
 def policy(*names, **changed):
-    return {"version": 1, "columns": {name: COLUMNS[name] for name in (*names, "row")} | changed}
+    """One with an id keeps every row."""
+    columns = {name: COLUMNS[name] for name in (*names, "row")} | changed
+    return {"version": 1, "columns": columns, "release": {"rows_per_person": 10**6} if "who" in columns else {}}
 
 
 def table(rows, seed=0, gaps=0.05):
@@ -160,14 +162,14 @@ def test_awkward_cells_pass_the_check_as_written(tmp_path, names, file):
     columns = {name: COLUMNS[name] for name in [*names, "who"]}
     with LocalExecutor(File(tmp_path / file)) as executor:
         outcome = run(
-            executor, [table(300, gaps=0.2)], Policy.load({"version": 1, "columns": columns}), Keys.make(), Gate(3)
+            executor, [table(300, gaps=0.2)], Policy.load(policy("who") | {"columns": columns}), Keys.make(), Gate(3)
         )
     assert outcome.manifest["rows"] == 300 and not outcome.manifest["check"]["unreadable_cells"]
 
 
-def test_clamping_is_reported():
-    release = anonlib.kanon(pd.DataFrame({"age": [120, 95], "row": [0, 1]}), policy("age"), 2)
-    assert "age: 1 of its cells were outside the range" in release.attrs["summary"]
+def test_clamping_is_reported(summary):
+    anonlib.kanon(pd.DataFrame({"age": [120, 95], "row": [0, 1]}), policy("age"), 2)
+    assert "age: 1 of its cells were outside the range" in summary()
 
 
 def test_neither_order_nor_ties_follow_the_input():
@@ -229,7 +231,7 @@ def test_a_region_that_misses_t_in_truth_joins_its_neighbour(monkeypatch):
 
 
 def test_treatments_come_before_the_grouping():
-    original = table(300, gaps=0).assign(zip=lambda t: (10_000 + 37 * t["row"]).astype(str))
+    original = table(300, gaps=0).assign(who=range(300), zip=lambda t: (10_000 + 37 * t["row"]).astype(str))
     rules = policy(
         zip={"role": "quasi", "treat": "truncate", "length": 2},
         job=COLUMNS["job"] | {"treat": "generalise", "level": 1},
@@ -237,7 +239,7 @@ def test_treatments_come_before_the_grouping():
         pay=COLUMNS["pay"] | {"treat": "slice"},
         who={"role": "id", "treat": "pseudonym"},
     )
-    result = anonlib.kanon(original, rules, 4, l=2)
+    result = anonlib.kanon(original, rules | {"release": {}}, 4, l=2)
     release, true = beside(result, original)
     assert all(zip_[:2] in cell and zip_ not in cell for cell, zip_ in zip(release["zip"], true["zip"], strict=True))
     assert set(release["job"]) <= {"care", "office", "air", "*"}
@@ -245,15 +247,15 @@ def test_treatments_come_before_the_grouping():
     assert sorted(release["pay"]) == sorted(true["pay"]) and (release["pay"] != true["pay"]).mean() > 0.5
     assert release["who"].str.fullmatch("[0-9a-f]{32}").all()
     assert release.groupby(["zip", "job"])[["who", "illness", "pay"]].nunique().min().ge([4, 2, 2]).all()
-    assert "link a person's rows" in " ".join(result.attrs["manifest"]["guarantee"])
+    assert "link each row to other tables" in " ".join(result.attrs["manifest"]["guarantee"])
 
 
-def test_epsilons_add_no_noise_and_are_not_claimed():
+def test_epsilons_add_no_noise_and_are_not_claimed(summary):
     original = table(200, gaps=0)
     result = anonlib.kanon(original, policy(age=COLUMNS["age"] | {"epsilon": 0.1}), 1)
     release, true = beside(result, original)
     assert release["age"].astype(float).equals(true["age"])
-    assert result.attrs["manifest"]["epsilon"] is None and "No noise was added" in result.attrs["summary"]
+    assert result.attrs["manifest"]["epsilon"] is None and "No noise was added" in summary()
 
 
 def test_the_papers_method_runs_in_the_same_jobs():
@@ -263,10 +265,10 @@ def test_the_papers_method_runs_in_the_same_jobs():
     assert result.attrs["manifest"]["method"] == "paper"
 
 
-def test_a_mostly_suppressed_release_says_so():
-    much, little = (anonlib.kanon(table(200), policy("age", "job"), k).attrs for k in (150, 2))
-    assert much["manifest"]["mostly_suppressed"] and "mostly suppressed" in much["summary"]
-    assert not little["manifest"]["mostly_suppressed"] and "mostly" not in little["summary"]
+def test_a_mostly_suppressed_release_says_so(summary):
+    for k, expected in (150, True), (2, False):
+        manifest = anonlib.kanon(table(200), policy("age", "job"), k).attrs["manifest"]
+        assert manifest["mostly_suppressed"] == ("mostly suppressed" in summary()) == expected
 
 
 @pytest.mark.parametrize(
@@ -295,6 +297,32 @@ def test_the_impossible_is_refused_before_the_search(searches, change, names, op
     with pytest.raises(error, match=message):
         anonlib.kanon(table(60).assign(**change), policy("age", "job", *names), **options)
     assert not searches
+
+
+@pytest.mark.parametrize("names", [[], ["who"]])
+@pytest.mark.parametrize("illness", [COLUMNS["illness"], {"role": "sensitive"}, {"role": "sensitive", "range": [0, 9]}])
+@pytest.mark.parametrize("asked", [{"l": 2}, {"entropy": 0.5}, {"l": 2, "t": 0.9}, {"l": 2, "method": "paper"}])
+def test_an_empty_cell_is_no_diversity(names, illness, asked):
+    """Each age by itself holds one value and empty cells."""
+    original = table(600, gaps=0).assign(who=range(600), age=lambda t: t["row"] // 20)
+    values = np.array([1, 2] if "range" in illness else ["flu", "gout"], object)
+    original["illness"] = np.where(original["row"] % 3, values[original["age"] % 2], None)
+    rules = policy("age", *names, illness=illness)
+    release, true = beside(anonlib.kanon(original, rules, 5, regions=3, **asked), original)
+    assert len(found := classes(release, true)) > 3 and all(rows["illness"].nunique() == 2 for rows in found)
+    report = anonlib.check(original, rules)
+    assert (report["l"], report["entropy"]) == (1, 0)
+    assert anonlib.check(original.assign(illness=original["illness"].where(original["age"] > 0)), rules)["l"] == 0
+    with pytest.raises(Unattainable):
+        anonlib.kanon(original[original["age"] % 2 == 0], rules, 5, **asked)
+
+
+def test_an_other_column_that_relies_on_its_epsilon_is_generalised():
+    rules = policy("age", town=COLUMNS["town"] | {"role": "other", "epsilon": 1})
+    release = anonlib.kanon(original := table(400, gaps=0), rules, 8)
+    assert release.groupby(["age", "town"]).size().min() >= 8
+    assert release.attrs["manifest"]["columns"]["town"]["role"] == "quasi"
+    assert anonlib.check(original, rules)["quasi"] == ["age", "town"]
 
 
 def test_a_rare_value_is_never_missed_by_the_sample(searches, monkeypatch):

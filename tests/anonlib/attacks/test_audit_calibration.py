@@ -24,7 +24,7 @@ DOUBT = 1e-4  # that one bound of one attack misses the true risk
 def risks(original, release, policy, control, doubt=0.025):
     policy = Policy.load(policy)
     published = read_published(release, policy)
-    population = read_population(policy, original, control, published).released_as(published.rows)
+    population = read_population(policy, original, control, published).released_as(published)
     scene = run.Auditor(population, run.Settings(targets=ROWS), print).scene(read_release(published, population))
     return run.attack(scene, run.ATTACKS, doubt)
 

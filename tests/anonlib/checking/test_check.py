@@ -74,8 +74,10 @@ def oracle(table):
         for rows in classes.values():
             p = np.array([sum(table[name][row] == value for row in rows) for value in values]) / len(rows)
             t = abs(np.cumsum(p - q)).sum() / (len(q) - 1) if name == "pay" else abs(p - q).sum() / 2
-            entropy = -sum(share * math.log2(share) for share in p if share) / math.log2(len(q))
-            found.append((most_values_from_different_people({(table[name][r], ids[r]) for r in rows}), entropy, t))
+            held = [(table[name][row], ids[row]) for row in rows if table[name][row] is not None]
+            mix = [count / len(held) for count in Counter(value for value, _ in held).values()]
+            entropy = -sum(share * math.log2(share) for share in mix) / math.log2(len(overall.keys() - {None}))
+            found.append((most_values_from_different_people(set(held)), entropy, t))
         ls, entropies, ts = zip(*found, strict=True)
         sensitive[name] = {"l": min(ls), "entropy": min(entropies), "t": max(ts)}
     return sizes, len(suppressed), sensitive

@@ -33,13 +33,13 @@ def verified(tmp_path):
 
 
 def test_a_draft_that_meets_the_gate_passes(verified):
-    report = verified(Gate(3, 2, 0.57, 0.34))
+    report = verified(Gate(3, 2, 0.918, 0.34))
     assert (report.k, report.l, report.classes) == (3, 2, 2)
 
 
 @pytest.mark.parametrize(
     ("gate", "message"),
-    [(Gate(k=4), "k is 3"), (Gate(l=3), "l is 2"), (Gate(entropy=0.58), "entropy is"), (Gate(t=0.16), "t is")],
+    [(Gate(k=4), "k is 3"), (Gate(l=3), "l is 2"), (Gate(entropy=0.919), "entropy is"), (Gate(t=0.16), "t is")],
 )
 def test_a_draft_just_short_of_the_gate_fails(verified, gate, message):
     with pytest.raises(CheckFailed, match=message):

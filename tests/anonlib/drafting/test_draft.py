@@ -18,13 +18,12 @@ AGES = list(range(21, 81))
 
 def test_a_plain_table(init):
     drafted = init({"Patient Id": range(60), "Name": ["Zoe Q"] * 60, "Age": AGES, "Disease": ["flu", "gout", ""] * 20})
-    noise = {"epsilon": 1, "mechanism": "optimal"}
+    noise = {"epsilon": 1, "mechanism": "optimal", "REPLACE": True}
     assert drafted.columns == {
         "Patient Id": {"role": "id"},
-        "Age": {"role": "quasi", "range": [20, 80], **noise},
+        "Age": {"role": "quasi", "range": [0, 100], **noise},
         "Disease": {"role": "sensitive", "values": ["flu", "gout"], "other": "Other", "blank": True, **noise},
     }
-    assert drafted.text.count("# REPLACE") == 2
     assert "Zoe" not in drafted.text + drafted.summary
     assert list(drafted.release()) == ["Age", "Disease"]
 
@@ -65,7 +64,7 @@ def test_a_draft_does_not_show_whether_one_person_is_there(init):
 )
 def test_identifiers_are_known_by_their_values_even_when_shared(init, shape):
     cells = [shape.format(i % 12 + 1) for i in range(180)]
-    drafted = init({"Sex": SEX * 3, "field": cells})
+    drafted = init({"Sex": SEX * 3, "field": cells}, no_id=True)
     assert list(drafted.columns) == ["Sex"]
     assert cells[0] not in drafted.text + drafted.summary
 
@@ -86,17 +85,46 @@ def test_epsilon_is_shared_and_never_above_the_total(init):
 
 def test_an_unknown_column_is_quasi_so_that_kanon_covers_it(init):
     columns = init({"x": SEX, "Sex": SEX, "Disease": SEX, "Cost": AGES}).columns
-    assert [keys["role"] for keys in columns.values()] == ["quasi", "quasi", "sensitive", "other"]
+    assert [keys["role"] for keys in columns.values()] == ["quasi", "quasi", "sensitive", "quasi"]
 
 
-def test_amounts_that_few_people_share_are_quasi(init):
-    table = {"Sex": SEX * 3, "Disease": SEX * 3, "Cost": np.arange(180) * 7.25, "Days": AGES * 3}
-    assert [keys["role"] for keys in init(table).columns.values()][2:] == ["quasi", "other"]
+@pytest.mark.parametrize("people", [25, 60, 1000])
+@pytest.mark.parametrize("odd", [{"Income": 7_300_000}, {"Income": -4000}, {"Income": 51_234.56}, {"Income": ""}])
+def test_nine_people_with_many_rows_shape_no_domain_and_ten_do(init, people, odd):
+    def domains_with(count):
+        rows = [
+            {"Income": 50_000 + 7 * i, "Seen": f"2020-03-{i % 28 + 1:02}", "Disease": SEX[i % 2]} for i in range(people)
+        ]
+        rows = [{"Patient Id": i, **row} for i, row in enumerate(rows)]
+        rows += [row | odd | {"Seen": "1931-01-01", "Disease": ""} for row in rows[:count] for _ in range(12)]
+        return init({name: [row[name] for row in rows] for name in rows[0]}, no_noise=True).columns
+
+    def shows(columns):
+        income, (low, high) = columns["Income"], columns["Income"]["range"]
+        in_income = low < 0 or high > 10**6 or "step" in income or "blank" in income
+        return [in_income, columns["Seen"]["range"][0].year < 1932, "blank" in columns["Disease"]]
+
+    assert shows(domains_with(9)) == [False] * 3 and shows(domains_with(10)) == [True] * 3
+
+
+@pytest.mark.parametrize("people", [10, 20, 44, 45, 100, 400])
+def test_a_small_table_is_hardly_clamped_for_want_of_people(init, people):
+    rng = np.random.default_rng(people)
+    table = {"Age": rng.integers(20, 80, people), "Weight": rng.normal(75, 12, people).round(1)}
+    for name, keys in init(table).columns.items():
+        assert np.mean((table[name] < keys["range"][0]) | (table[name] > keys["range"][1])) <= 0.03
+
+
+def test_a_word_for_missing_is_no_sensitive_value(init):
+    drafted = init({"Race": ["a", "b", "NA"] * 20, "Disease": ["flu", "none", "NA", "?"] * 14 + ["unknown"] * 4})
+    assert drafted.columns["Disease"]["values"] == ["flu", "none"] and drafted.columns["Disease"]["blank"]
+    assert anonlib.kanon(drafted.path, drafted.document, 2)["Disease"].isna().sum() == 32
+    assert "NA" in drafted.columns["Race"]["values"]
 
 
 def test_without_noise_numbers_keep_their_precision_and_release_refuses(init):
     drafted = init({"Sex": SEX, "Income": [0.25, 98765.5] * 30}, no_noise=True)
-    assert drafted.columns["Income"] == {"role": "sensitive", "range": [0, 100000], "step": 0.01}
+    assert drafted.columns["Income"] == {"role": "sensitive", "range": [0, 200000], "step": 0.01, "REPLACE": True}
     with pytest.raises(SpsvError, match="unprotected"):
         drafted.release()
 
@@ -120,11 +148,11 @@ def test_an_id_with_gaps(init):
 
 
 def test_an_answer_is_not_an_id_and_the_user_can_name_one(init):
-    assert list(init({"student": ["yes", "no"] * 30, "Sex": SEX}).columns) == ["Sex"]
+    assert list(init({"student": ["yes", "no", "no"] * 20, "Sex": SEX}).columns) == ["Sex"]
     assert init({"who": range(60), "Sex": SEX}, id="WHO").columns["who"] == {"role": "id"}
 
 
-def test_what_appears_only_in_the_last_row_is_seen(monkeypatch):
+def test_the_last_row_shapes_no_domain_and_cannot_fail_the_release(monkeypatch):
     monkeypatch.setattr(scan, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(source, "BLOCK_ROWS", 500)
     usual = {"Age": AGES, "Income": AGES, "Cost": AGES, "Sex": SEX, "Job": SEX, "Score": [1, 2, 3] * 20}
@@ -133,8 +161,8 @@ def test_what_appears_only_in_the_last_row_is_seen(monkeypatch):
     text = draft([table]).text
     document = tomllib.loads(text)
     columns = document["columns"]
-    assert columns["Age"]["range"] == [20, 120]
-    assert [name for name in columns if columns[name].get("blank")] == ["Income", "Cost", "Job"]
+    assert columns["Age"]["range"] == [0, 100]
+    assert not any(keys.get("blank") for keys in columns.values())
     assert document["input"] == {"missing": ["unknown"]}
     assert columns["Score"]["values"] == ["1", "2", "3"]
     assert "Zoe" not in text
@@ -148,12 +176,12 @@ def test_the_sample_comes_from_the_whole_of_a_sorted_table(monkeypatch):
     assert tomllib.loads(draft([table]).text)["columns"]["City"]["values"] == list("abcd")
 
 
-def test_an_outlier_is_pointed_out_and_does_not_coarsen_the_rest(init):
+def test_a_code_for_missing_is_pointed_out_and_does_not_coarsen_the_rest(init):
     dates = [f"19{year}-05-06" for year in AGES]
     assert "stretch" not in init({"Age": AGES, "DOB": dates}).text
-    drafted = init({"Age": [*AGES, 99_999], "DOB": [*dates, "9999-12-31"]})
+    drafted = init({"Age": AGES + [99_999] * 10, "DOB": dates + ["9999-12-31"] * 10}, no_id=True)
     assert drafted.text.count("stretch") == 2 and "step" not in drafted.columns["Age"]
-    assert len(drafted.release()) == 61
+    assert len(drafted.release()) == 70
 
 
 def test_a_word_among_numbers_is_located_and_not_printed(init):
@@ -176,14 +204,14 @@ def test_the_decimal_mark_is_asked_for(init):
     table = {"Cost": ["1,234", "5,678"] * 30}
     with pytest.raises(SpsvError, match="--decimal"):
         init(table)
-    assert init(table, input={"decimal": "."}).columns["Cost"]["range"] == [1000, 6000]
-    assert init(table, input={"decimal": ","}).columns["Cost"]["range"] == [1, 6]
+    assert init(table, input={"decimal": "."}).columns["Cost"]["range"] == [0, 10000]
+    assert init(table, input={"decimal": ","}).columns["Cost"]["range"] == [0, 10]
 
 
 def test_numbers_are_read_as_the_rest_of_their_file_spells_them(tmp_path):
     (tmp_path / "t.csv").write_text("bmi;Income\n" + "".join(f"2{i},5;{100 + 9 * i}.903\n" for i in range(90)))
     text = draft([tmp_path / "t.csv"]).text
-    assert tomllib.loads(text)["columns"]["Income"]["range"] == [0, 1_000_000]
+    assert tomllib.loads(text)["columns"]["Income"]["range"] == [0, 1_500_000]
     assert "stretch" not in text
 
 
@@ -191,7 +219,7 @@ def test_spreadsheet_day_numbers(init):
     table = {"Admission date": range(43900, 43960), "Birth year": range(1941, 2001), "Age": AGES}
     assert "--date-format excel" in init(table).text.replace("\n#    ", "")
     ranges = [keys["range"][0] for keys in init(table, input={"date_format": "excel"}).columns.values()]
-    assert ranges == [datetime.date(2020, 1, 1), 1940, 20]
+    assert ranges == [datetime.date(2020, 1, 1), 1920, 0]
 
 
 @pytest.mark.parametrize("row", ["Zoe Q,34,F", "Zoe Q,F,Leeds", "zoe@example.org,a,b,c,d"])
@@ -215,7 +243,7 @@ def test_typed_columns():
     days = np.arange(60).astype("datetime64[D]")
     table = pa.table({"when": days, "bmi": np.linspace(18.5, 41.2, 60), "smoker": [True, False] * 30, "x": [[1]] * 60})
     document = tomllib.loads(draft([table]).text)
-    assert document["columns"]["when"]["range"][0] == datetime.date(1970, 1, 1)
+    assert document["columns"]["when"]["range"][0] == datetime.date(1965, 1, 1)
     assert document["columns"]["smoker"]["values"] == ["false", "true"]
     assert anonlib.release(table, document).column_names == ["when", "bmi", "smoker"]
 

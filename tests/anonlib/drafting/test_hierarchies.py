@@ -24,7 +24,7 @@ def test_files_for_numbers_dates_and_codes_move_with_the_policy(init, tmp_path):
         "DOB": ["1961-02-03", "1999-12-31"] * 45,
         "ICD": ["E11.9", "E11.65", "I10"] * 30,
     }
-    init(table, hierarchies=tmp_path / "a/trees", output=tmp_path / "a/policy.toml")
+    init(table, min_people=1, hierarchies=tmp_path / "a/trees", output=tmp_path / "a/policy.toml")
     (tmp_path / "a").rename(tmp_path / "b")
     assert len(list((tmp_path / "b/trees").iterdir())) == 4
     age, balance, born, icd = (c.hierarchy.paths for c in Policy.load(tmp_path / "b/policy.toml").columns)

@@ -28,9 +28,9 @@ def test_identifying_names(name):
         ("Drug name", Kind.LABEL, "sensitive"),
         ("Birth Weight", Kind.AMOUNT, "sensitive"),
         ("salary-class", Kind.AMOUNT, "sensitive"),
-        ("admission_type_id", Kind.LABEL, "other"),
-        ("number_diagnoses", Kind.AMOUNT, "other"),
-        ("hours-per-week", Kind.AMOUNT, "other"),
+        ("admission_type_id", Kind.LABEL, "unsure"),
+        ("number_diagnoses", Kind.AMOUNT, "unsure"),
+        ("hours-per-week", Kind.AMOUNT, "unsure"),
         ("percentage", Kind.UNKNOWN, "unsure"),
     ],
 )

@@ -31,7 +31,7 @@ def test_zip_codes_without_their_zeros_are_left_out(released):
 
 def test_dates_keep_the_year_and_no_year_shows_an_age_over_89(released):
     cells = ["1901-05-06", f"{EARLIEST}-12-31", f"{EARLIEST + 1}-01-01", "2001-02-03T10:00:00Z"] * 15
-    expected = {str(EARLIEST): 30, str(EARLIEST + 1): 15, "2001": 15}
+    expected = {f"<={EARLIEST}": 30, str(EARLIEST + 1): 15, "2001": 15}
     assert released("DOB", cells) == expected
     assert released("diagnosed", cells) == expected
     assert released("x", [cell[:10].replace("-", "") for cell in cells]) == expected
@@ -41,7 +41,7 @@ def test_dates_keep_the_year_and_no_year_shows_an_age_over_89(released):
 def test_ages_over_89_are_one_category(released):
     assert released("Age", [5, 89, 90, 103] * 15) == {"5": 15, "89": 15, "90": 30}
     assert released("Age", ["80-89", "90-99", "100+"] * 20) == {"80-89": 20, "Other": 40}
-    assert released("Age", [88, 91, 95, "old"] * 15) == {"88": 15, "old": 15, "Other": 30}
+    assert released("Age", [88, 91, 95, "old"] * 15) == {"88": 15, "Other": 45}
 
 
 @pytest.mark.parametrize(
@@ -54,10 +54,51 @@ def test_ages_over_89_are_one_category(released):
         ("Status", ["Mar 2020", "Q1 2020"]),
         ("Status", ["June", "July"]),
         ("x", ["a", "b"]),
+        ("countycode", ["36061", "36047"]),
+        ("Census block group", ["360610031001", "360470021003"]),
+        ("Insurance code", ["36061", "36047"]),
+        ("Neighbourhood type", ["Soho", "Harlem"]),
+        ("Room class", ["4A", "7B"]),
+        ("Deprivation score of tract", [12.5, 40.1]),
+        ("Days since birth", [33_000, 12_000]),
+        ("Age", [33_000, 12_000]),
+        ("Admission type", ["Jan", "Feb"]),
     ],
 )
 def test_other_places_and_parts_of_dates_are_left_out(released, name, pair):
     assert released(name, pair * 30) is None
+
+
+@pytest.mark.parametrize(
+    ("bands", "shown"),
+    [
+        (["65-74", "75-84", "85-94", "95+"], ["65-74", "75-84", "Other", "Other"]),
+        (["[70-80)", "[80-90)", "[90-100)", "[100-110)"], ["[70-80)", "[80-90)", "Other", "Other"]),
+        (["61 to 70", "71 to 80", "81 to 90", "over 90"], ["61 to 70", "71 to 80", "Other", "Other"]),
+        (["0 to 17", "18-29 years", "30 to 69", "70 or Older"], ["0 to 17", "18-29 years", "30 to 69", "70 or Older"]),
+        (["under 5", "5-84", "85+", "centenarian"], ["under 5", "5-84", "Other", "Other"]),
+    ],
+)
+def test_no_band_tells_ages_over_89_apart(released, bands, shown):
+    assert released("Age group", bands * 15) == Counter(shown * 15)
+
+
+@pytest.mark.parametrize("name", ["Race", "Primary diagnosis code", "Insurance type", "Length of stay", "Readmitted"])
+def test_what_is_recognised_is_released(released, name):
+    assert released(name, ["1", "2"] * 30) == {"1": 30, "2": 30}
+
+
+def test_a_zip_code_is_known_inside_a_longer_name(released):
+    assert released("Homezipcode", ["03601", "10001"] * 30) == {"000": 30, "100": 30}
+
+
+def test_noise_does_not_admit_what_is_not_recognised(init):
+    assert list(init({"Sex": SEX, "countycode": ["36061", "36047"] * 30}, preset="safe-harbor").columns) == ["Sex"]
+
+
+def test_no_lone_year_is_moved_without_saying_so(released):
+    cells = ["2015-03-04", "2016-05-06"] * 29 + ["1970-07-08", "9999-12-31"]
+    assert released("Admitted", cells) == {"2015": 29, "2016": 29, "1970": 1, f">={EARLIEST + 100}": 1}
 
 
 def test_the_draft_keeps_its_noise_and_says_what_it_cannot_check(init):

@@ -73,12 +73,12 @@ def test_bins_start_at_round_values_and_missing_comes_last(table):
     )
 
 
-def test_a_long_range_is_binned_unasked(table):
+def test_a_long_range_is_binned_unasked(table, summary):
     cost = {"role": "other", "range": [-5, 50], "step": 0.01, "treat": "keep"}
     found = anonlib.estimate(anonlib.release(table, policy(Cost=cost)), by="Cost")
     assert found["Cost"].tolist()[:2] == ["-5..-0.01", "0..4.99"]
     assert found["count"][0] == (table["Cost"] < 0).sum()
-    assert "bins of 5;" in found.attrs["summary"]
+    assert "bins of 5;" in summary()
 
 
 @pytest.mark.parametrize("epsilon", [1e-9, 0.01, 1, 5])
@@ -151,7 +151,7 @@ def test_limits(table, monkeypatch):
         anonlib.estimate(table, policy(), "Cost")
 
 
-def test_the_wrong_policy_or_table_is_noticed(table):
+def test_the_wrong_policy_or_table_is_noticed(table, summary):
     release = anonlib.release(table, policy(1))
     with pytest.raises(PolicyError, match='other settings for "City"'):
         anonlib.estimate(release, policy(2), "City")
@@ -161,7 +161,8 @@ def test_the_wrong_policy_or_table_is_noticed(table):
         anonlib.estimate(table, release.attrs["manifest"] | {"kind": "kanon"}, "City")
     with pytest.raises(InputError, match='"Age" is empty'):
         anonlib.estimate(table, policy(Age={"role": "quasi", "range": [17, 60], "epsilon": 1}), "Age")
-    assert "manifest counts 2,000 rows" in anonlib.estimate(release[:50], by="City").attrs["summary"]
+    anonlib.estimate(release[:50], by="City")
+    assert "manifest counts 2,000 rows" in summary()
 
 
 def test_the_plot_shows_each_person_once_before_and_after(table):

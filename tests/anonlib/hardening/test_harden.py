@@ -8,7 +8,7 @@ from anonlib import ledger
 from anonlib.attacks import run as audit
 from anonlib.attacks.population import read_population
 from anonlib.attacks.release import Release
-from anonlib.errors import SpsvError
+from anonlib.errors import PolicyError, SpsvError
 from anonlib.hardening.recipes import Recipe
 from anonlib.hardening.search import Candidate, Search
 from anonlib.policy import Policy
@@ -66,7 +66,10 @@ def test_if_nothing_passes_nothing_is_written_or_charged(town, original, control
 
 
 def test_fused_rows_do_not_count_toward_k(town, original, control):
-    result = anonlib.harden(original[:200], town.policy(1), max_risk=0.6, control=control[:200], fuse=0.5)
+    options = {"max_risk": 0.6, "control": control[:200], "fuse": 0.5}
+    with pytest.raises(PolicyError, match="--only kanon"):
+        anonlib.harden(original[:200], town.policy(1), **options)
+    result = anonlib.harden(original[:200], town.policy(1), only="kanon", **options)
     k, sizes = result.report["search"]["settings"]["k"], result.release.groupby(QUASI).size()
     assert len(result.release) == result.manifest["rows"] == 300
     assert result.manifest["epsilon"] is None and "ε does not hold" in result.report.summary()
@@ -104,11 +107,11 @@ def test_a_release_that_is_diverse_unasked_is_not_made_again():
     made = []
 
     def attempt(recipe):
-        made.append((recipe.k, recipe.l))
-        manifest = {"check": {"l": 2 if recipe.l or recipe.k >= 5 else 1}}
+        made.append((recipe.k, recipe.entropy))
+        manifest = {"check": {"entropy": 0.5 if recipe.entropy or recipe.k >= 5 else 0}}
         return Candidate(recipe, None, manifest, recipe.k, {"passed": recipe.k >= 6, "high": 0})
 
-    search = Search([[Recipe(k=k, l=diversity) for k in range(2, 8)] for diversity in (None, 2)], attempt)
+    search = Search([[Recipe(k=k, entropy=least) for k in range(2, 8)] for least in (None, 0.5)], attempt)
     assert next(search.proposals()).recipe == Recipe(k=6)
     assert made == [(5, None), (7, None), (6, None)] and len(search.candidates) == 3
 
@@ -118,9 +121,21 @@ def test_a_ladder_that_loses_too_much_throughout_costs_two_attempts():
 
     def attempt(recipe):
         made.append(recipe)
-        manifest, loss = {"check": {"l": recipe.l or 1}}, recipe.k + 100 * bool(recipe.l)
+        manifest, loss = {"check": {"entropy": recipe.entropy or 0}}, recipe.k + 100 * bool(recipe.entropy)
         return Candidate(recipe, None, manifest, loss, {"passed": recipe.k >= 6, "high": 0})
 
-    search = Search([[Recipe(k=k, l=diversity) for k in range(2, 50)] for diversity in (None, 2)], attempt)
+    search = Search([[Recipe(k=k, entropy=least) for k in range(2, 50)] for least in (None, 0.5)], attempt)
     assert next(search.proposals()).recipe == Recipe(k=6)
-    assert [recipe.k for recipe in made if recipe.l] == [26, 2]
+    assert [recipe.k for recipe in made if recipe.entropy] == [26, 2]
+
+
+def test_an_epsilon_is_never_dropped_unasked(town, original, control):
+    options = {"max_risk": 0.5, "control": control}
+    result = anonlib.harden(original, town.policy(epsilon=0.05), **options)  # k-anonymity would lose far less
+    assert result.manifest["kind"] == "release" and result.manifest["epsilon"] == 0.25
+    partly_noised = town.policy(epsilon=1, sex={"role": "quasi", "values": ["F", "M"]})
+    with pytest.raises(PolicyError, match="--only kanon"):
+        anonlib.harden(original, partly_noised, **options)
+    result = anonlib.harden(original, partly_noised, only="kanon", **options)
+    assert {candidate["l"] for candidate in result.report["search"]["candidates"]} == {2}
+    assert result.release.groupby(QUASI, dropna=False)["illness"].nunique().min() >= 2

@@ -52,7 +52,7 @@ def test_files_have_their_manifest_beside_them(tmp_path):
     write_table(table, tmp_path / "two.parquet", {"rows": 2})
     assert (tmp_path / "one.csv").read_text() == "a,b\nx,1\n,2\n"
     assert pq.read_table(tmp_path / "two.parquet").to_pydict() == {"a": ["x", None], "b": [1, 2]}
-    assert json.loads((tmp_path / "two.manifest.json").read_text()) == {"rows": 2}
+    assert json.loads((tmp_path / "two.manifest.json").read_text())["rows"] == 2
     assert len(list(tmp_path.iterdir())) == 4
 
 

@@ -64,13 +64,13 @@ def test_noise_through_the_whole_job_has_the_declared_scale_and_no_other(with_id
     assert stats.chi2_contingency(pd.crosstab(released.a, released.b)).pvalue > FALSE_FAILURE
 
 
-def test_a_missing_cell_is_protected_like_a_value(key):
+def test_a_missing_cell_is_protected_like_a_value(key, summary):
     table = pd.DataFrame({"a": [None] * 40_000, "b": [None] * 40_000, "c": 1})
     columns = policy(a=noised(2.0), b=noised(2.0) | {"blank": True}, c=KEEP)
     released = anonlib.release(table, columns, **key)
     assert fits(released.a, np.mean([laplace_shares(true, 9, 2.0) for true in range(10)], axis=0))
     assert fits(released.b.fillna(10).astype(int), mechanism_for(Policy.load(columns).column("b")).matrix()[10])
-    assert "a was empty in 40,000 rows" in released.attrs["summary"]
+    assert "a was empty in 40,000 rows" in summary()
     assert "empty" not in json.dumps(released.attrs["manifest"])
 
 
@@ -167,16 +167,17 @@ def test_only_listed_columns_come_out_in_input_order_and_the_manifest_says_what_
     assert "Asha" not in str(released.schema.metadata) and "p-1" not in str(released.schema.metadata)
 
 
-def test_every_row_of_a_person_gets_its_own_noise_up_to_the_bound(key):
+def test_every_row_of_a_person_gets_its_own_noise_up_to_the_bound(key, summary):
     table = pd.DataFrame({"id": np.arange(80_000) % 20_000, "visit": np.arange(80_000) // 20_000, "a": 3})
     columns = policy({"rows_per_person": 3}, id=ID | {"treat": "pseudonym"}, visit=KEEP, a=noised(2.0))
-    released = anonlib.release(table, columns, **key)
+    with pytest.warns(UserWarning, match="Left out: 20,000 rows"):
+        released = anonlib.release(table, columns, **key)
     visits = released.pivot(index="id", columns="visit", values="a")
     assert list(visits.columns) == ["0", "1", "2"] and len(visits) == 20_000
     assert fits(released.a, laplace_shares(3, 9, 2.0))
     assert stats.chi2_contingency(pd.crosstab(visits["0"], visits["1"])).pvalue > FALSE_FAILURE
     assert released.attrs["manifest"]["epsilon"] == 6
-    assert "Left out: 20,000 rows" in released.attrs["summary"]
+    assert "Left out: 20,000 rows" in summary()
 
 
 def test_each_person_gets_the_epsilon_of_their_latest_level_and_none_means_the_least(key):
@@ -230,7 +231,8 @@ def test_a_release_is_charged_and_one_that_would_overspend_is_refused(tmp_path):
         anonlib.release(table, columns)
 
 
-def test_the_summary_counts_cells_that_were_clamped_or_folded():
+def test_the_summary_counts_cells_that_were_clamped_or_folded(summary):
     table = pd.DataFrame({"a": [1, 50, -3], "b": ["x", "y", "z"]})
-    summary = anonlib.release(table, policy(a=noised(1.0), b=noised(1.0, values=["x"], other="y"))).attrs["summary"]
-    assert "a: 2 of its cells were outside the range" in summary and "b: 1 of its cells were not listed" in summary
+    anonlib.release(table, policy(a=noised(1.0), b=noised(1.0, values=["x"], other="y")))
+    said = summary()
+    assert "a: 2 of its cells were outside the range" in said and "b: 1 of its cells were not listed" in said

@@ -86,7 +86,7 @@ def test_slice_permutes_within_buckets_of_ten_whatever_the_number_of_reducers(ke
         # A permutation has one fixed point on average, with variance 1; five deviations fail once in a million.
         assert abs((released[one] == released[other]).sum() - 9000) < 5 * 9000**0.5
     assert (np.sort(released.row.to_numpy().reshape(-1, 10)) == np.sort(released.a.to_numpy().reshape(-1, 10))).all()
-    monkeypatch.setattr(job, "_buckets", lambda *_: 1)
+    monkeypatch.setattr(job.selection, "buckets_for", lambda *_: 1)
     assert (
         sliced(90_000, key_file).sort_values("row").to_numpy().tolist()
         == released.sort_values("row").to_numpy().tolist()
@@ -112,3 +112,15 @@ def test_the_three_synthea_tables_still_join(shared, key_file):
     assert ages_at_diagnosis(safe) == ages_at_diagnosis(real) != []
     assert not set(safe["patients"].Id) & set(real["patients"].Id)
     assert sorted(safe["patients"].BIRTHDATE) != sorted(real["patients"].BIRTHDATE)
+
+
+def test_a_placeholder_date_is_never_shifted():
+    fixed = ["0001-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1900-01-01", "1900-03-01", "1970-01-01"]
+    fixed += ["2079-06-06", "2099-12-31", "2999-01-01", "4712-12-31", "9999-12-31"]
+    dates = [*fixed, "1901-06-07", "2021-03-04", "2150-03-04"]
+    table = pd.DataFrame({"id": range(len(dates)), "was": dates, "ended": dates, "birth date": dates})
+    shifted = {"role": "quasi", "treat": "shift"}
+    columns = {"id": {"role": "id"}, "was": {"role": "other"}, "ended": shifted, "birth date": shifted}
+    released = anonlib.release(table, {"version": 1, "columns": columns})
+    assert sorted(released.was[released.was == released.ended]) == fixed
+    assert set(fixed) - set(released.was[released.was == released["birth date"]]) == {"1970-01-01"}

@@ -71,14 +71,14 @@ def test_epsilon_is_claimed_only_without_cleaning():
         assert (described["k_holds_over"], described["outside_k"]) == (["job", "town"], ["age"])
 
 
-def test_only_numeric_quasi_identifiers_get_noise():
+def test_only_numeric_quasi_identifiers_get_noise(summary):
     rows = table(12)
     noisy = {name: keys if name == "row" else keys | {"epsilon": 0.1} for name, keys in COLUMNS.items()}
     release = anonlib.kanon(rows, {"version": 1, "columns": noisy}, k=1, method="paper").sort_values(
         "row", key=pd.to_numeric
     )
     assert [name for name in release if list(release[name].astype(str)) != list(rows[name].astype(str))] == ["age"]
-    assert "No noise was added to job, town, pay" in release.attrs["summary"]
+    assert "No noise was added to job, town, pay" in summary()
 
 
 def test_the_budget_is_charged_and_never_for_less_than_a_person_spends(tmp_path):
@@ -93,7 +93,7 @@ def test_the_budget_is_charged_and_never_for_less_than_a_person_spends(tmp_path)
 
 def test_criteria_hold_in_people_and_cells_cover_their_values():
     rows = table()
-    policy = {"version": 1, "columns": COLUMNS | {"name": {"role": "id"}}}
+    policy = {"version": 1, "columns": COLUMNS | {"name": {"role": "id"}}, "release": {"rows_per_person": 200}}
     release = anonlib.kanon(rows, policy, k=6, l=2, entropy=0.4, method="paper", epsilon=1)
     assert list(release) == ["age", "job", "town", "pay", "row"]
     true = rows.iloc[release["row"].astype(int)].reset_index(drop=True)

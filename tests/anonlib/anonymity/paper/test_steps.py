@@ -45,7 +45,7 @@ def test_identifiers_and_unlisted_columns_are_dropped():
     assert list(steps.drop_identifiers(table(3), policy())) == ["age", "job", "town", "pay"]
 
 
-def test_cleaning():
+def test_cleaning(summary):
     dirty = pd.DataFrame(
         [
             ("Ann", 20, "nurse", "a", "low"),
@@ -59,7 +59,7 @@ def test_cleaning():
         columns=["name", "age", "job", "town", "pay"],
     )
     cleaned = steps.clean(dirty, policy())
-    assert cleaned.attrs["counts"] == {"duplicates dropped": 1, "outliers dropped": 1, "cells imputed": 3}
+    assert not cleaned.attrs and summary() == "Cleaning: 3 cells imputed, 1 duplicates dropped, 1 outliers dropped."
     assert list(cleaned["name"]) == ["Ann", "Bob", "Di", "Ed", "Ann"]
     assert list(cleaned.fillna("missing").iloc[2]) == ["Di", 30, "clerk", "b", "missing"]
 

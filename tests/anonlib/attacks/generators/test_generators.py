@@ -144,7 +144,7 @@ def test_files_that_are_not_models_are_refused(cart, tmp_path):
     for name, message in messages.items():
         with pytest.raises(SpsvError, match=message):
             generators.load(tmp_path / name, columns_of())
-    with pytest.raises(SpsvError, match="Cannot save"):
+    with pytest.raises(SpsvError, match="Cannot write"):
         generators.save(cart, tmp_path / "no folder" / "model")
 
 

@@ -1,0 +1,179 @@
+"""Whether the rows that share a column's value are one person's, judged by what people keep from row to row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from anonlib.drafting.names import Clue
+from anonlib.runs import order_of, tuple_numbers
+
+MOST_PAIRS = 20_000
+# Agreement on a scale from chance (0) to always (1). Ages and spellings drift; sex and birth dates do not.
+STEADY, DRIFTING, UNRELATED = 0.98, 0.8, 0.5
+# Log-likelihood ratios against chance: 1 in 1,000 where the name suggests a person, and otherwise 1 in a million.
+SOME_EVIDENCE, STRONG_EVIDENCE = 7.0, 14.0
+LEAST_ODDS = 5  # times chance: namesakes are a little more often of an age, since names follow fashion
+# Of a column that only its values suggest. With weak evidence, one that has few values is taken for a category.
+LEAST_PEOPLE, MANY_VALUES, MOST_ROWS_EACH = 10, 15, 50
+
+
+class Verdict(Enum):
+    NO = auto()
+    UNSURE = auto()
+    YES = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A column of the sample, as a number for each value."""
+
+    name: str
+    clue: Clue
+    codes: np.ndarray  # -1 where missing
+    slack: int = 0  # how far one person's codes may lie apart, as ages do
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.name, self.clue, self.codes[rows], self.slack)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0])
+
+    @property
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.counts))
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """[2, pair]: each row beside another that has its value. Not the next: the file may be sorted by age."""
+        rows = np.flatnonzero(self.codes >= 0)
+        if self.distinct == len(rows):
+            return np.empty((2, 0), np.int64)
+        rows = np.random.default_rng(0).permutation(rows)
+        rows = rows[order_of(self.codes[rows])]
+        same = np.flatnonzero(np.diff(self.codes[rows]) == 0)
+        return rows[[same, same + 1]]
+
+    def chance(self, slack: int) -> float:
+        """That two rows picked at random agree."""
+        shares = self.counts / self.counts.sum()
+        return float(shares @ np.convolve(shares, np.ones(2 * slack + 1))[slack : slack + len(shares)])
+
+
+def together(name: str, clue: Clue, parts: Sequence[Sample]) -> Sample:
+    """Several columns as one, missing where any is."""
+    codes = np.array([part.codes for part in parts])
+    return Sample(name, clue, np.where((codes >= 0).all(axis=0), tuple_numbers(codes + 1), -1))
+
+
+class Agreement(NamedTuple):
+    trait: Sample
+    pairs: int
+    share: float  # of the pairs, that agree
+    chance: float
+
+    @property
+    def kappa(self) -> float:
+        return (self.share - self.chance) / (1 - self.chance)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.kappa >= (STEADY if self.trait.clue in (Clue.SEX, Clue.BIRTH) else DRIFTING)
+
+    @property
+    def evidence(self) -> float:
+        terms = ((self.share, self.chance), (1 - self.share, 1 - self.chance))
+        return self.pairs * sum(p * math.log(p / q) for p, q in terms if p) if self.share > self.chance else 0.0
+
+
+def agreements(column: Sample, traits: Sequence[Sample]) -> list[Agreement]:
+    """How far the rows that share a value of `column` agree in each trait that they hold and that varies."""
+    found, pairs = [], column.pairs[:, :: column.pairs.shape[1] // MOST_PAIRS + 1]
+    for trait in traits:
+        first, second = trait.codes[pairs]
+        held = (first >= 0) & (second >= 0)
+        if held.any() and (chance := trait.chance(trait.slack)) < 0.9:
+            found.append(Agreement(trait, int(held.sum()), np.mean(abs(first - second)[held] <= trait.slack), chance))
+    return found
+
+
+def judge(column: Sample, others: Sequence[Sample]) -> Verdict:
+    """Whether `column` shows that people have several rows. NO if none of its values repeats."""
+    if not column.pairs.size:
+        return Verdict.NO
+    found = agreements(column, _traits(column, others))
+    telling = [one for one in found if not _is_implied(one.trait, column)]
+    if not telling and all(one.kappa >= UNRELATED for one in found):
+        return _untested(column, others)
+    if not all(one.is_fixed for one in found):
+        return Verdict.UNSURE if _is_partly_people(column, found, telling) else Verdict.NO
+    if column.clue in (Clue.PERSON, Clue.KEY, Clue.NATIONAL, Clue.CONTACT):
+        return Verdict.YES
+    evidence = sum(one.evidence for one in telling)
+    if column.clue in (Clue.NAME, Clue.SERIAL):
+        is_sure = evidence >= SOME_EVIDENCE and (column.clue is Clue.NAME or not _is_stratum(column, found))
+        return Verdict.YES if is_sure else Verdict.UNSURE
+    if evidence < STRONG_EVIDENCE or column.distinct < LEAST_PEOPLE:
+        return Verdict.NO
+    if len({one.trait.clue for one in found}) > 1 and not _is_stratum(column, found):
+        return Verdict.YES if column.clue is Clue.NONE else Verdict.UNSURE
+    is_possible = column.clue is not Clue.MEASURE and column.distinct >= MANY_VALUES and _has_few_rows_each(column)
+    return Verdict.UNSURE if is_possible else Verdict.NO
+
+
+def _traits(column: Sample, others: Sequence[Sample]) -> list[Sample]:
+    """Names and contacts change and are misspelt, so they count only where no age or birth date can."""
+    clues = {Clue.SEX, Clue.AGE, Clue.BIRTH}
+    if not any(other.clue in (Clue.AGE, Clue.BIRTH) for other in others):
+        clues |= {Clue.NAME, Clue.CONTACT}
+    return [other for other in others if other.clue in clues and other.name != column.name]
+
+
+def _is_implied(trait: Sample, column: Sample) -> bool:
+    """Namesakes share their sex, and people with one birthday their age."""
+    return (column.clue, trait.clue) in ((Clue.NAME, Clue.SEX), (Clue.BIRTH, Clue.AGE), (Clue.BIRTH, Clue.BIRTH))
+
+
+def _untested(column: Sample, others: Sequence[Sample]) -> Verdict:
+    """No column is known to hold a trait, though some may under names that say nothing."""
+    if column.clue in (Clue.PERSON, Clue.KEY, Clue.NATIONAL, Clue.CONTACT):
+        return Verdict.YES
+    if column.clue not in (Clue.NAME, Clue.SERIAL, Clue.NONE) or column.distinct < LEAST_PEOPLE:
+        return Verdict.NO
+    if column.clue is not Clue.NONE:
+        return Verdict.UNSURE
+    coarser = [other for other in others if other.clue is Clue.NONE and other.distinct < column.distinct]
+    found = agreements(column, coarser) if _has_few_rows_each(column) else []
+    return Verdict.UNSURE if sum(one.is_fixed and one.evidence >= STRONG_EVIDENCE for one in found) > 1 else Verdict.NO
+
+
+def _is_partly_people(column: Sample, found: Sequence[Agreement], telling: Sequence[Agreement]) -> bool:
+    """Whether some of the rows that share a value are one person's, or all are and their age moves on."""
+    if column.clue in (Clue.NONE, Clue.MEASURE) or not telling:
+        return False
+    steady = all(one.kappa >= UNRELATED for one in found if one.trait.clue is not Clue.AGE)
+    if steady and sum(one.evidence for one in telling if one.kappa >= UNRELATED) >= SOME_EVIDENCE:
+        return True
+    if column.clue in (Clue.SERIAL, Clue.BIRTH):
+        return False
+    first, second = together("", Clue.NONE, [one.trait for one in found]).codes[column.pairs]
+    chance = together("", Clue.NONE, [one.trait for one in telling]).chance(0)
+    alike = Agreement(column, len(first), np.mean((first == second) & (first >= 0)), chance)
+    return alike.share >= LEAST_ODDS * chance > 0 and alike.evidence >= STRONG_EVIDENCE
+
+
+def _is_stratum(column: Sample, found: Sequence[Agreement]) -> bool:
+    """Whether age and sex settle the column in turn, as they do a stratum's code. Among people, some are alike."""
+    if any(one.trait.clue not in (Clue.AGE, Clue.SEX) for one in found):
+        return False
+    traits = [one.trait for one in found]
+    return together("", Clue.NONE, [column, *traits]).distinct == together("", Clue.NONE, traits).distinct
+
+
+def _has_few_rows_each(column: Sample) -> bool:
+    return column.counts.sum() <= MOST_ROWS_EACH * column.distinct

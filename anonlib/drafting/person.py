@@ -1,0 +1,159 @@
+"""Which column says whose each row is: what names suggest, unless the values show something else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anonlib import arrays, encoding
+from anonlib.drafting import shapes
+from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
+from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
+from anonlib.drafting.scan import MARKER, Profile
+from anonlib.errors import InputError
+from anonlib.policy import Column
+from anonlib.runs import examples, renumber
+from anonlib.table import Block, cells
+
+_PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
+_SEX = r"(?i)^(f|m|w|female|male|woman|man)$"
+_PERSONAL = (Clue.PERSON, Clue.NATIONAL, Clue.CONTACT, Clue.NAME)
+_BEST_FIRST = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL, Clue.CONTACT, Clue.NONE, Clue.NAME)
+_ASK = "Name the column that says whose each row is with --id, or give --no-id to count each row as a person."
+
+
+def find_person(profiles: Mapping[str, Profile], named: Sequence[str]) -> str | None:
+    """The id, or None if nothing suggests that anyone has two rows. `named` lists those that names suggest."""
+    samples = {name: _sample(profile) for name, profile in profiles.items()}
+    every = [sample for sample in samples.values() if sample.clue is not Clue.NAME_PART]
+    if len(parts := [sample for sample in samples.values() if sample.clue is Clue.NAME_PART]) > 1:
+        every.append(together('" with "'.join(part.name for part in parts), Clue.NAME, parts))
+    person, colliding = _by_name([samples[name] for name in named], profiles, every)
+    while found := _repeating(person, every):
+        usable = (rival for rival, verdict in found if verdict is Verdict.YES and _can_replace(rival, person, profiles))
+        if (better := next(usable, None)) is None:
+            beyond = f' have different values of "{person.name}", yet' if person else ""
+            raise InputError(f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s. {_ASK}')
+        person = better
+    if person is None and colliding:
+        raise InputError(f'Rows that share "{colliding}" differ as different people do. {_ASK}')
+    return person.name if person else None
+
+
+def check_complete(profile: Profile) -> None:
+    """All rows with no id would be merged into one person."""
+    if not _is_complete(profile):
+        raise InputError(
+            f'{profile.gap() if profile.gap else "In some rows"}: column "{profile.name}" should say whose the row is, '
+            "but is empty or a placeholder. Fill it in, name another column with --id, or give --no-id to count each "
+            "row as a person."
+        )
+
+
+def disagree(people: np.ndarray, columns: Sequence[Profile]) -> bool:
+    """Whether some person's rows hold different values in one of `columns`, and so are no fragments of one row."""
+    person = Sample("", Clue.PERSON, people)
+    for column in map(_sample, columns):
+        holders = person.take(np.flatnonzero(column.codes >= 0))
+        if together("", Clue.NONE, [person, column]).distinct > holders.distinct:
+            return True
+    return False
+
+
+def _by_name(
+    named: Sequence[Sample], profiles: Mapping[str, Profile], every: Sequence[Sample]
+) -> tuple[Sample | None, str | None]:
+    """The first that every row has; and the name of one that was passed over because people share it."""
+    colliding = None
+    for sample in named:
+        held = profiles[sample.name].cells.filter(arrays.to_arrow(sample.codes >= 0))
+        if not len(held) or (2 * sample.distinct < min(len(held), 20) and not shapes.share(held, r"\d")):
+            continue  # an answer, such as "Student: yes"
+        if sample.pairs.size and _collides(sample, every):
+            colliding = colliding or sample.name
+        elif sample.pairs.size or _is_complete(profiles[sample.name]):
+            check_complete(profiles[sample.name])
+            return sample, colliding
+    return None, colliding
+
+
+def _collides(sample: Sample, every: Sequence[Sample]) -> bool:
+    """A name such as "Patient Id" outweighs age and sex, unless names differ too, or the ids restart at each site."""
+    verdict = judge(sample, every)
+    if sample.clue is not Clue.PERSON:
+        return verdict is Verdict.NO or (verdict is Verdict.UNSURE and sample.clue is Clue.NATIONAL)
+    if verdict is not Verdict.NO:
+        return False
+    sites = (together("", Clue.PERSON, [sample, one]) for one in every if meaning_of(one.name).kind is Kind.PLACE)
+    names = agreements(sample, [other for other in every if other.clue is Clue.NAME])
+    return any(one.kappa < UNRELATED for one in names) or any(
+        not local.pairs.size or judge(local, every) is Verdict.YES for local in sites
+    )
+
+
+def _repeating(person: Sample | None, every: Sequence[Sample]) -> list[tuple[Sample, Verdict]]:
+    """The columns by which some of the people whom `person` tells apart seem to be the same, the best first."""
+    rows = examples(renumber(person.codes)) if person else np.arange(len(every[0].codes) if every else 0)
+    once_each = [sample.take(np.sort(rows)) for sample in every]
+    is_settled = person is not None and (person.clue is Clue.PERSON or person.pairs.size > 0)
+    found = []
+    for sample, among_people in zip(every, once_each, strict=True):
+        if sample.clue not in (Clue.SEX, Clue.AGE, Clue.OTHER_THING):
+            verdict = judge(among_people, once_each)
+            # Where the id is beyond much doubt, neither namesakes nor a hint in another column unseat it.
+            is_hint = sample.clue not in _PERSONAL or not any(one.clue in (Clue.AGE, Clue.BIRTH) for one in every)
+            if verdict is Verdict.YES or (verdict is Verdict.UNSURE and not (is_settled and is_hint)):
+                found.append((sample, verdict))
+    return sorted(found, key=lambda one: (*_BEST_FIRST, one[0].clue).index(one[0].clue))
+
+
+def _can_replace(rival: Sample, person: Sample | None, profiles: Mapping[str, Profile]) -> bool:
+    """It must be one column, in every row and in one spelling, and must not split anyone whom `person` joins."""
+    profile = profiles.get(rival.name)
+    if profile is None or not _is_complete(profile) or len(pc.unique(profile.cells)) > rival.distinct:
+        return False
+    if person is None:
+        return True
+    is_outranked = person.clue is Clue.PERSON and rival.clue is not Clue.PERSON
+    return not is_outranked and together("", Clue.NONE, [person, rival]).distinct == person.distinct
+
+
+def _is_complete(profile: Profile) -> bool:
+    values = pc.unique(profile.cells)
+    return profile.gap is None and not values.null_count and not _is_no_value(values).any()
+
+
+def _is_no_value(values: pa.Array) -> np.ndarray:
+    return cells.matches(values, f"{MARKER}|{_PLACEHOLDER}")
+
+
+def _sample(profile: Profile) -> Sample:
+    """Letter case does not count, and a word for "missing" is missing."""
+    encoded = pc.dictionary_encode(profile.cells, null_encoding="encode")
+    values, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
+    held = arrays.is_valid(values) & ~_is_no_value(values)
+    codes = arrays.to_numpy(pc.dictionary_encode(pc.utf8_lower(values), null_encoding="encode").indices)
+    sample = Sample(
+        profile.name, _clue(profile.name, values.filter(arrays.to_arrow(held))), np.where(held, codes, -1)[of_row]
+    )
+    if sample.clue is Clue.AGE and held.any():
+        years = encoding.attempt(Block.of(pa.Table.from_arrays([values], ["age"])), Column("age")).values
+        is_years = held & (years >= 0) & (years < 150)
+        if is_years[of_row].sum() > 0.9 * held[of_row].sum():
+            ages = np.where(is_years, years, -1).astype(np.int64)[of_row]
+            return replace(sample, codes=ages, slack=max(1, round(ages[ages >= 0].std() / 4)))
+    return sample
+
+
+def _clue(name: str, values: pa.Array) -> Clue:
+    """What the name suggests or, if that is nothing, what the distinct `values` do."""
+    if (clue := clue_of(name)) is not Clue.NONE:
+        return clue
+    if 1 < len(values) <= 4 and shapes.share(values, _SEX) >= 0.5:
+        return Clue.SEX
+    if shapes.share(values[: shapes.SAMPLE], r"^-?\d*[.,]\d*[1-9]\d*$") > 0.5:
+        return Clue.OTHER_THING  # a measurement or a weight
+    shaped = {"email addresses": Clue.CONTACT, "national ids": Clue.NATIONAL, "unique ids": Clue.SERIAL}
+    return shaped.get(shapes.identifying(values) or "", Clue.NONE)
