@@ -35,7 +35,7 @@ _SUBJECTS = any_of(
     "sex gender race ethnicity ethnic marital relationship education language veteran religion employment work_class "
     "occupation country nationality citizenship state insurance payer blood height weight bmi icd dx diag diagnos[ie]s "
     "snomed cpt drg procedures? diseases? illness conditions? disorder disability medications? drugs? treatment hiv "
-    "cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome readmitted readmissions? "
+    "a_1_c insulin coverage cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome readmitted readmissions? "
     "mortality died deceased severity specialty disposition admission discharge encounter_class lab tests? results? "
     "glucose cholesterol pressure temperature heart_rate dose income salary costs? charges? expenses? price payments? "
     "stay los time_in_hospital visits? children household_size inpatient outpatient emergency"
@@ -43,7 +43,7 @@ _SUBJECTS = any_of(
 _QUALIFIERS = any_of(
     r"\d\d? of in at per and the has is patient primary secondary principal main total base medical health healthcare "
     "native highest type status category class group level band stage code cd description name source id num number "
-    "count score length days hours kg cm lbs? systolic diastolic fasting annual"
+    "count score length days hours kg cm lbs? systolic diastolic fasting annual ccs apr mdc risk typology"
 )
 _AGE_QUALIFIERS = any_of(
     "age ages age_(?:group|band|years) alter edad eta idade leeftijd years? yrs range mother father"
