@@ -27,6 +27,13 @@ _ROUNDED_ID = (
     "holds an id that has been rounded as a number, so that different people may share it. "
     "Export the ids again, as text."
 )
+_BARE_CODE = (
+    "holds a code with fewer digits than others, and an xls file does not let us see leading zeros. "
+    "Save the workbook as xlsx."
+)
+# R writes the id 100000 as 1e+05 and Java 12345678 as 1.2345678E7. Excel and others round to 1.23457E+11.
+_EXPONENT = r"^\d([.,]\d+)?[eE]\+\d{1,3}$|^\d\.\d+E\d\d?$"
+_UNROUNDED = r"^\de\+\d\d$|^\d\.\d+E\d\d?$"
 _HALF = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
 
 
@@ -47,6 +54,8 @@ def text(block: Block, column: Column) -> pa.StringArray:
     """Each cell as trimmed text, null where missing. A value that the column lists is never missing."""
     found = _Cells.of(block, column)
     texts = found.ids() if column.role == "id" else found.text()
+    if column.treat == "truncate" and block.source.spelling(column.name).bare:
+        found.check_whole_codes(texts)
     return texts if found.rows is None else texts.take(arrays.to_arrow(found.rows))
 
 
@@ -130,7 +139,7 @@ class _Cells:
         return results if self.rows is None else results.take(self.rows)
 
     def text(self) -> pa.StringArray:
-        markers, domain = self.block.source.settings.missing, self.column.domain
+        markers, domain = self.block.source.settings.markers, self.column.domain
         if isinstance(domain, Categories):
             markers = tuple(marker for marker in markers if marker not in domain.values)
         return cells.present(cells.cleaned(self._spelled()), markers)
@@ -141,17 +150,36 @@ class _Cells:
         if pa.types.is_floating(self.values.type):
             exact_below = 2.0 ** (np.finfo(arrays.to_numpy(self.values).dtype).nmant + 1)
             self._check([(np.abs(number_cells.floats(self.values)) >= exact_below, _ROUNDED_ID)])
+        if self.block.source.spelling(self.column.name).rounded:
+            self._check([(cells.matches(texts, r"^-?[1-9]\d{15,}$"), _ROUNDED_ID)])
         data = cells.content(texts)
-        if (data == ord("+")).any():
-            self._check([(cells.matches(texts, r"^\d([.,]\d{1,5})?E\+\d\d$"), _ROUNDED_ID)])
-        if (data == ord(".")).any() and arrays.to_numpy(pc.ends_with(texts, ".0")).any():
+        has_point = (data == ord(".")).any()
+        may_have_exponents = (data == ord("+")).any() or (has_point and (data == ord("E")).any())
+        if may_have_exponents and (found := cells.matches(texts, _EXPONENT)).any():
+            texts = self._without_exponents(texts, found)
+        if has_point and arrays.to_numpy(pc.ends_with(texts, ".0")).any():
             return pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
         return texts
+
+    def _without_exponents(self, texts: pa.StringArray, found: np.ndarray) -> pa.StringArray:
+        """An id with an exponent is sure if it has all its digits, or is spelled as by a program that drops none."""
+        spelled = texts.filter(arrays.to_arrow(found))
+        values = number_cells.floats(pc.replace_substring(spelled, ",", "."))
+        digits = arrays.to_numpy(pc.binary_length(pc.replace_substring_regex(spelled, "[.,]|[eE].*", "")))
+        is_sure = cells.matches(spelled, _UNROUNDED) | (values < 10.0 ** np.minimum(digits, 15))
+        rounded = found.copy()
+        rounded[found] = ~is_sure | (values >= 1e15)
+        self._check([(rounded, _ROUNDED_ID)])
+        return pc.replace_with_mask(texts, arrays.to_arrow(found), cells.spelled(arrays.to_arrow(values)))
+
+    def check_whole_codes(self, texts: pa.StringArray) -> None:
+        lengths = np.where(cells.matches(texts, r"^\d+$"), np.diff(arrays.text_buffers(texts)[0]), 0)
+        self._check([((lengths > 0) & (lengths < lengths.max(initial=0)), _BARE_CODE)])
 
     def categories(self, domain: Categories) -> np.ndarray:
         source = self.block.source
         typed = source.typed or cells.is_number(self.block.table[self.column.name].type)
-        codes = categories.matcher(domain.values).codes(self._spelled(), source.settings.missing, typed)
+        codes = categories.matcher(domain.values).codes(self._spelled(), source.settings.markers, typed)
         unlisted = codes == categories.UNLISTED
         if domain.other is None:
             self._check([(unlisted, _UNLISTED.format("the hierarchy" if self.column.hierarchy else "values"))])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol
@@ -19,6 +18,7 @@ class Entry(NamedTuple):
     uri: str
     size: int
     below: str  # its path in the folder that was listed; empty if it was named, or matched, itself
+    version: str = ""  # what else the listing shows that changes with the file
 
     @property
     def top(self) -> str:
@@ -29,14 +29,33 @@ class Entry(NamedTuple):
 class Store(Protocol):
     """A remote file system. It is pickled along with its files."""
 
-    def files(self, pattern: str) -> list[Entry]:
-        """The files that a path or a glob matches, and those in the folders that it matches, by name."""
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
+        """The files that a path or a glob matches, and those in the folders that it matches, by name.
+
+        `others` are globs that usually match nothing. What they do match is among the result, in some form.
+        """
 
     def open(self, uri: str) -> BinaryIO:
         """A stream that raises `InputError`, and never just ends, if the file cannot be read whole."""
 
     def heads(self, entries: Sequence[Entry]) -> list[bytes]:
         """The first HEAD_BYTES of each file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """The files of one input as they were found."""
+
+    store: Store
+    pattern: str
+    names: dict[Entry, str]
+
+    def check(self) -> None:
+        from anonlib.table.files import changed
+
+        now = set(self.store.files(self.pattern))
+        if name := next((name for entry, name in self.names.items() if entry not in now), None):
+            raise changed(name) from None
 
 
 @dataclass
@@ -47,6 +66,12 @@ class RemoteFile:
     size: int | None
     header: Sequence[str] | None = None  # for a headerless part of one of our own output folders
     head: bytes = field(default=b"", repr=False)  # read ahead, because each request may start a JVM
+    listed: bool = False
+    listing: Listing | None = field(default=None, repr=False)
+
+    @property
+    def location(self) -> str:
+        return self.uri
 
     def open(self) -> BinaryIO:
         return io.BufferedReader(_AfterHead(self)) if self.head else self.store.open(self.uri)
@@ -59,7 +84,7 @@ class RemoteFile:
         return copy
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"head": b""}
+        return vars(self) | {"head": b"", "listing": None}
 
 
 class _AfterHead(io.RawIOBase):
@@ -123,17 +148,21 @@ def expand(inputs: Iterable[Any], hadoop: Store | None = None) -> list[Any]:
             found.append(item.removeprefix("file://"))
         else:
             found += remote_files(_store(item, hadoop), item)
-    for uri, count in Counter(file.uri for file in found if isinstance(file, RemoteFile)).items():
-        if count > 1:
-            raise InputError(f"{uri} is among the inputs twice, which would double its rows. Name it once.")
+    seen = set()
+    for file in (file for file in found if isinstance(file, RemoteFile)):
+        if file.uri in seen:
+            raise InputError(f"{file.name} is among the inputs twice, which would double its rows. Name it once.")
+        seen.add(file.uri)
     return found
 
 
 def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None) -> list[RemoteFile]:
-    from anonlib.table import is_data_file, manifest_header
+    """With a `header`, they are the parts that a step of this run wrote, and nobody else knows of them."""
+    from anonlib.table import folders, manifest_header
 
-    listed = store.files(pattern)
-    entries = [entry for entry in listed if not entry.below or is_data_file(entry.below)]
+    listed = store.files(pattern, [] if header else folders.logs_above(pattern))
+    folders.refuse_logs(pattern, [] if header else (entry.uri for entry in listed))
+    entries = [entry for entry in listed if folders.is_data_match(pattern, entry.uri)]
     if not entries:
         raise InputError(f"{pattern} {'holds no data files' if listed else 'does not exist, or is empty'}.")
     headers = {}
@@ -142,9 +171,18 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
         if name == "_manifest.json":
             with store.open(entry.uri) as manifest:
                 headers[folder] = manifest_header(manifest.read())
+    names = {entry: folders.printable(pattern, entry.uri, number) for number, entry in enumerate(entries, 1)}
+    listing = None if header else Listing(store, pattern, names)
     return [
         RemoteFile(
-            store, entry.uri, entry.uri, entry.size, header or headers.get(entry.uri.rpartition("/part-")[0]), head
+            store,
+            entry.uri,
+            names[entry],
+            entry.size,
+            header or headers.get(entry.uri.rpartition("/part-")[0]),
+            head,
+            listed=entry.uri != pattern,
+            listing=listing,
         )
         for entry, head in zip(entries, store.heads(entries), strict=True)
     ]

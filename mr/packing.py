@@ -11,7 +11,7 @@ from pathlib import Path
 
 from anonlib.errors import OutputError, SpsvError
 
-LIBRARIES = ("numpy", "pyarrow", "cryptography", "fastexcel", "indexed_bzip2")
+LIBRARIES = ("numpy", "pyarrow", "cryptography", "fastexcel", "indexed_bzip2", "pyreadstat")
 LEFT_THE_STANDARD_LIBRARY = {"standard-distutils": 12, "standard-pipes": 13}  # mrjob imports them; gone since 3.N
 PACKED_FOR = "packed-for"  # the archive's first file, such as "3.11 x86_64", which `task.sh` compares with its node
 SUFFIXES = (".tar.gz", ".tgz")  # Hadoop unpacks an archive by its name

@@ -8,7 +8,7 @@ from typing import IO, Any, TypeVar
 from anonlib.engine.threads import chained
 from anonlib.errors import InputError
 from anonlib.table import Block, Piece, Source
-from anonlib.table.records import UnclosedQuote
+from anonlib.table.records import Dialect, UnclosedQuote
 from anonlib.table.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from mr.notes import SplitInQuotes
 from mr.plan import Plan, Ticket, path_of
@@ -36,13 +36,14 @@ def map_input(plan: Plan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
 
 
 def _map_split(plan: Plan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:
-    """Splits are cut at line ends, and one of those may stand inside a quoted cell.
+    """Splits are cut at line ends, and one of those may stand inside a cell, quoted or escaped.
 
     The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
     it takes the cell's text for rows; then the closing quote is within a row's length of its start.
     """
     head = lines.read(MAX_ROW_BYTES) if start and plan.on_hadoop else b""  # elsewhere, the earliest failure counts
-    may_be_in_cell = b'"' in head
+    specials = Dialect(",", source.settings.quote, source.settings.escape).specials
+    may_be_in_cell = any(special in head for special in specials)
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
     pieces = source.pieces(plan.job.columns, stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
 

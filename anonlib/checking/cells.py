@@ -20,8 +20,8 @@ from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.domain import fold
 from anonlib.policy.hierarchy import SUPPRESSED
 
-_SEPARATOR, _BACKSLASH = "\x1f", "\x1e"  # control characters that stand in for these while a set is split
 _ROUNDING = 1e-6  # of a step
+_HALF = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
 
 
 @dataclass(frozen=True)
@@ -96,18 +96,19 @@ def _members(cells: pa.Array, braced: list[str]) -> tuple[np.ndarray, pa.Array]:
     if not len(sets):
         return plain, cells
     inside = pc.utf8_slice_codeunits(cells.take(arrays.to_arrow(sets)), 1, -1)
-    members = pc.split_pattern(_separated(inside), _SEPARATOR)
+    members = _split(inside)
     owners = sets[arrays.to_numpy(pc.list_parent_indices(members))]
     return np.concatenate([plain, owners]), pa.concat_arrays([cells.take(arrays.to_arrow(plain)), members.flatten()])
 
 
-def _separated(sets: pa.Array) -> pa.Array:
-    """The insides of sets, with escapes resolved and `_SEPARATOR` between members."""
+def _split(sets: pa.Array) -> pa.ListArray:
+    """The members inside each set. While it is split, bytes that no UTF-8 text holds stand for escaped characters."""
     if not pc.any(pc.match_substring(sets, "\\")).as_py():
-        return pc.replace_substring(sets, "|", _SEPARATOR)
-    sets = pc.replace_substring(pc.replace_substring(sets, "\\\\", _BACKSLASH), "|", _SEPARATOR)
-    sets = pc.replace_substring(pc.replace_substring(sets, "\\" + _SEPARATOR, "|"), "\\", "")
-    return pc.replace_substring(sets, _BACKSLASH, "\\")
+        return pc.split_pattern(sets, "|")
+    hidden = pc.replace_substring(pc.replace_substring(sets.cast(pa.binary()), b"\\\\", b"\xfe"), b"\\|", b"\xff")
+    lists = pc.split_pattern(pc.replace_substring(hidden, b"\\", b""), b"|")
+    members = pc.replace_substring(pc.replace_substring(lists.values, b"\xfe", b"\\"), b"\xff", b"|")
+    return pa.ListArray.from_arrays(lists.offsets, members.cast(pa.string()))
 
 
 def _merged(cells: int, codes: int, cell: np.ndarray, first: np.ndarray, last: np.ndarray) -> Coverage:
@@ -142,7 +143,8 @@ class _Vocabulary:
         if isinstance(self._domain, Grid):
             named = arrays.to_numpy(pc.is_in(members, arrays.texts(list(self._names))))
             intervals = read_intervals(members, self._domain.is_date)
-            rows = np.flatnonzero(intervals.known & ~named)
+            is_empty = (intervals.low == intervals.high) & (intervals.low_excluded | intervals.high_excluded)
+            rows = np.flatnonzero(intervals.known & ~is_empty & ~named)
             ranges = np.column_stack([rows, *_on_grid(intervals, rows, self._domain)])
         else:
             named, ranges = np.ones(len(members), bool), np.empty((0, 3), np.int64)
@@ -180,7 +182,7 @@ _vocabulary = lru_cache(maxsize=256)(_Vocabulary)
 def _on_grid(intervals: Intervals, rows: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The first and last code of some intervals. An included end goes to the nearest code, as a true value does."""
     low, high = ((ends[rows] - float(grid.low)) / float(grid.step) for ends in (intervals.low, intervals.high))
-    first = np.where(intervals.low_excluded[rows], np.floor(low + _ROUNDING) + 1, np.floor(low + 0.5))
-    last = np.where(intervals.high_excluded[rows], np.ceil(high - _ROUNDING) - 1, np.floor(high + 0.5))
+    first = np.where(intervals.low_excluded[rows], np.floor(low + _ROUNDING) + 1, np.floor(low + _HALF))
+    last = np.where(intervals.high_excluded[rows], np.ceil(high - _ROUNDING) - 1, np.floor(high + _HALF))
     first = np.clip(first, 0, grid.size - 1)
     return first.astype(np.int64), np.clip(last, first, grid.size - 1).astype(np.int64)

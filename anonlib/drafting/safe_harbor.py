@@ -35,8 +35,9 @@ _SUBJECTS = any_of(
     "sex gender race ethnicity ethnic marital relationship education language veteran religion employment work_class "
     "occupation country nationality citizenship state insurance payer blood height weight bmi icd dx diag diagnos[ie]s "
     "snomed cpt drg procedures? diseases? illness conditions? disorder disability medications? drugs? treatment hiv "
-    "a_1_c insulin coverage cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome readmitted readmissions? "
-    "mortality died deceased severity specialty disposition admission discharge encounter_class lab tests? results? "
+    "a_1_c insulin coverage cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome "
+    "readmitted readmissions? mortality died deceased severity specialty disposition admission discharge "
+    "encounter_class lab tests? results? "
     "glucose cholesterol pressure temperature heart_rate dose income salary costs? charges? expenses? price payments? "
     "stay los time_in_hospital visits? children household_size inpatient outpatient emergency"
 )

@@ -72,6 +72,7 @@ class Matcher:
     def _same_number(self, texts: pa.StringArray, typed: bool) -> np.ndarray:
         """pandas writes 1 as "1.0" in a column with gaps; but among codes such as "250.1", "250.0" is not "250"."""
         if typed:
+            texts = pc.replace_substring_regex(texts, r"^0+(\d)", r"\1")
             return self._numbers.find(pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1"))
         if self._has_decimals:
             return np.full(len(texts), UNLISTED)

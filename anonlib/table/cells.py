@@ -1,5 +1,6 @@
 """Cells of any type as clean text. Each step first checks the bytes, since most columns need none of them."""
 
+import binascii
 import re
 import unicodedata
 
@@ -26,6 +27,12 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 def is_number(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Old writers of Parquet store text as plain bytes."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 def is_date(kind: pa.DataType) -> bool:
@@ -63,6 +70,10 @@ def spelled(cells: pa.Array) -> pa.StringArray:
     """Typed cells as a CSV file would hold them: 7.0 is "7", NaN is null, and midnight is a plain date."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    if cells.type == pa.uuid():
+        return _spelled_uuids(cells.storage)
+    if pa.types.is_decimal(cells.type):  # Arrow spells a zero with many places 0E-10
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"^0E-\d+$", "0")
     if pa.types.is_duration(cells.type):
         raise pa.ArrowNotImplementedError("a bare count of microseconds would pass for a number")
     if pa.types.is_floating(cells.type):
@@ -73,10 +84,17 @@ def spelled(cells: pa.Array) -> pa.StringArray:
     return cells.cast(pa.string())
 
 
+def _spelled_uuids(cells: pa.FixedSizeBinaryArray) -> pa.StringArray:
+    digits = pa.py_buffer(binascii.hexlify(cells.buffers()[1] or b""))
+    texts = pa.Array.from_buffers(pa.binary(32), len(cells), [cells.buffers()[0], digits], offset=cells.offset)
+    return pc.replace_substring_regex(texts.cast(pa.string()), "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+
+
 def _spelled_floats(cells: pa.Array) -> pa.StringArray:
     """Arrow would give long whole numbers, such as ids that pandas made floats, an exponent."""
     values = arrays.to_numpy(cells)
-    is_whole = (np.abs(values) < np.float64(2**63)) & (np.trunc(values) == values) & arrays.is_valid(cells)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        is_whole = (np.abs(values) < np.float64(2**63)) & (np.trunc(values) == values) & arrays.is_valid(cells)
     texts = arrays.to_arrow(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.string())
     if is_whole.all():
         return texts
@@ -98,9 +116,11 @@ def cleaned(texts: pa.StringArray) -> pa.StringArray:
 
 def present(texts: pa.StringArray, markers: tuple[str, ...]) -> pa.StringArray:
     """Clean `texts`, null where empty or one of the `markers` for missing."""
-    lengths = np.diff(arrays.text_buffers(texts)[0])
+    offsets, data = arrays.text_buffers(texts)
+    lengths = np.diff(offsets)
     absent = lengths == 0
-    if any((lengths == len(marker.encode())).any() for marker in markers):
+    encoded = [marker.encode() for marker in markers if marker]
+    if any((data[offsets[:-1][lengths == len(marker)]] == marker[0]).any() for marker in encoded):
         absent |= among(texts, list(markers))
     return without(texts, absent)
 

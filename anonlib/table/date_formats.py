@@ -1,6 +1,7 @@
 """The spellings of a date, as regular expressions whose groups are named after `strptime`'s directives."""
 
 import re
+from itertools import pairwise
 
 SERIAL = "excel"  # the date_format of a spreadsheet's day numbers
 
@@ -24,6 +25,7 @@ _DIRECTIVES = {
     "%f": r"\d+",
     "%z": _ZONE,
 }
+_DIGITS = ("%d", "%m", "%Y", "%y", "%H", "%I", "%M", "%S")
 
 ZONE_AT_END = rf"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]m)? ?(?P<zone>{_ZONE})$"
 ISO_WITH_TIME = rf"^\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?{_ZONE}?$"
@@ -39,8 +41,15 @@ USUAL = (
 
 
 def pattern(date_format: str) -> str:
-    """`date_format` as a regular expression. A time of day may follow where it names none."""
-    body = "".join(_DIRECTIVES.get(part) or re.escape(part) for part in re.split("(%.)", date_format))
+    """`date_format` as a regular expression. A time of day may follow where it names none.
+
+    Of numbers with nothing between them only the first can have lost its zero: in %d%m%Y, 1112020 is in November.
+    """
+    parts = list(filter(None, re.split("(%.)", date_format)))
+    body = "".join(
+        (_DIRECTIVES.get(part) or re.escape(part)).replace(r"\d\d?", r"\d\d" if before in _DIGITS else r"\d\d?")
+        for before, part in pairwise(["", *parts])
+    )
     return f"(?i)^{body}{'' if '?P<H>' in body else _TIME}$"
 
 

@@ -32,6 +32,7 @@ NO_CENTURY = (
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}
 _SERIAL_OF_1970 = 25_569
+_YEAR_ONE = -719_162 * DAY
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,10 @@ def _iso(texts: pa.StringArray) -> np.ndarray | None:
         texts = pc.binary_slice(texts.view(pa.binary()), 0, 19).view(pa.string())
     try:
         texts.drop_null()[:8].cast(pa.timestamp("s"))  # a cast is slow for each cell that it fails on
-        return typed_seconds(texts.cast(pa.timestamp("s")))
+        seconds = typed_seconds(texts.cast(pa.timestamp("s")))
     except pa.ArrowInvalid:
         return None
+    return None if (seconds < _YEAR_ONE).any() else seconds
 
 
 def _parse_any(texts: pa.StringArray, calendar: Calendar) -> tuple[np.ndarray, list[Fault]]:
@@ -132,7 +134,9 @@ def _from_parts(parts: pa.StructArray, calendar: Calendar) -> tuple[np.ndarray, 
     first, following = (
         start.astype("datetime64[D]").astype(np.int64) for start in (months, months + np.timedelta64(1, "M"))
     )
-    is_date = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first) & is_time
+    is_date = (
+        ((year > 0) | no_century) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first) & is_time
+    )
     return (first + day - 1) * DAY + time, [*faults, (no_century, NO_CENTURY), (~is_date, NO_DATE)]
 
 
@@ -169,6 +173,7 @@ def _time(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray]:
     is_time = (hour < 24) & (minute < 60) & (second <= 60)
     if "p" in parts.type.names:
         half = pc.ascii_lower(parts.field("p"))
+        is_time &= (hour <= 12) | ~cells.among(half, ["am"])
         hour = np.where(cells.among(half, [""]), hour, hour % 12 + 12 * cells.among(half, ["pm"]))
     return hour * 3600 + minute * 60 + np.minimum(second, 59), is_time
 

@@ -1,6 +1,7 @@
 """From the head of a delimited file to its delimiter, header and spellings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -12,10 +13,11 @@ from anonlib.table import records, streams
 from anonlib.table.delimited import DelimitedSource, split_rows
 from anonlib.table.files import File
 from anonlib.table.header import Header, find_header
-from anonlib.table.settings import InputSettings
+from anonlib.table.records import Dialect
+from anonlib.table.settings import OWN_CSV, InputSettings
 from anonlib.table.streams import Chunk, Head
 
-DELIMITERS = "\t;|,"  # on a tie the earlier wins: it is less likely to stand in a header by chance
+DELIMITERS = "\x01\t;|,"  # on a tie the earlier wins: it is less likely to stand in a header by chance
 _EXCEL_HINT = re.compile(r'(?i)"?sep=([ -!#-~\t])"?[,;\t]*(\r\n|\r|\n)')
 _LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|$)")
 
@@ -24,7 +26,7 @@ _LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|$)")
 class _Reading:
     """The first rows under one delimiter."""
 
-    delimiter: str
+    dialect: Dialect
     rows: list[list[str]]
     lines: list[int]  # the line on which each row starts, and then the line after them
     header: Header
@@ -38,34 +40,32 @@ class _Reading:
         return self.header.known, agreeing if width > 1 else agreeing / 2
 
 
-def open_delimited(file: File, head: Head, settings: InputSettings, index: int) -> DelimitedSource:
+def open_delimited(file: File, head: Head, settings: InputSettings) -> DelimitedSource:
     reading = _best_reading(file.name, head, settings)
     reading.header.check(file.name, "line", reading.lines)
     source = DelimitedSource(
-        index=index,
         name=file.name,
         names=reading.header.names,
         settings=settings,
         file=file,
         notes=reading.header.notes(file.name),
         storage=head.storage,
-        delimiter=reading.delimiter,
+        dialect=reading.dialect,
         skip=reading.lines[reading.header.rows] - 1,
-        has_titles=reading.header.titles > 0,
+        has_titles=reading.header.titles + reading.header.further > 0,
     )
     return _sampled(source, head)
 
 
-def open_written(file: File, head: Head, names: tuple[str, ...], index: int) -> DelimitedSource:
+def open_written(file: File, head: Head, names: tuple[str, ...]) -> DelimitedSource:
     """A headerless part that SP-SV wrote."""
     source = DelimitedSource(
-        index=index,
         name=file.name,
         names=names,
-        settings=InputSettings(decimal="."),
+        settings=OWN_CSV,
         file=file,
         storage=head.storage,
-        delimiter=",",
+        dialect=Dialect(",", OWN_CSV.quote, OWN_CSV.escape),
         verbatim=True,
     )
     return _sampled(source, head)
@@ -79,15 +79,19 @@ def plain_rows(name: str, text: str) -> list[list[str]]:
         widths = [len(row) for row in rows if len(row) > 1]
         return len(widths), -len(set(widths))
 
-    readings = {delimiter: list(split_rows(text, delimiter)) for delimiter in delimiters}
-    delimiter = max(readings, key=lambda delimiter: score(readings[delimiter]))
-    _check_quotes(name, np.frombuffer(text.encode(), np.uint8), delimiter, skipped)
-    return readings[delimiter]
+    readings = {dialect: list(split_rows(text, dialect)) for dialect in (Dialect(one, escape="") for one in delimiters)}
+    dialect = max(readings, key=lambda dialect: score(readings[dialect]))
+    data = np.frombuffer(text.encode(), np.uint8)
+    width = max(widths := Counter(map(len, filter(None, readings[dialect]))), key=widths.__getitem__, default=1)
+    for position, _ in _swallowing(data, dialect, width):
+        line = skipped + len(records.line_ends(data[:position])) + 1
+        raise InputError(f"{name} line {line}: a cell opens with a quote that is not closed on its row. Close it.")
+    return readings[dialect]
 
 
-def _check_quotes(name: str, data: np.ndarray, delimiter: str, skipped: int) -> None:
-    if (stray := records.stray_quote(data, delimiter, width=0)) is not None:
-        raise records.UnclosedQuote.at(f"{name} line {skipped + len(records.line_ends(data[:stray])) + 1}")
+def _swallowing(data: np.ndarray, dialect: Dialect, width: int) -> list[tuple[int, str]]:
+    """The faults that would lose rows. In titles, names and labels, a quote that is merely dropped does no harm."""
+    return [fault for fault in records.faults(dialect.masked(data), dialect, width) if fault[1] != records.GOES_ON]
 
 
 def _after_preamble(text: str, settings: InputSettings) -> tuple[str, int, str]:
@@ -101,13 +105,16 @@ def _after_preamble(text: str, settings: InputSettings) -> tuple[str, int, str]:
 def _best_reading(name: str, head: Head, settings: InputSettings) -> _Reading:
     text, skipped, delimiters = _after_preamble(head.text(name), settings)
     readings = []
-    for delimiter in [delimiter for delimiter in delimiters if delimiter in text] + [delimiters[0]]:
-        reader, rows, lines = split_rows(text, delimiter), [], [skipped + 1]
+    absent = delimiters if len(delimiters) == 1 else "\t"  # for a table of one column
+    taken = (settings.quote, settings.escape)
+    for delimiter in [delimiter for delimiter in delimiters if delimiter in text and delimiter not in taken] + [absent]:
+        dialect = Dialect(delimiter, settings.quote, settings.escape)
+        reader, rows, lines = split_rows(text, dialect), [], [skipped + 1]
         for row in chain(_leading_blanks(reader), islice(reader, streams.HEAD_LINES)):
             rows.append(row)
             lines.append(skipped + 1 + reader.line_num)
         if header := find_header(rows, settings):
-            readings.append(_Reading(delimiter, rows, lines, header))
+            readings.append(_Reading(dialect, rows, lines, header))
     if not readings:
         raise InputError(f"{name} is empty: it has no header.") if head.is_all else streams.too_long(name)
     return max(readings, key=lambda reading: reading.score)
@@ -122,16 +129,17 @@ def _leading_blanks(reader: Iterator[list[str]]) -> Iterator[list[str]]:
 
 
 def _sampled(source: DelimitedSource, head: Head) -> DelimitedSource:
-    data = np.frombuffer(head.data, np.uint8)
-    ends = records.line_ends(data)
+    data, delimiter = np.frombuffer(head.data, np.uint8), source.dialect.delimiter
+    masked, ends = source.dialect.masked(data), records.line_ends(data)
     start = records.after_lines(data, source.skip)
-    _check_quotes(source.name, data[:start], source.delimiter, 0)
+    for position, problem in _swallowing(data[:start], source.dialect, len(source.names)):
+        raise records.quote_error(f"{source.name} line {np.searchsorted(ends, position) + 1}", problem)
 
-    rows = data[start:] if head.is_all else data[start:][: records.whole_records(data[start:], source.delimiter)]
+    rows = data[start:] if head.is_all else data[start:][: records.whole_records(masked[start:], delimiter)]
     chunk = Chunk.of(streams.as_buffer(rows), source.skip, quoted=True, is_last=head.is_all)
     positions = list(range(len(source.names)))
     sample, _ = source.parse(chunk, positions, list(source.names), lambda line: f"{source.name} line {line}")
 
-    one_line_each = records.quoted_spans(data, source.delimiter).outside(ends).all()
-    splittable = head.storage.keeps_lines and one_line_each and (data[ends[:-1]] == records.LF).all()
+    one_line_each = records.quoted_spans(masked, delimiter).outside(ends).all()
+    splittable = head.storage.keeps_lines and one_line_each and (masked[ends[:-1]] == records.LF).all()
     return replace(source.with_head(head, sample), splittable=bool(splittable), start=start + 3)  # 3 for a BOM

@@ -1,28 +1,41 @@
 """Where stored bytes come from: local files, folders, patterns and standard input."""
 
+# A Path for each of many files is slow, and Path("") is the current folder.
+# ruff: noqa: PTH109, PTH111, PTH112, PTH113, PTH117, PTH118, PTH123, PTH207
+
 import glob
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, Protocol, Self
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
 from anonlib.errors import InputError
+from anonlib.table import folders
 
 MANIFEST = "_manifest.json"
+_UNSUPPORTED = re.compile("(?i)not (yet )?(implemented|supported)|unsupported|support for codec|Map keys must")
 
 
 class File(Protocol):
-    """Stored bytes. A headerless part of SP-SV's own output may also have `header`, the names of its columns."""
+    """Stored bytes. A file may also have these:
+
+    `header`    the names of its columns, if it is a headerless part of SP-SV's own output
+    `listed`    true if it was found in a folder or by a pattern
+    `location`  its path or URI, which unlike `name` shows the values of its partition
+    `listing`   if it is remote: something hashable whose `check()` raises if it is no longer as it was found
+    `members`   the small files for which it stands
+    """
 
     @property
     def name(self) -> str: ...
@@ -36,22 +49,46 @@ class File(Protocol):
     def open_seekable(self) -> BinaryIO: ...
 
 
+class Stamp(NamedTuple):
+    """A local file as it was found. No program can put back the time of its last change, `changed`."""
+
+    size: int
+    device: int
+    inode: int
+    modified: int
+    changed: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp | None":
+        with suppress(OSError):
+            found = path.stat()
+            return cls(found.st_size, found.st_dev, found.st_ino, found.st_mtime_ns, found.st_ctime_ns)
+        return None
+
+
 @dataclass(frozen=True)
 class LocalFile:
     path: Path
     name: str
     header: tuple[str, ...] | None = None
+    listed: bool = False
+    stamp: Stamp | None = field(default=None, compare=False)
 
     @classmethod
-    def at(cls, path: str | PathLike[str], header: tuple[str, ...] | None = None) -> Self:
-        return cls(Path(path).absolute(), os.fspath(path), header)
+    def at(cls, path: str | PathLike[str], header: tuple[str, ...] | None = None, listed: bool = False) -> Self:
+        absolute = Path(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+        return cls(absolute, os.fspath(path), header, listed, Stamp.of(absolute))
 
     @property
     def size(self) -> int:
-        return Path(self.path).stat().st_size
+        return self.stamp.size if self.stamp else self.path.stat().st_size
+
+    @property
+    def location(self) -> str:
+        return os.path.normpath(self.path)
 
     def open(self) -> BinaryIO:
-        return Path(self.path).open("rb")
+        return self.path.open("rb")
 
     open_seekable = open
 
@@ -105,15 +142,46 @@ class _Cursor(io.RawIOBase):
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Turn a failure to read `name` into a message."""
+    """Turn a failure to read `name` into a message. Arrow's own may quote cells."""
     try:
         yield
     except UnicodeError:
         raise undecodable(name) from None
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (OSError, pa.ArrowException) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}.") from None
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)):
+            raise InputError(
+                f"{name} uses a compression or a type of column that Arrow cannot read. Export it again with the "
+                "usual compression, and without lists or maps."
+            ) from None
         raise damaged(name) from None
+
+
+@contextmanager
+def unchanged(files: Iterable[Any]) -> Iterator[None]:
+    """Around a reading of `files`. A change is the likely cause of any other failure, so it is reported first."""
+    try:
+        yield
+    except Exception:
+        _check_unchanged(files)
+        raise
+    _check_unchanged(files)
+
+
+def _check_unchanged(files: Iterable[Any]) -> None:
+    files = [member for file in files if is_file(file) for member in getattr(file, "members", [file])]
+    for file in files:
+        if isinstance(file, LocalFile) and file.stamp and Stamp.of(file.path) != file.stamp:
+            raise changed(file.name) from None
+    for listing in dict.fromkeys(filter(None, (getattr(file, "listing", None) for file in files))):
+        listing.check()
+
+
+def changed(name: str) -> InputError:
+    return InputError(f"{name} changed during the run. Run again when nothing writes to it, or on a copy.")
 
 
 def damaged(name: str) -> InputError:
@@ -127,10 +195,8 @@ def undecodable(place: str) -> InputError:
     )
 
 
-def is_data_file(relative_name: str) -> bool:
-    """Whether a file in a folder is part of its table: markers, manifests, hidden files and Excel's locks are not."""
-    parts = PurePosixPath(relative_name).parts
-    return not any(part.startswith(("_", ".", "~$")) for part in parts) and not relative_name.endswith(".manifest.json")
+def is_file(item: Any) -> bool:
+    return hasattr(type(item), "open_seekable")
 
 
 def manifest_header(content: bytes) -> tuple[str, ...] | None:
@@ -144,10 +210,17 @@ def manifest_header(content: bytes) -> tuple[str, ...] | None:
 
 def expand(inputs: Iterable[Any]) -> list[Any]:
     """`inputs` with each path replaced by its files. A pipe is read here, so the result can be opened many times."""
-    return [one for item in inputs for one in (_named(os.fspath(item)) if isinstance(item, str | PathLike) else [item])]
+    items: list[Any] = []
+    searched: set[str] = set()  # a shell may name thousands of files in one folder
+    for item in inputs:
+        if isinstance(item, str | PathLike):
+            items += _named(os.fspath(item), searched)
+        else:
+            items += getattr(item, "members", [item]) if is_file(item) else [item]
+    return items
 
 
-def _named(name: str) -> list[File]:
+def _named(name: str, searched: set[str]) -> list[File]:
     """The files that a user means by `name`, in the order in which their rows count."""
     if name == "-":
         if sys.stdin.isatty():
@@ -158,32 +231,46 @@ def _named(name: str) -> list[File]:
         raise InputError(
             f"Cannot read {name}: the commands and jobs take hdfs:// and s3://, and this only local paths."
         )
-    name = os.path.expanduser(name)  # noqa: PTH111 - Path would turn "" into the current folder
+    name = os.path.expanduser(name)
+    is_pattern = glob.has_magic(name) and not os.path.lexists(name)
     with reading(name):
-        if os.path.lexists(name) or not glob.has_magic(name):
-            return _files_at(name)
-        found = [path for path in sorted(glob.glob(name)) if is_data_file(Path(path).name)]  # noqa: PTH207
-        if not found:
-            raise InputError(f"No file matches {name}.")
-        return [file for path in found for file in _files_at(path)]
+        for log in set(folders.logs_above(_absolute(name if is_pattern else glob.escape(name)))) - searched:
+            searched.add(log)
+            folders.refuse_logs(name, glob.iglob(log))
+        if not is_pattern and not os.path.isdir(name):
+            return [_file_at(name, listed=False)]
+        tops = [path + "/" * os.path.isdir(path) for path in sorted(glob.glob(name))] if is_pattern else [f"{name}/"]
+        tops = [re.sub("/+$", "/", top) for top in tops if not is_pattern or folders.is_data_match(name, top)]
+        found = [_file_at(path, listed=True) for top in tops for path in _data_files(name, top)]
+    if not found:
+        raise InputError(f"No file matches {name}." if is_pattern else f"The folder {name} holds no data files.")
+    return [_renamed(file, folders.printable(name, file.name, number)) for number, file in enumerate(found, 1)]
 
 
-def _files_at(name: str) -> list[File]:
-    path = Path(name)
-    if name and path.is_dir():
-        files = [file for inner in sorted(path.iterdir()) if is_data_file(inner.name) for file in _files_in(inner)]
-        if not files:
-            raise InputError(f"The folder {name} holds no data files.")
-        return files
-    if path.is_file():
-        manifest = path.with_name(MANIFEST)
-        is_part = path.name.startswith("part-") and manifest.is_file()
-        return [LocalFile.at(name, manifest_header(manifest.read_bytes()) if is_part else None)]
-    with open(name, "rb") as pipe:  # noqa: PTH123 - as above
-        return [SpooledFile(pipe, name)]
+def _absolute(pattern: str) -> str:
+    return os.path.normpath(pattern if pattern.startswith("/") else f"{glob.escape(os.getcwd())}/{pattern}")
 
 
-def _files_in(path: Path) -> list[File]:
-    """A folder within a folder may be empty."""
-    is_empty = path.is_dir() and not any(is_data_file(inner.name) for inner in path.iterdir())
-    return [] if is_empty else _files_at(str(path))
+def _data_files(given: str, path: str) -> Iterator[str]:
+    """`path` itself or, if it ends in a slash, the files below it."""
+    if not path.endswith("/"):
+        yield path
+        return
+    with os.scandir(path) as listing:
+        names = [entry.name + "/" * entry.is_dir() for entry in sorted(listing, key=lambda entry: entry.name)]
+    folders.refuse_logs(given, (path + name for name in names))
+    for name in filter(folders.is_data_file, names):
+        yield from _data_files(given, path + name)
+
+
+def _file_at(name: str, listed: bool) -> File:
+    folder, own_name = os.path.split(name)
+    if os.path.isfile(name):
+        is_part = own_name.startswith("part-") and os.path.isfile(manifest := os.path.join(folder, MANIFEST))
+        return LocalFile.at(name, manifest_header(Path(manifest).read_bytes()) if is_part else None, listed)
+    with open(name, "rb") as pipe:
+        return SpooledFile(pipe, name)
+
+
+def _renamed(file: File, name: str) -> File:
+    return replace(file, name=name) if isinstance(file, LocalFile) and name != file.name else file

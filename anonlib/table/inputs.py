@@ -1,56 +1,58 @@
-"""From what a user names to sources. A file's first bytes, not its name, say which format it has."""
+"""From what a user names to sources."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, islice
 from os import PathLike
-from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
 
 from anonlib import arrays
 from anonlib.errors import InputError
-from anonlib.table import cells, dialect, files, streams
+from anonlib.table import cells, dialect, files, folders, formats
 from anonlib.table.files import File, LocalFile
+from anonlib.table.formats import Identified, identify
 from anonlib.table.header import hierarchy_rows
 from anonlib.table.memory import open_table
+from anonlib.table.partitions import Partitions
 from anonlib.table.settings import InputSettings
-from anonlib.table.source import Source, Wanted, names_of
+from anonlib.table.source import MANY_FILES, Source, Wanted, names_of
 from anonlib.table.spelling import Spelling
 
-_MAGIC_BYTES = 16
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*\{)')
-_OTHER_FORMATS = {b"\xfd7zXZ": "an xz archive", b"7z\xbc\xaf": "a 7z archive", b"%PDF-": "a PDF document"}
+_PART = re.compile(r"part-|\d+_\d+")  # as Hadoop, Spark and Hive name the output of a task
+_CATALOGUE = re.compile(r"(?i)\.sas7bcat$")  # SAS itself knows one by its name
 
 
 def open_inputs(inputs: Sequence[Any], settings: InputSettings) -> list[Source]:
     """Look at the head of each input: a path, a folder, a pattern, "-", a `File`, or a pandas or Arrow table."""
     items = files.expand(inputs)
-    _check_distinct(items)
-    items = [item for item in items if not _is_empty_part(item)] or items[:1]
     if not items:
         raise InputError("No input: name a file.")
-    return [
-        _open_file(item, settings, index)
-        if _is_file(item)
-        else open_table(item, settings, index, f"table {index + 1}" if len(items) > 1 else "the table")
-        for index, item in enumerate(items)
-    ]
+    _check_distinct(items)
+    with files.unchanged([item for item in items if isinstance(item, LocalFile)]):
+        sources = _sources(items, settings)
+    for index, source in enumerate(sources):
+        source.index = index
+    return sources
 
 
 def written(path: str | PathLike[str], header: Sequence[str], index: int = 0) -> Source:
     """One of SP-SV's own headerless CSV parts."""
-    return _open_file(LocalFile.at(path, tuple(header)), InputSettings(), index)
+    return replace(
+        _open_file(identify(LocalFile.at(path, tuple(header)), InputSettings()), InputSettings()), index=index
+    )
 
 
 def read_table(inputs: Sequence[Any], settings: InputSettings, columns: "Wanted | None" = None) -> pa.Table:
     """All rows in memory, with cells as they stand. By default, the named columns of the first input."""
     sources = open_inputs(inputs, settings)
-    names = [name for name in sources[0].names if name] if columns is None else names_of(columns)
-    tables = [piece().table for source in sources for piece in source.pieces(names)]
+    wanted = [name for name in sources[0].names if name] if columns is None else columns
+    names = names_of(wanted)
+    with files.unchanged([source.file for source in sources]):
+        tables = [piece().table for source in sources for piece in source.pieces(wanted)]
     joined = [_joined([table.column(i) for table in tables]) for i in range(len(names))]
     fields = [
         Spelling.shared([source.spelling(name) for source in sources]).marked(pa.field(name, column.type))
@@ -61,70 +63,92 @@ def read_table(inputs: Sequence[Any], settings: InputSettings, columns: "Wanted 
 
 def read_rows(path: str | PathLike[str], settings: InputSettings) -> list[list[str]]:
     """The rows of a hierarchy: a small file with no header, whose delimiter need not be the table's."""
-    file = LocalFile.at(path)
-    with files.reading(file.name), file.open() as stream:
-        magic = streams.read(stream, _MAGIC_BYTES)
-        if magic.startswith(_WORKBOOKS):
-            from anonlib.table.workbook import plain_rows
+    found = identify(file := LocalFile.at(path), settings)
+    if found.kind == formats.WORKBOOK:
+        from anonlib.table.workbook import plain_rows
 
-            rows = plain_rows(file)
-        else:
-            storage = streams.read_head(magic, stream, settings).storage
-            with storage.unpacked(file) as unpacked:
-                rows = dialect.plain_rows(file.name, storage.decoded(unpacked).read().decode("utf-8-sig"))
+        rows = plain_rows(file)
+    elif found.head is None:
+        raise InputError(f"{file.name} is {found.kind}. A hierarchy is delimited text or a workbook.")
+    else:
+        with files.reading(file.name), found.head.storage.unpacked(file) as unpacked:
+            rows = dialect.plain_rows(file.name, found.head.storage.decoded(unpacked).read().decode("utf-8-sig"))
     clean = iter(cells.cleaned(arrays.texts([cell for row in rows for cell in row])).to_pylist())
     return hierarchy_rows(file.name, [list(islice(clean, len(row))) for row in rows], settings)
 
 
-def _is_file(item: Any) -> bool:
-    return hasattr(type(item), "open_seekable")
+def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
+    partitions = Partitions(filter(files.is_file, items), settings)
+    catalogues = [item for item in items if files.is_file(item) and _CATALOGUE.search(item.name)]
+    open_file = partial(_open_file, settings=settings, catalogues=catalogues)
+    empty: list[Identified] = []
+
+    def with_rows(run: Iterable[File]) -> Iterator[Identified]:
+        """One at a time, so that few heads are held."""
+        for found in (identify(file, settings) for file in run if not _CATALOGUE.search(file.name)):
+            if found.is_empty and (getattr(found.file, "listed", False) or _is_from_a_job(found.file)):
+                empty.append(found)
+            else:
+                yield found
+
+    sources: list[Source] = []
+    for are_files, run in groupby(items, files.is_file):
+        if are_files and len(items) >= MANY_FILES:
+            from anonlib.table import gathering
+
+            sources += gathering.sources(with_rows(run), open_file, partitions)
+        elif are_files:
+            sources += map(partitions.added, map(open_file, with_rows(run)))
+        else:
+            for table in run:
+                name = f"table {len(sources) + 1}" if len(items) > 1 else "the table"
+                sources.append(open_table(table, settings, name))
+    if not sources:
+        return [partitions.added(open_file(empty[0] if empty else identify(items[0], settings)))]
+    sources = [source for source in sources if source.file is None or source.names] or sources
+    if others := [found.file.name for found in empty if not _is_from_a_job(found.file)]:
+        more = f", and so were {len(others) - 1:,} more" * (len(others) > 1)
+        sources[0].notes += (f"{others[0]} is empty, and was passed over{more}.",)
+    return sources
 
 
-def _is_empty_part(item: Any) -> bool:
-    """Hadoop and Spark leave an empty part for each task without rows."""
-    return _is_file(item) and PurePosixPath(item.name).name.startswith("part-") and item.size == 0
+def _is_from_a_job(file: File) -> bool:
+    """Hadoop, Hive and Spark leave a part for each task without rows, and markers that a shell's pattern matches."""
+    name = file.name.rpartition("/")[2]
+    return _PART.match(name) is not None or not folders.is_data_file(name)
 
 
 def _check_distinct(items: list[Any]) -> None:
-    paths = Counter(item.path.resolve() for item in items if isinstance(item, LocalFile))
-    for path, count in paths.items():
-        if count > 1:
-            raise InputError(f"{path} is among the inputs twice, which would double its rows. Name it once.")
+    seen = set()
+    for item in items:
+        if isinstance(item, LocalFile):
+            if (identity := (item.stamp.device, item.stamp.inode) if item.stamp else item.path) in seen:
+                raise InputError(f"{item.name} is among the inputs twice, which would double its rows. Name it once.")
+            seen.add(identity)
 
 
-def _open_file(file: File, settings: InputSettings, index: int) -> Source:
-    header = getattr(file, "header", None)
-    with files.reading(file.name), file.open() as stream:
-        magic = streams.read(stream, _MAGIC_BYTES)
-        if header:
-            return dialect.open_written(file, streams.read_head(magic, stream, InputSettings()), tuple(header), index)
-        is_parquet = magic.startswith(b"PAR1") and not magic.decode("latin-1").split("\n")[0].strip().isprintable()
-        if not is_parquet and not magic.startswith(_WORKBOOKS):
-            _refuse_other_formats(file.name, magic)
-            return _open_text(file, streams.read_head(magic, stream, settings), settings, index)
-    if is_parquet:
-        from anonlib.table.parquet import open_parquet
-
-        return open_parquet(file, settings, index)
-    from anonlib.table.workbook import open_workbook
-
-    return open_workbook(file, settings, index)
-
-
-def _open_text(file: File, head: streams.Head, settings: InputSettings, index: int) -> Source:
-    if _JSON.match(head.data):
+def _open_file(found: Identified, settings: InputSettings, catalogues: Sequence[File] = ()) -> Source:
+    """A format's library is imported only for a file that has it."""
+    file, kind, head = found.file, found.kind, found.head
+    if head is not None and (header := getattr(file, "header", None)):
+        return dialect.open_written(file, head, tuple(header))
+    if head is not None and kind == formats.DELIMITED:
+        return dialect.open_delimited(file, head, settings)
+    if head is not None:
         from anonlib.table.jsonl import open_jsonl
 
-        return open_jsonl(file, head, settings, index)
-    return dialect.open_delimited(file, head, settings, index)
+        return open_jsonl(file, head, settings)
+    if kind in (formats.PARQUET, formats.ORC):
+        from anonlib.table.columnar import open_columnar
 
+        return open_columnar(file, kind, settings)
+    if kind == formats.WORKBOOK:
+        from anonlib.table.workbook import open_workbook
 
-def _refuse_other_formats(name: str, magic: bytes) -> None:
-    for start, kind in _OTHER_FORMATS.items():
-        if magic.startswith(start):
-            raise InputError(
-                f"{name} is {kind}. SP-SV reads CSV and JSON Lines (plain, gzip, bz2, zstd), Parquet and xlsx."
-            )
+        return open_workbook(file, settings)
+    from anonlib.table.statistical import open_statistical
+
+    return open_statistical(file, kind, settings, catalogues)
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:

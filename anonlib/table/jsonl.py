@@ -10,9 +10,9 @@ import pyarrow.json
 
 from anonlib import arrays
 from anonlib.errors import InputError
-from anonlib.table import streams
+from anonlib.table import header, streams
 from anonlib.table.files import File
-from anonlib.table.lines import LineSource, Place
+from anonlib.table.lines import Lines, LineSource, Place
 from anonlib.table.settings import InputSettings
 from anonlib.table.source import selected
 from anonlib.table.streams import Chunk, Head
@@ -29,7 +29,7 @@ _TYPES = {
 class JsonSource(LineSource):
     types: tuple[pa.DataType, ...]  # of the values in the first lines
 
-    def parse(self, chunk: Chunk, positions: list[int], names: list[str], place: Place) -> tuple[pa.Table, Place]:
+    def parse(self, chunk: Chunk, positions: list[int], names: list[str], place: Place) -> tuple[pa.Table, Lines]:
         keys = [self.names[position] for position in positions]
         schema = pa.schema({self.names[position]: self.types[position] for position in positions or [0]})
         try:
@@ -42,10 +42,10 @@ class JsonSource(LineSource):
             table = None
         if table is None:
             table = _as_text(_objects(chunk, place), schema.names)
-        return selected(table, keys, names), lambda row: place(_lines(chunk)[row][0])
+        return selected(table, keys, names), lambda: np.array([number for number, _ in _lines(chunk)], np.int64)
 
 
-def open_jsonl(file: File, head: Head, settings: InputSettings, index: int) -> JsonSource:
+def open_jsonl(file: File, head: Head, settings: InputSettings) -> JsonSource:
     head.text(file.name)
     chunk = Chunk.of(streams.as_buffer(head.data), 0, quoted=False, is_last=head.is_all)
     objects = _objects(chunk, lambda line: f"{file.name} line {line}")
@@ -57,7 +57,6 @@ def open_jsonl(file: File, head: Head, settings: InputSettings, index: int) -> J
         raise InputError(f"{file.name} has no columns.")
     types = tuple(_TYPES.get(frozenset(found - {type(None)}), pa.string()) for found in kinds.values())
     source = JsonSource(
-        index=index,
         name=file.name,
         names=tuple(kinds),
         settings=settings,
@@ -67,7 +66,9 @@ def open_jsonl(file: File, head: Head, settings: InputSettings, index: int) -> J
         types=types,
     )
     strings = [{key: value for key, value in row.items() if isinstance(value, str)} for row in objects]
-    return source.with_head(head, _as_text(strings, list(kinds)))
+    sample = _as_text(strings, list(kinds))
+    header.refuse_import_ids(file.name, sample)
+    return source.with_head(head, sample)
 
 
 def _lines(chunk: Chunk) -> list[tuple[int, bytes]]:

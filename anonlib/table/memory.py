@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from anonlib.errors import InputError
-from anonlib.table import source, spelling
+from anonlib.table import header, spelling
 from anonlib.table.settings import InputSettings
 from anonlib.table.source import Piece, Source, Wanted, names_of, selected
 
@@ -18,13 +17,10 @@ class TableSource(Source):
     table: Any = field(repr=False)
 
     def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
-        table = _arrow(self.table, self.locate(columns), names_of(columns))
-        for first in range(0, table.num_rows or 1, source.BLOCK_ROWS):
-            rows = min(source.BLOCK_ROWS, table.num_rows - first)
-            yield partial(self.numbered, table.slice(first, rows), first)
+        yield from self.in_pieces([_arrow(self.table, self.locate(columns), names_of(columns))])
 
 
-def open_table(table: Any, settings: InputSettings, index: int, name: str) -> TableSource:
+def open_table(table: Any, settings: InputSettings, name: str) -> TableSource:
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         levels = [level for level in table.index.names if level is not None and level not in table.columns]
         table = table.reset_index(levels) if levels else table
@@ -37,13 +33,13 @@ def open_table(table: Any, settings: InputSettings, index: int, name: str) -> Ta
     head = table.slice(0, spelling.SAMPLE_ROWS) if isinstance(table, pa.Table) else table.iloc[: spelling.SAMPLE_ROWS]
     if settings.columns and names == tuple(map(str, range(len(settings.columns)))):  # read_csv(header=None)
         names = settings.columns
-    spellings = spelling.decide(_arrow(head, list(range(len(names))), list(names)), settings)
+    sample = _arrow(head, list(range(len(names))), list(names))
+    header.refuse_import_ids(name, sample)
     return TableSource(
-        index=index,
         name=name,
         names=names,
         settings=settings,
-        spellings=spellings,
+        spellings=spelling.decide(sample, settings),
         estimated_rows=len(table),
         table=table,
     )

@@ -27,8 +27,8 @@ _SPACES = " '\xa0\u2009\u202f’"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
-    gap = f"[{thousands}{_SPACES}]"
-    grouped = rf"[1-9]\d?\d?({gap}\d\d\d)+|[1-9]\d?({thousands}\d\d)+{thousands}\d\d\d"  # the latter as in India
+    groups = rf"({thousands}\d\d\d)+|([{_SPACES}]\d\d\d)+"  # of one kind, or "1 234,567" would have two readings
+    grouped = rf"[1-9]\d?\d?({groups})|[1-9]\d?({thousands}\d\d)+{thousands}\d\d\d"  # the latter as in India
     return rf"^[+-]?((\d+|{grouped})({decimal}\d*)?|{decimal}\d+)([eE][+-]?\d+)?$"
 
 

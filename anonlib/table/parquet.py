@@ -1,60 +1,80 @@
 """Parquet files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
-from pyarrow.parquet import ParquetFile
+from pyarrow.parquet import FileMetaData, ParquetFile, read_metadata
 
-from anonlib.table import source, spelling
-from anonlib.table.files import File, LocalFile, reading
-from anonlib.table.settings import InputSettings
-from anonlib.table.source import Piece, Source, Wanted, names_of, selected
+from anonlib.errors import InputError
+from anonlib.table.files import damaged
 
 
-@dataclass(kw_only=True)
-class ParquetSource(Source):
-    file: File
+class ParquetReader:
+    def __init__(self, stream: Any, name: str) -> None:
+        self._stream, self._name = stream, name
+        self._file = self._opened()
+        self.schema = self._file.schema_arrow
+        metadata = self._file.metadata
+        self._groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        self.rows = sum(group.num_rows for group in self._groups)  # some writers leave the file's own count at 0
 
-    def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
-        positions = self.locate(columns)
-        keys = [self.names[position] for position in positions]
-        repeating = [self.names[position] for position in positions if self.spellings[position].repeats]
-        with reading(self.name), _opened(self.file, read_dictionary=repeating) as parquet:
-            first = 0
-            for table in _tables(parquet, list(dict.fromkeys(keys)), source.BLOCK_ROWS):
-                yield partial(self.numbered, selected(table, keys, names_of(columns)), first)
-                first += table.num_rows
+    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """Arrow cannot decode a delta encoding into a dictionary, even where its own stored schema asks for one."""
+        stored = [field.name for field in self.schema if field.name in keys and pa.types.is_dictionary(field.type)]
+        with self._decrypting():
+            deltas = self._delta_encoded({*stored, *repeating})
+            metadata = _without_schema(self._file.metadata) if deltas.intersection(stored) else self._file.metadata
+            file = self._opened(metadata=metadata, read_dictionary=list({*stored, *repeating} - deltas))
+            count = 0
+            for batch in file.iter_batches(rows, columns=keys, use_threads=False):
+                count += batch.num_rows
+                yield self._in_stored_zones(pa.Table.from_batches([batch]))
+        if count != self.rows:
+            raise damaged(self._name)
 
+    def whole(self) -> pa.Table:
+        return self._file.read(use_threads=False)
 
-def open_parquet(file: File, settings: InputSettings, index: int) -> ParquetSource:
-    with reading(file.name), _opened(file) as parquet:
-        names = parquet.schema_arrow.names
-        return ParquetSource(
-            index=index,
-            name=file.name,
-            names=tuple(names),
-            settings=settings,
-            spellings=spelling.decide(next(_tables(parquet, None, spelling.SAMPLE_ROWS)), settings),
-            file=file,
-            estimated_rows=parquet.metadata.num_rows,
+    def _opened(self, **options: Any) -> ParquetFile:
+        """With a buffer, a large row group is not read at once. INT96 as nanoseconds would wrap after 2262."""
+        return ParquetFile(
+            self._stream,
+            buffer_size=0 if isinstance(self._stream, pa.BufferReader) else 2**20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+            **options,
         )
 
+    def _delta_encoded(self, keys: set[str]) -> set[str]:
+        schema = self._file.schema
+        leaves = {leaf: path for leaf in range(len(schema)) if (path := schema.column(leaf).path) in keys}
+        return {
+            path
+            for leaf, path in leaves.items()
+            if any("DELTA" in encoding for group in self._groups for encoding in group.column(leaf).encodings)
+        }
 
-@contextmanager
-def _opened(file: File, **options: Any) -> Iterator[ParquetFile]:
-    """With a buffer, a large row group is not read at once."""
-    with pa.OSFile(str(file.path)) if isinstance(file, LocalFile) else file.open_seekable() as stream:
-        yield ParquetFile(stream, buffer_size=2**20, pre_buffer=False, **options)
+    def _in_stored_zones(self, table: pa.Table) -> pa.Table:
+        """Only the stored schema knows a column's time zone."""
+        for place, field in enumerate(table.schema):
+            if pa.types.is_timestamp(field.type) and field.type != (stored := self.schema.field(field.name)).type:
+                table = table.set_column(place, stored, table[place].cast(stored.type))
+        return table
+
+    @contextmanager
+    def _decrypting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if "decrypt" in str(error).lower():
+                raise InputError(f"{self._name} has encrypted columns. Export the table without encryption.") from None
+            raise
 
 
-def _tables(parquet: ParquetFile, keys: list[str] | None, rows: int) -> Iterator[pa.Table]:
-    """At least one table."""
-    if not parquet.metadata.num_rows:
-        yield pa.Table.from_batches([], parquet.schema_arrow)
-        return
-    for batch in parquet.iter_batches(rows, columns=keys, use_threads=False):
-        yield pa.Table.from_batches([batch])
+def _without_schema(metadata: FileMetaData) -> FileMetaData:
+    footer = pa.BufferOutputStream()
+    metadata.write_metadata_file(footer)
+    return read_metadata(pa.BufferReader(footer.getvalue().to_pybytes().replace(b"ARROW:schema", b"ARROW:unused")))

@@ -1,25 +1,88 @@
 """Where the rows of delimited text start and end, found on whole arrays of bytes.
 
 The rules are those of Arrow's parser: a quote opens a cell only at its start, and is an ordinary character elsewhere
-(5'10"). Beyond them, spaces may stand before the opening quote.
+(5'10"). Beyond them, spaces may stand before the opening quote. The functions here take bytes that `Dialect.masked`
+gave, in which the quote is " and nothing is escaped.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from anonlib.errors import InputError
 
-LF, CR, QUOTE, SPACE = b'\n\r" '
+LF, CR, QUOTE, SPACE, BACKSLASH = b'\n\r" \\'
+_MASK = 0x80  # no delimiter, quote or line end
 _TAIL = 2**15
+_CACHED = 2**17
+
+_NO_QUOTES = 'If quotes in this file are ordinary characters, set [input] quote = "none"'
+UNCLOSED = f"a cell opens with a quote that is not closed. Close it, and double any quote inside. {_NO_QUOTES}."
+JOINS_ROWS = (
+    f"a quoted cell spans what look like whole rows. {_NO_QUOTES}; if the cell does hold these lines, set quote = '\"'."
+)
+GOES_ON = f"a cell goes on after its closing quote. {_NO_QUOTES}; to drop them from such cells, set quote = '\"'."
+BACKSLASHED = (
+    "a backslash stands before a quote. If that escapes the quote, as Spark and MySQL write it, "
+    "set [input] escape = '\\'; if it is an ordinary character, set escape = \"none\"."
+)
 
 
 class UnclosedQuote(InputError):
-    """In a split, the cause may be a cut through a quoted cell rather than the file."""
+    """In a split, the cause may be a cut through a cell rather than the file."""
 
-    @classmethod
-    def at(cls, place: str) -> "UnclosedQuote":
-        return cls(f'{place}: a cell opens with a quote (") that is not closed. Close it, and double any quote inside.')
+
+def quote_error(place: str, problem: str) -> InputError:
+    return (UnclosedQuote if problem == UNCLOSED else InputError)(f"{place}: {problem}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How cells are set apart. `quote` and `escape` are as in the settings: "" is none, and None is not given.
+
+    An escape makes a quote, a delimiter, a line end or itself an ordinary character. Before anything else, as in \\N,
+    it is an ordinary character itself.
+    """
+
+    delimiter: str
+    quote: str | None = None
+    escape: str | None = None
+
+    @property
+    def mark(self) -> str:
+        """The quote in force."""
+        return '"' if self.quote is None else self.quote
+
+    @property
+    def specials(self) -> bytes:
+        """The bytes without which every line is a row, and every delimiter ends a cell."""
+        return (self.mark + (self.escape or "")).encode()
+
+    def masked(self, data: np.ndarray) -> np.ndarray:
+        if self.mark == '"' and not self.escape:
+            return data
+        masked = data.copy()
+        if self.mark != '"':
+            masked[data == QUOTE] = _MASK
+            masked[data == (ord(self.mark) if self.mark else -1)] = QUOTE
+        escaped = self._escapes(data) + 1
+        masked[escaped[escaped < len(data)]] = _MASK
+        return masked
+
+    def doubled(self, data: np.ndarray) -> np.ndarray:
+        """With each escape that escapes nothing written twice, since Arrow and Python would drop it."""
+        escapes = self._escapes(data)
+        escapable = np.isin(data.take(escapes + 1, mode="clip"), [*self.specials, ord(self.delimiter), LF, CR])
+        idle = escapes[~escapable | (escapes + 1 == len(data))]
+        return np.insert(data, idle, data[idle]) if len(idle) else data
+
+    def _escapes(self, data: np.ndarray) -> np.ndarray:
+        """Those that are not escaped themselves."""
+        found = np.flatnonzero(data == ord(self.escape)) if self.escape else np.zeros(0, np.int64)
+        run_starts = np.maximum.accumulate(np.where(np.diff(found, prepend=-2) > 1, found, 0))
+        return found[(found - run_starts) % 2 == 0]
 
 
 class Spans(NamedTuple):
@@ -120,22 +183,25 @@ def whole_records(data: np.ndarray, delimiter: str | None) -> int:
     return 0
 
 
-def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray:
-    """Without the spaces before opening quotes, which Arrow would take for the start of an unquoted cell."""
+def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray | None:
+    """Which bytes are no spaces before an opening quote, which Arrow would take for the start of an unquoted cell.
+
+    None stands for all.
+    """
     ends = [ord(delimiter), LF, CR]
     is_quote = data == QUOTE
     if not _follow(data, np.flatnonzero((data[:-1] == SPACE) & is_quote[1:]), [*ends, SPACE]).any():
-        return data
+        return None
     # In a regular file every other quote opens a cell at its very start, or is the second of a doubled pair.
     if _follow(data, np.flatnonzero(is_quote)[::2], [*ends, QUOTE]).all():
-        return data
+        return None
     runs = _Runs.find(data, delimiter)
     padded = runs.at_start & (runs.padded_from < runs.first) & runs.spans(len(data)).outside(runs.first)
     if not padded.any():
-        return data
+        return None
     edges = np.zeros(len(data), np.int8)
     edges[runs.padded_from[padded]], edges[runs.first[padded]] = 1, -1
-    return data[np.cumsum(edges, dtype=np.int8) == 0]
+    return np.cumsum(edges, dtype=np.int8) == 0
 
 
 def _follow(data: np.ndarray, positions: np.ndarray, marks: list[int]) -> np.ndarray:
@@ -143,16 +209,50 @@ def _follow(data: np.ndarray, positions: np.ndarray, marks: list[int]) -> np.nda
     return np.isin(np.arange(256), marks).take(data.take(positions - 1)) | (positions == 0)
 
 
-def stray_quote(data: np.ndarray, delimiter: str, width: int) -> int | None:
-    """The first quote that opens a cell by mistake, and so would swallow the rows after it.
+def is_regular(data: np.ndarray, delimiter: str) -> bool:
+    """A quick look that spares most text `faults`: no quote is in mid-cell or after a backslash, and no CR is alone."""
+    for start in range(0, len(data), _CACHED):
+        part = data[max(0, start - 1) : start + _CACHED + 1]
+        is_quote, is_feed, is_return = part == QUOTE, part == LF, part == CR
+        is_edge = is_quote | is_feed | is_return | (part == ord(delimiter))
+        in_cell = is_quote[1:-1] > (is_edge[:-2] | is_edge[2:])
+        if in_cell.any() or (is_quote[1:] & (part[:-1] == BACKSLASH)).any() or (is_return[:-1] > is_feed[1:]).any():
+            return False
+    return True
 
-    Such a cell never ends; or it spans lines and ends in the middle of a cell; or it is a lone ditto mark, and holds
-    just the delimiters of the rows up to the next one.
-    """
-    spans = quoted_spans(data, delimiter)
-    breaks = spans.holding(line_ends(data))
-    stray = (spans.closes == len(data)) | ((breaks > 0) & ~_neighbour(data, spans.closes, 1, delimiter)[1])
-    alone = (breaks > 0) & _neighbour(data, spans.opens, 1, delimiter)[1]
-    if width > 2 and alone.any():
-        stray |= alone & (spans.holding(np.flatnonzero(data == ord(delimiter))) == breaks * (width - 1))
-    return int(spans.opens[stray][0]) if stray.any() else None
+
+def faults(data: np.ndarray, dialect: Dialect, width: int) -> Iterator[tuple[int, str]]:
+    """The first quote, if any, with each problem, in a table of `width` columns. The likeliest cause comes first."""
+    if dialect.escape is None:
+        backslashes = np.flatnonzero(data[:-1] == BACKSLASH)
+        yield from ((int(at), BACKSLASHED) for at in backslashes[data[backslashes + 1] == QUOTE][:1])
+    spans, ends = quoted_spans(data, dialect.delimiter), line_ends(data)
+    is_long = spans.holding(ends) > 0
+    goes_on = ~_neighbour(data, spans.closes, 1, dialect.delimiter)[1]
+    problems = {UNCLOSED: (spans.closes == len(data)) | (is_long & goes_on)}
+    if dialect.quote is None:
+        if is_long.any():
+            problems[JOINS_ROWS] = _joins_rows(data, dialect.delimiter, spans, ends, is_long, width)
+        problems[GOES_ON] = goes_on
+    yield from sorted(
+        ((int(spans.opens[where][0]), problem) for problem, where in problems.items() if where.any()),
+        key=lambda fault: fault[0],
+    )
+
+
+def _joins_rows(
+    data: np.ndarray, delimiter: str, spans: Spans, ends: np.ndarray, is_long: np.ndarray, width: int
+) -> np.ndarray:
+    """Which cells stand on several lines of which most would be whole rows, were these two quotes mere characters."""
+    delimiters = np.flatnonzero(data == ord(delimiter))
+    held = spans.holding(delimiters)
+    if not (is_long & (held >= width - 1)).any():
+        return np.zeros(len(held), bool)
+    first, last = np.searchsorted(ends, spans.opens), np.searchsorted(ends, spans.closes)
+    bounds = np.concatenate([[0], ends + 1, [len(data)]])
+    in_cells = np.bincount(first, held * ~is_long, len(bounds) - 1)
+    is_filled = ~np.isin(data.take(bounds[:-1], mode="clip"), (LF, CR))
+    is_row = is_filled & (np.diff(np.searchsorted(delimiters, bounds)) - in_cells == width - 1)
+    rows, filled = (np.concatenate([[0], np.cumsum(lines)]) for lines in (is_row, is_filled))
+    whole = rows[last + 1] - rows[first]
+    return is_long & ((is_row[first] & is_row[last]) | (2 * whole > filled[last + 1] - filled[first]))

@@ -1,6 +1,7 @@
 """The policy's `[input]` section: what a file cannot say about itself."""
 
 import codecs
+import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -16,10 +17,13 @@ class InputSettings:
     columns: tuple[str, ...] | None = None
     missing: tuple[str, ...] = ()
     delimiter: str | None = None
+    quote: str | None = None  # "" is none. Unless it is given, it is " and a doubtful use of it stops the run
+    escape: str | None = None  # likewise; unless it is given, there is none
     encoding: str | None = None
     decimal: str | None = None
     date_format: str | None = None
     skip_lines: int = 0
+    header_rows: int | None = None
     sheet: str | None = None
     expected: tuple[str, ...] = ()  # not a key: the policy's columns, by which the header is told from title lines
 
@@ -29,19 +33,45 @@ class InputSettings:
             columns=_columns(section),
             missing=tuple(marker.strip() for marker in section.texts("missing") or ()),
             delimiter=_delimiter(section),
+            quote=_mark(section, "quote", "'\"'"),
+            escape=_mark(section, "escape", "'\\'"),
             encoding=_encoding(section),
             decimal=section.text("decimal", choices=(".", ",")),
             date_format=_date_format(section),
             skip_lines=section.whole("skip_lines", least=0, most=1000) or 0,
+            header_rows=section.whole("header_rows", most=20),
             sheet=section.text("sheet"),
             expected=tuple(expected),
         )
         section.finish()
+        marks = [
+            mark
+            for mark in (settings.delimiter, '"' if settings.quote is None else settings.quote, settings.escape)
+            if mark
+        ]
+        if len(set(marks)) < len(marks):
+            raise section.error("delimiter, quote and escape must differ. A doubled quote needs no escape.")
         return settings
 
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """All cells, beside empty ones, that mean "missing". Hive, MySQL and PostgreSQL write \\N."""
+        return (*self.missing, "\\N")
+
     def for_release(self) -> "InputSettings":
-        """How to read a release of this input: the keys describe the raw file, and SP-SV writes its own way."""
-        return InputSettings(expected=self.expected)
+        """How to read a release of this input: the keys describe the raw file, and SP-SV writes its own way.
+
+        Where a key settles a doubt about the raw file, the same cells raise none in the release.
+        """
+        return InputSettings(
+            quote=OWN_CSV.quote if self.quote else None,
+            escape=OWN_CSV.escape if self.escape is not None or self.quote == "" else None,
+            header_rows=self.header_rows and OWN_CSV.header_rows,
+            expected=self.expected,
+        )
+
+
+OWN_CSV = InputSettings(delimiter=",", quote='"', escape="", decimal=".", header_rows=1)  # as SP-SV writes it
 
 
 def _columns(section: Section) -> tuple[str, ...] | None:
@@ -58,6 +88,15 @@ def _delimiter(section: Section) -> str | None:
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
         raise section.error('delimiter must be one ASCII character, such as ";" or "\\t", and no quote or line end.')
     return delimiter
+
+
+def _mark(section: Section, key: str, example: str) -> str | None:
+    mark = section.text(key)
+    if mark is not None and mark.lower() in ("none", ""):
+        return ""
+    if mark is not None and (len(mark) != 1 or mark not in string.punctuation):
+        raise section.error(f'{key} must be one punctuation mark, such as {example}, or "none".')
+    return mark
 
 
 def _encoding(section: Section) -> str | None:

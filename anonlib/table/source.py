@@ -2,8 +2,9 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, BinaryIO, Self, TypeAlias, TypeVar
 
@@ -13,7 +14,7 @@ from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
 from anonlib.policy.domain import fold
 from anonlib.table.cells import name_key
-from anonlib.table.files import File, LocalFile
+from anonlib.table.files import File, LocalFile, unchanged
 from anonlib.table.settings import InputSettings
 from anonlib.table.spelling import Spelling
 
@@ -24,6 +25,7 @@ R = TypeVar("R")
 
 BLOCK_ROWS = 2**17  # of a source that is not text
 MAX_COLUMNS = 20_000
+MANY_FILES = 20  # so many small files that are alike make one source; fewer each have their own spelling
 
 Wanted: TypeAlias = "Sequence[Column | str]"
 
@@ -47,7 +49,7 @@ class Block:
         """A whole table in memory as one block."""
         from anonlib.table.memory import open_table
 
-        return open_table(table, settings or InputSettings(), 0, name).numbered(table, 0)
+        return open_table(table, settings or InputSettings(), name).numbered(table, 0)
 
     @property
     def origin(self) -> tuple[int, int]:
@@ -64,7 +66,7 @@ Piece = Callable[[], Block]
 class Source:
     """One input, known by its head. It can be read any number of times, and a file's source pickles without a cell."""
 
-    index: int
+    index: int = 0  # its place among the inputs
     name: str
     names: tuple[str, ...]
     settings: InputSettings
@@ -116,6 +118,15 @@ class Source:
         """A block whose first row is row `start` of this source, counted from 0."""
         return Block(table, self, start, lambda row: f"{self.name} row {start + row + 1}")
 
+    def in_pieces(self, tables: Iterable[pa.Table]) -> Iterator[Piece]:
+        """For a source that is not text, given one table or more with all its rows."""
+        before = 0
+        for table in tables:
+            for first in range(0, table.num_rows or 1, BLOCK_ROWS):
+                rows = min(BLOCK_ROWS, table.num_rows - first)
+                yield partial(self.numbered, table.slice(first, rows), before + first)
+            before += table.num_rows
+
     def _position(self, wanted: str) -> int:
         if self.names.count(wanted) == 1:
             return self.names.index(wanted)
@@ -143,7 +154,9 @@ class Source:
 
 def map_blocks(work: Callable[[Block], R], sources: Sequence[Source], columns: Wanted) -> Iterator[R]:
     """`work` of each block, in order, with parsing and work spread over all cores."""
-    return in_parallel(lambda piece: work(piece()), (piece for source in sources for piece in source.pieces(columns)))
+    pieces = (piece for source in sources for piece in source.pieces(columns))
+    with unchanged([source.file for source in sources]):
+        yield from in_parallel(lambda piece: work(piece()), pieces)
 
 
 def selected(table: pa.Table, keys: Sequence[int | str], names: Sequence[str]) -> pa.Table:

@@ -24,6 +24,9 @@ class Spelling:
     comma: bool | None = None  # the same for "1,234"
     day_first: bool | None = None
     repeats: bool = False  # whether there are so few distinct values that a dictionary pays
+    mixed: bool = False  # whether its cells show both decimal marks, or both orders of a date
+    rounded: bool = False  # whether a spreadsheet stored cells of 16 digits or more as numbers, and so kept only 15
+    bare: bool = False  # whether its numbers may be shown with leading zeros that we cannot see
 
     @classmethod
     def shared(cls, spellings: Sequence["Spelling"]) -> "Spelling":
@@ -57,12 +60,13 @@ def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> t
         marks = _marks(_either(points[i], commas[i])) if points[i] or commas[i] else usual_marks
         order = bool(days[i]) if days[i] or months[i] else usual_order
         if kept := (sample.schema.field(i).metadata or {}).get(_MARK):
-            point, comma, order, _ = json.loads(kept)
+            point, comma, order, *_ = json.loads(kept)
             marks = point, comma
         return Spelling(
             *(_marks(settings.decimal == ".") if settings.decimal else marks),
             day_first=order if given_order is None else given_order,
             repeats=0 < len(distinct[i]) <= sample.num_rows // 4,
+            mixed=bool((points[i] and commas[i] and not settings.decimal) or (days[i] and months[i])),
         )
 
     return tuple(map(spelling, range(len(distinct))))
@@ -71,7 +75,7 @@ def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> t
 def _distinct(column: pa.ChunkedArray) -> pa.StringArray:
     """Typed numbers, and whatever has no spelling, say nothing of how people wrote the other columns."""
     try:
-        return arrays.texts([]) if cells.is_number(column.type) else cells.spelled(cells.whole(column)).unique()
+        return cells.spelled(cells.whole(column)).unique() if cells.is_text(column.type) else arrays.texts([])
     except pa.ArrowException:
         return arrays.texts([])
 

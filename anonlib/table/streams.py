@@ -14,7 +14,7 @@ import pyarrow as pa
 from anonlib.errors import InputError
 from anonlib.table import records
 from anonlib.table.files import File, damaged, undecodable
-from anonlib.table.records import CR, LF, QUOTE, UnclosedQuote
+from anonlib.table.records import CR, LF, Dialect
 from anonlib.table.settings import InputSettings
 
 CHUNK_BYTES = 2**23
@@ -24,7 +24,7 @@ HEAD_LINES = 100
 _CACHED = 2**17  # transcoding is several times faster in steps that fit the cache
 
 _COMPRESSIONS = {
-    "gzip": (b"\x1f\x8b",),
+    "gzip": (b"\x1f\x8b", b"\x78\x9c", b"\x78\xda"),  # Arrow's takes Hadoop's .deflate too
     "bz2": tuple(b"BZh%d%s" % (level, block) for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")),
     "zstd": (b"\x28\xb5\x2f\xfd",),
 }
@@ -111,15 +111,18 @@ def _decompressed(stored: Any, compression: str | None) -> Any:
     return pa.CompressedInputStream(stored, compression) if compression else stored
 
 
-def read_head(magic: bytes, rest: BinaryIO, settings: InputSettings) -> Head:
-    """`magic` is what has been read of the file already."""
+def unpack(magic: bytes, rest: BinaryIO) -> tuple[str | None, Any]:
+    """A file's compression, and a stream of its content. `magic` is what has been read of it already."""
     compression = next((name for name, starts in _COMPRESSIONS.items() if magic.startswith(starts)), None)
-    stream = _decompressed(Rejoined(magic, rest), compression)
-    first = read(stream, 4)
-    marked = json.detect_encoding(first)  # the standard library's reading of byte-order marks
+    return compression, _decompressed(Rejoined(magic, rest), compression)
+
+
+def read_head(first: bytes, rest: Any, compression: str | None, settings: InputSettings) -> Head:
+    """`first` is what has been read of the file's content already."""
+    marked = json.detect_encoding(first[:4])  # the standard library's reading of byte-order marks
     encoding = (settings.encoding or marked) if marked == "utf-8" else marked
     storage = Storage(compression, encoding.removesuffix("-sig"))
-    stream = storage.decoded(Rejoined(first, stream))
+    stream = storage.decoded(Rejoined(first, rest))
 
     data, size = b"", HEAD_BYTES
     while len(data := data + read(stream, size - len(data))) == size:
@@ -143,7 +146,7 @@ class Chunk:
     buffer: pa.Buffer
     first_line: int  # lines before it in the stream
     lines: int
-    quoted: bool  # false if it holds no quote
+    quoted: bool  # false if it holds no quote or escape
     is_last: bool
 
     @classmethod
@@ -158,7 +161,10 @@ class Chunk:
         return as_bytes(self.buffer)
 
     def line_at(self, position: int) -> int:
-        return self.first_line + 1 + int(np.searchsorted(records.line_ends(self.data), position))
+        return int(self.lines_at(np.array([position]))[0])
+
+    def lines_at(self, positions: np.ndarray) -> np.ndarray:
+        return self.first_line + 1 + np.searchsorted(records.line_ends(self.data), positions)
 
     def undecodable_at(self) -> int | None:
         """Arrow validates without the interpreter's lock, and Python says where."""
@@ -186,7 +192,7 @@ def as_buffer(data: bytes | np.ndarray) -> pa.Buffer:
     return buffer
 
 
-def chunks(stream: Any, step: int, skip: int, delimiter: str | None, place: Callable[[int], str]) -> Iterator[Chunk]:
+def chunks(stream: Any, step: int, skip: int, dialect: Dialect | None, place: Callable[[int], str]) -> Iterator[Chunk]:
     """At least one chunk, of about `step` bytes, from line `skip` + 1 on. `place` turns a line's number into words."""
     line, rest = skip, _after_lines(stream, skip)
     while True:
@@ -194,8 +200,13 @@ def chunks(stream: Any, step: int, skip: int, delimiter: str | None, place: Call
         as_bytes(buffer)[: len(rest)] = rest
         size = len(rest) + _fill(stream, as_bytes(buffer)[len(rest) :].data)
         data, is_last = as_bytes(buffer)[:size], size < buffer.size
-        quoted = delimiter is not None and bool((data == QUOTE).any())
-        cut = size if is_last else records.whole_records(data, delimiter if quoted else None)
+        quoted = dialect is not None and any((data == special).any() for special in dialect.specials)
+        if is_last:
+            cut = size
+        elif quoted and dialect is not None:
+            cut = records.whole_records(dialect.masked(data), dialect.delimiter)
+        else:
+            cut = records.whole_records(data, None)
         if cut or is_last:
             chunk = Chunk.of(buffer.slice(0, cut), line, quoted, is_last)
             line += chunk.lines
@@ -204,7 +215,8 @@ def chunks(stream: Any, step: int, skip: int, delimiter: str | None, place: Call
             return
         rest = data[cut:]
         if len(rest) > MAX_ROW_BYTES:
-            raise UnclosedQuote.at(place(line + 1)) if len(records.line_ends(rest)) else too_long(place(line + 1))
+            where = place(line + 1)
+            raise records.quote_error(where, records.UNCLOSED) if len(records.line_ends(rest)) else too_long(where)
 
 
 def _after_lines(stream: Any, count: int) -> np.ndarray:

@@ -1,11 +1,15 @@
 """Spreadsheet workbooks. A sheet is read whole, as the text of its values."""
 
 import logging
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+from xml.etree import ElementTree
 
 import fastexcel
 import numpy as np
@@ -15,14 +19,17 @@ import pyarrow.compute as pc
 from anonlib import arrays
 from anonlib.errors import InputError
 from anonlib.policy.domain import fold
-from anonlib.table import cells, header, source, spelling
+from anonlib.table import cells, header, number_formats, source, spelling
 from anonlib.table.files import File, reading
 from anonlib.table.header import Header
 from anonlib.table.settings import InputSettings
+from anonlib.table.sheet_xml import Package, Scan
 from anonlib.table.source import Block, Piece, Source, Wanted, names_of, selected
 from anonlib.table.streams import HEAD_LINES
 
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
+
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "GettingData": "#GETTING_DATA"}  # the rest: Ref is #REF!
 
 
 @dataclass(kw_only=True)
@@ -30,6 +37,7 @@ class SheetSource(Source):
     file: File
     sheet: str
     skip: int  # rows before the data
+    has_further_rows: bool  # in its header
     loaded: pa.Table | None = field(default=None, repr=False)  # parsing is slow, so its result is kept, but not pickled
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,7 +47,7 @@ class SheetSource(Source):
         positions = self.locate(columns)
         if self.loaded is None:
             with _opened(self.file) as book:
-                self.loaded = _load(book, self.sheet)
+                self.loaded = book.load(self.sheet, self.settings).table
         rows = self._data_rows(self.loaded)
         table = selected(self.loaded, positions or [0], names_of(columns) or [""])
         for first in range(0, len(rows) or 1, source.BLOCK_ROWS):
@@ -60,52 +68,86 @@ class SheetSource(Source):
         headers = [
             row for row in named if header.repeats_header(_row(table, row), self.names, partial(self._place, row))
         ]
+        if headers and self.has_further_rows:
+            raise header.joined_with_titles(self._place(headers[0]))
         rows = rows[~np.isin(rows, blank) & ~np.isin(rows, headers)]
-        label = header.total_label(_row(table, rows[-1])) if len(rows) else None
+        if len(rows):
+            self._refuse_totals(table, rows)
+            self._refuse_notes(table, rows)
+        return rows
+
+    def _refuse_totals(self, table: pa.Table, rows: np.ndarray) -> None:
+        label = header.total_label(_row(table, rows[-1]))
         if label and sum(cells.among(cells.whole(column), [label])[rows].sum() for column in table.columns) == 1:
             raise header.totals_row(self._place(rows[-1]))
-        return rows
+        labelled = rows[cells.matches(cells.whole(table[0]), f"^{header.TOTAL}$")[rows]][:HEAD_LINES]
+        if (found := header.first_totals([_row(table, row) for row in labelled])) is not None:
+            raise header.totals_row(self._place(labelled[found]))
+
+    def _refuse_notes(self, table: pa.Table, rows: np.ndarray) -> None:
+        """A row with cells only to the right of the header, or a lone cell that stands apart below the table."""
+        width = max((position + 1 for position, name in enumerate(self.names) if name), default=len(self.names))
+        notes = _rows_of_only(table.select(range(width)), rows, [""]).tolist()
+        gaps = np.flatnonzero(np.diff(rows) > 1)
+        below = rows[gaps[-1] + 1 :].tolist() if len(gaps) and width > 1 else []
+        if len(below) <= HEAD_LINES and all(sum(map(bool, _row(table, row))) == 1 for row in below):
+            notes += below
+        if notes:
+            raise InputError(
+                f"{self._place(min(notes))} looks like a note or a stray cell, which would count as a person. "
+                "Delete it or, if it is a person, move it into the table."
+            )
+
+
+class _Cells(NamedTuple):
+    table: pa.Table
+    rounded: list[bool]  # whether each column may hold numbers of more digits than a spreadsheet keeps
+    bare: bool  # whether number formats could not be seen
 
 
 @dataclass(frozen=True)
 class _Sheet:
     name: str
-    table: pa.Table
+    cells: _Cells
     header: Header
 
 
-def open_workbook(file: File, settings: InputSettings, index: int) -> SheetSource:
+def open_workbook(file: File, settings: InputSettings) -> SheetSource:
     sheets = _sheets(file, settings)
-    sheet = max(sheets, key=lambda sheet: (sheet.header.known, sheet.table.num_rows))
+    sheet = max(sheets, key=lambda sheet: (sheet.header.known, sheet.cells.table.num_rows))
+    table, rounded, bare = sheet.cells
     _check_only_one(file.name, sheet, sheets)
     skip = settings.skip_lines + sheet.header.rows
     sheet.header.check(file.name, "row", range(settings.skip_lines + 1, skip + 2))
-    if len(sheet.header.names) != sheet.table.num_columns:
+    if len(sheet.header.names) != table.num_columns:
         raise InputError(
-            f"{file.name} has {sheet.table.num_columns} columns, but [input] columns lists {len(sheet.header.names)}."
+            f"{file.name} has {table.num_columns} columns, but [input] columns lists {len(sheet.header.names)}."
         )
     chosen = [f'Of the sheets in {file.name}, only "{sheet.name}" was read.'] if len(sheets) > 1 else []
-    spellings = spelling.decide(sheet.table.slice(skip, spelling.SAMPLE_ROWS), settings)
+    spellings = spelling.decide(table.slice(skip, spelling.SAMPLE_ROWS), settings)
     return SheetSource(
-        index=index,
         name=file.name,
         names=sheet.header.names,
         settings=settings,
-        spellings=tuple(replace(one, point=True) for one in spellings),  # as every number cell is spelled
+        spellings=tuple(  # every number cell is spelled with a point
+            replace(one, point=True, rounded=is_rounded, bare=bare)
+            for one, is_rounded in zip(spellings, rounded, strict=True)
+        ),
         file=file,
-        estimated_rows=sheet.table.num_rows - skip,
+        estimated_rows=table.num_rows - skip,
         notes=(*chosen, *sheet.header.notes(file.name)),
         typed=True,
         sheet=sheet.name,
         skip=skip,
-        loaded=sheet.table,
+        has_further_rows=sheet.header.further > 0,
+        loaded=table,
     )
 
 
 def plain_rows(file: File) -> list[list[str]]:
     """The rows of the first sheet."""
     with _opened(file) as book:
-        return _rows(_load(book, book.sheet_names[0]))
+        return _rows(book.load(book.sheet_names[0], InputSettings()).table)
 
 
 def _sheets(file: File, settings: InputSettings) -> list[_Sheet]:
@@ -115,12 +157,12 @@ def _sheets(file: File, settings: InputSettings) -> list[_Sheet]:
         if not names:
             listed = ", ".join(f'"{name}"' for name in book.sheet_names)
             raise InputError(f'{file.name} has no sheet "{settings.sheet}". Set [input] sheet to one of {listed}.')
-        tables = {name: _load(book, name) for name in names}
+        loaded = {name: book.load(name, settings) for name in names}
     sheets = [
-        _Sheet(name, table, found)
-        for name, table in tables.items()
-        if table.num_rows
-        and (found := header.find_header(_rows(table.slice(settings.skip_lines, HEAD_LINES)), settings))
+        _Sheet(name, one, found)
+        for name, one in loaded.items()
+        if one.table.num_rows
+        and (found := header.find_header(_rows(one.table.slice(settings.skip_lines, HEAD_LINES)), settings))
     ]
     if not sheets:
         raise InputError(f"{file.name} is empty: it has no header.")
@@ -142,32 +184,63 @@ def _check_only_one(name: str, chosen: _Sheet, sheets: list[_Sheet]) -> None:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[fastexcel.ExcelReader]:
+def _opened(file: File) -> Iterator["_Book"]:
     with reading(file.name), file.open() as stream:
         content = stream.read()
     try:
-        yield fastexcel.read_excel(content)
-    except fastexcel.FastExcelError:
-        raise InputError(
-            f"{file.name} is no workbook that can be opened. It may be cut short, have a password, or be a zip "
-            "archive, which needs unpacking first."
-        ) from None
+        yield _Book(content, file.name)
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ElementTree.ParseError,
+        KeyError,
+    ) as error:
+        if "Unsupported cell error" in str(error):
+            problem = "holds an error cell of a kind that cannot be read, such as #SPILL!. Correct it, or save as CSV."
+        else:
+            problem = "is no workbook that can be opened. It may be cut short, or have a password."
+        raise InputError(f"{file.name} {problem}") from None
 
 
-def _load(book: fastexcel.ExcelReader, name: str) -> pa.Table:
-    """Every row from the first on. An empty cell is "", and a failed formula is text, as in a CSV file."""
-    batch, errors = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
-    columns = [column.cast(pa.string()).fill_null(arrays.text("")) for column in batch.columns]
-    failed: dict[int, dict[int, str]] = {}
-    for error in errors.errors if errors else ():
-        row, column = error.offset_position
-        failed.setdefault(column, {})[row] = "#N/A" if "Error(NA)" in error.detail else "#ERROR!"
-    for column, texts in failed.items():
-        mask = arrays.to_arrow(np.isin(np.arange(batch.num_rows), list(texts)))
-        columns[column] = pc.replace_with_mask(
-            columns[column], mask, arrays.texts([texts[row] for row in sorted(texts)])
+class _Book:
+    def __init__(self, content: bytes, name: str) -> None:
+        self._package = Package(content, name) if content.startswith(b"PK") else None  # an xls file has no XML
+        self._reader = fastexcel.read_excel(content)
+        self.sheet_names = self._reader.sheet_names
+
+    def load(self, name: str, settings: InputSettings) -> _Cells:
+        """Every row from the first on. An empty cell is "", and a failed formula is text, as in a CSV file."""
+        scan = self._package.scan(name) if self._package else Scan(set(), [])
+        sheet = self._reader.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        batch, errors = sheet.to_arrow_with_errors()
+        columns = [column.cast(pa.string()) for column in batch.columns]
+        failed: dict[int, dict[int, str]] = {}
+        for error in errors.errors if errors else ():
+            row, column = error.offset_position
+            kind = re.sub(r".*Error\((\w+)\).*|.*", r"\1", error.detail, count=1) or "Value"
+            failed.setdefault(column, {})[row] = _ERRORS.get(kind, f"#{kind.upper()}!")
+        for column, texts in failed.items():
+            rows = sorted(texts)
+            columns[column] = _replaced(columns[column], np.array(rows), arrays.texts([texts[row] for row in rows]))
+        for column, padded, code in scan.padded:
+            padded = np.unique(padded)
+            shown = number_formats.shown(columns[column].take(arrays.to_arrow(padded)), code)
+            columns[column] = _replaced(columns[column], padded, shown)
+        kept = [place for place, column in enumerate(columns) if settings.columns or column.null_count < len(column)]
+        filled = [_without_midnight(columns[place].fill_null(arrays.text(""))) for place in kept]
+        is_bare = self._package is None
+        return _Cells(
+            pa.table(filled, list(map(str, kept))), [is_bare or place in scan.rounded for place in kept], is_bare
         )
-    return pa.table(list(map(_without_midnight, columns)), batch.schema.names)
+
+
+def _replaced(texts: pa.StringArray, rows: np.ndarray, others: pa.StringArray) -> pa.StringArray:
+    """`rows` rise."""
+    mask = np.zeros(len(texts), bool)
+    mask[rows] = True
+    return pc.replace_with_mask(texts, arrays.to_arrow(mask), others)
 
 
 def _without_midnight(texts: pa.StringArray) -> pa.StringArray:

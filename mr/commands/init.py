@@ -5,13 +5,17 @@ example:
 """
 
 import csv
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from anonlib.messages import say
 from mr.commands import options as shared
+from mr.commands.terminal import show
 
-INPUT_KEYS = ("columns", "missing", "delimiter", "encoding", "decimal", "date_format", "skip_lines", "sheet")
+INPUT_KEYS = (
+    *("columns", "missing", "delimiter", "quote", "escape", "encoding"),
+    *("decimal", "date_format", "skip_lines", "header_rows", "sheet"),
+)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,10 +35,13 @@ def configure(parser: ArgumentParser) -> None:
     add("--columns", type=_names, metavar="A,B", help="the names of a file without a header")
     add("--missing", action="append", metavar="TEXT", help="a cell that means missing; may be repeated")
     add("--delimiter", metavar="C", help="one character, or tab")
+    add("--quote", metavar="C", help="the character around cells, or none")
+    add("--escape", metavar="C", help="such as a backslash before a quote, or none")
     add("--encoding", metavar="NAME", help="such as cp1252")
     add("--decimal", metavar="MARK", help="a point or a comma")
     add("--date-format", metavar="F", help="such as %%d/%%m/%%Y, or excel for day numbers")
     add("--skip-lines", type=int, metavar="N", help="lines above the table")
+    add("--header-rows", type=int, metavar="N", help="rows of the header, with the names in the first")
     add("--sheet", metavar="NAME", help="of a workbook")
 
 
@@ -56,9 +63,8 @@ def run(options: Namespace) -> int:
     )
     drafted = draft(expand(options.inputs or ["-"]), wishes, progress=True)
     if options.output is None:
-        sys.stdout.buffer.write(drafted.text.encode())  # TOML is UTF-8, whatever the terminal is
-        sys.stdout.flush()
-    print(drafted.summary, file=sys.stderr)
+        show(drafted.text.removesuffix("\n"))
+    say(drafted.summary)
     return 0
 
 

@@ -25,9 +25,10 @@ from mrjob.parse import parse_mr_job_stderr
 
 from anonlib.engine.threads import cores
 from anonlib.errors import SpsvError
-from anonlib.output import drafts
 from anonlib.progress import Progress
+from anonlib.staging import writing
 from anonlib.table import LocalFile, Source, written
+from anonlib.table.files import unchanged
 from mr import notes, wire
 from mr.files import RemoteFile, end_to_end
 from mr.plan import KEY_VARIABLE, Plan, Ticket, spell_key
@@ -44,7 +45,10 @@ class SimulatedRunner(Runner):
     def run_step(
         self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
-        with drafts.writing(f"temporary files in {self.tmp.parent}"):
+        with (
+            unchanged([source.file for source in plan.sources]),
+            writing(f"temporary files in {self.tmp.parent}"),
+        ):
             sources = [self._reachable(source) for source in plan.sources]
             threads = max(1, self._cores() // min(self._workers(), size.reducers))  # few tasks share out the idle cores
             plan = replace(plan, sources=sources, threads=threads, use_counters=False)
@@ -72,7 +76,7 @@ class SimulatedRunner(Runner):
         return [written(part, header, index) for index, part in enumerate(_parts(folder))]
 
     def _reachable(self, source: Source) -> Source:
-        """Standard input can be read only by the driver, so tasks get a copy under its name."""
+        """Only the driver has standard input and gathered files, so tasks get a copy under the same name."""
         file = source.file
         if file is None or isinstance(file, LocalFile | RemoteFile):
             return source

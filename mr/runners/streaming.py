@@ -12,7 +12,7 @@ from typing import Any
 
 from anonlib.progress import Progress
 from anonlib.table import InputSettings, Source, open_inputs
-from anonlib.table.files import File
+from anonlib.table.files import File, unchanged
 from mr import files, packing
 from mr.files import RemoteFile, Store
 from mr.plan import Plan, Ticket, path_of, spell_key
@@ -81,6 +81,12 @@ class StreamingRunner(Runner):
         return json.dumps({"spsv": spell_key(self._key)}).encode()
 
     def run_step(
+        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
+    ) -> tuple[str, Counter[str]]:
+        with unchanged([source.file for source in plan.sources]):
+            return self._run_step(plan, size, previous, output, progress)
+
+    def _run_step(
         self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
         step = f"step-{len(self._step_counters) + 1}"

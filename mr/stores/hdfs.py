@@ -24,7 +24,7 @@ QUICK_START = "-XX:TieredStopAtLevel=1"
 READ_THROUGH_BYTES = 128 << 20  # reading past a file of this size costs less than another JVM
 FILES_PER_CALL = 500
 JVMS = 4  # at a time
-LISTED = re.compile(r"([-dl])\S{9,10}\s+\S+\s+.*?\s(\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.+)")
+LISTED = re.compile(r"([-dl])\S{9,10}\s+\S+\s+.*?\s(\d+) (\d{4}-\d\d-\d\d \d\d:\d\d) (.+)")
 PRIVATE = ("-D", "fs.permissions.umask-mode=077")
 
 
@@ -55,24 +55,24 @@ def start(command: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
         raise HadoopError(f"Cannot run {command[0]}: {error.strerror}.") from None
 
 
-def run(command: Sequence[str]) -> str:
-    """The output of a Hadoop client."""
+def run(command: Sequence[str], harmless: str | None = None) -> str:
+    """The output of a Hadoop client. It may fail if all its complaints hold the words `harmless`."""
     with start(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             output, log = process.communicate()
         except BaseException:
             process.kill()
             raise
-    if process.returncode:
-        raise HadoopError(f"Hadoop says: {complaint(log)}")
+    if process.returncode and (grave := [line for line in complaints(log) if not harmless or harmless not in line]):
+        raise HadoopError(f"Hadoop says: {grave[-1]}")
     return output.decode()
 
 
-def complaint(log: bytes) -> str:
-    """The line of a client's log that says what went wrong."""
+def complaints(log: bytes) -> list[str]:
+    """The lines of a client's log that say what went wrong."""
     lines = [line for line in log.decode(errors="replace").splitlines() if line.strip() and not line[0].isspace()]
     own = [line for line in lines if re.match(r"-?\w+: ", line)]
-    return (own or lines or ["nothing"])[-1]
+    return own or lines[-1:] or ["nothing"]
 
 
 def literal(uri: str) -> str:
@@ -87,22 +87,21 @@ class HadoopStore:
     def call(self, *arguments: str) -> str:
         return run([*self.command, *arguments])
 
-    def listing(self, pattern: str, *flags: str) -> list[tuple[str, int | None]]:
-        """The URI of each match and its size, which is None for a folder."""
-        try:
-            lines = self.call("-ls", *flags, pattern).splitlines()
-        except HadoopError as error:
-            if "No such file" in str(error):
-                return []
-            raise
+    def listing(self, pattern: str, *flags: str, others: Sequence[str] = ()) -> list[tuple[str, int | None, str]]:
+        """The URI of each match, its size, which is None for a folder, and the minute of its last change."""
+        lines = run([*self.command, "-ls", *flags, pattern, *others], harmless="No such file").splitlines()
         root = "/".join(pattern.split("/")[:3])
         found = filter(None, map(LISTED.fullmatch, lines))
-        return [(m[3] if "://" in m[3] else root + m[3], None if m[1] == "d" else int(m[2])) for m in found]
+        return [(m[4] if "://" in m[4] else root + m[4], None if m[1] == "d" else int(m[2]), m[3]) for m in found]
 
-    def files(self, pattern: str) -> list[Entry]:
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
         depth = len([name for name in pattern.split("/")[3:] if name])
-        listed = sorted((uri, size) for uri, size in self.listing(pattern, "-R") if size is not None)
-        return [Entry(uri, size, "/".join(uri.split("/")[3 + depth :])) for uri, size in listed]
+        listed = self.listing(pattern, "-R", others=others)
+        return sorted(
+            Entry(uri, size, "/".join(uri.split("/")[3 + depth :]), time)
+            for uri, size, time in listed
+            if size is not None
+        )
 
     def open(self, uri: str) -> BinaryIO:
         return self.cat(literal(uri))
@@ -200,7 +199,7 @@ class _Output(io.RawIOBase):
         count = self._process.stdout.readinto(buffer)
         if not count and self._process.wait():
             self._log.seek(0)
-            raise InputError(f"Cannot read a file. Hadoop says: {complaint(self._log.read())}")
+            raise InputError(f"Cannot read a file. Hadoop says: {complaints(self._log.read())[-1]}")
         return count
 
     def close(self) -> None:

@@ -2,9 +2,10 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 from anonlib.engine.threads import in_parallel
@@ -29,17 +30,15 @@ class S3Store:
             self._client = boto3.client("s3")
         return self._client
 
-    def files(self, pattern: str) -> list[Entry]:
-        bucket, key = split(pattern.rstrip("/"))
-        wanted = key.split("/") if key else []
-        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=re.split(r"[*?[]", key)[0])
-        entries = []
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
+        objects = cache(
+            partial(_objects, self.client)
+        )  # patterns that differ after their first wildcard need one listing
         with _reading(pattern):
-            for item in (item for page in pages for item in page.get("Contents", ())):
-                names = item["Key"].split("/")
-                matches = names[: len(wanted)] == wanted or all(map(fnmatchcase, names, wanted))
-                if names[-1] and len(names) >= len(wanted) and matches:
-                    entries.append(Entry(f"s3://{bucket}/{item['Key']}", item["Size"], "/".join(names[len(wanted) :])))
+            entries = _matches(pattern, objects)
+        for other in others:
+            with suppress(InputError), _reading(other):  # a role may be allowed to list only its own prefix
+                entries += _matches(other, objects)
         return entries
 
     def open(self, uri: str, **request: str) -> BinaryIO:
@@ -56,6 +55,23 @@ class S3Store:
                 return stream.read()
 
         return list(in_parallel(head, entries, 8))
+
+
+def _objects(client: Any, bucket: str, prefix: str) -> list[dict[str, Any]]:
+    pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+    return [item for page in pages for item in page.get("Contents", ())]
+
+
+def _matches(pattern: str, objects: Callable[[str, str], list[dict[str, Any]]]) -> list[Entry]:
+    bucket, key = split(pattern.rstrip("/"))
+    wanted, entries = key.split("/") if key else [], []
+    for item in objects(bucket, re.split(r"[*?[]", key)[0]):
+        names = item["Key"].split("/")
+        matches = names[: len(wanted)] == wanted or all(map(fnmatchcase, names, wanted))
+        if names[-1] and len(names) >= len(wanted) and matches:
+            below, version = "/".join(names[len(wanted) :]), f"{item.get('ETag')} {item['LastModified']}"
+            entries.append(Entry(f"s3://{bucket}/{item['Key']}", item["Size"], below, version))
+    return entries
 
 
 def split(uri: str) -> tuple[str, str]:

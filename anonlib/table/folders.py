@@ -1,0 +1,79 @@
+"""Which files in a folder are its table, and what the names of its subfolders add to their rows.
+
+Paths are text with slashes, so that the same rules serve this machine, HDFS and S3.
+"""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from anonlib.errors import InputError
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_HIDDEN = re.compile(r"(^|/)(\.|~\$|_(?![^/]*=[^/]*/))|(\.manifest\.json|_\$folder\$)$")
+_WILDCARD = re.compile(r"(?<!\\)[*?[{]")
+
+# A log says which of these folders' files count: the others hold old copies of rows, or deleted ones.
+_LOGS = {
+    "a Delta Lake table": r"_delta_log",
+    "a Hudi table": r"\.hoodie(?:_partition_metadata[^/]*)?",
+    "an Iceberg table": r"metadata/v?\d[^/]*\.metadata\.json[^/]*",
+    "a transactional Hive table": r"(?:base|(?:delete_)?delta_0\d{6})_0\d{6}(?:_v?\d+)*",
+    "the output of a Spark stream": r"_spark_metadata",
+}
+_LOG = re.compile("(?:^|/)(?:" + "|".join(f"({pattern})" for pattern in _LOGS.values()) + ")(?:/|$)")
+_LOGS_BESIDE_DATA = ("_delta_log", "_spark_metadata", ".hoodie", ".hoodie_partition_metadata")
+_LOGS_ABOVE_DATA = ("metadata/v[0-9]*.metadata.json*", "metadata/[0-9]*.metadata.json*")
+
+
+def is_data_file(relative_name: str) -> bool:
+    """Whether a file in a folder is part of its table: markers, manifests, hidden files and Excel's locks are not.
+
+    The name of a folder ends in a slash. As in Spark, a partition is no hidden folder, even if its key starts with _.
+    """
+    return not _HIDDEN.search(relative_name)
+
+
+def is_data_match(pattern: str, path: str) -> bool:
+    """Whether `path` is data, as far as it was not spelled out in the `pattern` that found it or a folder above it."""
+    given, found = re.findall("[^/]+", pattern), re.findall("[^/]+/?", path)
+    return all(
+        is_data_file(name) for depth, name in enumerate(found) if depth >= len(given) or _WILDCARD.search(given[depth])
+    )
+
+
+def logs_above(pattern: str) -> list[str]:
+    """Patterns for the log of a table of which `pattern` may name only some files or partitions."""
+    names, found = pattern.rstrip("/").split("/"), []
+    while len(names) > (3 if "://" in pattern else 1):
+        name = names.pop()
+        is_wild = _WILDCARD.search(name) is not None
+        logs = _LOGS_BESIDE_DATA * (is_wild or "=" in name or name.endswith((".parquet", ".orc")))
+        logs += _LOGS_ABOVE_DATA * (is_wild or name == "data")
+        if not logs:
+            break
+        found += ["/".join([*names, log]) for log in logs]
+    return found
+
+
+def refuse_logs(name: str, paths: Iterable[str]) -> None:
+    """`paths` is what was found in, and above, the input `name`."""
+    for path in paths:
+        if found := _LOG.search(path):
+            raise InputError(
+                f"{name} is, holds or is part of {list(_LOGS)[(found.lastindex or 1) - 1]}, where a log says which "
+                "files count: the others hold old and deleted rows. Export the table's current rows to a plain folder "
+                'of Parquet or CSV, as with spark.table("NAME").write.parquet("FOLDER"), and name that.'
+            )
+
+
+def partition(path: str) -> dict[str, str | None]:
+    """The keys and values of the `key=value` folders on a file's path."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/", path) if "=" in path else []
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def printable(given: str, path: str, number: int) -> str:
+    """The name of the file `number` that the input `given` led to. A partition's value is a cell, so none is shown."""
+    name = re.sub("=[^/]*/", lambda value: value[0] if given.startswith(path[: value.end() - 1]) else "=*/", path)
+    return path if name == path else f"{name} (file {number})"

@@ -1,0 +1,37 @@
+"""ORC files."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow.orc import ORCFile
+
+from anonlib.errors import InputError
+
+_TRANSACTIONAL = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
+
+
+class OrcReader:
+    def __init__(self, stream: Any, name: str) -> None:
+        self._file, self._name = ORCFile(stream), name
+        self.schema, self.rows = self._file.schema, self._file.nrows
+        if self.schema.names == _TRANSACTIONAL:
+            raise InputError(f"{name} is a log of changes to a transactional Hive table. Export its current rows.")
+
+    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+        try:
+            for batch in self._file.iter_batches(rows, columns=keys):
+                yield pa.Table.from_batches([batch])
+        except pa.ArrowInvalid as error:
+            if "out of range for nanosecond" not in str(error):
+                raise
+        else:
+            return
+        times = " or ".join(f'"{key}"' for key in keys if pa.types.is_timestamp(self.schema.field(key).type))
+        raise InputError(
+            f"{self._name}: column {times} holds a timestamp outside the years 1678 to 2261, which Arrow cannot read "
+            "from ORC. Export the column as dates or text, or the table as Parquet."
+        )
+
+    def whole(self) -> pa.Table:
+        return self._file.read()
