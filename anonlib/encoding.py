@@ -3,7 +3,7 @@
 A column of few distinct values arrives as a dictionary, so that all the work is done on those alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -20,9 +20,14 @@ from anonlib.table import dates as date_cells
 from anonlib.table import numbers as number_cells
 from anonlib.table.cells import Fault
 from anonlib.table.dates import DAY
+from anonlib.table.intervals import OpenEnds
 
 _UNLISTED = 'holds a value that the policy does not list. Add it to {}, or set other = "...".'
 _INFINITE = 'holds an infinite number. Correct it or, if it means "missing", list it in [input] missing.'
+_OPEN_END = (
+    'holds a bound such as "> 89", which stands for several values of its range. '
+    "End the range where the bound starts, and set top_coded = true or bottom_coded = true."
+)
 _ROUNDED_ID = (
     "holds an id that has been rounded as a number, so that different people may share it. "
     "Export the ids again, as text."
@@ -93,11 +98,11 @@ class Attempt(NamedTuple):
 def attempt(block: Block, column: Column, as_dates: bool = False) -> Attempt:
     """The cells as `numbers` gives them, or as days, without stopping at those that are something else."""
     found = _Cells.of(block, column)
-    values, faults = found.try_seconds() if as_dates else found.try_numbers()
+    values, faults = found.try_values(as_dates)
     invalid, ambiguous = np.zeros((2, len(values)), bool)
     for where, problem in faults:
         (ambiguous if problem in (number_cells.AMBIGUOUS, date_cells.AMBIGUOUS) else invalid)[where] = True
-    values = np.where(invalid | ambiguous, np.nan, np.floor(values / DAY) if as_dates else values)
+    values = np.where(invalid | ambiguous, np.nan, values)
     return Attempt(*map(found.per_row, (values, invalid | ambiguous, ambiguous & ~invalid)))
 
 
@@ -200,11 +205,25 @@ class _Cells:
 
     def numbers(self, infinite: bool) -> np.ndarray:
         domain = self.column.domain
-        if domain.is_date if isinstance(domain, Grid) else cells.is_date(self.values.type):
-            return np.floor(self.seconds() / DAY)
-        values, faults = self.try_numbers()
+        as_dates = domain.is_date if isinstance(domain, Grid) else cells.is_date(self.values.type)
+        values, faults = self.try_values(as_dates)
+        if isinstance(domain, Grid) and cells.is_text(self.values.type) and any(where.any() for where, _ in faults):
+            values, faults = self._with_open_ends(domain)
         self._check([fault for fault in faults if not (infinite and fault[1] == _INFINITE)])
         return values
+
+    def _with_open_ends(self, grid: Grid) -> tuple[np.ndarray, list[Fault]]:
+        """A cell such as `> 89` is an end of the range, if all the values that it stands for would be clamped to it."""
+        found, low, high = OpenEnds.of(self.text()), float(grid.low), float(grid.high)
+        values, faults = replace(self, values=found.texts).try_values(grid.is_date)
+        values, is_above, is_below = found.nearest(values, not grid.places), found.sides > 0, found.sides < 0
+        faults.append(((is_above & (values < high)) | (is_below & (values > low)), _OPEN_END))
+        return np.select([is_above, is_below], [high, low], values), faults
+
+    def try_values(self, as_dates: bool) -> tuple[np.ndarray, list[Fault]]:
+        """Numbers, or days since 1970."""
+        values, faults = self.try_seconds() if as_dates else self.try_numbers()
+        return np.floor(values / DAY) if as_dates else values, faults
 
     def seconds(self) -> np.ndarray:
         seconds, faults = self.try_seconds()

@@ -5,6 +5,7 @@ Spelling starts from the cells of a class's own members and never from the searc
 
 from abc import abstractmethod
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.releasing.fields import Coded, Field, field_for
 from anonlib.runs import firsts, order_of
 from anonlib.table import Block
+from anonlib.table.intervals import Intervals, order_of_bands, read_bands
 
 MOST_MEMBERS = 256  # a larger set is released as `*`
 _FINEST = 1 << 22  # positions along a range that the search tells apart
@@ -81,7 +83,12 @@ class Ranges(Quasi):
         low = np.minimum.reduceat(cells, starts) // 2
         high = (np.maximum.reduceat(np.where(missing, 0, cells), starts) + 1) // 2
         first = self._points(low)
-        texts = _where(low == high, first, _joined(first, "..", self._points(high)))
+        last = self._points(high)
+        texts = _where(low == high, first, _joined(first, "..", last))
+        if self.column.bottom_coded:
+            texts = _where(low == 0, _joined("<=", last), texts)
+        if self.column.top_coded:
+            texts = _where(high >= self._grid.size - 1, _joined(">=", first), texts)
         texts = _where(np.logical_or.reduceat(missing, starts), _joined("{", texts, "|}"), texts)
         texts = _where((low == 0) & (high >= self._grid.size - 1), SUPPRESSED, texts)
         return _where(low == self._grid.size, None, texts)
@@ -113,8 +120,10 @@ class Labels(Quasi):
         levels: list[list[str | None]] = [[*labels, None] for labels in zip(*(paths[i] for i in order), strict=True)]
         levels[-1][-1] = SUPPRESSED
         self._labels = [label for level in levels for label in level]
-        nodes = [np.cumsum([0, *(a != b for a, b in zip(level, level[1:], strict=False))]) for level in levels]
-        self.axis: Tree = Tree(np.array(nodes), field.column.weight)
+        parted = np.array([[False, *(a != b for a, b in pairwise(level))] for level in levels])
+        for place in range(1, len(levels) - 1):  # a `*` below the root joins nothing, since it costs as much
+            parted[place] |= parted[place - 1] & [label == SUPPRESSED for label in levels[place]]
+        self.axis: Tree = Tree(parted.cumsum(axis=1), field.column.weight)
 
     def encode(self, block: Block) -> np.ndarray:
         return self._numbers.take(self._field.encode(block))
@@ -148,6 +157,40 @@ class Sets(Quasi):
         return _sets(arrays.texts([*self._domain.values, None]), cells, starts, complete=True)
 
 
+class Bands(Sets):
+    """Categories that are intervals, such as `[20-30)`. The search takes those that are not, and missing, for one."""
+
+    cells = "ranges of its bands"
+
+    def __init__(self, field: Field, domain: Categories, bands: Intervals, order: np.ndarray) -> None:
+        super().__init__(field, domain)
+        self._bands, self._order = bands, order
+        self._ranks = np.full(domain.size + 1, len(order), np.int32)
+        self._ranks[order] = np.arange(len(order))
+        self.axis = Line(len(order), field.column.weight)
+
+    def place(self, cells: Cells) -> np.ndarray:
+        return self._ranks.take(cells)
+
+    def codes(self, cells: Cells) -> np.ndarray:
+        return cells
+
+    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+        """The bands of a class become one range, which stands in a set with any other members."""
+        ranks, count = self.place(cells), len(self._order)
+        is_band = ranks < count
+        first, last = np.minimum.reduceat(ranks, starts), np.maximum.reduceat(np.where(is_band, ranks, 0), starts)
+        spans, span_of = np.unique(np.minimum(first, last).astype(np.int64) * count + last, return_inverse=True)
+        ends = zip(*(self._order[end].tolist() for end in np.divmod(spans, count)), strict=True)
+        values = self._domain.values
+        labels = [values[low] if low == high else self._bands.spell(low, high) for low, high in ends]
+        members = np.where(
+            is_band, np.repeat(span_of, np.diff(starts, append=len(cells))), cells.astype(int) + len(spans)
+        )
+        texts = _sets(arrays.texts([*labels, *values, None]), members, starts, complete=False)
+        return _where((first == 0) & (last == count - 1), SUPPRESSED, texts)
+
+
 class OpenSets(Quasi):
     """Text with no domain, whose values each search numbers for itself."""
 
@@ -177,6 +220,10 @@ def quasi_for(column: Column, policy: Policy, keys: Keys) -> Quasi:
     field = field_for(column, policy, keys)
     if not isinstance(field, Coded) or not isinstance(field.domain, Categories):
         return OpenSets(field, keys)
+    if column.hierarchy is None and column.keeps_values:
+        bands = read_bands(field.domain.values)
+        if (order := order_of_bands(bands)) is not None:
+            return Bands(field, field.domain, bands, order)
     if column.hierarchy is None or column.treat == "fuzzy" or column.level == column.hierarchy.height:
         return Sets(field, field.domain)
     return Labels(field, list(dict.fromkeys(path[column.level or 0 :] for path in column.hierarchy.paths)))

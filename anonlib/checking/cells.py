@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays
-from anonlib.checking.intervals import Intervals, read_intervals
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.domain import fold
 from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.table.intervals import Intervals, read_bands, read_intervals
 
 _ROUNDING = 1e-6  # of a step
 _HALF = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
@@ -160,20 +160,16 @@ class _Vocabulary:
         return {fold(name): runs for name, runs in self._names.items()}
 
     @cached_property
-    def _numbers(self) -> np.ndarray:
-        """Each category as a number; NaN where it is none."""
+    def _bands(self) -> Intervals:
         assert isinstance(self._domain, Categories)
-        values = read_intervals(arrays.texts(self._domain.values))
-        return np.where(values.low == values.high, values.low, np.nan)
+        return read_bands(self._domain.values)
 
     def _numbered(self, text: str) -> list[tuple[int, int]]:
-        """A range over categories that are numbers."""
-        if not re.search(r"\d", text) or np.isnan(self._numbers).all():
+        """A range over categories that are numbers or bands."""
+        if not re.search(r"\d", text) or not self._bands.known.any():
             return []
-        ends = read_intervals(arrays.texts([text]))
-        above = self._numbers > ends.low if ends.low_excluded[0] else self._numbers >= ends.low
-        below = self._numbers < ends.high if ends.high_excluded[0] else self._numbers <= ends.high
-        return [(code, code) for code in np.flatnonzero(above & below).tolist()]
+        inside = self._bands.inside(read_intervals(arrays.texts([text])))
+        return [(code, code) for code in np.flatnonzero(inside).tolist()]
 
 
 _vocabulary = lru_cache(maxsize=256)(_Vocabulary)

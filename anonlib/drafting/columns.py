@@ -17,6 +17,7 @@ from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.columns import MAX_DIGITS
 from anonlib.policy.domain import fold
 from anonlib.table import Source, cells
+from anonlib.table.intervals import OpenEnds
 
 LEAST_COVERAGE = 0.5  # of the filled cells, by listed values
 FEW_NUMBERS = 8  # whole numbers with no more values are codes
@@ -81,7 +82,7 @@ class Candidate:
     def is_numbers(self) -> bool:
         """Whether the column measures something, and is not a code that is spelled in digits."""
         kind = self.meaning.kind
-        if not self.profile.numbers.holds or kind in _CATEGORIES:
+        if not self.profile.numbers.holds or kind in _CATEGORIES or not self._bounds_are_ends:
             return False
         if kind is Kind.AGE:
             return True
@@ -121,6 +122,40 @@ class Candidate:
         return domains.holders(self.people[rows]) >= self.options.min_people
 
     @cached_property
+    def _bounds(self) -> dict[int, float]:
+        """The innermost value that cells such as `> 89` stand for, by their side: 1 is above, and -1 below."""
+        ends = OpenEnds.of(arrays.texts(sorted(self.profile.numbers.bounds)))
+        values = ends.nearest(self._read(ends.texts).values, not self._decimals)
+        return {side: side * float((side * values[ends.sides == side]).min()) for side in set(ends.sides.tolist())}
+
+    @cached_property
+    def _bounds_are_ends(self) -> bool:
+        """Whether such cells stand at the ends of many numbers, unlike the grades `1+` and `2+` beside 0."""
+        if not self.profile.numbers.bounds:
+            return True
+        values, people = self._values(as_dates=False)
+        return len(self._distinct_numbers) > FEW_NUMBERS and all(
+            domains.holders(people[side * values > side * bound]) < max(self._bounded(side), self.options.min_people)
+            for side, bound in self._bounds.items()
+        )
+
+    def _bounded(self, side: int) -> int:
+        """How many people of the sample have a bound on this side."""
+        is_bound = OpenEnds.of(self._encoded.dictionary).sides == side
+        return domains.holders(self.people[is_bound[arrays.to_numpy(self._encoded.indices)]])
+
+    def _coded(self, entry: Entry, grid: Grid, ends: domains.Ends) -> Entry:
+        """The range ends at the bounds. One that few people have must not show, unless it is HIPAA's `> 89`."""
+        limits = {}
+        for side, bound in self._bounds.items():
+            is_known = self._bounded(side) >= self.options.min_people or (self.meaning.kind, bound) == (Kind.AGE, 90)
+            limits[side] = bound if is_known else side * min(side * bound, side * (ends.high if side > 0 else ends.low))
+        grid = domains.ending_at(grid, limits.get(-1), limits.get(1))
+        if grid.low >= grid.high:
+            raise LeftOut("holds one value in nearly every row, which a range around it would give away")
+        return replace(entry, domain=grid, bottom_coded=-1 in limits, top_coded=1 in limits)
+
+    @cached_property
     def _distinct_numbers(self) -> np.ndarray:
         return np.unique(self._values(as_dates=False)[0])
 
@@ -134,7 +169,10 @@ class Candidate:
 
     def _attempt(self, as_dates: bool) -> encoding.Attempt:
         """Of each distinct cell."""
-        table = pa.Table.from_arrays([self._encoded.dictionary], [self.profile.name])
+        return self._read(self._encoded.dictionary, as_dates)
+
+    def _read(self, texts: pa.Array, as_dates: bool = False) -> encoding.Attempt:
+        table = pa.Table.from_arrays([texts], [self.profile.name])
         return encoding.attempt(self.source.numbered(table, 0), Column(self.profile.name), as_dates)
 
     def _values(self, as_dates: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -155,6 +193,7 @@ class Candidate:
         stretch = (ends.high - ends.low) / float(np.ptp(bulk)) if len(bulk) > FEW_NUMBERS else 1.0
         grid = domains.date_grid(ends) if self.is_dates else self._number_grid(reading, ends, stretch)
         empty = np.isnan(self._attempt(self.is_dates).values)[arrays.to_numpy(self._encoded.indices)]
+        empty &= ~cells.among(self.profile.cells, sorted(reading.bounds))
         role = "quasi" if self.is_dates else self.meaning.role
         entry = Entry(self.profile.name, role, grid, self._are_many(empty), markers=frozenset(reading.markers))
         if stretch > OUTLYING:
@@ -162,7 +201,7 @@ class Candidate:
                 "A few values stretch this range, and the noise with it. Values outside a narrower one are clamped. "
                 "If they are codes for missing, such as 999, add them to [input] missing."
             )
-        return entry
+        return self._coded(entry, grid, ends) if reading.bounds else entry
 
     def _number_grid(self, reading: Reading, ends: domains.Ends, stretch: float) -> Grid:
         """Any row may show that a column is unfit for release, but only `ends` shape its range."""

@@ -123,6 +123,13 @@ def number_grid(low: float, high: float, decimals: int, most_steps: int) -> Grid
     return Grid(first, last, step)
 
 
+def ending_at(grid: Grid, low: float | None, high: float | None) -> Grid:
+    """`grid` with other ends, each moved inwards to a multiple of its step."""
+    first = grid.low if low is None else math.ceil(Decimal(repr(low)) / grid.step) * grid.step
+    last = grid.high if high is None else math.floor(Decimal(repr(high)) / grid.step) * grid.step
+    return Grid(first, last, grid.step)
+
+
 def date_grid(ends: Ends) -> Grid:
     """Every day of whole decades, or of five-year periods when the dates lie close together.
 

@@ -122,6 +122,7 @@ _RULES = (
         _identifier("an identifier"),
     ),
     (any_of("*zip *zip_code* zip_cd zcta post_code postal* plz pin_code"), Meaning(Kind.POSTCODE, "quasi")),
+    ("^value as number$", Meaning(Kind.AMOUNT, "sensitive")),  # OMOP's result of a measurement
     (rf"{_CLASSIFIER} (?:id|no|key)$", Meaning(Kind.LABEL)),
     (
         rf"{_RECORD}|{any_of('id uuid guid')}|(?<!education )(?<!yes )(?<!yes or ){_SERIAL}$"
@@ -210,6 +211,8 @@ def clue_of(name: str) -> Clue:
 
 def meaning_of(name: str) -> Meaning:
     spoken = words(name)
+    if concept := re.fullmatch("(.+) concept id", spoken):  # OMOP's code for a sex, a diagnosis or a drug
+        return Meaning(Kind.LABEL, meaning_of(concept[1]).role)
     return next((meaning for pattern, meaning in _RULES if re.search(pattern, spoken)), Meaning(Kind.UNKNOWN))
 
 

@@ -3,17 +3,17 @@
 import datetime
 import re
 from dataclasses import replace
-from decimal import Decimal
+from decimal import ROUND_CEILING, Decimal
 
 import numpy as np
 
 from anonlib import arrays
-from anonlib.checking.intervals import read_intervals
 from anonlib.drafting import domains, shapes
 from anonlib.drafting.columns import YEARS, Candidate
 from anonlib.drafting.entry import Entry, LeftOut
 from anonlib.drafting.names import Kind, any_of, words
 from anonlib.policy import Categories, Grid
+from anonlib.table.intervals import read_bands
 
 # Three-digit ZIP areas of 20,000 people or fewer in the 2000 census, then those that the 2010 census added.
 SMALL_ZIP_AREAS = frozenset(
@@ -56,7 +56,6 @@ _PART_OF_A_DATE = (
     rf"|\b\d\d?[-/]\d\d?[-/]\d\d|\b\d\d?\.\d\d?\.\d\d\b|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b"
     r"|^(january|june|october|jan|jun|oct|monday|friday)$"
 )
-_OPEN_ABOVE = r"(?i)\s*(?:years?|yrs|y)?\s*(?:(?:or|and|&) (?:older|over|above|more|up)|plus)$"
 
 
 def entry(candidate: Candidate) -> Entry:
@@ -126,8 +125,19 @@ def _year(candidate: Candidate, usual: Entry) -> Entry:
     if isinstance(usual.domain, Grid) and not is_public:  # noise is less on a narrower range
         first = max(first, usual.domain.low // 1)
         last = max(first + 1, usual.domain.high // 1)
-    found = replace(usual, domain=Grid(first, last), markers=frozenset(numbers.markers), notes=[note])
-    return replace(found, is_public=is_public, bottom_coded=True, top_coded=is_public)
+    grid = _within_codes(usual, first, last)
+    found = replace(usual, domain=grid, markers=frozenset(numbers.markers), notes=[note], bottom_coded=True)
+    return replace(found, is_public=is_public and grid == Grid(first, last), top_coded=is_public or usual.top_coded)
+
+
+def _within_codes(usual: Entry, low: Decimal, high: Decimal) -> Grid:
+    """Whole numbers from `low` to `high`, or to where the table's own cells such as `85+` start."""
+    if isinstance(usual.domain, Grid):
+        low = max(low, usual.domain.low.to_integral_value(ROUND_CEILING)) if usual.bottom_coded else low
+        high = min(high, usual.domain.high // 1) if usual.top_coded else high
+    if low >= high:
+        raise LeftOut("holds only values that Safe Harbor puts together")
+    return Grid(low, high)
 
 
 def _top_coded_age(usual: Entry, name: str) -> Entry:
@@ -137,7 +147,8 @@ def _top_coded_age(usual: Entry, name: str) -> Entry:
         if usual.domain.high > 200:
             raise LeftOut("holds numbers too large for ages in years. Name any code for missing with --missing")
         note = f"Safe Harbor: {TOP_AGE} stands for {TOP_AGE} or older, so do not end above it."
-        return replace(usual, domain=Grid(Decimal(0), Decimal(TOP_AGE)), notes=[note], is_public=True)
+        grid = _within_codes(usual, Decimal(0), Decimal(TOP_AGE))
+        return replace(usual, domain=grid, notes=[note], is_public=(grid.low, grid.high) == (0, TOP_AGE))
     if not (bands := _bands_to_list(usual.domain.values)):
         raise LeftOut("holds no band that is known to end before 90 (Safe Harbor)")
     note = f"Safe Harbor: all ages from {TOP_AGE} on must share one category. Bands that split them go to other."
@@ -146,8 +157,7 @@ def _top_coded_age(usual: Entry, name: str) -> Entry:
 
 def _bands_to_list(bands: tuple[str, ...]) -> tuple[str, ...]:
     """Those that end before 90; and one that holds every age from 90 on, if no other may hold any."""
-    plain = [re.sub(r"(?i)\s*(years?|yrs|y)$|^ages?\s*", "", re.sub(_OPEN_ABOVE, "+", band)) for band in bands]
-    ends = read_intervals(arrays.texts([re.sub(r"(?i)^under\s*", "<", band) for band in plain]))
+    ends = read_bands(bands)
     is_young = (ends.high < TOP_AGE) | ((ends.high == TOP_AGE) & ends.high_excluded)
     holds_all_old = (ends.high == np.inf) & (ends.low + ends.low_excluded <= TOP_AGE) & (np.sum(~is_young) == 1)
     return tuple(band for band, is_listed in zip(bands, is_young | holds_all_old, strict=True) if is_listed)

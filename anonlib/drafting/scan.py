@@ -18,10 +18,12 @@ from anonlib.errors import InputError
 from anonlib.policy import Column
 from anonlib.progress import Progress
 from anonlib.table import Block, Source, cells, map_blocks
+from anonlib.table.intervals import OpenEnds
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 10_000_000
 PROBE_ROWS = 64
+MOST_BOUNDS = 20  # different words in a column of numbers
 # Words that say nothing about a person, so a policy may print them.
 MARKER = (
     r"(?i)^(\?+|-+|\.|_|–|—|n\.?/?[ad]\.?|nan|null|none|nil|#(n/a|value!|num!|ref!|div/0!|null!)|k\.a\.|"
@@ -40,6 +42,7 @@ class Reading:
     markers: set[str] = field(default_factory=set)  # words for "missing" that the policy has to list
     stray: Place | None = None  # the first cell that is something else
     ambiguous: Place | None = None
+    bounds: set[str] = field(default_factory=set)  # cells such as "> 89"
 
     @property
     def holds(self) -> bool:
@@ -48,6 +51,7 @@ class Reading:
     def add(self, other: "Reading") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.markers |= other.markers
+        self.bounds |= other.bounds
         self.stray = self.stray or other.stray
         self.ambiguous = self.ambiguous or other.ambiguous
 
@@ -171,6 +175,13 @@ def _reading(block: Block, column: Column, as_dates: bool) -> Reading:
         texts = encoding.text(block, column).take(arrays.to_arrow(others))
         is_marker = cells.matches(texts, MARKER)
         reading.markers = set(pc.unique(texts.filter(arrays.to_arrow(is_marker))).to_pylist())
-        if not is_marker.all():
-            reading.stray = partial(block.place, int(others[is_marker.argmin()]))
+        is_known = is_marker
+        if not as_dates and not is_marker.all() and len(pc.unique(texts)) <= MOST_BOUNDS:
+            ends = OpenEnds.of(texts)
+            bare = replace(block, table=pa.table([ends.texts], [column.name]))
+            is_bound = (ends.sides != 0) & ~encoding.attempt(bare, column).unread
+            reading.bounds = set(pc.unique(texts.filter(arrays.to_arrow(is_bound))).to_pylist())
+            is_known = is_marker | is_bound
+        if not is_known.all():
+            reading.stray = partial(block.place, int(others[is_known.argmin()]))
     return reading

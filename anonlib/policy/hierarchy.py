@@ -30,16 +30,17 @@ class Hierarchy:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Sequence[str]], place: str) -> Self:
-        """Validate `rows`. The root `*` is added where it is absent, and a short row repeats its top label."""
-        paths = [[cell.strip() for cell in row] for row in rows]
-        for path in paths:
+        """Validate `rows`. The root `*` is added where it is absent, and a short row repeats its last cell."""
+        paths = []  # the labels of each row below `*`, and its last cell
+        for path in ([cell.strip() for cell in row] for row in rows):
+            last = next(filter(None, reversed(path)), "")
             while path and path[-1] in ("", SUPPRESSED):
                 path.pop()
-        paths = [path for path in paths if path]
+            paths += [(path, last)] if path else []
         if not paths:
             raise PolicyError(f"{place} holds no values.")
-        height = max(map(len, paths))
-        full = tuple(dict.fromkeys((*path, *path[-1:] * (height - len(path)), SUPPRESSED) for path in paths))
+        height = max(len(path) for path, _ in paths)
+        full = tuple(dict.fromkeys((*path, *[last] * (height - len(path)), SUPPRESSED) for path, last in paths))
         parents: dict[tuple[int, str], str] = {}
         for path_to_root in full:
             if "" in path_to_root:
