@@ -51,44 +51,56 @@ class Quasi(Field):
 
 
 class Ranges(Quasi):
-    """Numbers and dates. Cell 2i is grid point i, and 2i + 1 lies between two points and is covered by both."""
+    """Numbers and dates. Cell 2i is grid point i, and 2i + 1 lies between two points and is covered by both.
+
+    Nobody chose a drafted range, so a value beyond it must not pass for its end. Two cells after missing mark such.
+    """
 
     cells = "ranges, in which each end of the policy's range stands also for the values beyond it"
 
     def __init__(self, column: Column, grid: Grid) -> None:
         super().__init__(column)
         self._grid, self._missing = grid, 2 * grid.size
+        self._below, self._above = self._missing + 1, self._missing + 2
         self._shift = (self._missing // _FINEST).bit_length()
         self.axis = Line(((self._missing - 1) >> self._shift) + 1, column.weight)
 
     def encode(self, block: Block) -> np.ndarray:
         grid, nearest = self._grid, encoding.encode(block, self.column)
-        values = np.clip(encoding.numbers(block, self.column, infinite=True), float(grid.low), float(grid.high))
-        points = grid.numbers(nearest)
-        cells = 2 * nearest.astype(np.int64) + (values > points) - (values < points)
-        return cells.astype(np.min_scalar_type(self._missing))
+        values, low, high = encoding.numbers(block, self.column, infinite=True), float(grid.low), float(grid.high)
+        clamped, points = np.clip(values, low, high), grid.numbers(nearest)
+        cells = 2 * nearest.astype(np.int64) + (clamped > points) - (clamped < points)
+        if self.column.from_data:
+            cells[values < low], cells[values > high] = self._below, self._above
+        return cells.astype(np.min_scalar_type(self._above))
+
+    def _clamped(self, cells: np.ndarray) -> np.ndarray:
+        if cells.max(initial=0) <= self._missing:
+            return cells
+        return np.where(cells == self._below, 0, np.where(cells == self._above, self._missing - 2, cells))
 
     def present(self, cells: Cells) -> np.ndarray:
         return cells != self._missing
 
     def place(self, cells: Cells) -> np.ndarray:
+        cells = self._clamped(cells)
         return np.where(cells == self._missing, self.axis.size, cells >> self._shift) if self._shift else cells
 
     def codes(self, cells: Cells) -> np.ndarray:
-        return cells // 2
+        return self._clamped(cells) // 2
 
     def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
-        cells = cells.astype(np.int64)
+        is_below, is_above = (np.logical_or.reduceat(cells == end, starts) for end in (self._below, self._above))
+        cells = self._clamped(cells).astype(np.int64)
         missing = cells == self._missing
         low = np.minimum.reduceat(cells, starts) // 2
         high = (np.maximum.reduceat(np.where(missing, 0, cells), starts) + 1) // 2
         first = self._points(low)
         last = self._points(high)
         texts = _where(low == high, first, _joined(first, "..", last))
-        if self.column.bottom_coded:
-            texts = _where(low == 0, _joined("<=", last), texts)
-        if self.column.top_coded:
-            texts = _where(high >= self._grid.size - 1, _joined(">=", first), texts)
+        is_below |= self.column.bottom_coded & (low == 0)
+        is_above |= self.column.top_coded & (high >= self._grid.size - 1)
+        texts = _where(is_above, _joined(">=", first), _where(is_below, _joined("<=", last), texts))
         texts = _where(np.logical_or.reduceat(missing, starts), _joined("{", texts, "|}"), texts)
         texts = _where((low == 0) & (high >= self._grid.size - 1), SUPPRESSED, texts)
         return _where(low == self._grid.size, None, texts)

@@ -168,3 +168,12 @@ def test_the_search_knows_that_such_a_star_costs_everything():
     columns = {"Disease": {"role": "quasi", "hierarchy": HIERARCHY}, "Age": {"role": "quasi", "range": [20, 100]}}
     release = anonlib.kanon(table, {"version": 1, "columns": columns}, k=2)
     assert sorted(release.Disease) == sorted(table.Disease)
+
+
+def test_a_drafted_range_hides_outliers_and_every_cell_stays_true(rng):
+    table = patients(rng, Height=np.append(rng.integers(150, 200, 1497), [40, 260, 900]))
+    policy = drafted(table, no_noise=True)
+    assert policy["columns"]["Height"]["range"] == [150, 200]
+    for cell, height in with_truth(table, policy, "Height", k=10)[1]:
+        ends = cell.replace(">=", "").replace("<=", "").split("..")
+        assert ("<" in cell or int(ends[0]) <= height) and (">" in cell or height <= int(ends[-1]))

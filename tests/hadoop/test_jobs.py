@@ -30,6 +30,18 @@ def test_the_diabetes_table_is_the_same_through_every_door(study, shared):
     assert sorted(rows) == sorted(parsed(done.stdout)[1:])
 
 
+@pytest.mark.parametrize(("script", "flags"), [("job", []), ("kanon", ["-k", "10"])])
+def test_a_raw_export_and_its_draft_give_the_same_rows_on_every_runner(study, script, flags):
+    raw = study.write("hospital.csv", study.run("examples/make_hospital.py").stdout)
+    draft = study.write("draft.toml", study.spsv("init", raw).stdout)
+    assert 'rows = "random"' in draft.read_text()
+    flags = ["--policy", draft, *study.keys, *flags, raw]
+    expected = study.spsv("release" if script == "job" else script, *flags).stdout
+    assert len(parsed(expected)) == 1 + 20_000
+    for runner in (["-r", "inline"], ["-r", "local"], study.on_hadoop):
+        assert same_rows(expected, study.run(f"mr/{script}.py", *runner, *flags).stdout)
+
+
 def test_spills_splits_and_reducers_change_nothing(study):
     """Inputs on HDFS and here, in three forms, with fragments of the same people; parts stay on HDFS."""
     rows = people(5000) + people(145_000, 5000, notes=NOTES)  # a CR in quotes in its head would keep the file whole
