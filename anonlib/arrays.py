@@ -17,6 +17,19 @@ def to_arrow(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [nulls, data])
 
 
+def packed_sort(keys: np.ndarray, bits: int, payload: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Sort uint64 `keys` in place, with `payload` in their low `bits`, which must be 0. That beats an argsort by far.
+
+    Returns the payload in the keys' order, which by default is each key's position; and the keys with those bits set.
+    """
+    low = np.uint64((1 << bits) - 1)
+    keys |= np.arange(len(keys), dtype=np.uint64) if payload is None else payload
+    keys.sort()
+    order = (keys & low).view(np.int64)
+    keys |= low
+    return order, keys
+
+
 def to_numpy(array: pa.Array) -> np.ndarray:
     """A read-only view of a numeric or boolean array. What stands at a null is unspecified."""
     if pa.types.is_boolean(array.type):

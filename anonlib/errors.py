@@ -1,5 +1,8 @@
 """Errors meant for the user. A message names the place and the remedy, and never holds a cell's value."""
 
+import traceback
+from pathlib import Path
+
 from anonlib.messages import printable
 
 
@@ -18,5 +21,15 @@ class InputError(SpsvError):
     """An input file cannot be read as the policy describes it."""
 
 
+class JobError(SpsvError):
+    """A subclass of a job asks for something that its runners cannot do, or uses a stage in the wrong place."""
+
+
 class OutputError(SpsvError):
     """The result cannot be written where it was asked for."""
+
+
+def fault(error: BaseException) -> str:
+    """The kind and place of an error that nobody expected, without its text."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    return f"{type(error).__name__} at {' > '.join(f'{Path(frame.filename).name}:{frame.lineno}' for frame in frames)}"

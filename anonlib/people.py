@@ -53,13 +53,9 @@ def group(people: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
     Returns that order, and where in it each person starts; None for the latter if every row is another person.
     """
-    # Sorting plain words is several times faster than an argsort, so the row number rides in the low bits.
-    low_bits = np.uint64((1 << max(len(people) - 1, 1).bit_length()) - 1)
-    packed = people[:, 0] & ~low_bits
-    packed |= np.arange(len(people), dtype=np.uint64)
-    packed.sort()
-    order = (packed & low_bits).view(np.int64)
-    tied = np.flatnonzero((packed[1:] ^ packed[:-1]) <= low_bits)
+    bits = max(len(people) - 1, 1).bit_length()
+    order, prefixes = arrays.packed_sort(people[:, 0] & ~np.uint64((1 << bits) - 1), bits)
+    tied = np.flatnonzero(prefixes[1:] == prefixes[:-1])
     if not len(tied):
         return order, None
 
@@ -69,7 +65,6 @@ def group(people: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
     same = same_person()
     if not same.all():  # different people share the bits that were sorted on: order those runs by the whole digest
-        prefixes = packed | low_bits
         places = np.flatnonzero(np.isin(prefixes, prefixes[tied[~same]]))
         rows = order[places]
         order[places] = rows[np.lexsort((people[rows, 1], people[rows, 0]))]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from anonlib.arrays import packed_sort
+
 
 def firsts(keys: np.ndarray) -> np.ndarray:
     """Where each run of equal keys begins, as a mask."""
@@ -19,11 +21,11 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def order_of(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of non-negative integers. Sorting key and position as one word is several times faster."""
+    """A stable argsort of non-negative integers."""
     bits = len(keys).bit_length()
     if not len(keys) or int(keys.max()).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")
-    return np.sort(keys.astype(np.int64) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    return packed_sort(keys.astype(np.uint64) << np.uint64(bits), bits)[0]
 
 
 def renumber(keys: np.ndarray) -> np.ndarray:

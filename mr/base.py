@@ -1,7 +1,7 @@
-"""The base of the four jobs: an mrjob class whose tasks work on blocks of rows.
+"""The base of the four jobs: an mrjob class whose stages work on blocks of rows.
 
 The driver runs a command's operation, which may need several passes over the data. Each pass is an
-`anonlib.engine.job.Job`, and reaches the tasks in a sealed plan; here it is `self.work`.
+`anonlib.engine.job.Job`, and reaches the tasks in an encrypted plan. A stage finds it as `self.stages`.
 """
 
 from __future__ import annotations
@@ -15,22 +15,24 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from mrjob.job import MRJob
+from mrjob.protocol import TextValueProtocol
 from mrjob.step import MRStep
 
-from anonlib.errors import SpsvError
+from anonlib.errors import JobError, SpsvError
 from anonlib.messages import printable, say
-from mr import notes
+from mr import contract, notes
+from mr.commands import command_parser
 from mr.commands.terminal import exit_status, reserve_streams
 from mr.process import tune_process
+from mr.runners.mrjob_private import JobAdapter
 
 if TYPE_CHECKING:
-    from anonlib.engine.job import Count, Executor, Item, Job, Outcome, Packet
-    from anonlib.table import Block
-    from mr.task import Task
+    from anonlib.engine.job import Executor, Job, Outcome, Packet
+    from mr.task import Program, Task
 
 RUNNERS = {
     "inline": "mr.runners.simulated:InlineRunner",
@@ -38,7 +40,11 @@ RUNNERS = {
     "hadoop": "mr.runners.hadoop:HadoopRunner",
     "emr": "mr.runners.emr:EmrRunner",
 }
-WITHOUT_COMMAND_FLAGS = {"--mapper", "--combiner", "--reducer", "-h", "--help"}
+TASK_FLAGS = {"--mapper", "--combiner", "--reducer", "--spark"}
+ONLY_IN_A_RUN = (
+    "A task cannot be run by hand, because it needs the plan and the key of a running job. To debug a job, use "
+    "-r inline --num-cores 1. To test one stage, call mr.testing.prepare(job), and then job.mapper or job.reducer."
+)
 MORE_HELP = """
   -D KEY=VALUE          a Hadoop setting, such as mapreduce.job.reduces=32
   --environment FILE    libraries for a cluster's nodes, from `spsv pack`
@@ -48,28 +54,50 @@ mrjob's options work, as does mrjob.conf: `--help -v` lists them, and `--help -v
 HEARTBEAT_SECONDS = 30
 
 
-class BlockJob(MRJob):
+class BlockJob(JobAdapter):
     COMMAND: str  # the module of `mr.commands` that has this job's flags
-    work: Job  # in a task
+    OUTPUT_PROTOCOL = TextValueProtocol  # for `parse_output`: the result is lines of CSV or JSON
+    stages: Job  # in a task, and after `mr.testing.prepare`
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
-        tune_process()
-        self._needs_flags = WITHOUT_COMMAND_FLAGS.isdisjoint(sys.argv[1:] if args is None else args)
+        given = set(sys.argv[1:] if args is None else args)
+        if given & TASK_FLAGS and notes.NOTE_VARIABLE not in os.environ:
+            raise JobError(ONLY_IN_A_RUN)
+        self._needs_flags = given.isdisjoint({*TASK_FLAGS, "-h", "--help"})
         super().__init__(None if args is None else list(args))
+        self._step = contract.checked_step(self, BlockJob)
+
+    def steps(self) -> list[MRStep]:
+        return [MRStep(**{name: getattr(self, name) for name in contract.CALLED})]
+
+    def combiner(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Any]:
+        return packets
+
+    def _no_hook(self) -> Iterable[Any] | None:
+        """Each task calls its stage's `_init` before the first block or bucket, and `_final` after the last."""
+
+    mapper_init = mapper_final = combiner_init = combiner_final = reducer_init = reducer_final = _no_hook
 
     # In the driver
 
     @classmethod
     def run(cls) -> None:
+        """The script's entry point. The process is the job's own, so it is tuned for it."""
         reserve_streams()
-        super().run()
+        tune_process()
+        try:
+            job = cls()
+        except JobError as error:
+            say(f"error: {error}")
+            sys.exit(2)
+        job.execute()
 
     @classmethod
     def main(cls, arguments: Sequence[str]) -> int:
         """Run as a script does, and return the exit status."""
         try:
             job = cls(arguments)
-        except ValueError as error:  # mrjob's way to refuse arguments that it was handed
+        except (ValueError, JobError) as error:  # mrjob refuses the arguments that it was handed with a ValueError
             say(f"error: {error}")
             return 2
         return exit_status(job._run_and_report)
@@ -93,9 +121,6 @@ class BlockJob(MRJob):
         if self._needs_flags:
             self.command.configure(self.arg_parser)
 
-    def steps(self) -> list[MRStep]:
-        return [MRStep(mapper=self.mapper, combiner=self.combiner, reducer=self.reducer)]
-
     def run_job(self) -> None:
         if status := exit_status(self._run_and_report):
             sys.exit(status)
@@ -106,11 +131,11 @@ class BlockJob(MRJob):
             logging.getLogger("mrjob").setLevel(logging.WARNING)
             logging.getLogger("mrjob.conf").addFilter(lambda record: "No configs specified" not in record.msg)
         with self.make_runner() as runner:
-            if self._should_cat_output() and not self.options.output_dir:
+            if self.prints_output and not self.options.output_dir:
                 runner.operate(self.stdout)
             else:
                 runner.run()
-                if self._should_cat_output():
+                if self.prints_output:
                     self.stdout.writelines(runner.cat_output())
         if not self.options.quiet:
             with suppress(OSError):  # the result is out, whatever became of standard error
@@ -118,58 +143,66 @@ class BlockJob(MRJob):
                 self.stderr.flush()
         return 0
 
-    def _runner_class(self) -> type:
+    def runner_class(self) -> type:
         name = self.options.runner or "inline"
         if name not in RUNNERS:
             raise SpsvError(f"This job does not run on {name}. Choose -r from {', '.join(RUNNERS)}.")
+        if name != "inline" and self.mr_job_script() == __file__:
+            raise JobError(f"Tasks cannot load {type(self).__name__}, which has no file. Save it as a script.")
         module, _, runner = RUNNERS[name].partition(":")
         return getattr(import_module(module), runner)
 
-    def _runner_kwargs(self) -> dict[str, Any]:
-        return {**super()._runner_kwargs(), "mr_job": self}
+    @classmethod
+    def mr_job_script(cls) -> str:
+        """A class that was typed at a prompt has none. It runs inline, where mrjob only needs some file to copy."""
+        with suppress(OSError):
+            if (script := super().mr_job_script()) and Path(script).is_file():
+                return script
+        return __file__
 
-    def _print_help(self, options: Any) -> None:
-        from mr.cli import command_parser
-
-        if options.verbose:
-            super()._print_help(options)
-        else:
-            parser = command_parser(self.COMMAND, self.command)
-            print(parser.format_help().replace("default: this process", "default: inline").rstrip() + MORE_HELP)
+    def print_short_help(self) -> None:
+        parser = command_parser(self.COMMAND, self.command)
+        print(parser.format_help().replace("default: this process", "default: inline").rstrip() + MORE_HELP)
 
     # In a task
 
-    def mapper(self, origin: tuple[int, int], block: Block) -> Iterable[Packet | Count]:
-        return self.work.map(block)
-
-    def combiner(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Packet]:
-        return self.work.combine(packets)
-
-    def reducer(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Item]:
-        """The first of the job's reducers."""
-        return self.work.reducers()[0](bucket, packets)
-
     def run_mapper(self, step_num: int = 0) -> None:
-        self._run_task(lambda task: task.map(self.mapper, self.combiner))
+        self._run_task(lambda task, program: task.map(program))
 
     def run_combiner(self, step_num: int = 0) -> None:
-        self._run_task(lambda task: task.combine(self.combiner))
+        self._run_task(lambda task, program: task.combine(program))
 
     def run_reducer(self, step_num: int = 0) -> None:
-        self._run_task(lambda task: task.reduce([self.reducer, *self.work.reducers()[1:]]))
+        self._run_task(lambda task, program: task.reduce(program))
 
-    def _run_task(self, run: Callable[[Task], None]) -> None:
+    def _run_task(self, run: Callable[[Task, Program], None]) -> None:
         try:
             from mr.task import Task
 
             task = Task(self.stdin, self.stdout, self.increment_counter)
-            self.work = task.plan.job
+            self.stages = task.plan.job
             if task.plan.on_hadoop:
                 threading.Thread(target=self._show_life, daemon=True).start()
-            run(task)
+            run(task, self._program())
             self.stdout.flush()
         except Exception as error:
             raise SystemExit(notes.leave_error(error)) from None
+
+    def _program(self) -> Program:
+        """This class's stages in place of the pass's own, unless the pass is another command's, as a check is."""
+        from mr.task import Program, Stage
+
+        job, step = self.stages, self._step
+        program = Program.of(job)
+        if job.command != self.COMMAND:
+            return program
+        mapper, combiner, reducer = (
+            Stage(name, step[name], step[f"{name}_init"], step[f"{name}_final"]) for name in contract.STAGES
+        )
+        reducers = [reducer if one.run == job.reduce and not job.is_preliminary else one for one in program.reducers]
+        ours = next(kind for kind in reversed(type(self).__mro__) if "COMMAND" in vars(kind))
+        is_ours = all(getattr(step[name], "__func__", None) is getattr(ours, name) for name in contract.CALLED)
+        return Program(mapper, combiner if step["combiner"] else program.combiner, reducers, is_thread_safe=is_ours)
 
     def _show_life(self) -> None:
         """Hadoop ends a task that is silent for ten minutes, as a long search may be."""

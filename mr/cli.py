@@ -8,6 +8,7 @@ from types import ModuleType
 
 import anonlib
 from anonlib.messages import say
+from mr.commands import JOBS, command_parser
 from mr.commands import options as shared
 from mr.commands.terminal import exit_status, reserve_streams
 from mr.process import tune_process
@@ -26,8 +27,6 @@ COMMANDS = {
     "keygen": "write a secret key",
     "pack": "pack an environment for a cluster's nodes",
 }
-# With -r, these commands are their job scripts.
-JOBS = {"release": "mr.job", "aggregate": "mr.aggregate", "kanon": "mr.kanon", "check": "mr.check"}
 EXAMPLE = """example:
   spsv init patients.csv > policy.toml
   spsv release --policy policy.toml patients.csv --output release.csv
@@ -66,22 +65,6 @@ def _top_parser() -> argparse.ArgumentParser:
 
 def _names_runner(arguments: Sequence[str]) -> bool:
     return any(word.startswith("-r") or word.partition("=")[0] == "--runner" for word in arguments)
-
-
-def command_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        f"spsv {name}",
-        description=command.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    command.configure(parser)
-    if name in JOBS:
-        if name != "check":
-            parser.add_argument("-o", "--output-dir", metavar="D", help="write part files and _manifest.json")
-        parser.add_argument("-r", "--runner", metavar="R", help="inline, local, hadoop or emr (default: this process)")
-        shared.add_inputs(parser)
-    return parser
 
 
 def _run_here(command: ModuleType, options: argparse.Namespace) -> int:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING, Any, Protocol, Self
+from typing import IO, Any, Protocol, Self
 
+from anonlib import messages
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Collected, Draft, Job
 from anonlib.output import Destination, drafts
@@ -17,10 +19,8 @@ from anonlib.table import InputSettings, Source, open_inputs
 from mr import wire
 from mr.notes import SplitInQuotes
 from mr.plan import Plan
+from mr.sizing import Size
 from mr.task import BYTES, ROWS
-
-if TYPE_CHECKING:
-    from mr.runners.common import Runner
 
 BYTES_PER_ROW = 24  # the least that a row weighs in a job, however well its file is compressed
 CHUNK_BYTES = 8 << 20
@@ -41,8 +41,47 @@ class RemoteFolder(Protocol):
         """Remove what was not published."""
 
 
+class StepRunner(ABC):
+    """What the executor needs of a runner."""
+
+    seal: wire.Seal
+    quiet: bool
+
+    @abstractmethod
+    def expand(self, inputs: Sequence[Any]) -> list[Any]:
+        """`inputs` with each URI replaced by its files."""
+
+    @abstractmethod
+    def size(self, input_bytes: int, buckets: int | None) -> Size: ...
+
+    @abstractmethod
+    def wants_combiner(self, size: Size, files: int) -> bool:
+        """Whether the combiner is to be a task of its own."""
+
+    @abstractmethod
+    def run_step(
+        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
+    ) -> tuple[str, Counter[str]]:
+        """Run one step on the plan's sources, or on the folder `previous`. Returns its output folder and its counts.
+
+        The folder is `output` if that is given. A task's failure is raised as the task described it.
+        """
+
+    @abstractmethod
+    def read(self, folder: str) -> IO[bytes]:
+        """The parts that a step wrote, end to end."""
+
+    @abstractmethod
+    def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
+        """The CSV parts that a step wrote, as the sources of another."""
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            messages.say(message)
+
+
 class StepExecutor:
-    def __init__(self, runner: Runner, local: Destination | None, remote: RemoteFolder | None) -> None:
+    def __init__(self, runner: StepRunner, local: Destination | None, remote: RemoteFolder | None) -> None:
         self._runner, self._local, self._remote = runner, local, remote
         self._unpublished = ExitStack()
         self._whole_files = False
@@ -127,7 +166,7 @@ class PartsDraft:
 
     def __init__(
         self,
-        runner: Runner,
+        runner: StepRunner,
         header: Sequence[str],
         folder: str,
         rows: int,

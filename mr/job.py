@@ -1,36 +1,50 @@
-"""SP-SV as an mrjob job: the paper's encoding mapper, noise combiner and merge reducer, on blocks of rows.
+"""The SP-SV paper's job as an mrjob class: an encoding mapper, a noise combiner and a merge reducer.
 
 python mr/job.py --policy policy.toml [-r inline|local|hadoop|emr] patients.csv
+
+Each call handles a block of rows rather than one line. docs/jobs.md shows how to subclass and test a job.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from mr.base import BlockJob
 
 if TYPE_CHECKING:
     from anonlib.engine.job import Count, Item, Packet
-    from anonlib.releasing.job import Release
+    from anonlib.releasing.job import ReleaseJob
     from anonlib.table import Block
 
 
 class MRRelease(BlockJob):
     COMMAND = "release"
-    work: Release
+    stages: ReleaseJob
 
-    def mapper(self, origin: tuple[int, int], block: Block) -> Iterable[Packet | Count]:
-        """Encode. Each value becomes a small code and each id a keyed digest, in a raw packet for each bucket."""
-        return self.work.map(block)
+    def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
+        """Encode each value as a small code, and send all rows of a person to one reducer."""
+        rows = self.stages.encode(block)
+        yield from self.stages.partition(rows)
 
-    def combiner(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Packet]:
-        """Add noise to raw packets, and pass noised ones on: this may run zero, one or many times."""
-        return self.work.combine(packets)
+    def combiner(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet | Count]:
+        """Add the noise. Hadoop may run a combiner zero, one or many times, so only raw packets get it."""
+        raw = []
+        for packet in packets:
+            if packet.kind == "raw":
+                raw.append(packet)
+            else:
+                yield packet
+        if raw:
+            rows = self.stages.add_noise(self.stages.concatenate(raw))
+            yield from self.stages.partition(rows)
 
-    def reducer(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Item]:
-        """Merge. Noise what is still raw, join each person's fragments, and decode the rows in keyed random order."""
-        return self.work.reduce(bucket, packets)
+    def reducer(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        """Merge each person's rows, and decode them."""
+        rows = self.stages.merge(packets)
+        if rows.kind == "raw":  # no combiner ran
+            rows = self.stages.add_noise(rows)
+        yield from self.stages.decode(rows)
 
 
 JOB = MRRelease

@@ -1,13 +1,36 @@
-"""k-anonymity as an mrjob job: cut the table into regions, search each in a reducer, and check what was written.
+"""k-anonymity as an mrjob job: mappers send similar rows to one region, and each region's reducer forms its classes.
 
 python mr/kanon.py --policy policy.toml -k 10 [-r hadoop] patients.csv
+
+The mapper also runs in the passes before, which choose the regions. The checker reads the result back afterwards.
 """
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
 from mr.base import BlockJob
+
+if TYPE_CHECKING:
+    from anonlib.anonymity.job import Recode
+    from anonlib.engine.job import Count, Item, Packet
+    from anonlib.table import Block
 
 
 class MRKanon(BlockJob):
     COMMAND = "kanon"
+    stages: Recode
+
+    def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
+        rows, counts = self.stages.encode(block)
+        yield from counts
+        yield from self.stages.partition(rows)
+
+    def reducer(self, region: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        with self.stages.gather(region, packets) as rows:
+            classes = self.stages.search(rows)
+            yield from self.stages.generalise(rows, classes)
 
 
 JOB = MRKanon

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from anonlib import errors
-from mr.commands.terminal import fault
 
 NOTE_VARIABLE = "SPSV_NOTE"
 HOPELESS = 65  # the exit status of a task that would fail in the same way again
@@ -52,11 +51,11 @@ def leave_error(error: Exception) -> int:
     elif isinstance(error, OSError) and error.strerror:
         leave("SpsvError", f"A task could not read or write: {error.strerror}.")
     else:
-        leave("SpsvError", f"A task failed with {fault(error)}. Its text may hold data: not shown.")
+        leave("SpsvError", f"A task failed with {errors.fault(error)}. Its text may hold data: not shown.")
     return 1
 
 
 def read_error(note: bytes) -> errors.SpsvError:
     kind, _, message = note.decode(errors="replace").strip().partition(" ")
-    kinds = (SplitInQuotes, errors.InputError, errors.PolicyError, errors.OutputError)
+    kinds = (SplitInQuotes, errors.InputError, errors.PolicyError, errors.OutputError, errors.JobError)
     return next((known for known in kinds if known.__name__ == kind), errors.SpsvError)(message)

@@ -4,12 +4,12 @@ import platform
 import subprocess
 import sys
 import tarfile
-import tempfile
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 from anonlib.errors import OutputError, SpsvError
+from anonlib.staging import staged, writing
 
 LIBRARIES = ("numpy", "pyarrow", "cryptography", "fastexcel", "indexed_bzip2", "pyreadstat")
 LEFT_THE_STANDARD_LIBRARY = {"standard-distutils": 12, "standard-pipes": 13}  # mrjob imports them; gone since 3.N
@@ -32,18 +32,14 @@ def requirements(python: str) -> list[str]:
 def pack(target: Path, python: str, machine: str) -> None:
     if not target.name.endswith(SUFFIXES):
         raise OutputError(f"Hadoop unpacks an archive by its name, so {target} must end in .tar.gz.")
-    try:
-        with tempfile.TemporaryDirectory(prefix=".spsv-pack-", dir=target.parent) as folder:
-            libraries, draft = Path(folder, "libraries"), Path(folder, "draft")
-            _install(libraries, python, machine)
-            Path(folder, PACKED_FOR).write_text(f"{python} {machine}\n")
-            with tarfile.open(draft, "w:gz", compresslevel=1) as archive:
-                archive.add(Path(folder, PACKED_FOR), PACKED_FOR)
-                for path in sorted(libraries.iterdir()):
-                    archive.add(path, path.name, filter=_if_used)
-            draft.replace(target)
-    except OSError as error:
-        raise OutputError(f"Cannot write {target}: {error.strerror}.") from None
+    with writing(target), staged(target) as archive_path:
+        libraries, label = archive_path.with_name("libraries"), archive_path.with_name(PACKED_FOR)
+        _install(libraries, python, machine)
+        label.write_text(f"{python} {machine}\n")
+        with tarfile.open(archive_path, "w:gz", compresslevel=1) as archive:
+            archive.add(label, PACKED_FOR)
+            for path in sorted(libraries.iterdir()):
+                archive.add(path, path.name, filter=_if_used)
 
 
 def checked(environment: str) -> str:

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import os
+import resource
 import sys
 
 from anonlib.engine.sidecar import MALLOC
@@ -15,6 +16,9 @@ def tune_process() -> None:
     """Call this before numpy is imported."""
     # Starting BLAS threads takes longer than a small job, and jobs run threads of their own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        # Under `ulimit -v`, Arrow's own allocator reserves so much that Arrow aborts when it next starts a thread.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Searching for cycles among the imported modules and the packets, and again at exit, takes a tenth of a run.
     gc.set_threshold(50_000)
     atexit.register(_skip_last_collection)

@@ -3,20 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import pyarrow as pa
 
 from anonlib.engine import packets as packing
-from anonlib.engine.job import Count, Item, Packet, Reducer
+from anonlib.engine.job import Count, Item, Job, Packet
 from anonlib.engine.shuffle import Shuffle
 from anonlib.engine.threads import chained
+from anonlib.errors import JobError
 from anonlib.output import CsvText
 from anonlib.output.drafts import Rows
-from anonlib.table import Block
 from mr import notes, wire
 from mr.plan import COUNTS_BUCKET, PLAN_FILE, Plan, find_key
 from mr.splits import map_input
@@ -29,7 +30,40 @@ BYTES = "bytes written"
 MAX_COUNTERS = 16
 MAX_COUNTER_NAME = 60
 
-Combiner = Callable[[int, Iterable[Packet]], Iterable[Packet]]
+
+@dataclass(frozen=True)
+class Stage:
+    """A mapper, combiner or reducer, with mrjob's hooks. Each may return None in place of no items."""
+
+    name: str
+    run: Callable[..., Iterable[Item] | None]
+    init: Callable[[], Iterable[Item] | None] | None = None
+    final: Callable[[], Iterable[Item] | None] | None = None
+
+    def __call__(self, key: Any, values: Any) -> Iterable[Item]:
+        return self.run(key, values) or ()
+
+    def with_hooks(self, items: Iterable[Any]) -> Iterator[Any]:
+        """The lazy `items` of one task, between what the hooks yield."""
+        yield from (self.init and self.init()) or ()
+        yield from items
+        yield from (self.final and self.final()) or ()
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the tasks of a pass call."""
+
+    mapper: Stage
+    combiner: Stage
+    reducers: Sequence[Stage]
+    is_thread_safe: bool = True  # mrjob calls a job from one thread, and a user's stages may rely on that
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        mapper = Stage("mapper", lambda _, block: job.map(block))
+        combiner = Stage("combiner", lambda _, packets: job.combine(packets))
+        return cls(mapper, combiner, [Stage("reducer", reducer) for reducer in job.reducers()])
 
 
 class Task:
@@ -40,33 +74,34 @@ class Task:
         self._counts: Counter[str] = Counter()
         self._csv = CsvText()
 
-    def map(self, mapper: Callable[[Any, Block], Iterable[Packet | Count]], combiner: Combiner) -> None:
+    def map(self, program: Program) -> None:
         if not self.plan.sources:
             for line in self._stdin:
                 wire.write_record(self._stdout, *wire.from_line(line))
             return
-        combines = self.plan.job.combines and not self.plan.combiner
-        items = map_input(self.plan, self._stdin, lambda block: mapper(block.origin, block))
+        mapper, combiner = program.mapper, program.combiner
+        plan = self.plan if program.is_thread_safe else replace(self.plan, threads=1)
+        items = mapper.with_hooks(map_input(plan, self._stdin, lambda block: mapper(block.origin, block)))
+        gathered: Iterable[tuple[int, Iterable[Packet]]] = _gathered(self._packets(mapper, items))
+        if plan.job.combines and not plan.combiner:
+            combined = chained(lambda bucket: combiner(*bucket), gathered, plan.threads)
+            gathered = groupby(self._packets(combiner, combiner.with_hooks(combined)), attrgetter("bucket"))
+        self._write_records(gathered, plan.threads)
 
-        def records(gathered: tuple[int, list[Packet]]) -> Iterator[tuple[int, bytes]]:
-            bucket, held = gathered
-            return ((bucket, parcel) for parcel in self._parcels(combiner(bucket, held) if combines else held))
+    def combine(self, program: Program) -> None:
+        combiner = program.combiner
+        combined = combiner.with_hooks(item for bucket in self._buckets() for item in combiner(*bucket))
+        self._write_records(groupby(self._packets(combiner, combined), attrgetter("bucket")), 1)
 
-        for bucket, parcel in chained(records, _gathered(self._uncounted(items)), self.plan.threads):
-            wire.write_record(self._stdout, bucket, parcel)
-        wire.write_record(self._stdout, COUNTS_BUCKET, self._seal.close(self._counts))
+    def reduce(self, program: Program) -> None:
+        threads = self.plan.threads if program.is_thread_safe else 1
 
-    def combine(self, combiner: Combiner) -> None:
-        for bucket, packets in self._buckets():
-            for parcel in self._parcels(combiner(bucket, packets)):
-                wire.write_record(self._stdout, bucket, parcel)
-        if self._counts:
-            wire.write_record(self._stdout, COUNTS_BUCKET, self._seal.close(self._counts))
-
-    def reduce(self, reducers: Sequence[Reducer]) -> None:
-        def reduced(stage: int, buckets: Iterable[tuple[int, Iterable[Packet]]]) -> Iterator[Any]:
-            results = chained(lambda bucket: map(self._spelled, reducers[stage](*bucket)), buckets, self.plan.threads)
-            return self._uncounted(results)
+        def reduced(place: int, buckets: Iterable[tuple[int, Iterable[Packet]]]) -> Iterator[Any]:
+            reducer = program.reducers[place]
+            writes_rows = bool(self.plan.job.header) and place == len(program.reducers) - 1
+            spelled = self._spelled if writes_rows else lambda item: item
+            results = chained(lambda bucket: map(spelled, reducer(*bucket)), buckets, threads)
+            return self._checked(reducer, map(spelled, reducer.with_hooks(results)), Rows if writes_rows else Packet)
 
         with ExitStack() as shuffles:
 
@@ -74,17 +109,28 @@ class Task:
                 return shuffles.enter_context(closing(Shuffle())).regrouped(packets)
 
             buckets = self._buckets()
-            if self.plan.threads > 1:  # standard input has one reader, and a shuffle many
+            if threads > 1:  # standard input has one reader, and a shuffle many
                 buckets = regrouped(packet for _, packets in buckets for packet in packets)
             first, *others = self.plan.stages
             items = reduced(first, buckets)
-            for stage in others:
-                items = reduced(stage, regrouped(items))
+            for place in others:
+                items = reduced(place, regrouped(items))
             self._write_output(items)
+
+    def _write_records(self, buckets: Iterable[tuple[int, Iterable[Packet]]], threads: int) -> None:
+        def records(held: tuple[int, list[Packet]]) -> Iterator[tuple[int, bytes]]:
+            return ((held[0], parcel) for parcel in self._parcels(held[1]))
+
+        for record in chained(records, ((bucket, list(packets)) for bucket, packets in buckets), threads):
+            wire.write_record(self._stdout, *record)
+        if self._counts:
+            wire.write_record(self._stdout, COUNTS_BUCKET, self._seal.close(self._counts))
 
     def _spelled(self, item: Item) -> Packet | Count | Rows:
         if not isinstance(item, pa.Table):
             return item
+        if item.column_names != list(self.plan.job.header):
+            raise JobError("The reducer yielded a table with other columns than the policy releases.")
         return Rows(item.num_rows, self._csv.lines(item) if self.plan.csv else wire.to_line(0, self._seal.close(item)))
 
     def _buckets(self) -> Iterator[tuple[int, Iterator[Packet]]]:
@@ -97,12 +143,19 @@ class Task:
             else:
                 yield bucket, (packing.from_bytes(packet) for content in contents for packet in content)
 
-    def _uncounted(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _packets(self, stage: Stage, items: Iterable[Any]) -> Iterator[Packet]:
+        return self._checked(stage, items, Packet)
+
+    def _checked(self, stage: Stage, items: Iterable[Any], kind: type) -> Iterator[Any]:
+        """The items of a stage, which must be of `kind`. Counts are taken up on the way."""
         for item in items:
             if isinstance(item, Count):
                 self._counts[item.name] += int(item.amount)
-            else:
+            elif isinstance(item, kind):
                 yield item
+            else:
+                wanted = "packets" if kind is Packet else "Arrow tables"
+                raise JobError(f"The {stage.name} yielded a {type(item).__name__}. It may yield {wanted} and counts.")
 
     def _parcels(self, packets: Iterable[Packet]) -> Iterator[bytes]:
         content, size = [], 0

@@ -10,8 +10,8 @@ from anonlib.aggregation import figures, tally
 from anonlib.aggregation.derive import Derivation, encode_derived
 from anonlib.aggregation.query import MAX_GROUPS, Measure, Plan, outcomes
 from anonlib.aggregation.tally import Tally
-from anonlib.engine import packets
 from anonlib.engine.job import Count, Item, Job, Packet, Reducer
+from anonlib.engine.packets import scatter
 from anonlib.errors import InputError
 from anonlib.keys import Keys
 from anonlib.policy import Policy
@@ -30,6 +30,7 @@ def buckets_for(rows: int) -> int:
 
 class AggregateJob(Job):
     name = "aggregating"
+    command = "aggregate"
 
     def __init__(self, policy: Policy, plan: Plan, derivation: Derivation, keys: Keys, buckets: int) -> None:
         self.policy, self.plan, self.derivation, self.keys = policy, plan, derivation, keys
@@ -41,8 +42,18 @@ class AggregateJob(Job):
         self.combines = not policy.id and (bool(plan.uncoded) or plan.codes >= COMBINE_FROM)
 
     def map(self, block: Block) -> Iterator[Packet | Count]:
-        rows, counts = self._tally(block)
+        rows, counts = self.tally(block)
         yield from counts
+        yield from self.partition(rows)
+
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        return self.add_noise(self.add_up(packets))
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self.bound, self.reduce] if self.policy.id else [self.reduce]
+
+    def partition(self, rows: Tally) -> Iterator[Packet]:
+        """By person, so that each can be bounded. With no id there is no need, and only totals are sent."""
         if rows.people is None:
             yield self._totals(rows)
         elif not len(rows):
@@ -50,39 +61,32 @@ class AggregateJob(Job):
         else:
             bounded = tally.bound_groups(rows, self.plan, self.keys) if _is_crowded(rows.people) else rows
             assert bounded.people is not None
-            buckets = people.buckets_of(bounded.people, self.buckets)
-            yield from packets.scatter(buckets, "people", bounded.cells(), block.origin)
+            yield from scatter(people.buckets_of(bounded.people, self.buckets), "people", bounded.cells(), (0, 0))
 
-    def combine(self, parts: Iterable[Packet]) -> Iterator[Packet]:
-        if self.policy.id:
-            yield from parts
-        else:
-            yield Packet(0, "totals", tally.fold(parts, self._add_up).cells())
+    def bound(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        """From all rows of some people to their totals by group, with a limit on what each person adds."""
+        yield self._totals(tally.fold(packets, lambda rows: tally.bound_groups(rows, self.plan, self.keys)))
 
-    def reducers(self) -> Sequence[Reducer]:
-        return [self.bound, self.release] if self.policy.id else [self.release]
+    def add_up(self, packets: Iterable[Packet]) -> Packet:
+        """The exact sum of partial totals."""
+        return Packet(0, "totals", tally.fold(packets, self._added).cells())
 
-    def bound(self, bucket: int, parts: Iterable[Packet]) -> Iterator[Item]:
-        """All rows of some people -> their bounded totals by group."""
-        yield self._totals(tally.fold(parts, lambda rows: tally.bound_groups(rows, self.plan, self.keys)))
-
-    def release(self, bucket: int, parts: Iterable[Packet]) -> Iterator[Item]:
-        """Partial totals -> the noisy table."""
-        wide = tally.fold(parts, self._add_up)
+    def add_noise(self, totals: Packet) -> Iterator[Item]:
+        """The released table, from the totals of the whole input."""
+        wide = Tally.of(totals.arrays)
         yield Count(KEPT, (int(wide.amounts[2].sum()) << tally.LIMB) + int(wide.amounts[3].sum()))
-        label = [repr(self.plan), self.derivation.describe()]
-        yield figures.release(wide, self.plan, self.keys, label)
+        yield figures.release(wide, self.plan, self.keys, [repr(self.plan), self.derivation.describe()])
 
     def _totals(self, rows: Tally) -> Packet:
         return Packet(0, "totals", tally.widen(tally.totals(rows, self.plan)).cells())
 
-    def _add_up(self, partial: Tally) -> Tally:
+    def _added(self, partial: Tally) -> Tally:
         merged = tally.add_up(partial, self.plan)
         if len(merged) > MAX_GROUPS:
             raise InputError(f"The input has more than {MAX_GROUPS:,} groups. Group by fewer or coarser columns.")
         return merged
 
-    def _tally(self, block: Block) -> tuple[Tally, list[Count]]:
+    def tally(self, block: Block) -> tuple[Tally, list[Count]]:
         """One record for each row that has a group. Domains and ranges are enforced here, after any derivation."""
         made = self.derivation.expressions
         derived = self.derivation.apply(block) if made else block

@@ -14,6 +14,7 @@ from anonlib.engine import packets
 from anonlib.engine.job import Cells
 from anonlib.errors import InputError
 from anonlib.keys import Keys
+from anonlib.runs import order_of
 
 FOLD_RECORDS = 2**20
 MAX_ROWS = 2**33  # times the ticks of a range, this still fits int64
@@ -85,7 +86,7 @@ def bound_groups(tally: Tally, plan: Plan, keys: Keys) -> Tally:
     person[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(tally)))
     priority = _priorities(tally, keys)
     order = np.argsort(priority)
-    order = order[np.sort(person[order] << 32 | np.arange(len(tally))) & 0xFFFFFFFF]  # stably, by person
+    order = order[order_of(person[order])]
 
     priority = priority[order]
     is_new = np.ones(len(tally), bool)

@@ -6,7 +6,8 @@ at most which of several classes that are spelled alike it is in; each of those 
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,13 @@ PILE_ROWS = 1 << 19
 SIDECAR_UNITS = 10_000  # a smaller search is over before another process has started
 
 
+class Region(NamedTuple):
+    number: int
+    units: Rows  # one row for each set of rows that the search moves as one
+    weights: np.ndarray  # how many rows each unit stands for
+    piles: Shuffle  # all rows, each with the number of its unit
+
+
 class Recode(Pass):
     name = "generalising"
 
@@ -44,6 +52,11 @@ class Recode(Pass):
         return scatter(self.regions.route(self.layout, rows), "rows", rows.pack(), (0, 0))
 
     def reduce(self, region: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        with self.gather(region, packets) as rows:
+            yield from self.generalise(rows, self.search(rows))
+
+    @contextmanager
+    def gather(self, region: int, packets: Iterable[Packet]) -> Iterator[Region]:
         """A region that could not be cut small enough waits on disk, in random piles; only its units stay in memory."""
         with closing(Shuffle()) as waiting:
             found: list[Packet] = []
@@ -53,21 +66,23 @@ class Recode(Pass):
                 waiting.add(Packet(pile, "rows", (sum(map(len, weights)) + unit, *rows.pack())))
                 found.append(Packet(pile, "units", rows.take(chosen).pack()))
                 weights.append(np.bincount(unit))
-            units = Rows.unpack(join(found))
-            classes = self._search(region, units, np.concatenate(weights))
-            cells = self._spell(units, classes)
+            yield Region(region, Rows.unpack(join(found)), np.concatenate(weights), waiting)
+
+    def generalise(self, region: Region, classes: Classes) -> Iterator[Item]:
+        """The region's rows in keyed random order, each with the cells that cover its class."""
+        cells = self._spell(region.units, classes)
+        if self.attester:
+            yield from self._attest(self._table(region.units, classes.labels, cells), region.units, fingerprint=False)
+        for pile in region.piles.buckets():
+            unit, *packed = join(region.piles.drain(pile))
+            rows = Rows.unpack(packed)
+            # Draws broke ties in the search, so the order of the release comes from other ones.
+            order = np.argsort(self.layout.keys.prf("kanon order").draws(_digests(rows)))
+            rows = rows.take(order)
+            table = self._table(rows, classes.labels[unit[order]], cells)
             if self.attester:
-                yield from self._attest(self._table(units, classes.labels, cells), units, fingerprint=False)
-            for pile in waiting.buckets():
-                unit, *packed = join(waiting.drain(pile))
-                rows = Rows.unpack(packed)
-                # Draws broke ties in the search, so the order of the release comes from other ones.
-                order = np.argsort(self.layout.keys.prf("kanon order").draws(_digests(rows)))
-                rows = rows.take(order)
-                table = self._table(rows, classes.labels[unit[order]], cells)
-                if self.attester:
-                    yield from self._attest(table, rows, fingerprint=True)
-                yield table
+                yield from self._attest(table, rows, fingerprint=True)
+            yield table
 
     def _piles(self, region: int, packets: Iterable[Packet]) -> Iterator[Rows]:
         """The region's rows, sliced, and in an order that owes nothing to the input's."""
@@ -99,14 +114,15 @@ class Recode(Pass):
         example = examples(unit)
         return np.sort(example), renumber(example[unit])  # back in the shuffled order
 
-    def _search(self, region: int, units: Rows, rows: np.ndarray) -> Classes:
-        layout = self.layout
+    def search(self, region: Region) -> Classes:
+        """Classes that meet the criteria, and lose little."""
+        layout, units, rows = self.layout, region.units, region.weights
         axes, codes = zip(*(quasi.locate(units.cells[place]) for place, quasi in layout.quasi.items()), strict=True)
         people = None if units.person is None else np.unique(units.person, return_inverse=True)[1]
         sensitive = self.demands.sensitive(layout, units)
         problem = Problem(axes, np.array(codes, np.int32), self.demands.criteria, sensitive, rows, people)
         if layout.paper is None:
-            seed = layout.keys.prf("kanon search").blocks(np.array([[region, 0]], np.uint64))
+            seed = layout.keys.prf("kanon search").blocks(np.array([[region.number, 0]], np.uint64))
             rng = np.random.default_rng(seed[0])
             is_long = len(self.regions) > 1 and len(problem) >= SIDECAR_UNITS
             return Classes(problem, sidecar.call(partition, problem, rng) if is_long else partition(problem, rng))

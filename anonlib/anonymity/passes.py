@@ -2,17 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from anonlib import people
 from anonlib.anonymity.layout import Layout, Rows
-from anonlib.engine.job import Count, Item, Job, Packet, Reducer
+from anonlib.engine.job import Count, Job, Packet, Reducer
 from anonlib.engine.packets import join, scatter
 from anonlib.releasing import selection
 from anonlib.table import Block
 
 
+class Encoded(NamedTuple):
+    rows: Rows
+    present: np.ndarray  # which cells were filled, where rows are to be merged
+    origin: tuple[int, int]
+
+
 class Pass(Job):
     """`work` runs in the mapper or, where people may have several rows, in a first reducer that selects among them."""
+
+    command = "kanon"
 
     def __init__(self, layout: Layout, buckets: int) -> None:
         self.layout, self.columns = layout, layout.columns
@@ -23,19 +34,26 @@ class Pass(Job):
         """Some of the rows to be released -> packets for `reduce`."""
         raise NotImplementedError
 
-    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Item]:
-        raise NotImplementedError
-
     def map(self, block: Block) -> Iterator[Packet | Count]:
+        rows, counts = self.encode(block)
+        yield from counts
+        yield from self.partition(rows)
+
+    def encode(self, block: Block) -> tuple[Encoded, list[Count]]:
+        """Each cell after its treatment, as a code."""
         rows, present, counts = self.layout.read(block)
-        yield from (*counts, Count(selection.READ, len(rows)))
+        return Encoded(rows, present, block.origin), [*counts, Count(selection.READ, len(rows))]
+
+    def partition(self, encoded: Encoded) -> Iterator[Packet | Count]:
+        """By region or, if people may have several rows, first by person."""
+        rows, present, origin = encoded
         if not self._selects:
             yield from self.work(rows)
         elif not len(rows):
             yield Packet(0, "people", (present, *rows.pack()))  # `work` runs at least once
         else:
             buckets = people.buckets_of(rows.people, self.buckets)
-            for packet in scatter(buckets, "people", (present, *rows.pack()), block.origin):
+            for packet in scatter(buckets, "people", (present, *rows.pack()), origin):
                 if selection.is_crowded(self.layout.policy, len(packet.arrays[0]), len(rows), self.buckets):
                     fewer, filled = self.layout.select(Rows.unpack(packet.arrays[1:]), packet.arrays[0])
                     packet = packet._replace(arrays=(filled, *fewer.pack()))

@@ -33,6 +33,8 @@ class Findings:
 class Tallying(Pass):
     """A pass for the driver, whose reducer adds up tallies and lets other packets through."""
 
+    is_preliminary = True
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout, 1)
 

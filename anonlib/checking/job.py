@@ -36,6 +36,7 @@ SHOWN, SUPPRESSED = "shown", "suppressed"  # the kinds of packet that hold `Figu
 
 class Check(Job):
     name = "checking"
+    command = "check"
     combines = True
 
     def __init__(
@@ -50,6 +51,19 @@ class Check(Job):
         self._gathers = person is not None or (self.buckets > 1 and values * self.buckets > BROADCAST_VALUES)
 
     def map(self, block: Block) -> Iterator[Packet | Count]:
+        return self.tally(block)
+
+    def combine(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        return self.add_up(packets)
+
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        return self.measure(self.add_up(packets))
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._gather, self.reduce] if self._gathers else [self.reduce]
+
+    def tally(self, block: Block) -> Iterator[Packet | Count]:
+        """How many rows, or which people, each class and each of its sensitive values has in this block."""
         if not len(block):
             return
         rows = self.reader.read(block)
@@ -72,15 +86,17 @@ class Check(Job):
             if person is not None:
                 yield from self._by_member(f"edges {number}", rows.edges(number, person))
 
-    def combine(self, packets: Iterable[Packet]) -> Iterator[Packet]:
-        bucket, totals = _totals(packets)
-        return (Packet(bucket, kind, tally) for kind, tally in totals.items())
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [self._gather, self._measure] if self._gathers else [self._measure]
+    def add_up(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        """One tally of each kind, from those of one bucket."""
+        running: dict[tuple[int, str], RunningTally] = {}
+        for bucket, kind, tally, _ in packets:
+            if (bucket, kind) not in running:
+                running[bucket, kind] = RunningTally(_SHRINK.get(kind.split()[0], added))
+            running[bucket, kind].add(tally)
+        return (Packet(bucket, kind, tally.total()) for (bucket, kind), tally in running.items())
 
     def _gather(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
-        for kind, tally in _totals(packets)[1].items():
+        for _, kind, tally, _ in self.add_up(packets):
             if kind == "members":
                 yield from self._by_class("classes", people_by_class(tally))
             elif kind.startswith("edges"):
@@ -90,8 +106,9 @@ class Check(Job):
             else:
                 yield Packet(bucket, kind, tally)
 
-    def _measure(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
-        totals = _totals(packets)[1]
+    def measure(self, added_up: Iterable[Packet]) -> Iterator[Packet]:
+        """The sizes of a bucket's classes, and their worst l, entropy and t."""
+        totals = {packet.kind: packet.arrays for packet in added_up}
         if "loss" in totals:
             yield Packet(0, "loss", totals.pop("loss"))
         if "classes" in totals:
@@ -108,16 +125,6 @@ class Check(Job):
         if self.buckets == 1:
             return iter([Packet(0, kind, tally)])
         return scatter(((words >> np.uint64(32)) % np.uint64(self.buckets)).astype(np.uint16), kind, tally, (0, 0))
-
-
-def _totals(packets: Iterable[Packet]) -> tuple[int, dict[str, Tally]]:
-    """The bucket of some packets, and their sum by kind."""
-    bucket, running = 0, {}
-    for bucket, kind, tally, _ in packets:  # noqa: B007
-        if kind not in running:
-            running[kind] = RunningTally(_SHRINK.get(kind.split()[0], added))
-        running[kind].add(tally)
-    return bucket, {kind: tally.total() for kind, tally in running.items()}
 
 
 def _overall(tally: Tally) -> Tally:

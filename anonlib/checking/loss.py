@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from anonlib import arrays, encoding
 from anonlib.checking.cells import read_cells
 from anonlib.checking.rows import attempt
-from anonlib.engine.job import Count, Executor, Job, Packet, Reducer
+from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.policy import Categories, Column, Grid
 from anonlib.table import Block, Source
 
@@ -81,10 +81,7 @@ class _Survey(Job):
                 codes = arrays.to_numpy(pc.unique(arrays.to_arrow(encoding.encode(block, column))))
                 yield Packet(0, column.name, (column.domain.decode(codes),))
 
-    def reducers(self) -> Sequence[Reducer]:
-        return [self._unite]
-
-    def _unite(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
         seen: dict[str, pa.Array] = {}
         for packet in packets:
             values = packet.arrays[0]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from anonlib.arrays import packed_sort
+
 Tally = tuple[np.ndarray, ...]
 MERGE_ROWS = 1 << 18
 EMPTY, HIDDEN = np.uint64(2**64 - 2), np.uint64(2**64 - 1)  # a sensitive cell that is empty, or `*`: neither is a value
@@ -37,8 +39,8 @@ def runs(words: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 def _sorted(mixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order of some well-mixed words, and the words in it. A sort of their top bits is faster than an argsort."""
-    low = np.uint64((1 << len(mixed).bit_length()) - 1)
-    order = (np.sort(mixed & ~low | np.arange(len(mixed), dtype=np.uint64)) & low).view(np.int64)
+    bits = len(mixed).bit_length()
+    order, _ = packed_sort(mixed & ~np.uint64((1 << bits) - 1), bits)
     mixed = mixed[order]
     if (mixed[1:] < mixed[:-1]).any():
         mended = np.argsort(mixed, kind="stable")

@@ -46,7 +46,9 @@ class Job:
     columns: Sequence[Column]  # what it reads
     buckets: int  # the mapper's packets have buckets from 0 to below this
     header: Sequence[str] = ()  # the columns of the tables it writes
-    combines: bool = False  # whether `combine` does anything
+    combines: bool = False  # whether a combiner may run on its mapper's packets
+    command: str | None = None  # the command whose job script spells out its stages, if any does
+    is_preliminary: bool = False  # whether it only prepares a later job of that command
 
     def map(self, block: Block) -> Iterable[Packet | Count]:
         raise NotImplementedError
@@ -55,8 +57,11 @@ class Job:
         """Runs zero, one or many times on any share of one bucket's packets from the mapper."""
         yield from packets
 
-    def reducers(self) -> Sequence[Reducer]:
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Item]:
         raise NotImplementedError
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self.reduce]
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,7 +17,7 @@ from anonlib import manifest as manifests
 from anonlib.errors import OutputError
 from anonlib.messages import log, printable
 from anonlib.output.csv_text import CsvText, header_line
-from anonlib.staging import PREFIX, writing
+from anonlib.staging import StagingFolder, writing
 from anonlib.table import InputSettings, Source, open_inputs, written
 
 PART_BYTES = 128 << 20
@@ -99,21 +98,21 @@ class StagedDraft(LocalDraft):
 
     def __init__(self, header: Sequence[str], parent: Path | None) -> None:
         super().__init__(header)
-        self._stage = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+        self._stage = StagingFolder(parent)
 
     def close(self) -> None:
-        shutil.rmtree(self._stage, ignore_errors=True)
+        self._stage.close()
 
     def _publish_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None) -> None:
         with writing(target):
             if manifest is not None:
                 beside = manifests.place_for(target)
                 tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
-                (self._stage / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
-                (self._stage / "manifest").replace(beside)
+                (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
+                self._stage.publish("manifest", beside)
                 if beside != (usual := manifests.places(target)[0]):
                     log.info(f"The manifest is {beside}, since {usual} belongs to another file.")
-            staged.replace(target)
+            self._stage.publish(staged.name, target)
 
 
 class CsvDraft(StagedDraft):
@@ -129,7 +128,7 @@ class CsvDraft(StagedDraft):
         return Rows(table.num_rows, self._text.lines(table))
 
     def _next_part(self) -> IO[bytes]:
-        self._parts.append(self._stage / f"part-{len(self._parts):05}")
+        self._parts.append(self._stage.path / f"part-{len(self._parts):05}")
         return self._parts[-1].open("wb")
 
     def _write(self, content: bytes) -> None:
@@ -190,12 +189,12 @@ class FolderDraft(CsvDraft):
 
     def publish(self, manifest: dict[str, Any] | None) -> None:
         with writing(self._folder):
-            if [path.name for path in self._folder.iterdir()] != [self._stage.name]:
+            if [path.name for path in self._folder.iterdir()] != [self._stage.path.name]:
                 raise OutputError(f"Something else wrote to {self._folder} during the run. Name an empty folder.")
-            (self._stage / "_manifest.json").write_bytes(manifests.dumps(manifest or {}))
-            (self._stage / "_SUCCESS").touch()
+            (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest or {}))
+            (self._stage.path / "_SUCCESS").touch()
             for name in [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]:
-                (self._stage / name).replace(self._folder / name)
+                self._stage.publish(name, self._folder / name)
 
     def close(self) -> None:
         super().close()
@@ -208,7 +207,7 @@ class ParquetDraft(StagedDraft):
     def __init__(self, header: Sequence[str], target: Path) -> None:
         super().__init__(header, target.parent)
         self._target = target
-        self._staged = self._stage / "rows.parquet"
+        self._staged = self._stage.path / "rows.parquet"
         self._writer: Any = None
         self._waiting: list[pa.Table] = []
         self._waiting_rows = 0

@@ -4,17 +4,21 @@ A value gets the same noise wherever and however often it is processed, so retri
 To anyone without the secret the draws are uniform and independent, which is all that a mechanism's ε needs.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
+from anonlib.engine.job import Count
 from anonlib.keys import Keys, Prf
 from anonlib.mechanisms import Mechanism, mechanism_for
 from anonlib.policy import Column
-from anonlib.releasing.fields import Coded
+from anonlib.releasing.fields import Coded, Field
+from anonlib.releasing.rows import Rows
 from anonlib.table import Block
 
 CHUNK = 1 << 15  # rows whose blocks and draws fit the processor's cache
+EMPTY = "empty cells in column {}"
 
 
 class Noised(Coded):
@@ -75,3 +79,36 @@ class Noised(Coded):
             labels = (self.column.name, vars(self.domain), self.column.blank, mechanism.describe())
             levels.append((mechanism, self._keys.prf("noise", *labels), self._keys.prf("stand-in", *labels)))
         return levels
+
+
+def add(rows: Rows, fields: Sequence[Field], level: int = 0) -> None:
+    """Replace the true codes of `rows` with noised ones."""
+    for place, field in _noised(fields):
+        rows.cells[place] = field.noise(rows.digests, rows.cells[place], level)
+
+
+def fill_empty(rows: Rows, fields: Sequence[Field], level: int = 0) -> list[Count]:
+    """After the merge, give a noised value to each cell that is still empty."""
+    return [
+        Count(EMPTY.format(place), field.noise_absent(rows.digests, rows.cells[place], level))
+        for place, field in _noised(fields)
+    ]
+
+
+def add_by_level(rows: Rows, fields: Sequence[Field], level_field: int) -> list[Count]:
+    """Personalised privacy. Whoever names no level gets the one with the least ε, and is released with it."""
+    totals, counts = np.sum([field.column.epsilons for _, field in _noised(fields)], axis=0), []
+    levels = rows.cells[level_field]
+    levels[levels == len(totals)] = totals.argmin()
+    for level in range(len(totals)):
+        chosen = np.flatnonzero(levels == level)
+        some = rows.take(chosen)
+        add(some, fields, level)
+        counts += fill_empty(some, fields, level)
+        for place, _ in _noised(fields):
+            rows.cells[place][chosen] = some.cells[place]
+    return counts
+
+
+def _noised(fields: Sequence[Field]) -> list[tuple[int, Noised]]:
+    return [(place, field) for place, field in enumerate(fields) if isinstance(field, Noised)]

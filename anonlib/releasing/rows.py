@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from anonlib import people
 from anonlib.engine.job import Cells
 from anonlib.engine.packets import take
+from anonlib.keys import Keys
 from anonlib.policy import Policy
 from anonlib.releasing.fields import Coded, Field
 from anonlib.releasing.selection import Selection
@@ -34,6 +37,10 @@ class Rows:
         others = (cells for field, cells in zip(fields, self.cells, strict=True) if not isinstance(field, Coded))
         return self.digests, matrix, *others
 
+    def decode(self, fields: Sequence[Field]) -> pa.Table:
+        columns = [field.decode(cells) for field, cells in zip(fields, self.cells, strict=True)]
+        return pa.Table.from_arrays(columns, [field.column.name for field in fields])
+
     @classmethod
     def unpack(cls, packed: Sequence[Cells], fields: Sequence[Field]) -> Self:
         digests, matrix, *rest = packed
@@ -49,3 +56,9 @@ def per_person(packed: Sequence[Cells], fields: Sequence[Field], policy: Policy)
     columns = zip(fields, Rows.unpack(packed, fields).cells, strict=True)
     merged = [chosen.of_column(cells, field.present(cells)) for field, cells in columns]
     return Rows(take(packed[0], chosen.rows), merged), None
+
+
+def ranked(rows: Rows, ranks: np.ndarray, keys: Keys) -> Rows:
+    """Where a person keeps several rows, each gets a digest of its own, and with it its own noise and place."""
+    rows = Rows(keys.prf("rank").tweaked(rows.digests, ranks), rows.cells)
+    return rows.take(people.group(rows.digests)[0])

@@ -9,7 +9,8 @@ from anonlib.keys import Keys
 from anonlib.policy import Policy
 from anonlib.releasing import description, selection
 from anonlib.releasing.fields import in_input_order, released_columns
-from anonlib.releasing.job import EMPTY, Release
+from anonlib.releasing.job import ReleaseJob
+from anonlib.releasing.noise import EMPTY
 
 
 def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
@@ -18,7 +19,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     ledger.ensure_affordable(policy, cost)
     sources = executor.open(inputs, policy.input)
     columns = in_input_order(released_columns(policy), sources)
-    job = Release(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
+    job = ReleaseJob(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
     draft = executor.stage(job, sources)
 
     account = description.describe(policy, columns)
@@ -32,7 +33,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     return Outcome(record, "\n".join(lines), losses)
 
 
-def _notes(job: Release, draft: Draft, input_names: Sequence[str]) -> list[str]:
+def _notes(job: ReleaseJob, draft: Draft, input_names: Sequence[str]) -> list[str]:
     """What the data holder should know. These counts are exact, so they stay out of the manifest."""
     notes = []
     if unreleased := len(input_names) - len(job.header):

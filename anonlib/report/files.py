@@ -2,16 +2,15 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from anonlib.errors import OutputError
 from anonlib.messages import printable
 from anonlib.report import page, words
-from anonlib.staging import PREFIX, writing
+from anonlib.staging import StagingFolder, writing
 
 
 class Report(dict[str, Any]):
@@ -54,9 +53,9 @@ class ReportFolder:
         texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=PREFIX, dir=self.path) as stage:
+            with closing(StagingFolder(self.path)) as stage:
                 for path, text in zip(self.files, texts, strict=True):
-                    Path(stage, path.name).write_text(text, encoding="utf-8")
-                yield Path(stage)
-                for file in sorted(Path(stage).iterdir()):
-                    file.replace(self.path / file.name)
+                    (stage.path / path.name).write_text(text, encoding="utf-8")
+                yield stage.path
+                for file in sorted(stage.path.iterdir()):
+                    stage.publish(file.name, self.path / file.name)

@@ -5,12 +5,11 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from anonlib.errors import SpsvError
+from anonlib.errors import SpsvError, fault
 from anonlib.messages import log, printable, say
 from anonlib.staging import writing
 
@@ -59,12 +58,6 @@ def exit_status(command: Callable[[], int]) -> int:
         return 1
     finally:
         _drop_unwritable()
-
-
-def fault(error: BaseException) -> str:
-    """The kind and place of an error that nobody expected, without its text."""
-    frames = traceback.extract_tb(error.__traceback__)[-3:]
-    return f"{type(error).__name__} at {' > '.join(f'{Path(frame.filename).name}:{frame.lineno}' for frame in frames)}"
 
 
 def _described(error: Exception) -> str:

@@ -7,44 +7,46 @@ import os
 import shutil
 import sys
 import tempfile
-from abc import abstractmethod
-from collections import Counter
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, Protocol
 
 from mrjob.compat import translate_jobconf
-from mrjob.runner import MRJobRunner
 
-from anonlib import messages
-from anonlib.engine.job import Outcome
-from anonlib.progress import Progress
+from anonlib.engine.job import Executor, Outcome
 from anonlib.staging import writing
-from anonlib.table import Source
 from anonlib.table.files import File, LocalFile
 from mr import files, wire
 from mr.commands import options as shared
-from mr.executor import RemoteFolder, StepExecutor
+from mr.executor import RemoteFolder, StepExecutor, StepRunner
 from mr.plan import PLAN_FILE, Plan
+from mr.runners.mrjob_private import RunnerAdapter
 from mr.sizing import Size
 
-if TYPE_CHECKING:
-    from mr.base import BlockJob
+
+class Operation(Protocol):
+    """What a runner needs of its job."""
+
+    options: Namespace
+
+    @property
+    def sandbox_stdin(self) -> IO[bytes] | None: ...
+
+    def operate(self, executor: Executor) -> Outcome: ...
 
 
-class Runner(MRJobRunner):
+class Runner(StepRunner, RunnerAdapter):
     """Comes before one of mrjob's runners among a class's bases."""
 
+    DEFAULT_OPTIONS: dict[str, Any] = {"cleanup_on_failure": ["TMP", "JOB"]}
     outcome: Outcome  # after a run
-    _steps: list[dict[str, Any]]
-    _local_tmp_dir: str | None
-    _ran_job: bool
 
-    def __init__(self, mr_job: BlockJob, **kwargs: Any) -> None:
+    def __init__(self, mr_job: Operation, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._mr_job = mr_job
-        self._all_substeps = self._steps[0]
+        self._whole_step = self.step
         self._step_counters: list[dict[str, dict[str, int]]] = []
         self._copies: dict[str, Path] = {}
         self._key = os.urandom(wire.KEY_BYTES)
@@ -59,7 +61,7 @@ class Runner(MRJobRunner):
             self.operate(stdout)
 
     def cat_output(self) -> Iterator[bytes]:
-        if not self._ran_job:
+        if not self.has_run:
             raise ValueError("Run the job before streaming output")
         if self._mr_job.options.output_dir:
             yield from super().cat_output()
@@ -71,43 +73,38 @@ class Runner(MRJobRunner):
         """The counters of each step that ran."""
         return self._step_counters
 
-    @classmethod
-    def _default_opts(cls) -> dict[str, Any]:
-        return {**super()._default_opts(), "cleanup_on_failure": ["TMP", "JOB"]}
-
-    def _get_local_tmp_dir(self) -> str:
-        if not self._local_tmp_dir:
-            parent = Path(self._opts["local_tmp_dir"] or tempfile.gettempdir()).absolute()
-            with writing(f"temporary files in {parent}"):
-                parent.mkdir(parents=True, exist_ok=True)
-                self._local_tmp_dir = tempfile.mkdtemp(prefix=f"{self._job_key}.", dir=parent)  # private to the user
-        return self._local_tmp_dir
+    def make_tmp_folder(self, prefix: str) -> str:
+        parent = Path(self.options["local_tmp_dir"] or tempfile.gettempdir()).absolute()
+        with writing(f"temporary files in {parent}"):
+            parent.mkdir(parents=True, exist_ok=True)
+            return tempfile.mkdtemp(prefix=prefix, dir=parent)  # private to the user
 
     def cleanup(self, mode: Sequence[str] | None = None) -> None:
         """Copies of the input go whatever the options say."""
-        if self._local_tmp_dir:
+        if self.has_tmp_folder:
             shutil.rmtree(self.tmp / "raw", ignore_errors=True)
         super().cleanup(mode)
 
     # The driver's interface
 
     def operate(self, stdout: IO[bytes]) -> None:
-        if self._ran_job:
+        if self.has_run:
             raise ValueError("Job already ran!")
         options = self._mr_job.options
         options.inputs = options.args or ["-"]
         remote = None if getattr(options, "output", None) else self.remote_folder()
         local = None if remote else shared.destination(options)
-        self._create_dir_archives()
+        self.pack_shipped_folders()
         text = io.TextIOWrapper(stdout, "utf-8", write_through=True)
-        real_stdin, sys.stdin = sys.stdin, io.TextIOWrapper(self._stdin) if self._mr_job._stdin else sys.stdin
+        real_stdin, given = sys.stdin, self._mr_job.sandbox_stdin
+        sys.stdin = io.TextIOWrapper(given) if given else real_stdin
         try:
             with StepExecutor(self, local, remote) as executor, redirect_stdout(text):
                 self.outcome = self._mr_job.operate(executor)
         finally:
             sys.stdin = real_stdin
             text.detach()
-        self._ran_job = True
+        self.has_run = True
 
     # The executor's interface
 
@@ -125,32 +122,11 @@ class Runner(MRJobRunner):
         choice = self._mr_job.options.combine
         return size.affords_combiners(files) if choice is None else choice == "task"
 
-    @abstractmethod
-    def run_step(
-        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
-    ) -> tuple[str, Counter[str]]:
-        """Run one step on the plan's sources, or on the folder `previous`. Returns its output folder and its counts.
-
-        The folder is `output` if that is given. A task's failure is raised as the task described it.
-        """
-
-    @abstractmethod
-    def read(self, folder: str) -> IO[bytes]:
-        """The parts that a step wrote, end to end."""
-
-    @abstractmethod
-    def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
-        """The CSV parts that a step wrote, as the sources of another."""
-
-    def say(self, message: str) -> None:
-        if not self.quiet:
-            messages.say(message)
-
     # For the runners
 
     @property
     def tmp(self) -> Path:
-        return Path(self._get_local_tmp_dir())
+        return Path(self.tmp_folder())
 
     @property
     def _printed(self) -> Path:
@@ -158,7 +134,7 @@ class Runner(MRJobRunner):
 
     def user_jobconf(self) -> dict[str, Any]:
         """The user's Hadoop settings, under today's names."""
-        given = self._opts["jobconf"] or {}
+        given = (self.options["jobconf"] or {}) | self._whole_step.get("jobconf", {})
         return {translate_jobconf(name, "3"): value for name, value in given.items() if value is not None}
 
     def local_copy(self, file: File) -> Path:
@@ -174,10 +150,10 @@ class Runner(MRJobRunner):
 
     def begin_step(self, plan: Plan, jobconf: dict[str, Any]) -> None:
         """Make `plan` the step that mrjob knows as step 0, and seal it into the tasks' working folder."""
-        step = {name: part for name, part in self._all_substeps.items() if name != "combiner" or plan.combiner}
-        self._steps = [{**step, "jobconf": jobconf}]
+        step = {name: part for name, part in self._whole_step.items() if name != "combiner" or plan.combiner}
+        self.step = step | {"jobconf": jobconf}
         self._step_counters.append({})
         path = self.tmp / PLAN_FILE
         with writing(path):
             path.write_bytes(self.seal.close(plan))
-        self._working_dir_mgr.add("file", str(path), name=PLAN_FILE)
+        self.ship("file", str(path), PLAN_FILE)

@@ -24,6 +24,7 @@ from anonlib.table.files import File
 from mr import files, notes, packing
 from mr.runners.client import REASON
 from mr.runners.emr_storage import Prefix, S3Folder
+from mr.runners.mrjob_private import EmrAdapter
 from mr.runners.streaming import StreamingRunner
 from mr.stores.s3 import S3Store
 
@@ -57,23 +58,26 @@ class EmrError(SpsvError):
     """AWS refused a request, or the cluster failed."""
 
 
-class EmrRunner(StreamingRunner, EMRJobRunner):
+class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
     store: S3Store
     use_counters = False  # EMR shows them only in logs, which reach S3 minutes late
-    _cluster_id: str | None
-    _output_dir: str | None
+    node_python = f"{VENV}/bin/python"
+    DEFAULT_OPTIONS = StreamingRunner.DEFAULT_OPTIONS | DEFAULTS
 
     def __init__(self, output_dir: str | None = None, **kwargs: Any) -> None:
         if not find_spec("boto3"):
             raise EmrError("-r emr needs boto3: pip install 'spsv[emr]'.")
         self._packed = bool(kwargs["mr_job"].options.environment)
         super().__init__(**kwargs)
-        self._output_dir = self._mr_job.options.output_dir = output_dir and output_dir.removeprefix("file://")
+        self.output_folder = self._mr_job.options.output_dir = output_dir and output_dir.removeprefix("file://")
         with _asking_aws():
             self.store = S3Store(self.fs.s3.make_s3_client())
-        self._scratch = Prefix(self.store.client, self._cloud_tmp_dir)
-        self.scratch = self._scratch.uri
+        self._scratch = Prefix(self.store.client, self.scratch)
+        self.cluster_id: str | None = None
         self._scratch_used = self._step_running = False
+
+    def get_cluster_id(self) -> str | None:
+        return self.cluster_id
 
     def operate(self, stdout: IO[bytes]) -> None:
         try:
@@ -93,11 +97,11 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
         return file.uri if isinstance(file, files.RemoteFile) and _on_s3(file.uri) else None
 
     def remote_folder(self) -> S3Folder | None:
-        if not self._output_dir or not files.is_uri(self._output_dir):
+        if not self.output_folder or not files.is_uri(self.output_folder):
             return None
-        if not _on_s3(self._output_dir):
+        if not _on_s3(self.output_folder):
             raise OutputError("With -r emr, --output-dir is an s3:// folder or a local one.")
-        return S3Folder(Prefix(self.store.client, self._output_dir), self._scratch)
+        return S3Folder(Prefix(self.store.client, self.output_folder), self._scratch)
 
     def upload(self, folder: Path) -> None:
         self._send({path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()})
@@ -120,11 +124,11 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
         job = f"{notes_folder.rpartition('/')[0]}/job"
         self._send_job(self._name(job), f"{notes_folder}/log")
-        self._cluster_id = self._cluster_id or self._start_cluster()
+        self.cluster_id = self.cluster_id or self._start_cluster()
         command = {"Jar": "command-runner.jar", "Args": ["bash", "-c", STEP.format(job=shlex.quote(f"{job}/"))]}
-        step = {"Name": self._jobconf_for_step(0)["mapreduce.job.name"], "HadoopJarStep": command}
+        step = {"Name": self.step["jobconf"]["mapreduce.job.name"], "HadoopJarStep": command}
         self._step_running = True
-        added = self._emr.add_job_flow_steps(JobFlowId=self._cluster_id, Steps=[step | {"ActionOnFailure": "CONTINUE"}])
+        added = self._emr.add_job_flow_steps(JobFlowId=self.cluster_id, Steps=[step | {"ActionOnFailure": "CONTINUE"}])
         status = self._wait_for(added["StepIds"][0], progress)
         self._step_running = status["State"] not in ("COMPLETED", "FAILED")
         noted = self._scratch.names(f"{self._name(notes_folder)}/")
@@ -132,29 +136,28 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
             raise self._failure(status, noted)
         counted = [name for name in noted if "/counts-" in name and name[-1].isdigit()]
         if not counted:
-            raise EmrError(f"A step on {self._cluster_id} ended, but its tasks left no counts in {notes_folder}.")
+            raise EmrError(f"A step on {self.cluster_id} ended, but its tasks left no counts in {notes_folder}.")
         with self._scratch.read(counted) as stream:
             counts = notes.read_counts(stream.read())
         self._step_counters[-1] = {notes.COUNTER_GROUP: dict(counts)}
         return counts
 
     def _send_job(self, folder: str, log_uri: str) -> None:
-        named = self._working_dir_mgr.name_to_path("file") | self._working_dir_mgr.name_to_path("archive_file")
-        links = [self.shipped(path, name) for name, path in named.items() if not files.is_uri(path)]
+        links = [self.shipped(path, name) for name, path in self.shipped_files().items() if not files.is_uri(path)]
         self._send({f"{folder}/{link.name}": link for link in links})
-        arguments = ["-D", "mapreduce.job.credentials.json=credentials.json", *self._hadoop_streaming_jar_args(0)]
+        arguments = ["-D", "mapreduce.job.credentials.json=credentials.json", *self.streaming_arguments()]
         script = SCRIPT.format(arguments=shlex.join(arguments), log=shlex.quote(log_uri))
         self._scratch.write(f"{folder}/step.sh", script.encode())
         self._scratch.write(f"{folder}/credentials.json", self.credentials())
 
     def _wait_for(self, step_id: str, progress: Progress) -> dict[str, Any]:
         while True:
-            status = self._emr.describe_step(ClusterId=self._cluster_id, StepId=step_id)["Step"]["Status"]
+            status = self._emr.describe_step(ClusterId=self.cluster_id, StepId=step_id)["Step"]["Status"]
             cluster = self._cluster_status()["State"]
             if status["State"] in STEP_ENDED or cluster in CLUSTER_ENDED:
                 return status
             progress.show(f"the cluster is {cluster.lower()}")
-            time.sleep(self._opts["check_cluster_every"])
+            time.sleep(self.options["check_cluster_every"])
 
     def _failure(self, status: dict[str, Any], noted: list[str]) -> SpsvError:
         """In the words of the task that was tried most often, else of Hadoop, else of EMR."""
@@ -166,8 +169,8 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
         cluster = self._cluster_status()
         ending = cluster["State"].startswith("TERMINAT") and cluster.get("StateChangeReason", {}).get("Message")
         reason = ending or (found and found[1]) or status.get("FailureDetails", {}).get("Message") or status["State"]
-        logs = f"{self._opts['cloud_log_dir']}{self._cluster_id}/"
-        return EmrError(f"A step on EMR's {self._cluster_id} failed: {reason.strip()}\nIts logs go to {logs}.")
+        logs = f"{self.options['cloud_log_dir']}{self.cluster_id}/"
+        return EmrError(f"A step on EMR's {self.cluster_id} failed: {reason.strip()}\nIts logs go to {logs}.")
 
     # The cluster
 
@@ -176,15 +179,14 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
         return self.make_emr_client()
 
     def _cluster_status(self) -> dict[str, Any]:
-        return self._emr.describe_cluster(ClusterId=self._cluster_id)["Cluster"]["Status"]
+        return self._emr.describe_cluster(ClusterId=self.cluster_id)["Cluster"]["Status"]
 
     def _start_cluster(self) -> str:
-        self._add_bootstrap_files_for_upload()
-        self._send({self._name(uri): Path(path) for path, uri in self._upload_mgr.path_to_uri().items()})
+        self._send({self._name(uri): Path(path) for path, uri in self.bootstrap_files().items()})
         request = {
-            "Tags": [{"Key": key, "Value": value} for key, value in self._opts["tags"].items()],
-            "AutoTerminationPolicy": {"IdleTimeout": int(self._opts["max_mins_idle"] * 60)},  # should the driver die
-            **self._cluster_kwargs(),
+            "Tags": [{"Key": key, "Value": value} for key, value in self.options["tags"].items()],
+            "AutoTerminationPolicy": {"IdleTimeout": int(self.options["max_mins_idle"] * 60)},  # should the driver die
+            **self.cluster_request(),
         }
         request["Instances"]["KeepJobFlowAliveWhenNoSteps"] = True
         cluster = self._emr.run_job_flow(**request)["JobFlowId"]
@@ -193,10 +195,10 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
 
     def _finish(self) -> None:
         """End the cluster and empty the temporary folder, whatever `--cleanup` says."""
-        if self._cluster_id:
+        if self.cluster_id:
             _attempt(
-                lambda: self._emr.terminate_job_flows(JobFlowIds=[self._cluster_id]),
-                f"The cluster may still be running: aws emr terminate-clusters --cluster-ids {self._cluster_id}",
+                lambda: self._emr.terminate_job_flows(JobFlowIds=[self.cluster_id]),
+                f"The cluster may still be running: aws emr terminate-clusters --cluster-ids {self.cluster_id}",
             )
         if self._scratch_used:
             _attempt(self._purge, f"Raw data and a key may be left in {self.scratch}/: remove it.")
@@ -208,36 +210,29 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
             deadline = time.monotonic() + ENDING_SECONDS
             while (state := self._cluster_status()["State"]) not in CLUSTER_ENDED:
                 if time.monotonic() > deadline:
-                    raise EmrError(f"The cluster {self._cluster_id} is still {state.lower()}.")
-                time.sleep(self._opts["check_cluster_every"])
+                    raise EmrError(f"The cluster {self.cluster_id} is still {state.lower()}.")
+                time.sleep(self.options["check_cluster_every"])
             self._scratch.purge()
 
     def cleanup(self, mode: Sequence[str] | None = None) -> None:
         """Only local files remain for mrjob to clean."""
-        self._cluster_id = None
-        super().cleanup(["LOCAL_TMP" if {"ALL", "TMP", "LOCAL_TMP"} & set(self._cleanup_mode(mode)) else "NONE"])
+        super().cleanup(["LOCAL_TMP" if {"ALL", "TMP", "LOCAL_TMP"} & set(self.cleanup_mode(mode)) else "NONE"])
 
-    # mrjob builds its requests from these.
+    # What mrjob asks for as it builds its requests
 
-    @classmethod
-    def _default_opts(cls) -> dict[str, Any]:
-        return super()._default_opts() | DEFAULTS
-
-    def _combine_opts(self, opt_list: list[dict[str, Any]]) -> dict[str, Any]:
-        opts = super()._combine_opts(opt_list)
-        if lacking := [name for name in REQUIRED if not opts[name]]:
+    def check_options(self, options: dict[str, Any]) -> None:
+        if lacking := [name for name in REQUIRED if not options[name]]:
             raise EmrError(f"-r emr needs {_flags(lacking)}. Give them as flags, or in an mrjob.conf with -c.")
-        if not _on_s3(opts["cloud_tmp_dir"]):
+        if not _on_s3(options["cloud_tmp_dir"]):
             raise EmrError("--cloud-tmp-dir must be an s3:// folder.")
-        if refused := [name for name in UNSUPPORTED if opts[name]]:
+        if refused := [name for name in UNSUPPORTED if options[name]]:
             raise EmrError(
                 f"-r emr starts and ends a cluster of its own, and does not take {_flags(refused)}. "
                 "For a cluster that you keep, run -r hadoop on its primary node."
             )
-        return opts
 
-    def _bootstrap_python(self) -> list[list[str]]:
-        if self._packed or self._opts["bootstrap_python"] is False:
+    def python_installation(self) -> list[list[str]]:
+        if self._packed or self.options["bootstrap_python"] is False:
             return []
         return [
             [f"command -v python{PYTHON} || sudo dnf install -y python{PYTHON}"],
@@ -245,10 +240,7 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
             [f"sudo {VENV}/bin/pip install --only-binary :all: {shlex.join(packing.requirements(PYTHON))}"],
         ]
 
-    def _jobconf_for_step(self, step_num: int) -> dict[str, Any]:
-        return super()._jobconf_for_step(step_num) | {"spsv.python": f"{VENV}/bin/python"}
-
-    def _dest_in_wd_mirror(self, path: str, name: str) -> str:
+    def shipped_as(self, path: str, name: str) -> str:
         return path if files.is_uri(path) else self.shipped(path, name).name  # beside step.sh
 
 

@@ -19,21 +19,20 @@ from anonlib.errors import OutputError, SpsvError
 from anonlib.progress import Progress
 from mr import files, notes
 from mr.runners.client import Client
+from mr.runners.mrjob_private import HadoopAdapter
 from mr.runners.streaming import StreamingRunner
 from mr.stores.hdfs import HadoopError, HadoopStore, find_hadoop, literal
 
 log = logging.getLogger("mrjob.spsv")
 
 
-class HadoopRunner(StreamingRunner, HadoopJobRunner):
+class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
     store: HadoopStore
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._upload_mgr = None  # `hadoop jar` uploads the job's own files
-        self._opts["hadoop_bin"] = self._opts["hadoop_bin"] or find_hadoop()
-        self.store = HadoopStore([*self._opts["hadoop_bin"], "fs"])
-        self.scratch = self._hadoop_tmp_dir
+        self.options["hadoop_bin"] = self.options["hadoop_bin"] or find_hadoop()
+        self.store = HadoopStore([*self.options["hadoop_bin"], "fs"])
         self._scratch_used = False
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
@@ -43,9 +42,9 @@ class HadoopRunner(StreamingRunner, HadoopJobRunner):
         """As in mrjob, a bare path is on HDFS."""
         options = self._mr_job.options
         if options.output_dir and options.output_dir.startswith("file://"):
-            options.output_dir = self._output_dir = options.output_dir.removeprefix("file://")
+            options.output_dir = self.output_folder = options.output_dir.removeprefix("file://")
             return None
-        return HadoopFolder(self.store, self._output_dir, self.tmp) if options.output_dir else None
+        return HadoopFolder(self.store, self.output_folder, self.tmp) if self.output_folder else None
 
     def upload(self, folder: Path) -> None:
         named = folder.with_name(posixpath.basename(self.scratch))
@@ -55,13 +54,13 @@ class HadoopRunner(StreamingRunner, HadoopJobRunner):
         shutil.rmtree(named)
 
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
-        arguments = ["jar", self._streaming_jar, *self._hadoop_streaming_jar_args(0)]
+        arguments = ["jar", self._streaming_jar, *self.streaming_arguments()]
         credentials = self.tmp / "raw" / "credentials.json"
         credentials.parent.mkdir(exist_ok=True)
         credentials.write_bytes(self.credentials())
         arguments[2:2] = ["-D", f"mapreduce.job.credentials.json={credentials}"]
         was_used, self._scratch_used = self._scratch_used, True
-        client = Client(self._opts["hadoop_bin"], arguments)
+        client = Client(self.options["hadoop_bin"], arguments)
         if not client.follow(progress, on_submission=credentials.unlink):
             raise self._failure(client, notes_folder)
         self._step_counters[-1] = dict(client.counters)
@@ -71,7 +70,7 @@ class HadoopRunner(StreamingRunner, HadoopJobRunner):
         if counts.pop(notes.NOTED, 0):
             with self.store.cat(f"{literal(notes_folder)}/counts-*[0-9]") as noted:
                 counts.update(notes.read_counts(noted.read()))
-        elif not client.failed_attempt and not self._step_output_uri(0).startswith(self.scratch):
+        elif not client.failed_attempt and not self.step_output.startswith(self.scratch):
             self._scratch_used = was_used
         return counts
 
@@ -93,15 +92,15 @@ class HadoopRunner(StreamingRunner, HadoopJobRunner):
             raise HadoopError("Cannot find hadoop-streaming.jar. Name it with --hadoop-streaming-jar.")
         return jar
 
-    def _hadoop_dirs(self) -> list[str]:
-        """Where the streaming jar may be. The command may be a link into Hadoop's folder."""
-        command = Path(shutil.which(self._opts["hadoop_bin"][0]) or "/none/none").resolve()
-        return [*map(str, command.parents[1].glob("lib/hadoop-streaming*.jar")), *super()._hadoop_dirs()]
+    def streaming_jars(self) -> list[str]:
+        """The command may be a link into Hadoop's folder."""
+        command = Path(shutil.which(self.options["hadoop_bin"][0]) or "/none/none").resolve()
+        return [*map(str, command.parents[1].glob("lib/hadoop-streaming*.jar"))]
 
-    def _dest_in_wd_mirror(self, path: str, name: str) -> str:
+    def shipped_as(self, path: str, name: str) -> str:
         return path if files.is_uri(path) else self.shipped(path, name).as_uri()
 
-    def _cleanup_hadoop_tmp(self) -> None:
+    def remove_scratch(self) -> None:
         self._remove(self.scratch)
 
     def cleanup(self, mode: Sequence[str] | None = None) -> None:

@@ -33,12 +33,13 @@ from mr import notes, wire
 from mr.files import RemoteFile, end_to_end
 from mr.plan import KEY_VARIABLE, Plan, Ticket, spell_key
 from mr.runners.common import Runner
+from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
 from mr.sizing import Size
 
 Span = tuple[int, Path, int, int]  # a record's bucket, and the file, start and length that hold it
 
 
-class SimulatedRunner(Runner):
+class SimulatedRunner(Runner, SimulatedAdapter):
     def size(self, input_bytes: int, buckets: int | None) -> Size:
         return Size.of(input_bytes, buckets, self.user_jobconf(), self._workers())
 
@@ -53,7 +54,7 @@ class SimulatedRunner(Runner):
             threads = max(1, self._cores() // min(self._workers(), size.reducers))  # few tasks share out the idle cores
             plan = replace(plan, sources=sources, threads=threads, use_counters=False)
             self.begin_step(plan, {})
-            shutil.rmtree(self._step_dir(0), ignore_errors=True)  # the tasks' folders of the step before
+            shutil.rmtree(self.step_folder(), ignore_errors=True)  # the tasks' folders of the step before
             self._prepare_tasks()
             folder = self.tmp / f"step-{len(self._step_counters)}"
             folder.mkdir()
@@ -98,7 +99,7 @@ class SimulatedRunner(Runner):
         return note
 
     def _task_file(self, kind: str, number: int, name: str) -> Path:
-        folder = Path(self._task_dir(kind, 0, number))
+        folder = Path(self.task_folder(kind, number))
         folder.mkdir(parents=True, exist_ok=True)
         return folder / name
 
@@ -106,7 +107,7 @@ class SimulatedRunner(Runner):
         """Run a task, and return the note that it left."""
         note, log = (self._task_file(kind, number, name) for name in ("note", "stderr"))
         own = {KEY_VARIABLE: spell_key(self._key), notes.NOTE_VARIABLE: str(note)}
-        environment = self._env_for_task(kind, 0, number) | own
+        environment = self.task_environment(kind, number) | own
         with source.open("rb") as stdin, target.open("wb") as stdout, log.open("wb") as stderr:
             status = self._invoke(kind, number, (stdin, stdout, stderr), environment)
         other = parse_mr_job_stderr(log.read_bytes(), self._step_counters[-1])["other"]
@@ -117,13 +118,10 @@ class SimulatedRunner(Runner):
         return note.read_bytes() if note.exists() else b""
 
     def _cores(self) -> int:
-        return self._opts["num_cores"] or cores()
-
-    def _output_dir_for_step(self, step_num: int) -> str:
-        return str(self.tmp)
+        return self.options["num_cores"] or cores()
 
     def _prepare_tasks(self) -> None:
-        self._create_dist_cache_dir(0)
+        self.copy_shipped_files()
 
     @abstractmethod
     def _workers(self) -> int: ...
@@ -137,7 +135,7 @@ class SimulatedRunner(Runner):
         """The exit status of one task."""
 
 
-class InlineRunner(SimulatedRunner, InlineMRJobRunner):
+class InlineRunner(SimulatedRunner, InlineAdapter, InlineMRJobRunner):
     """One task after another, in this process."""
 
     def _workers(self) -> int:
@@ -152,13 +150,13 @@ class InlineRunner(SimulatedRunner, InlineMRJobRunner):
 
     def _invoke(self, kind: str, number: int, streams: Sequence[IO[bytes]], environment: dict[str, str]) -> Any:
         try:
-            self._invoke_task_func(kind, 0, number)(*streams, self._setup_working_dir(kind, 0, number), environment)
+            self.call_task(kind, number, streams, environment)
         except SystemExit as stop:
             return stop.code
         return 0
 
 
-class LocalRunner(SimulatedRunner, LocalMRJobRunner):
+class LocalRunner(SimulatedRunner, LocalAdapter, LocalMRJobRunner):
     """A process for each task, as many at a time as there are cores."""
 
     def __init__(self, **kwargs: Any) -> None:
@@ -170,11 +168,8 @@ class LocalRunner(SimulatedRunner, LocalMRJobRunner):
     def _workers(self) -> int:
         return self._cores()
 
-    def _bootstrap_mrjob(self) -> bool:
-        return bool(self._opts["bootstrap_mrjob"])  # the driver's Python has it
-
     def _prepare_tasks(self) -> None:
-        self._create_setup_wrapper_scripts()
+        self.write_setup_script()
         super()._prepare_tasks()
 
     def _run_all(self, tasks: Sequence[Callable[[], Any]], phase: str, progress: Progress) -> list[Any]:
@@ -200,12 +195,12 @@ class LocalRunner(SimulatedRunner, LocalMRJobRunner):
 
     def _invoke(self, kind: str, number: int, streams: Sequence[IO[bytes]], environment: dict[str, str]) -> Any:
         stdin, stdout, stderr = streams
-        folder = self._setup_working_dir(kind, 0, number)
+        folder = self.make_working_folder(kind, number)
         with self._starting:
             if self._stopped:
                 return 1
             process = subprocess.Popen(
-                self._substep_args(0, kind),
+                self.task_command(kind),
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -216,12 +211,11 @@ class LocalRunner(SimulatedRunner, LocalMRJobRunner):
             self._processes.append(process)
         return process.wait()
 
-    def _cmdenv(self) -> dict[str, str]:
+    def task_variables(self, given: dict[str, str], script: str, python: list[str]) -> dict[str, str]:
         """Tasks find the driver's own packages and its script's neighbours, as they do inline."""
-        settings = super()._cmdenv()
-        paths = [Path(__file__).parents[2]]
-        if self._task_python_bin() == [sys.executable]:
-            paths = [Path(self._script_path).absolute().parent, *(Path(path).absolute() for path in sys.path)]
+        settings, paths = dict(given), [Path(__file__).parents[2]]
+        if python == [sys.executable]:
+            paths = [Path(script).absolute().parent, *(Path(path).absolute() for path in sys.path)]
             settings.setdefault("SETUPTOOLS_USE_DISTUTILS", "stdlib")  # mrjob would import all of setuptools
         return settings | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, [settings.get("PYTHONPATH"), *paths])))}
 

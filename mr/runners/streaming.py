@@ -18,6 +18,7 @@ from mr.files import RemoteFile, Store
 from mr.plan import Plan, Ticket, path_of, spell_key
 from mr.runners import bundle
 from mr.runners.common import Runner
+from mr.runners.mrjob_private import StreamingAdapter
 from mr.sizing import Size
 from mr.stores.hdfs import HadoopStore, literal
 
@@ -50,19 +51,18 @@ DEFAULTS = {
 }
 
 
-class StreamingRunner(Runner):
-    """A subclass gives `store`, `scratch`, `upload`, `submit` and `read`, and the output folders."""
+class StreamingRunner(Runner, StreamingAdapter):
+    """A subclass gives `store`, `upload`, `submit` and `read`, and the output folders."""
 
     store: Store  # how the driver reaches the cluster's files
-    scratch: str  # the URI of this run's temporary folder there
     use_counters = True
+    node_python = sys.executable  # what tasks use, if their node has it
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._uploaded: dict[Path, str] = {}
-        self._step_uris: tuple[list[str], str] = ([], "")
         if environment := self._mr_job.options.environment:
-            self._working_dir_mgr.add("archive", packing.checked(environment), name="spsv-env")
+            self.ship("archive", packing.checked(environment), name="spsv-env")
 
     @abstractmethod
     def upload(self, folder: Path) -> None:
@@ -84,24 +84,24 @@ class StreamingRunner(Runner):
         self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
         with unchanged([source.file for source in plan.sources]):
-            return self._run_step(plan, size, previous, output, progress)
+            notes = self._prepare_step(plan, size, previous, output)
+            return self.step_output, self.submit(notes, progress)
 
-    def _run_step(
-        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
-    ) -> tuple[str, Counter[str]]:
+    def _prepare_step(self, plan: Plan, size: Size, previous: str | None, output: str | None) -> str:
+        """Returns the folder in which its tasks leave their notes."""
         step = f"step-{len(self._step_counters) + 1}"
         plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
         inputs = [literal(previous)] if previous else self._place_sources(plan, step)
-        self._step_uris = inputs, output or f"{self.scratch}/{step}/output"
+        self.step_inputs, self.step_output = inputs, output or f"{self.scratch}/{step}/output"
         notes = f"{self.scratch}/{step}/notes"
-        ours = {"spsv.notes": notes, "spsv.python": sys.executable, "mapreduce.job.name": f"spsv: {plan.job.name}"}
+        ours = {"spsv.notes": notes, "spsv.python": self.node_python, "mapreduce.job.name": f"spsv: {plan.job.name}"}
         if output is None:  # rows in the temporary folder are not for other users
             ours["fs.permissions.umask-mode"] = "077"
         first_row = max((plan.sources[place].start for place in plan.streamed.values()), default=0)
         splits = size.splits(first_row + 1)  # the first split must hold all that comes before the rows
         self.begin_step(plan, DEFAULTS | size.resources() | ours | self.user_jobconf() | splits | WIRE)
         self._ship_code()
-        return self._step_uris[1], self.submit(notes, progress)
+        return notes
 
     def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
         return open_inputs(files.remote_files(self.store, literal(folder), header), InputSettings())
@@ -150,11 +150,11 @@ class StreamingRunner(Runner):
     def _ship_code(self) -> None:
         code = self.tmp / "spsv.zip"
         if not code.exists():
-            with_mrjob = self._opts["bootstrap_mrjob"] is not False
+            with_mrjob = self.options["bootstrap_mrjob"] is not False
             bundle.write(code, ["anonlib", "mr", *(["mrjob"] if with_mrjob else [])])
-            self._working_dir_mgr.add("file", str(code), name=code.name)
-            self._working_dir_mgr.add("file", str(Path(__file__).with_name("task.sh")), name=LAUNCHER)
-            self._create_setup_wrapper_scripts()
+            self.ship("file", str(code), name=code.name)
+            self.ship("file", str(Path(__file__).with_name("task.sh")), name=LAUNCHER)
+            self.write_setup_script()
 
     def shipped(self, path: str, name: str) -> Path:
         """A link to a file for the tasks. Hadoop parses -files twice, so no quoting carries a space through."""
@@ -164,20 +164,5 @@ class StreamingRunner(Runner):
             link.symlink_to(Path(path).absolute())
         return link
 
-    # mrjob builds the Streaming command from these.
-
-    def _bootstrap_mrjob(self) -> bool:
-        return False  # it is in the bundle
-
-    def _task_python_bin(self) -> list[str]:
-        return ["/bin/sh", LAUNCHER, *(self._opts["task_python_bin"] or self._opts["python_bin"] or ["default"])]
-
-    def _jobconf_for_step(self, step_num: int) -> dict[str, Any]:
-        settings = self._get_step(step_num)["jobconf"]
-        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in settings.items()}
-
-    def _step_input_uris(self, step_num: int) -> list[str]:
-        return self._step_uris[0]
-
-    def _step_output_uri(self, step_num: int) -> str:
-        return self._step_uris[1]
+    def task_python(self) -> list[str]:
+        return ["/bin/sh", LAUNCHER, *(self.options["task_python_bin"] or self.options["python_bin"] or ["default"])]

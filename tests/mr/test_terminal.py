@@ -90,7 +90,7 @@ def test_an_unforeseen_error_quotes_no_data_and_leaves_nothing(folder, monkeypat
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("anonlib.releasing.job.Release.reduce", fail)
+    monkeypatch.setattr("anonlib.releasing.job.ReleaseJob.reduce", fail)
     assert cli.main(["release", "--policy", "p.toml", "t.csv", "--output", "r.csv"]) == 1
     assert said in (message := capsys.readouterr().err) and "Zoe" not in message
     assert {path.name for path in folder.iterdir()} == {"p.toml", "wards.csv", "t.csv", "p.ledger.lock"}

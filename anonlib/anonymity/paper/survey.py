@@ -1,7 +1,7 @@
 """The first pass of the paper's method: what cleaning needs to know, and a random sample for the forest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from anonlib.anonymity.paper.cleaning import Cleaner, added_up, values
 from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import SAMPLE_ROWS
 from anonlib.engine import packets as packing
-from anonlib.engine.job import Job, Packet, Reducer
+from anonlib.engine.job import Job, Packet
 from anonlib.policy import Policy
 from anonlib.table import Block
 
@@ -41,10 +41,7 @@ class Survey(Job):
         cells = [tickets, *(values(noised, column) for column in self._sampled)]
         yield Packet(0, "sample", tuple(packing.take(column, rows) for column in cells))
 
-    def reducers(self) -> Sequence[Reducer]:
-        return [self._reduce]
-
-    def _reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
         samples: list[Packet] = []
         totals: dict[str, Counter[str]] = defaultdict(Counter)
         for packet in packets:

@@ -7,6 +7,7 @@ import numpy as np
 
 from anonlib.anonymity.search.axes import Axis, Line, Tree
 from anonlib.anonymity.search.problem import Problem
+from anonlib.arrays import packed_sort
 from anonlib.runs import disjoint, firsts, order_of, ranks_of, spans
 
 _MOST_MIXES = 4000
@@ -115,15 +116,12 @@ class _Sweep:
             words *= _SCRAMBLE
             words >>= bits
             words <<= bits
-            words |= free.view(np.uint64)
-            words.sort()
-            hashes = (words >> bits).ravel()
+            units, hashes = (part.ravel() for part in packed_sort(words, int(bits), free.view(np.uint64)))
             begins = firsts(hashes)
             begins[:: len(free)] = True
             full = np.flatnonzero(begins[: len(begins) - k + 1] & (hashes[k - 1 :] == hashes[: len(hashes) - k + 1]))
             starts = np.append(np.flatnonzero(begins), len(begins))
             positions, cell = spans(full, starts[np.searchsorted(starts, full) + 1] - full)
-            units = (words.ravel() & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)
             parts.append(Entries(units[positions].astype(np.int32), (cell + sum(map(len, costs))).astype(np.int32)))
             cost, levels = np.zeros(len(full), np.float32), self.mixes[:, batch[full // len(free)]]
             for tree, level, codes in zip(self.trees, levels, self.codes[:, units[full]], strict=True):

@@ -40,8 +40,8 @@ def partial_totals(job, table, block_rows=10**9, combiner_runs=0):
                 buckets[item.bucket].append(packets.from_bytes(packets.to_bytes(item)))
     for parts in buckets.values():
         random.Random(0).shuffle(parts)
-        for _ in range(combiner_runs):
-            parts[:3] = job.combine(parts[:3])
+        for _ in range(0 if job.policy.id else combiner_runs):
+            parts[:3] = [job.add_up(parts[:3])]
     return [one for key, parts in buckets.items() for one in job.bound(key, parts)] if job.policy.id else buckets[0]
 
 
@@ -118,7 +118,7 @@ def test_splits_order_buckets_and_combiners_change_nothing(policy, monkeypatch, 
         document = policy() if with_id else policy(id=None)
         job = job_for(document, buckets, count=True, mean="gain", rows_per_group=2, **query)
         parts = partial_totals(job, table.sample(frac=1, random_state=seed), block_rows, combiner_runs)
-        results.append(list(job.release(0, parts)))
+        results.append(list(job.reduce(0, parts)))
     assert len(results[0][1]) >= 3
     assert all(result == results[0] for result in results)
 
@@ -153,7 +153,7 @@ def test_totals_beyond_64_bits_stay_exact(policy):
     job = job_for(policy(id=None), count=True, sum="age", epsilon=1e12)
     rows = 8 * 10**9
     part = tally.widen(Tally(np.zeros(1, np.uint8), [], [np.array([n]) for n in (rows, rows, rows * 10**9, 0, 0)]))
-    kept, table = job.release(0, [Packet(0, "totals", part.cells())] * 1000)
+    kept, table = job.reduce(0, [Packet(0, "totals", part.cells())] * 1000)
     assert kept.amount == table["count"][0].as_py() == 1000 * rows
     assert table["sum_age"][0].as_py() == pytest.approx(100 * 1000 * rows, rel=1e-15)
 

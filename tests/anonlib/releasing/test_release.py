@@ -17,8 +17,9 @@ from anonlib.errors import InputError, PolicyError
 from anonlib.keys import Keys
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Policy
-from anonlib.releasing.job import Release
+from anonlib.releasing.job import ReleaseJob
 from anonlib.table import Block, InputSettings
+from mr.job import MRRelease
 
 FALSE_FAILURE = 1e-6
 ID = {"role": "id"}
@@ -76,9 +77,10 @@ def test_a_missing_cell_is_protected_like_a_value(key, summary):
 
 def by_hand(job, blocks, passes, chance):
     """Run a job as Hadoop may: the combiner `passes` times on arbitrary shares, and packets in any order."""
-    buckets = defaultdict(list)
+    buckets, script = defaultdict(list), MRRelease(["--policy", "unread"])
+    script.stages = job
     for block in blocks:
-        for item in job.map(block):
+        for item in script.mapper(block.origin, block):
             if isinstance(item, Packet):
                 buckets[item.bucket].append(from_bytes(to_bytes(item)))
     rows = []
@@ -86,9 +88,11 @@ def by_hand(job, blocks, passes, chance):
         for share in passes:
             chance.shuffle(packets)
             cut = round(share * len(packets))
-            packets = [*job.combine(packets[:cut]), *packets[cut:]]
+            packets = [*script.combiner(bucket, packets[:cut]), *packets[cut:]]
         chance.shuffle(packets)
-        rows += [row for item in job.reduce(bucket, packets) if isinstance(item, pa.Table) for row in item.to_pylist()]
+        rows += [
+            row for item in script.reducer(bucket, packets) if isinstance(item, pa.Table) for row in item.to_pylist()
+        ]
     return rows
 
 
@@ -102,7 +106,7 @@ def test_noise_is_applied_exactly_once_however_the_combiner_runs(passes):
         table = pa.table({"id": [str(chance.randrange(900)) for _ in range(300)], **cells})
         block = Block.of(table, InputSettings())
         blocks.append(replace(block, source=replace(block.source, index=offset // 3), offset=offset % 3))
-    jobs = [Release(loaded, Keys(bytes(32), "one"), loaded.columns[1:], rows) for rows in (1, 200_000)]
+    jobs = [ReleaseJob(loaded, Keys(bytes(32), "one"), loaded.columns[1:], rows) for rows in (1, 200_000)]
     assert [job.buckets > 1 for job in jobs] == [False, True]
     assert by_hand(jobs[1], blocks, passes, chance) == by_hand(jobs[0], blocks, [], chance)
 
@@ -118,7 +122,7 @@ def test_fragments_merge_attribute_by_attribute(tmp_path):
 def test_one_person_with_most_of_the_rows_is_merged_in_the_mapper():
     table = pa.table({"id": ["heavy"] * 50_000 + ["light"], "a": [*map(str, range(50_001))]})
     loaded = Policy.load(policy(id=ID, a=KEEP))
-    job = Release(loaded, Keys.make(), loaded.columns[1:], 10**7)
+    job = ReleaseJob(loaded, Keys.make(), loaded.columns[1:], 10**7)
     block = Block.of(table, InputSettings())
     assert sum(len(item.arrays[0]) for item in job.map(block) if isinstance(item, Packet)) == 2
     assert sorted(row["a"] for row in by_hand(job, [block], [], random.Random(0))) == ["49999", "50000"]
