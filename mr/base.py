@@ -199,7 +199,7 @@ class BlockJob(JobAdapter):
         mapper, combiner, reducer = (
             Stage(name, step[name], step[f"{name}_init"], step[f"{name}_final"]) for name in contract.STAGES
         )
-        reducers = [reducer if one.run == job.reduce and not job.is_preliminary else one for one in program.reducers]
+        reducers = program.reducers if job.is_preliminary else [*program.reducers[:-1], reducer]
         ours = next(kind for kind in reversed(type(self).__mro__) if "COMMAND" in vars(kind))
         is_ours = all(getattr(step[name], "__func__", None) is getattr(ours, name) for name in contract.CALLED)
         return Program(mapper, combiner if step["combiner"] else program.combiner, reducers, is_thread_safe=is_ours)

@@ -1,9 +1,9 @@
 """Calling a job's mapper, combiner or reducer by hand, as a unit test does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from anonlib.engine.job import Collected, Draft, Job
+from anonlib.engine.job import Collected, Draft, Item, Job, Packet
 from anonlib.engine.local import LocalExecutor
 from anonlib.table import Block, Source, map_blocks
 from mr.base import BlockJob
@@ -19,6 +19,22 @@ def prepare(job: BlockJob) -> list[Block]:
         job.operate(executor)
     job.stages, sources = executor.main_pass
     return list(map_blocks(lambda block: block, sources, job.stages.columns))
+
+
+def shuffle(job: BlockJob, items: Iterable[Item]) -> dict[int, list[Packet]]:
+    """What `job.reducer` gets for each bucket, if the mappers yielded `items`."""
+    buckets = _by_bucket(items)
+    for reducer in job.stages.reducers()[:-1]:
+        buckets = _by_bucket(item for bucket in buckets.items() for item in reducer(*bucket))
+    return buckets
+
+
+def _by_bucket(items: Iterable[Item]) -> dict[int, list[Packet]]:
+    buckets: dict[int, list[Packet]] = {}
+    for item in items:
+        if isinstance(item, Packet):
+            buckets.setdefault(item.bucket, []).append(item)
+    return buckets
 
 
 class _Reached(Exception):

@@ -61,6 +61,7 @@ class Job:
         raise NotImplementedError
 
     def reducers(self) -> Sequence[Reducer]:
+        """In order. The last is `reduce`."""
         return [self.reduce]
 
 

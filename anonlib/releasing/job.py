@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 import numpy as np
+import pyarrow as pa
 
 from anonlib import people, remarks
-from anonlib.engine.job import Count, Item, Job, Packet, Reducer
+from anonlib.engine.job import Count, Item, Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import JobError
 from anonlib.keys import Keys
 from anonlib.policy import Column, Policy
-from anonlib.releasing import noise, selection, slicing
+from anonlib.releasing import noise, selection
 from anonlib.releasing.fields import field_for
 from anonlib.releasing.rows import Rows, per_person, ranked
-from anonlib.releasing.sliced import Slicer
 from anonlib.table import Block
 
 RAW, NOISED = "raw", "noised"
@@ -38,6 +38,7 @@ class Batch:
 class ReleaseJob(Job):
     name = "releasing"
     command = "release"
+    most_buckets = 1 << 16
 
     def __init__(self, policy: Policy, keys: Keys, released: Sequence[Column], estimated_rows: int) -> None:
         self.policy = policy
@@ -45,9 +46,7 @@ class ReleaseJob(Job):
         self.columns = policy.columns
         self.header = [column.name for column in released]
         self.fields = [noise.Noised(c, keys) if c.epsilons else field_for(c, policy, keys) for c in released]
-        slices = any(column.treat == "slice" for column in released)
-        self._slicer = Slicer(self.fields, policy.slice_rows, keys) if slices else None
-        self.buckets = selection.buckets_for(estimated_rows, len(released), slicing.CELLS if slices else 1 << 16)
+        self.buckets = selection.buckets_for(estimated_rows, len(released), self.most_buckets)
         # A person's level, or a row's rank, is known only once all their rows have met, and the noise depends on it.
         self.combines = policy.epsilon_by is None and policy.rows_per_person is None
 
@@ -55,10 +54,8 @@ class ReleaseJob(Job):
         return self.partition(self.encode(block))
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
-        return self.decode(self.add_noise(self.merge(packets)))
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [self.reduce, self._slicer.finish] if self._slicer else [self.reduce]
+        batch = self.merge(packets)
+        return self.decode(self.add_noise(batch) if batch.kind == RAW else batch)
 
     def encode(self, block: Block) -> Batch:
         """Each value becomes a small code, and each id a keyed digest."""
@@ -113,11 +110,12 @@ class ReleaseJob(Job):
         return Batch(rows, NOISED if noised else RAW, packets[0].bucket, [], counts)
 
     def decode(self, batch: Batch) -> Iterator[Item]:
-        """The released rows, as a table. Under `treat = "slice"` a second reducer makes that."""
-        if batch.kind != NOISED or batch.runs or batch.bucket is None:
+        """The released rows, as a table."""
+        if batch.kind != NOISED or batch.runs:
             raise JobError("Only rows that were merged and noised are decoded, or true values would be released.")
         yield from batch.counts
-        yield from self._slicer.start(batch.bucket, batch.rows) if self._slicer else [batch.rows.decode(self.fields)]
+        columns = [one.decode(cells) for one, cells in zip(self.fields, batch.rows.cells, strict=True)]
+        yield pa.Table.from_arrays(columns, self.header)
 
 
 def _runs(packet: Packet) -> Iterator[Packet]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from anonlib import people
 from anonlib.engine.job import Cells
@@ -36,10 +35,6 @@ class Rows:
             matrix[:, place] = codes
         others = (cells for field, cells in zip(fields, self.cells, strict=True) if not isinstance(field, Coded))
         return self.digests, matrix, *others
-
-    def decode(self, fields: Sequence[Field]) -> pa.Table:
-        columns = [field.decode(cells) for field, cells in zip(fields, self.cells, strict=True)]
-        return pa.Table.from_arrays(columns, [field.column.name for field in fields])
 
     @classmethod
     def unpack(cls, packed: Sequence[Cells], fields: Sequence[Field]) -> Self:

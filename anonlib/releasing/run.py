@@ -11,6 +11,7 @@ from anonlib.releasing import description, selection
 from anonlib.releasing.fields import in_input_order, released_columns
 from anonlib.releasing.job import ReleaseJob
 from anonlib.releasing.noise import EMPTY
+from anonlib.releasing.sliced import SlicedReleaseJob
 
 
 def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
@@ -19,7 +20,8 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     ledger.ensure_affordable(policy, cost)
     sources = executor.open(inputs, policy.input)
     columns = in_input_order(released_columns(policy), sources)
-    job = ReleaseJob(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
+    kind = SlicedReleaseJob if any(column.treat == "slice" for column in columns) else ReleaseJob
+    job = kind(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
     draft = executor.stage(job, sources)
 
     account = description.describe(policy, columns)

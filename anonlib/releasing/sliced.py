@@ -1,44 +1,43 @@
-"""The end of a release that slices: two reducers, of which the second takes the rows left over by the first."""
+"""A release with `treat = "slice"`, which needs one more reducer before the usual one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from anonlib import people
-from anonlib.engine.job import Packet
+from anonlib.engine.job import Count, Packet, Reducer
 from anonlib.engine.packets import join
-from anonlib.keys import Keys
 from anonlib.releasing import slicing
-from anonlib.releasing.fields import Field
+from anonlib.releasing.job import NOISED, RAW, Batch, ReleaseJob
 from anonlib.releasing.rows import Rows
 
 SLICED, UNSLICED = "sliced", "unsliced"
 
 
-@dataclass(frozen=True)
-class Slicer:
-    fields: Sequence[Field]
-    size: int  # rows that are permuted together
-    keys: Keys
+class SlicedReleaseJob(ReleaseJob):
+    most_buckets = slicing.CELLS
 
-    def start(self, bucket: int, rows: Rows) -> Iterator[Packet]:
-        left = slicing.leftovers(rows.digests, self.size)
-        yield Packet(0, UNSLICED, rows.take(np.flatnonzero(left)).pack(self.fields))
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._slice, self.reduce]
+
+    def _slice(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet | Count]:
+        """Merge, add noise, and slice all rows but a few, which go to bucket 0."""
+        batch = super().merge(packets)
+        batch = self.add_noise(batch) if batch.kind == RAW else batch
+        yield from batch.counts
+        left = slicing.leftovers(batch.rows.digests, self.policy.slice_rows)
+        yield Packet(0, UNSLICED, batch.rows.take(np.flatnonzero(left)).pack(self.fields))
         if not left.all():
-            yield Packet(bucket, SLICED, self._permuted(rows.take(np.flatnonzero(~left))).pack(self.fields))
+            yield Packet(bucket, SLICED, self._permuted(batch.rows.take(np.flatnonzero(~left))))
 
-    def finish(self, bucket: int, packets: Iterable[Packet]) -> Iterator[pa.Table]:
-        unsliced = []
-        for packet in packets:
-            if packet.kind == SLICED:
-                yield Rows.unpack(packet.arrays, self.fields).decode(self.fields)
-            else:
-                unsliced.append(packet)
+    def merge(self, packets: Iterable[Packet]) -> Batch:
+        """The sliced rows of a bucket. Those that were left over are sliced together, and come last."""
+        packets = list(packets)
+        sliced, unsliced = ([packet for packet in packets if packet.kind == kind] for kind in (SLICED, UNSLICED))
         if unsliced:
             rows = Rows.unpack(join(unsliced), self.fields)
-            yield self._permuted(rows.take(people.group(rows.digests)[0])).decode(self.fields)
+            sliced.append(Packet(0, SLICED, self._permuted(rows.take(people.group(rows.digests)[0]))))
+        return Batch(Rows.unpack(join(sliced), self.fields), NOISED, packets[0].bucket, [])
 
-    def _permuted(self, rows: Rows) -> Rows:
-        return slicing.permute(rows, self.fields, self.size, self.keys)
+    def _permuted(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        return slicing.permute(rows, self.fields, self.policy.slice_rows, self.keys).pack(self.fields)

@@ -22,14 +22,14 @@ from mrjob.local import LocalMRJobRunner
 from mrjob.protocol import JSONValueProtocol
 from mrjob.step import JarStep, MRStep
 
-from anonlib.engine.job import Count, Packet
+from anonlib.engine.job import Count
 from anonlib.errors import JobError
 from mr.aggregate import MRAggregate
 from mr.check import MRCheck
 from mr.job import MRRelease
 from mr.kanon import MRKanon
 from mr.runners import mrjob_private
-from mr.testing import prepare
+from mr.testing import prepare, shuffle
 from tests.mr.support import PLAIN_POLICY, ROOT, Study, as_csv, parsed, people, same_rows
 
 SPLIT = ["-D", "mapreduce.job.maps=3", "-D", "mapreduce.job.reduces=2"]
@@ -129,8 +129,10 @@ class Suppressing(MRRelease):
             yield item.filter(pc.less(item["Age"].cast(pa.int64()), 50)) if isinstance(item, pa.Table) else item
 
 
-def test_a_step_is_run_with_the_functions_and_settings_that_it_names(study):
-    expected = [row for row in parsed(output(build(study, MRRelease, *study.flags)))[1:] if int(row[0]) < 50]
+@pytest.mark.parametrize("treat", ["keep", "slice"])
+def test_a_step_is_run_with_the_functions_and_settings_that_it_names(study, treat):
+    study.policy.write_text(study.policy.read_text() + f'[columns.Name]\nrole = "other"\ntreat = "{treat}"\n')
+    expected = [row for row in parsed(output(build(study, MRRelease, *study.flags)))[1:] if int(row[1]) < 50]
     with build(study, Suppressing, *study.flags).sandbox().make_runner() as runner:
         runner.run()
         assert sorted(parsed(b"".join(runner.cat_output()))[1:]) == sorted(expected)
@@ -199,13 +201,12 @@ def test_a_task_by_hand_says_how_to_test_one(study, arguments):
     assert done.stderr.startswith("error: A task cannot be run by hand") and "mr.testing.prepare" in done.stderr
 
 
-@pytest.mark.parametrize("base", [MRRelease, MRKanon])
+@pytest.mark.parametrize("base", [MRRelease, MRAggregate, MRKanon])
 def test_stages_called_by_hand_give_the_rows_of_a_run(study, base):
     job = build(study, base, *arguments_of(study, base))
     items = [item for block in prepare(job) for item in job.mapper(block.origin, block)]
     assert Count("rows read", 600) in items
-    packets = list(job.combiner(0, [item for item in items if isinstance(item, Packet)]))
-    [table] = [item for item in job.reducer(0, packets) if isinstance(item, pa.Table)]
+    [table] = [item for item in job.reducer(0, shuffle(job, items)[0]) if isinstance(item, pa.Table)]
     rows = Counter(tuple("" if cell is None else str(cell) for cell in row.values()) for row in table.to_pylist())
     assert rows == Counter(map(tuple, parsed(output(build(study, base, *arguments_of(study, base))))[1:]))
 
