@@ -1,5 +1,6 @@
 """Print the tutorial's table: invented admissions, saved as a hospital's spreadsheet would export them."""
 
+import argparse
 import sys
 
 import numpy as np
@@ -10,18 +11,18 @@ CITIES = ["Bangalore", "Mysuru", "Belgaum", "Ballari", "Davanagere", "Udupi"]
 DISEASES = ["Asthma", "Flu", "Migraine", "Diabetes", "Heart Problem"]  # from young to old
 
 
-def admissions(random: np.random.Generator) -> pd.DataFrame:
-    ages = random.triangular(0, 55, 98, PATIENTS).astype(int)
-    numbers = pd.Series(random.permutation(900_000)[:PATIENTS] + 100_000).astype(str)
+def admissions(random: np.random.Generator, count: int = PATIENTS) -> pd.DataFrame:
+    ages = random.triangular(0, 55, 98, count).astype(int)
+    numbers = pd.Series(random.permutation(900_000)[:count] + 100_000).astype(str)
     patients = pd.DataFrame(
         {
             "Patient Id": "P" + numbers,
             "Name": "Patient " + numbers,
             "Phone": "555-" + numbers,
             "Age": ages,
-            "Gender": random.choice(["Female", "Male"], PATIENTS),
-            "City": random.choice(CITIES, PATIENTS, p=[0.4, 0.2, 0.15, 0.1, 0.1, 0.05]),
-            "Disease": np.take(DISEASES, (ages / 20 + random.normal(0, 1.2, PATIENTS)).astype(int), mode="clip"),
+            "Gender": random.choice(["Female", "Male"], count),
+            "City": random.choice(CITIES, count, p=[0.4, 0.2, 0.15, 0.1, 0.1, 0.05]),
+            "Disease": np.take(DISEASES, (ages / 20 + random.normal(0, 1.2, count)).astype(int), mode="clip"),
         }
     )
     stays = pd.concat([patients, patients.sample(frac=0.2, random_state=random)])  # some came back
@@ -30,5 +31,8 @@ def admissions(random: np.random.Generator) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patients", nargs="?", type=int, default=PATIENTS, help="how many (default: %(default)s)")
+    table = admissions(np.random.default_rng(0), parser.parse_args().patients)
     print("Admissions 2025 (invented data)\n", flush=True)
-    admissions(np.random.default_rng(0)).to_csv(sys.stdout, sep=";", index=False)
+    table.to_csv(sys.stdout, sep=";", index=False)

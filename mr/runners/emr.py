@@ -65,7 +65,7 @@ class EmrRunner(StreamingRunner, EMRJobRunner):
 
     def __init__(self, output_dir: str | None = None, **kwargs: Any) -> None:
         if not find_spec("boto3"):
-            raise EmrError("-r emr needs boto3: pip install 'spsv[emr]'.")
+            raise EmrError("-r emr needs boto3. In SP-SV's checkout, run pip install '.[emr]'.")
         self._packed = bool(kwargs["mr_job"].options.environment)
         super().__init__(**kwargs)
         self._output_dir = self._mr_job.options.output_dir = output_dir and output_dir.removeprefix("file://")

@@ -26,7 +26,7 @@ class S3Store:
             try:
                 import boto3
             except ImportError:
-                raise InputError("s3:// needs boto3: pip install 'spsv[emr]'.") from None
+                raise InputError("s3:// needs boto3. In SP-SV's checkout, run pip install '.[emr]'.") from None
             self._client = boto3.client("s3")
         return self._client
 
