@@ -1,6 +1,6 @@
 """The manual's commands run as written and print what it shows, and its links lead somewhere.
 
-The `sh`, `console` and `python` blocks of the README and the pages in `RUN` run in order, in a new folder for each page.
+The `sh`, `console` and `python` blocks of the README and the pages in `RUN` run in order, in a folder for each page.
 
 - A block whose first line starts with `# Needs` (a cluster, AWS, a package index) is not run. Its flags are checked.
 - In a `console` block, the lines after `$ command` are its standard output and error together. `...` stands for any
@@ -29,6 +29,7 @@ GUIDES = [ROOT / page for page, _ in re.findall(LINK, re.search(r"\*\*Guides\*\*
 RUN = [*GUIDES, ROOT / "docs/check.md", ROOT / "docs/paper-method.md"]
 REQUIRED = {"aggregate": ["--epsilon", "1"], "kanon": ["-k", "2"]}
 NOT_WRITTEN_YET = {"python.md", "jobs.md"}
+PROGRESS = re.compile(r"^(?!error:|warning:)(Reading|[a-z][\w -]*): .*\n", re.M)  # printed only on a slow machine
 INSTALL_BY_NAME = re.compile(r"""pip3? install\b[^\n`#;]*?[\s'"]spsv(?![\w/-])""", re.IGNORECASE)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -78,7 +79,7 @@ def follow(page, folder):
             run("bash", "-euo", "pipefail", "-c", code)
         else:
             for command, shown in transcript(code):
-                printed = run("bash", "-euo", "pipefail", "-c", command)
+                printed = PROGRESS.sub("", run("bash", "-euo", "pipefail", "-c", command))
                 assert agrees(command, shown, printed), f"$ {command}\n{printed}"
 
 
