@@ -1,33 +1,110 @@
 """SP-SV: release a table about people, and show that the release is safe.
 
-Each function takes a pandas or Arrow table and a policy. They load on first use, because a cluster task imports
-this package once per split and spill.
+Each function takes a pandas, Arrow or polars table and a policy. Every name loads on first use, because a cluster
+task imports this package once per split and spill. Type checkers read the imports below instead.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+from anonlib.lazy import submodules
+
+if TYPE_CHECKING:
+    from anonlib import aggregation as aggregation
+    from anonlib import anonymity as anonymity
+    from anonlib import attacks as attacks
+    from anonlib import drafting as drafting
+    from anonlib import encoding as encoding
+    from anonlib import entropy as entropy
+    from anonlib.aggregation.api import aggregate
+    from anonlib.anonymity.api import kanon
+    from anonlib.anonymity.demands import Unattainable
+    from anonlib.attacks.api import audit
+    from anonlib.attacks.result import CannotRun
+    from anonlib.checking.api import check
+    from anonlib.checking.gate import CheckFailed
+    from anonlib.drafting import Draft
+    from anonlib.errors import InputError, OutputError, PolicyError, SpsvError
+    from anonlib.estimation.api import estimate
+    from anonlib.frames import manifest_of
+    from anonlib.hardening.api import harden
+    from anonlib.hardening.run import Hardened
+    from anonlib.ledger import BudgetError
+    from anonlib.policy import Policy
+    from anonlib.releasing.api import release
+    from anonlib.report.files import AuditReport
+    from anonlib.table import UnclosedQuote
+    from anonlib.typed import AggregateManifest, AuditDocument, CheckReport, KanonManifest, Manifest, ReleaseManifest
 
 __version__ = "0.1.0"
+__all__ = [
+    "AggregateManifest",
+    "AuditDocument",
+    "AuditReport",
+    "BudgetError",
+    "CannotRun",
+    "CheckFailed",
+    "CheckReport",
+    "Draft",
+    "Hardened",
+    "InputError",
+    "KanonManifest",
+    "Manifest",
+    "OutputError",
+    "Policy",
+    "PolicyError",
+    "ReleaseManifest",
+    "SpsvError",
+    "Unattainable",
+    "UnclosedQuote",
+    "aggregate",
+    "audit",
+    "check",
+    "estimate",
+    "harden",
+    "kanon",
+    "manifest_of",
+    "release",
+]
 
 _HOMES = {
+    "AggregateManifest": "anonlib.typed",
+    "AuditDocument": "anonlib.typed",
+    "AuditReport": "anonlib.report.files",
+    "BudgetError": "anonlib.ledger",
+    "CannotRun": "anonlib.attacks.result",
+    "CheckFailed": "anonlib.checking.gate",
+    "CheckReport": "anonlib.typed",
+    "Draft": "anonlib.drafting",
+    "Hardened": "anonlib.hardening.run",
+    "InputError": "anonlib.errors",
+    "KanonManifest": "anonlib.typed",
+    "Manifest": "anonlib.typed",
+    "OutputError": "anonlib.errors",
     "Policy": "anonlib.policy",
+    "PolicyError": "anonlib.errors",
+    "ReleaseManifest": "anonlib.typed",
     "SpsvError": "anonlib.errors",
+    "Unattainable": "anonlib.anonymity.demands",
+    "UnclosedQuote": "anonlib.table",
     "aggregate": "anonlib.aggregation.api",
     "audit": "anonlib.attacks.api",
     "check": "anonlib.checking.api",
     "estimate": "anonlib.estimation.api",
     "harden": "anonlib.hardening.api",
     "kanon": "anonlib.anonymity.api",
+    "manifest_of": "anonlib.frames",
     "release": "anonlib.releasing.api",
 }
-__all__ = list(_HOMES)
+_MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")
 
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelled name
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'anonlib' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
+        return submodules(__name__, *_MODULES)(name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_MODULES]

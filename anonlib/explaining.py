@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from anonlib import ledger
+from anonlib.arguments import Argument, as_keyword, naming
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
 from anonlib.estimation.intervals import Evidence
@@ -25,10 +26,13 @@ BINS = 10  # at most, for a longer range
 MAX_PAIRS = 2_000_000
 
 
+@naming(as_keyword)
 def explain(policy: Policy, rows: int) -> str:
     """The account of a release of `rows` rows."""
     if not 1 <= rows <= MAX_ROWS:
-        raise PolicyError(f"--rows is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}.")
+        raise PolicyError(
+            f"{Argument('rows')} is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}."
+        )
     try:
         description.check_releasable(policy)
     except PolicyError as error:

@@ -147,7 +147,15 @@ def _checked(document: Any, place: str) -> dict[str, Any] | None:
             raise InputError(f'{place} is damaged: "{key}" is not as SP-SV writes it. Restore it, or move it away.')
     if document["manifest_version"] > VERSION:
         raise InputError(f"{place} was written by a later SP-SV. Upgrade SP-SV.")
+    document = _with_joined_guarantee(document)
+    if isinstance(paper := document.get("paper"), dict):
+        document = document | {"paper": _with_joined_guarantee(paper)}
     return document
+
+
+def _with_joined_guarantee(entry: dict[str, Any]) -> dict[str, Any]:
+    """Earlier versions of `kanon` wrote `guarantee` as a list of sentences."""
+    return entry | {"guarantee": " ".join(entry["guarantee"])} if _are_texts(entry.get("guarantee")) else entry
 
 
 def _is_count(value: Any) -> bool:

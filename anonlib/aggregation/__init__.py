@@ -1,1 +1,10 @@
 """Differentially private counts, sums and means by group: the SP-SV paper's Algorithm 1."""
+
+from typing import TYPE_CHECKING
+
+from anonlib.lazy import submodules
+
+if TYPE_CHECKING:
+    from anonlib.aggregation import derive as derive
+else:
+    __getattr__ = submodules(__name__, "derive")

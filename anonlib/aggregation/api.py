@@ -1,18 +1,25 @@
 """`anonlib.aggregate`."""
 
-from os import PathLike
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, overload
 
 from anonlib import frames
 from anonlib.aggregation.derive import Hook
 from anonlib.aggregation.query import Query
 from anonlib.aggregation.run import run
+from anonlib.arguments import as_keyword, naming
 from anonlib.keys import Keys
 from anonlib.policy import Names, Policy, PolicyLike
+from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
+@overload
 def aggregate(
-    table: Any,
+    table: FrameT | Sequence[FrameT],
     policy: PolicyLike,
     by: Names = (),
     *,
@@ -25,9 +32,63 @@ def aggregate(
     rows_per_group: int = 1,
     max_groups: int | None = None,
     derive: Hook | None = None,
-    key_file: str | PathLike[str] | None = None,
+    key_file: FilePath | None = None,
     release_id: str | None = None,
-) -> Any:
+) -> FrameT: ...
+@overload
+def aggregate(
+    table: Batches,
+    policy: PolicyLike,
+    by: Names = (),
+    *,
+    epsilon: float,
+    count: bool = False,
+    sum: Names = (),
+    mean: Names = (),
+    delta: float | None = None,
+    groups_per_person: int = 1,
+    rows_per_group: int = 1,
+    max_groups: int | None = None,
+    derive: Hook | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> "pa.Table": ...
+@overload
+def aggregate(
+    table: Inputs,
+    policy: PolicyLike,
+    by: Names = (),
+    *,
+    epsilon: float,
+    count: bool = False,
+    sum: Names = (),
+    mean: Names = (),
+    delta: float | None = None,
+    groups_per_person: int = 1,
+    rows_per_group: int = 1,
+    max_groups: int | None = None,
+    derive: Hook | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> "pd.DataFrame": ...
+@naming(as_keyword)
+def aggregate(
+    table: Inputs,
+    policy: PolicyLike,
+    by: Names = (),
+    *,
+    epsilon: float,
+    count: bool = False,
+    sum: Names = (),
+    mean: Names = (),
+    delta: float | None = None,
+    groups_per_person: int = 1,
+    rows_per_group: int = 1,
+    max_groups: int | None = None,
+    derive: Hook | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> Frame:
     """Private counts, sums and means of `table` by group, each with its 95% interval.
 
     The keywords are the flags of `spsv aggregate`. The result is a table of the input's kind, with the manifest

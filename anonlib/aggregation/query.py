@@ -18,6 +18,7 @@ from typing import Any
 
 from anonlib import ledger
 from anonlib.aggregation import noise
+from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
 from anonlib.policy import Column, Grid, Names, Policy
 from anonlib.section import Section, is_number
@@ -212,16 +213,19 @@ def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:
     codes = math.prod(outcomes(column) for column in by if column.domain)
     unlisted = [column.name for column in by if not column.domain]
     if codes >= 2**63:
-        raise PolicyError("The domains of the --by columns make more than 2^63 groups. Group by fewer columns.")
+        raise PolicyError(
+            f"The domains of the {Argument('by')} columns make more than 2^63 groups. Group by fewer columns."
+        )
     if unlisted and not delta:
         raise PolicyError(
             f'The policy gives "{unlisted[0]}" no range, values or hierarchy, so its groups would come from the data. '
-            "List them, or pass --delta (such as 1e-8) to release only groups with enough people."
+            f"List them, or pass {Argument('delta')} (such as 1e-8) to release only groups with enough people."
         )
     if codes > MAX_GROUPS and not delta:
         raise PolicyError(
-            f"The --by columns make {codes:,} groups, and at most {MAX_GROUPS:,} can be released. Group by fewer "
-            "columns, or pass --delta (such as 1e-8) to release only groups with enough people."
+            f"The {Argument('by')} columns make {codes:,} groups, and at most {MAX_GROUPS:,} can be released. "
+            f"Group by fewer "
+            f"columns, or pass {Argument('delta')} (such as 1e-8) to release only groups with enough people."
         )
     return bool(unlisted) or codes > MAX_GROUPS
 

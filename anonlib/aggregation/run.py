@@ -8,6 +8,7 @@ from anonlib import ledger, manifest, remarks
 from anonlib.aggregation import job
 from anonlib.aggregation.derive import Derivation, Hook
 from anonlib.aggregation.query import Plan, Query, make_plan
+from anonlib.arguments import Argument
 from anonlib.engine.job import Executor, Outcome
 from anonlib.keys import Keys
 from anonlib.policy import Policy
@@ -77,7 +78,7 @@ def _losses(counts: Counter[str]) -> list[str]:
     if beyond := read - ungrouped - counts[job.KEPT]:
         lines.append(
             f"The bounds on each person left out {_many(beyond, 'row')} ({beyond / read:.1%}). To count more, "
-            "at the cost of more noise, raise --groups-per-person or --rows-per-group."
+            f"at the cost of more noise, raise {Argument('groups_per_person')} or {Argument('rows_per_group')}."
         )
     if ungrouped:
         lines.append(

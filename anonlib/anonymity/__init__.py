@@ -1,1 +1,10 @@
 """k-anonymity by local recoding: the search, and the jobs that run it region by region."""
+
+from typing import TYPE_CHECKING
+
+from anonlib.lazy import submodules
+
+if TYPE_CHECKING:
+    from anonlib.anonymity import paper as paper
+else:
+    __getattr__ = submodules(__name__, "paper")

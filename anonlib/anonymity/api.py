@@ -1,34 +1,89 @@
 """`anonlib.kanon`."""
 
-import os
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
 from anonlib.anonymity.run import run
+from anonlib.arguments import as_keyword, naming
 from anonlib.checking import Gate
 from anonlib.frames import run_in_memory
 from anonlib.keys import Keys
 from anonlib.policy import Policy, PolicyLike
+from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
+@overload
 def kanon(
-    table: Any,
+    table: FrameT | Sequence[FrameT],
     policy: PolicyLike,
     k: int,
     *,
     l: int | None = None,  # noqa: E741
     entropy: float | None = None,
     t: float | None = None,
-    method: str = "local",
+    method: Literal["local", "paper"] = "local",
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
-    key_file: str | os.PathLike[str] | None = None,
+    key_file: FilePath | None = None,
     release_id: str | None = None,
-) -> Any:
-    """Generalise `table` (pandas, Arrow, a path, or a list of them) until every class holds `k` people.
+) -> FrameT: ...
+@overload
+def kanon(
+    table: Batches,
+    policy: PolicyLike,
+    k: int,
+    *,
+    l: int | None = None,  # noqa: E741
+    entropy: float | None = None,
+    t: float | None = None,
+    method: Literal["local", "paper"] = "local",
+    regions: int | None = None,
+    clean: bool = True,
+    epsilon: float | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> "pa.Table": ...
+@overload
+def kanon(
+    table: Inputs,
+    policy: PolicyLike,
+    k: int,
+    *,
+    l: int | None = None,  # noqa: E741
+    entropy: float | None = None,
+    t: float | None = None,
+    method: Literal["local", "paper"] = "local",
+    regions: int | None = None,
+    clean: bool = True,
+    epsilon: float | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> "pd.DataFrame": ...
+@naming(as_keyword)
+def kanon(
+    table: Inputs,
+    policy: PolicyLike,
+    k: int,
+    *,
+    l: int | None = None,  # noqa: E741
+    entropy: float | None = None,
+    t: float | None = None,
+    method: Literal["local", "paper"] = "local",
+    regions: int | None = None,
+    clean: bool = True,
+    epsilon: float | None = None,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> Frame:
+    """Generalise `table` (pandas, Arrow, polars, a path, or a list of them) until every class holds `k` people.
 
-    Returns Arrow for Arrow and pandas otherwise, with `manifest` in its metadata or `attrs`. The summary is logged.
+    Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """
     operation = partial(
         run,

@@ -18,7 +18,7 @@ def describe(layout: Layout, gate: Gate, report: Report) -> dict[str, Any]:
         "method": "paper" if paper else "local",
         "criteria": gate.asked(),
         **selection.describe(layout.policy),
-        "guarantee": _guarantee(layout, gate) + paper.get("guarantee", ["No noise was added."]),
+        "guarantee": " ".join([*_guarantee(layout, gate), paper.get("guarantee", "No noise was added.")]),
         "epsilon": None,  # no figure holds for a person; the paper's, for a row, is in its own entry
         "columns": {name: _column(fields[name], paper.get("noise", {}).get(name)) for name in layout.header},
         "mostly_suppressed": _mostly_suppressed(report),

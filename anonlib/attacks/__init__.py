@@ -9,3 +9,14 @@
     the attacks    one module for each name in `run.ATTACKS`; closeness and uniqueness serve them
     the figures    result (risk and its interval), rules, usefulness and utility; crowds says what may be named
 """
+
+from typing import TYPE_CHECKING
+
+from anonlib.lazy import submodules
+
+if TYPE_CHECKING:
+    from anonlib.attacks import generators as generators
+    from anonlib.attacks import uniqueness as uniqueness
+    from anonlib.attacks import utility as utility
+else:
+    __getattr__ = submodules(__name__, "generators", "uniqueness", "utility")

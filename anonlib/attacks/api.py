@@ -1,8 +1,8 @@
 """`anonlib.audit`."""
 
-import os
-from typing import Any
+from typing import Literal
 
+from anonlib.arguments import as_keyword, naming
 from anonlib.attacks.background import Knowledge
 from anonlib.attacks.generators import EPOCHS
 from anonlib.attacks.rules import RulesLike
@@ -11,29 +11,31 @@ from anonlib.frames import inputs_of
 from anonlib.manifest import places_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.progress import Progress
-from anonlib.report.files import Report, ReportFolder
+from anonlib.report.files import AuditReport, ReportFolder
 from anonlib.table import files
+from anonlib.typed import FilePath, Inputs
 
 
+@naming(as_keyword)
 def audit(
-    original: Any,
-    release: Any,
+    original: Inputs,
+    release: Inputs,
     policy: PolicyLike,
     *,
-    control: Any = None,
+    control: Inputs | None = None,
     max_risk: float = MAX_RISK,
-    generator: str = "cart",
+    generator: Literal["cart", "ctgan"] = "cart",
     epochs: int = EPOCHS,
-    synthetic: Any = None,
-    load_generator: str | os.PathLike[str] | None = None,
-    save_generator: str | os.PathLike[str] | None = None,
+    synthetic: Inputs | None = None,
+    load_generator: FilePath | None = None,
+    save_generator: FilePath | None = None,
     rules: RulesLike | None = None,
     targets: int | None = None,
     seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
+    out: FilePath | None = None,
     progress: bool = False,
-) -> Report:
-    """Attack `release`, which was made from `original`. Each table is pandas, Arrow, a path, or a list of them.
+) -> AuditReport:
+    """Attack `release`, which was made from `original`. A table is pandas, Arrow, polars, a path, or a list.
 
     `control` holds other people of the same population. Returns the content of report.json as a dict, which also has
     `passed`, `summary()` and `html()`. With `out`, report.json and report.html are written to that folder.
@@ -46,7 +48,7 @@ def audit(
         folder.files if folder else (), original, release, places_of(release), control, loaded.files
     )
     with Progress("audit", progress) as line:
-        report = Report(run(original, release, control, loaded, settings, line.show))
+        report = AuditReport(run(original, release, control, loaded, settings, line.show))
     if folder:
         folder.write(report)
     return report

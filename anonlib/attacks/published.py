@@ -1,4 +1,4 @@
-"""A release as it was published: text, and the manifest beside it."""
+"""The cells of a published release as text, which is how the attacks read them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 from anonlib.attacks import domains
 from anonlib.errors import InputError
 from anonlib.frames import inputs_of
-from anonlib.manifest import manifests_of
 from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
-from anonlib.table import files, open_inputs
+from anonlib.published import PublishedRelease
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,15 @@ class Published:
 
 
 def read_published(table: Any, policy: Policy, what: str = "release") -> Published:
-    inputs = files.expand(inputs_of(table))
-    sources = open_inputs(inputs, policy.input.for_release())
-    needed = policy.with_role("quasi", "sensitive")
-    if policy.input.columns and not {fold(c.name) for c in needed} & {*map(fold, sources[0].names)}:
-        sources = open_inputs(inputs, policy.input)  # it has no header, like the original
+    release, needed = PublishedRelease.find(inputs_of(table), policy), policy.with_role("quasi", "sensitive")
+    sources = release.open(expected=needed)
     listed = {fold(column.name): column for column in policy.columns}
     columns = [listed.get(fold(name), Column(name)) for name in sources[0].names if fold(name)]
     blocks = domains.read_blocks(sources, columns)
     texts = {fold(c.name): pc.dictionary_encode(domains.texts(blocks, c), null_encoding="encode") for c in columns}
-    rows, manifest = sum(map(len, blocks)), next(iter(manifests_of(inputs)), {})
+    rows = sum(map(len, blocks))
     names = {fold(column.name): column.name for column in columns}
-    published = Published(names, texts, rows, manifest if manifest.get("rows") == rows else None)
+    published = Published(names, texts, rows, release.manifest_for(rows))
     for column in needed:
         if column not in published:
             raise InputError(

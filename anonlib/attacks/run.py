@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import anonlib
+from anonlib.arguments import Argument
 from anonlib.attacks import (
     background,
     distribution,
@@ -40,7 +41,7 @@ from anonlib.report import words
 from anonlib.report.advice import advise
 from anonlib.section import is_number
 
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 MAX_RISK = 0.09
 TARGETS, LEAST_TARGETS = 5000, 250
 CLOSER = 4  # times as many targets, for a closer look
@@ -75,7 +76,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not (is_number(self.max_risk) and 0 < self.max_risk <= 1):
-            raise PolicyError("max-risk must be above 0 and at most 1, such as 0.09.")
+            raise PolicyError(f"{Argument('max_risk')} must be above 0 and at most 1, such as 0.09.")
         if self.targets is not None and not (isinstance(self.targets, int) and self.targets >= 20):
             raise PolicyError("targets must be a whole number, at least 20.")
         if not (isinstance(self.seed, int) and self.seed >= 0):
@@ -191,7 +192,7 @@ def report(
         "people": population.original.people,
         "control_people": population.control.people if population.control else None,
         "rows": scene.release.rows,
-        "guarantee": _guarantee(scene, published),
+        **_guarantee(scene, published),
         "columns": usefulness.columns(scene, before.release, published.manifest is not None),
         "rules": {"mined": given is None, "list": rules.evaluate(scene, rules.mine(scene) if given is None else given)},
         "utility": usefulness.measure(scene),
@@ -214,10 +215,9 @@ def _explained(name: str, result: Result, scene: Scene, before: Scene, unaided: 
 def _guarantee(scene: Scene, published: Published) -> dict[str, Any]:
     """What the manifest promises, unless the cells belie it, beside the smallest class that the audit itself finds."""
     manifest = {} if scene.release.unnoised else published.manifest or {}
-    promised = manifest.get("guarantee", [])
     classes = Classes.of([scene.release.literal[i] for i in scene.population.quasi])
     return {
-        "manifest": [promised] if isinstance(promised, str) else promised,
+        "guarantee": manifest.get("guarantee", ""),
         "epsilon": manifest.get("epsilon"),
         "smallest_class": int(classes.sizes[scene.shown[classes.example]].min(initial=published.rows)),
     }

@@ -90,11 +90,6 @@ class Mixture:
         """The chance that nobody else in the population has the row."""
         return np.exp((population - 1) * np.log1p(-self._bounded(codes)))
 
-    def correctness(self, codes: np.ndarray, population: int) -> np.ndarray:
-        """The chance that one of the people who have the row, picked at random, is the person sought."""
-        chance = self._bounded(codes)
-        return -np.expm1(population * np.log1p(-chance)) / (population * chance)
-
     def _bounded(self, codes: np.ndarray) -> np.ndarray:
         return np.clip(self.probability(codes), 1e-300, 1 - 1e-15)
 

@@ -1,17 +1,21 @@
 """`anonlib.check`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
+from anonlib.arguments import as_keyword, naming
 from anonlib.checking.gate import Gate
+from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
 from anonlib.engine.local import LocalExecutor
 from anonlib.frames import inputs_of
 from anonlib.policy import Policy, PolicyLike
+from anonlib.typed import CheckReport, Inputs
 
 
+@naming(as_keyword)
 def check(
-    table: Any,
+    table: Inputs,
     policy: PolicyLike,
     *,
     k: int | None = None,
@@ -19,11 +23,11 @@ def check(
     entropy: float | None = None,
     t: float | None = None,
     quasi: Sequence[str] | None = None,
-    original: Any = None,
+    original: Inputs | None = None,
     population: int | None = None,
     raw: bool = False,
-) -> dict[str, Any]:
-    """Measure k, l, entropy, t, class sizes, risk and loss of a pandas or Arrow table, a path or a list of paths.
+) -> CheckReport:
+    """Measure k, l, entropy, t, class sizes, risk and loss of a pandas, Arrow or polars table, a path, or a list.
 
     The result is what `spsv check` prints. Its `passed` says whether the table meets the given `k`, `l`, `entropy`
     and `t`. `quasi` names the columns that form classes, in place of the policy's quasi-identifiers. `original` is
@@ -31,7 +35,7 @@ def check(
     is a sample of. `raw` reads a file as the policy's [input] describes it, rather than as a release.
     """
     with LocalExecutor() as executor:
-        return run(
+        report = run(
             executor,
             inputs_of(table),
             Policy.load(policy),
@@ -40,4 +44,5 @@ def check(
             original=None if original is None else inputs_of(original),
             population=population,
             raw=raw,
-        ).as_dict()
+        )
+    return cast(CheckReport, NotebookReport(report.as_dict()))

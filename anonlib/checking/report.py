@@ -1,11 +1,13 @@
 """What a check found, as data and as a summary."""
 
+import html
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from anonlib.checking.figures import Figures, worst
+from anonlib.messages import printable
 
 VERSION = 1
 
@@ -55,6 +57,37 @@ class Report:
             for name, cells in self.unreadable_cells.items()
         ]
         return "\n".join([*self.notes, *lines])
+
+
+class NotebookReport(dict[str, Any]):
+    """A report's dict, which a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        title = "Failed" if self["failures"] else "Passed" if self["gate"] else "Measured"
+        shown = {name: value for name, value in self.items() if name not in ("passed", "version")}
+        shown["class_sizes"] = {name: size for name, size in self["class_sizes"].items() if name != "histogram"}
+        rows = "".join(
+            f"<tr><th>{_escaped(name)}</th><td>{_escaped(value)}</td></tr>"
+            for name, value in shown.items()
+            if value not in (None, [], {})
+        )
+        # The classes keep a notebook from reading dollar signs in a column's name as a formula.
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{title}</caption>{rows}</table>'
+
+
+def _escaped(value: object) -> str:
+    match value:
+        case dict():
+            return ", ".join(
+                f"{_escaped(name)} ({_escaped(one)})" if isinstance(one, dict) else f"{_escaped(name)}: {_escaped(one)}"
+                for name, one in value.items()
+                if one is not None
+            )
+        case list():
+            return "<br>".join(map(_escaped, value))
+        case float():
+            return f"{round(value, 4) or value:,g}"
+    return html.escape(printable(str(value)))
 
 
 def criteria(figures: Figures) -> dict[str, Any]:

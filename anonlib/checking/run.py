@@ -19,6 +19,7 @@ from anonlib.engine.job import Collected, Draft, Executor
 from anonlib.errors import InputError, PolicyError
 from anonlib.keys import Keys
 from anonlib.policy import Column, Policy
+from anonlib.published import PublishedRelease
 from anonlib.table import Source
 from anonlib.table.cells import name_key
 
@@ -41,7 +42,7 @@ def run(
         raise PolicyError('l, entropy and t need a sensitive column. Give one role = "sensitive" in the policy.')
     keys, policy = Keys.make(), policy.without_noise()
     reader = RowReader(policy, keys, quasi)
-    sources = executor.open(inputs, policy.input if raw else policy.input.for_release())
+    sources = PublishedRelease(inputs, policy).open(executor.open, raw=raw)
     person = _person(policy, sources)
     before = survey(executor, executor.open(original, policy.input), reader.quasi) if original else None
     job = Check(reader, person, keys, sum(source.estimated_rows for source in sources), before)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
+from anonlib.arguments import Argument, as_flag, naming
 from anonlib.drafting import domains, shapes
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
 from anonlib.drafting.names import Kind, Meaning
@@ -185,7 +186,7 @@ class Candidate:
             raise Ambiguous(self.profile.name, reading.ambiguous(), setting)
         (values, people), least = self._values(self.is_dates), self.options.min_people
         if domains.holders(people) < least:
-            raise LeftOut(f"is filled in for fewer than {least} people (--min-people)")
+            raise LeftOut(f"is filled in for fewer than {least} people (", Argument("min_people"), ")")
         ends = domains.Ends.of(values, people, least)
         if reading.low == reading.high or (ends.low == ends.high and not ends.is_vague):
             raise LeftOut("holds one value in nearly every row, which a range around it would give away")
@@ -209,7 +210,9 @@ class Candidate:
         if largest >= 10 ** (MAX_DIGITS - 3):
             raise LeftOut("holds numbers so long that they may be ids")
         if kind is Kind.TIME and reading.high > YEARS[1]:
-            raise LeftOut("holds numbers where dates were expected. For a spreadsheet's, give --date-format excel")
+            raise LeftOut(
+                "holds numbers where dates were expected. For a spreadsheet's, give ", Argument("date_format", "excel")
+            )
         if kind is Kind.UNKNOWN and not self._decimals:
             if reading.high >= 10_000 or (len(numbers) >= 20 and len(numbers) > 0.9 * len(self.filled)):
                 raise LeftOut("holds whole numbers that may be ids or postcodes")
@@ -230,37 +233,45 @@ class Candidate:
     def _listed(self) -> Entry:
         strays = self._strays()
         if strays and self._attempt(as_dates=True).unread.mean() < 0.5:
-            raise LeftOut(strays)
+            raise strays
         common, least = self.common(), self.options.min_people
         if common.coverage < LEAST_COVERAGE:
-            return self._shortened(strays or f"holds mostly values that fewer than {least} people share (--min-people)")
+            rare = f"holds mostly values that fewer than {least} people share"
+            return self._shortened(strays or LeftOut(rare, " (", Argument("min_people"), ")"))
         if len(common.values) == 1 and len(self.people) - common.coverage * len(self.filled) < least:
             raise LeftOut("holds one value in nearly every row, which listing it would give away")
         if self.meaning.kind is Kind.UNKNOWN and len(common.values) > MOST_UNKNOWN_VALUES:
             raise LeftOut(strays or "holds many different values, and its name does not say what they are")
         entry = self.categories(common.values)
         if strays:
-            entry.notes.append(f"Listed as categories because it {strays}.")
+            with naming(as_flag, force=True):  # as in the rest of the file
+                entry.notes.append(f"Listed as categories because it {strays}.")
         return entry
 
-    def _shortened(self, why: str) -> Entry:
+    def _shortened(self, why: LeftOut) -> Entry:
         """Rare codes may have common prefixes. Truncation is outside ε, so only a draft without noise uses it."""
         if self.meaning.kind not in _CODES or (prefixes := self.common(PREFIX)).coverage < LEAST_COVERAGE:
-            raise LeftOut(why)
+            raise why
         if not self.options.no_noise:
-            raise LeftOut(f"{why}. A draft with --no-noise keeps its first {PREFIX} characters")
+            raise LeftOut(why, ". A draft with ", Argument("no_noise", True), f" keeps its first {PREFIX} characters")
         return self.categories(prefixes.values, length=PREFIX)
 
-    def _strays(self) -> str | None:
+    def _strays(self) -> LeftOut | None:
         """What is wrong with a column that is mostly dates or numbers."""
         if self.meaning.kind in (*_CATEGORIES, Kind.LABEL):
             return None
         for what, reading in (("dates", self.profile.dates), ("numbers", self.profile.numbers)):
             if reading.stray and self._attempt(as_dates=what == "dates").unread.mean() < 0.2:
-                return (
+                return LeftOut(
                     f"holds {what} and something else, first at {reading.stray()}. "
-                    "Correct such cells or name them with --missing, and draft again"
+                    "Correct such cells or name them with ",
+                    Argument("missing"),
+                    ", and draft again",
                 )
         if self.meaning.kind is Kind.TIME and shapes.share(self.filled, r"^\d+\W\w+\W\d\d\b") > 0.5:
-            return "holds dates that cannot be read. Give --date-format, or export them with four-digit years"
+            return LeftOut(
+                "holds dates that cannot be read. Give ",
+                Argument("date_format"),
+                ", or export them with four-digit years",
+            )
         return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from decimal import ROUND_FLOOR, Decimal
 from typing import Any
 
+from anonlib.arguments import Argument
 from anonlib.drafting import safe_harbor
 from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry
@@ -56,7 +57,7 @@ def protection(survey: Survey, options: Options) -> str:
     columns = "1 column has" if noised == 1 else f"{noised} columns have"
     said = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
     if epsilon < COLUMN_EPSILON and options.epsilon is None:
-        said += " Draft again with --only and the columns that you need, and each gets less noise."
+        said += f" Draft again with {Argument('only')} and the columns that you need, and each gets less noise."
     if cut := [entry.name for entry in survey.entries if entry.length]:
         said += f" Truncated instead, and so not covered by epsilon: {', '.join(cut)}."
     return said
@@ -64,7 +65,7 @@ def protection(survey: Survey, options: Options) -> str:
 
 def people(survey: Survey) -> str:
     if survey.id is None:
-        return "Each row counts as a person. If people have several rows, draft again with --id COLUMN."
+        return f"Each row counts as a person. If people have several rows, draft again with {Argument('id', 'COLUMN')}."
     if not survey.repeats:
         return f'"{survey.id}" says whose each row is.'
     rule = "One whole row of each is picked at random" if survey.picks else "They never disagree, and are merged"

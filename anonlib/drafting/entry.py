@@ -21,7 +21,13 @@ class Entry:
 
 
 class LeftOut(Exception):
-    """A column is not to be released. The message says why, and holds none of its values."""
+    """A column is not to be released. The message says why, and holds none of its values.
+
+    It is given in parts, so that an `Argument` among them is spelled only when the reason is shown.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
 
 
 class Ambiguous(Exception):

@@ -1,15 +1,24 @@
 """What the user can tell the drafter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from anonlib.arguments import Argument, naming
 from anonlib.errors import PolicyError
 from anonlib.section import is_number
 
 SAFE_HARBOR = "safe-harbor"
 PRESETS = (SAFE_HARBOR,)
+
+
+def as_option(argument: Argument) -> str:
+    """How Python gives an argument of `spsv init`: as a field of `Options`, or as a key of its `input`."""
+    value = argument.literal or "..."
+    if argument.name in Options.__dataclass_fields__:
+        return f"Options({argument.name}={value})"
+    return f'Options(input={{"{argument.name}": {value}}})'
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,7 @@ class Options:
     input: Mapping[str, Any] = field(default_factory=dict)  # keys of the policy's [input]
     id: str | None = None
     no_id: bool = False
-    only: tuple[str, ...] = ()
+    only: Sequence[str] = ()
     min_people: int = 10
     epsilon: float | None = None  # of all columns together
     no_noise: bool = False
@@ -27,17 +36,18 @@ class Options:
     hierarchies: Path | None = None  # a folder for their files
     output: Path | None = None  # the policy's file
 
+    @naming(as_option)
     def __post_init__(self) -> None:
         if self.preset not in (None, *PRESETS):
-            raise PolicyError(f"--preset must be {' or '.join(PRESETS)}.")
+            raise PolicyError(f"{Argument('preset')} must be {' or '.join(PRESETS)}.")
         if self.min_people < 1:
-            raise PolicyError("--min-people must be at least 1.")
+            raise PolicyError(f"{Argument('min_people')} must be at least 1.")
         if self.epsilon is not None and not (is_number(self.epsilon) and self.epsilon >= 0.001):
-            raise PolicyError("--epsilon must be a finite number, at least 0.001.")
+            raise PolicyError(f"{Argument('epsilon')} must be a finite number, at least 0.001.")
         if self.epsilon is not None and self.no_noise:
-            raise PolicyError("Give --epsilon or --no-noise, not both.")
+            raise PolicyError(f"Give {Argument('epsilon')} or {Argument('no_noise', True)}, not both.")
         if self.id is not None and self.no_id:
-            raise PolicyError("Give --id or --no-id, not both.")
+            raise PolicyError(f"Give {Argument('id')} or {Argument('no_id', True)}, not both.")
 
     @property
     def safe_harbor(self) -> bool:

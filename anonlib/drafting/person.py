@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import arrays, encoding
+from anonlib.arguments import Argument
 from anonlib.drafting import shapes
 from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
@@ -21,7 +22,7 @@ _PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
 _SEX = r"(?i)^(f|m|w|female|male|woman|man)$"
 _PERSONAL = (Clue.PERSON, Clue.NATIONAL, Clue.CONTACT, Clue.NAME)
 _BEST_FIRST = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL, Clue.CONTACT, Clue.NONE, Clue.NAME)
-_ASK = "Name the column that says whose each row is with --id, or give --no-id to count each row as a person."
+_ID, _NO_ID = Argument("id"), Argument("no_id", True)
 
 
 def find_person(profiles: Mapping[str, Profile], named: Sequence[str]) -> str | None:
@@ -35,11 +36,15 @@ def find_person(profiles: Mapping[str, Profile], named: Sequence[str]) -> str | 
         usable = (rival for rival, verdict in found if verdict is Verdict.YES and _can_replace(rival, person, profiles))
         if (better := next(usable, None)) is None:
             beyond = f' have different values of "{person.name}", yet' if person else ""
-            raise InputError(f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s. {_ASK}')
+            raise InputError(f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s. {_ask()}')
         person = better
     if person is None and colliding:
-        raise InputError(f'Rows that share "{colliding}" differ as different people do. {_ASK}')
+        raise InputError(f'Rows that share "{colliding}" differ as different people do. {_ask()}')
     return person.name if person else None
+
+
+def _ask() -> str:
+    return f"Name the column that says whose each row is with {_ID}, or give {_NO_ID} to count each row as a person."
 
 
 def check_complete(profile: Profile) -> None:
@@ -47,7 +52,8 @@ def check_complete(profile: Profile) -> None:
     if not _is_complete(profile):
         raise InputError(
             f'{profile.gap() if profile.gap else "In some rows"}: column "{profile.name}" should say whose the row is, '
-            "but is empty or a placeholder. Fill it in, name another column with --id, or give --no-id to count each "
+            f"but is empty or a placeholder. Fill it in, name another column with {_ID}, "
+            f"or give {_NO_ID} to count each "
             "row as a person."
         )
 

@@ -8,15 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from anonlib.arguments import Argument, as_flag, naming
 from anonlib.drafting import document, hierarchies, safe_harbor
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.names import words
-from anonlib.drafting.options import Options
+from anonlib.drafting.options import Options, as_option
 from anonlib.drafting.survey import Survey, survey
 from anonlib.errors import InputError, OutputError
+from anonlib.frames import inputs_of
 from anonlib.policy import Grid
 from anonlib.section import Section
 from anonlib.table import InputSettings, Source, open_inputs
+from anonlib.typed import Inputs
 
 MOST_REASONS = 8  # in the message for a table with nothing to release
 
@@ -27,9 +30,10 @@ class Draft:
     summary: str
 
 
-def draft(inputs: Sequence[Any], options: Options | None = None, progress: bool = False) -> Draft:
+@naming(as_option)
+def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> Draft:
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
-    options = options or Options()
+    inputs, options = inputs_of(inputs), options or Options()
     _refuse_existing([options.output] if options.output else [])
     sources = _open(inputs, options)
     while (found := survey(sources, options, progress)).settled:
@@ -37,20 +41,21 @@ def draft(inputs: Sequence[Any], options: Options | None = None, progress: bool 
         sources = _open([source.file for source in sources] if sources[0].file else inputs, options)
     if not found.entries:
         reasons = [f"\n  {name} {why}." for name, why in found.left_out.items()][:MOST_REASONS]
-        advice = "For a small table, lower --min-people; or write the policy by hand."
+        advice = f"For a small table, lower {Argument('min_people')}; or write the policy by hand."
         raise InputError(f"{sources[0].name} has no column that is safe to draft. {advice}{''.join(reasons)}")
 
     settings = dict(options.input)
     if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.entries))):
         settings["missing"] = missing
     references, files = _hierarchies(found.entries, options)
-    text = document.text(found, settings, references, options)
+    with naming(as_flag, force=True):  # the file is the same whether Python or the command drafted it
+        text = document.text(found, settings, references, options)
     _write(files | ({options.output: text} if options.output else {}))
     return Draft(text, _summary(found, sources, options))
 
 
 def _open(inputs: Sequence[Any], options: Options) -> list[Source]:
-    return open_inputs(inputs, InputSettings.parse(Section("The flags for [input]", options.input)))
+    return open_inputs(inputs, InputSettings.parse(Section("The settings for [input]", options.input)))
 
 
 def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hierarchies.Rows | str], dict[Path, str]]:

@@ -8,6 +8,7 @@ from decimal import ROUND_CEILING, Decimal
 import numpy as np
 
 from anonlib import arrays
+from anonlib.arguments import Argument
 from anonlib.drafting import domains, shapes
 from anonlib.drafting.columns import YEARS, Candidate
 from anonlib.drafting.entry import Entry, LeftOut
@@ -145,7 +146,9 @@ def _top_coded_age(usual: Entry, name: str) -> Entry:
         raise LeftOut("may be an age in less than years, which with a date gives the birthday (Safe Harbor)")
     if isinstance(usual.domain, Grid):
         if usual.domain.high > 200:
-            raise LeftOut("holds numbers too large for ages in years. Name any code for missing with --missing")
+            raise LeftOut(
+                "holds numbers too large for ages in years. Name any code for missing with ", Argument("missing")
+            )
         note = f"Safe Harbor: {TOP_AGE} stands for {TOP_AGE} or older, so do not end above it."
         grid = _within_codes(usual, Decimal(0), Decimal(TOP_AGE))
         return replace(usual, domain=grid, notes=[note], is_public=(grid.low, grid.high) == (0, TOP_AGE))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib import arrays, encoding
+from anonlib.arguments import Argument
 from anonlib.drafting import safe_harbor, shapes
 from anonlib.drafting.columns import Candidate
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
@@ -33,7 +34,7 @@ class Survey:
     repeats: bool = False  # whether a person has several rows
     picks: bool = False  # whether a person's rows may disagree, so that one is picked and they are not merged
     entries: list[Entry] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # a column, as it may be printed, and the reason
+    left_out: dict[str, LeftOut] = field(default_factory=dict)  # a column, as it may be printed, and the reason
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
 
 
@@ -70,7 +71,7 @@ def survey(sources: Sequence[Source], options: Options, progress: bool) -> Surve
             candidate = candidates[name]
             found.entries.append(safe_harbor.entry(candidate) if options.safe_harbor else candidate.entry())
         except LeftOut as reason:
-            found.left_out[f'"{name}"' if name and header.count(name) == 1 else f"Column {place + 1}"] = str(reason)
+            found.left_out[f'"{name}"' if name and header.count(name) == 1 else f"Column {place + 1}"] = reason
         except Ambiguous as doubt:
             found.settled[doubt.setting] = _settle(doubt, profiles[name], options)
     _fill_roles(found.entries)
@@ -113,10 +114,10 @@ def _unusable(sources: Sequence[Source]) -> dict[int, str]:
     return reasons
 
 
-def _why_not_read(name: str, may_be_id: bool, is_asked_for: bool) -> str:
+def _why_not_read(name: str, may_be_id: bool, is_asked_for: bool) -> LeftOut:
     if not is_asked_for:
-        return "is not among --only"
-    return f"looks by its name like {'an id' if may_be_id else meaning_of(name).what}"
+        return LeftOut("is not among ", Argument("only"))
+    return LeftOut(f"looks by its name like {'an id' if may_be_id else meaning_of(name).what}")
 
 
 def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
@@ -134,7 +135,7 @@ def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
     if 3 * is_value.sum() >= len(names) or any(shapes.identifies(texts)):
         raise InputError(
             f"The first row of {source.name} looks like a person's values, and not like a header. "
-            f"Name its {len(source.names)} columns in order, as in --columns age,sex,city. "
+            f"Name its {len(source.names)} columns in order, as in {Argument('columns', ['age', 'sex', 'city'])}. "
             "If the row is a header, give its own names."
         )
 
@@ -145,7 +146,5 @@ def _settle(doubt: Ambiguous, profile: Profile, options: Options) -> str:
     shown = [value for value, cases in zip(values, evidence(profile.cells), strict=True) if cases.any()]
     if len(shown) == 1 and doubt.setting not in options.input:
         return shown[0]
-    flag = "--" + doubt.setting.replace("_", "-")
-    raise InputError(
-        f'{doubt.place}: column "{doubt.name}" holds {what}. Give {flag} {values[0]} or {flag} {values[1]}'
-    )
+    first, second = (Argument(doubt.setting, value) for value in values)
+    raise InputError(f'{doubt.place}: column "{doubt.name}" holds {what}. Give {first} or {second}')

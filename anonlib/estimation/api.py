@@ -1,30 +1,68 @@
 """`anonlib.estimate`."""
 
-import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from anonlib import frames
+from anonlib.arguments import Argument, as_keyword, naming
 from anonlib.errors import PolicyError
 from anonlib.estimation.query import Widths
-from anonlib.estimation.release import Release
 from anonlib.estimation.run import Estimate, exact, run
 from anonlib.messages import log, printable
 from anonlib.output import refuse_overwriting
 from anonlib.policy import Names, Policy, PolicyLike
+from anonlib.published import PublishedRelease
+from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
 
-PlotPath = str | os.PathLike[str] | None
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
+@overload
 def estimate(
-    table: Any,
+    table: FrameT | Sequence[FrameT],
     policy: PolicyLike | None = None,
     by: Names = (),
     *,
     mean: Names = (),
     bins: Widths | None = None,
-    plot: PlotPath = None,
-    original: Any = None,
-) -> Any:
+    plot: FilePath | None = None,
+    original: Inputs | None = None,
+) -> FrameT: ...
+@overload
+def estimate(
+    table: Batches,
+    policy: PolicyLike | None = None,
+    by: Names = (),
+    *,
+    mean: Names = (),
+    bins: Widths | None = None,
+    plot: FilePath | None = None,
+    original: Inputs | None = None,
+) -> "pa.Table": ...
+@overload
+def estimate(
+    table: Inputs,
+    policy: PolicyLike | None = None,
+    by: Names = (),
+    *,
+    mean: Names = (),
+    bins: Widths | None = None,
+    plot: FilePath | None = None,
+    original: Inputs | None = None,
+) -> "pd.DataFrame": ...
+@naming(as_keyword)
+def estimate(
+    table: Inputs,
+    policy: PolicyLike | None = None,
+    by: Names = (),
+    *,
+    mean: Names = (),
+    bins: Widths | None = None,
+    plot: FilePath | None = None,
+    original: Inputs | None = None,
+) -> Frame:
     """True counts and means by group, each with its 95% interval, from the release `table`.
 
     `policy` is the release's policy or manifest; without it, the manifest that came with the release is used. `bins`
@@ -43,18 +81,18 @@ def estimate_and_plot(
     by: Names,
     mean: Names,
     bins: Widths | None,
-    plot: PlotPath,
+    plot: FilePath | None,
     original: Any,
     progress: bool = False,
 ) -> Estimate:
     """What the command and the function share."""
     if original is not None and plot is None:
-        raise PolicyError("--original is only drawn, never tabulated. Add --plot F.png.")
+        raise PolicyError(f"{Argument('original')} is only drawn, never tabulated. Add {Argument('plot', 'F.png')}.")
     if plot is not None:
         from anonlib.estimation import plots
 
         plots.check_path(plot)
-    release = Release.find(frames.inputs_of(table), policy)
+    release = PublishedRelease.find(frames.inputs_of(table), policy, kind="release")
     result = run(release, by, mean, bins, progress)
     if plot is not None:
         truth = None if original is None else exact(frames.inputs_of(original), release.policy, result.query)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
+from anonlib.arguments import Argument
 from anonlib.errors import OutputError
 from anonlib.estimation.query import Axis
 from anonlib.estimation.run import Estimate
@@ -60,7 +61,8 @@ def draw(estimate: Estimate, truth: Estimate | None) -> Figure:
     if len(series) > MAX_SERIES or (not as_lines and len(ticks) * len(series) > MAX_BARS):
         raise OutputError(
             f"A plot holds {MAX_SERIES} series and {MAX_BARS} bars; this one has {len(series):,} series of "
-            f"{len(ticks):,}. Put the column with most values first in --by, name fewer, or use --bin."
+            f"{len(ticks):,}. Put the column with most values first in {Argument('by')}, name fewer, "
+            f"or use {Argument('bins')}."
         )
     panels = _panels(estimate, truth)
     width = 11 if as_lines else min(24, max(8, 3 + 0.08 * len(ticks) * (len(series) + 1)))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
 from anonlib.policy import Categories, Column, Grid, Names, Policy
@@ -91,10 +92,12 @@ class Query:
     def of(cls, policy: Policy, by: Names = (), mean: Names = (), widths: Widths | None = None) -> Self:
         grouped, means = _columns(policy, by), _columns(policy, mean)
         if not grouped and not means:
-            raise PolicyError("Say what to estimate: --by COLUMNS for counts, --mean COLUMN for a mean, or both.")
+            raise PolicyError(
+                f"Say what to estimate: {Argument('by')} for counts, {Argument('mean')} for a mean, or both."
+            )
         binned = {policy.column(name).name: width for name, width in (widths or {}).items()}
         if stray := binned.keys() - {column.name for column in grouped}:
-            raise PolicyError(f'"{min(stray)}" has a bin, but is not among the --by columns. Add it there.')
+            raise PolicyError(f'"{min(stray)}" has a bin, but is not among the {Argument("by")} columns. Add it there.')
         for column in means:
             _check_mean(column, grouped)
         _check_slices([*grouped, *means])
@@ -119,7 +122,9 @@ def _columns(policy: Policy, names: Names) -> list[Column]:
 
 def _check_mean(column: Column, grouped: Sequence[Column]) -> None:
     if isinstance(column.domain, Categories) or not column.keeps_values:
-        raise PolicyError(f'"{column.name}" has no mean: it is not released as numbers or dates. Count it with --by.')
+        raise PolicyError(
+            f'"{column.name}" has no mean: it is not released as numbers or dates. Count it with {Argument("by")}.'
+        )
     if column.epsilons and column in grouped:
         raise PolicyError(f'"{column.name}" is noised, so it cannot be both a group and a mean. Ask for each apart.')
 

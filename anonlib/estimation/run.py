@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib import arrays
+from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
 from anonlib.estimation.counts import Figures, as_released, estimate_counts
 from anonlib.estimation.means import estimate_mean
 from anonlib.estimation.query import Query, Widths
-from anonlib.estimation.release import Release
 from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
 from anonlib.policy import Column, Grid, Names, Policy
+from anonlib.published import PublishedRelease
 
 ENDINGS = ("", "_low", "_high")
 
@@ -52,7 +53,9 @@ class Estimate:
         for axis in self.query.axes:
             if axis.width:
                 name = axis.column.name
-                lines.append(f"{name} is counted in bins of {axis.width_in_words}; --bin sets another width.")
+                lines.append(
+                    f"{name} is counted in bins of {axis.width_in_words}; {Argument('bins')} sets another width."
+                )
         margin = float(np.median(self.counts.high - self.counts.low)) / 2
         if margin > rows / groups / 2:
             lines.append(
@@ -62,12 +65,13 @@ class Estimate:
         return "\n".join(lines)
 
 
-def run(release: Release, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:
+def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:
     query = Query.of(release.policy, by, mean, widths)
     _header(query)
     for axis in query.axes:
         check_size(axis)
-    totals = tally(query, release.open(query.columns), progress)
+    release.check_settings(query.columns)  # the wrong noise would give wrong figures
+    totals = tally(query, release.open(), progress)
     counts = estimate_counts(query.axes, totals.counts)
     means = [
         estimate_mean(query.axes, terms, moments, counts)
@@ -90,7 +94,7 @@ def exact(inputs: Sequence[Any], policy: Policy, query: Query) -> Estimate:
         release(executor, inputs, plain, Keys.make())
     by, mean = [axis.column.name for axis in query.axes], [column.name for column in query.means]
     widths = {axis.column.name: axis.width for axis in query.axes if axis.width}
-    return run(Release([memory.table], [], plain), by, mean, widths)
+    return run(PublishedRelease([memory.table.replace_schema_metadata()], plain), by, mean, widths)
 
 
 def _header(query: Query) -> list[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
 from anonlib.estimation.query import Axis
 from anonlib.mechanisms import Laplace, Mechanism, Window, mechanism_for
@@ -49,7 +50,11 @@ def check_size(axis: Axis) -> None:
     """Refuse, before the release is read, an axis whose scores would take too long."""
     for level in range(len(axis.column.epsilons)):
         if is_too_large(axis, level):
-            remedy = "Give it a wider --bin" if axis.ordered else 'Release it with mechanism = "optimal"'
+            remedy = (
+                f"Give it wider bins with {Argument('bins')}"
+                if axis.ordered
+                else 'Release it with mechanism = "optimal"'
+            )
             raise PolicyError(
                 f'"{axis.column.name}" has {axis.groups:,} groups of {axis.codes:,} values; the product of the two '
                 f"may be {MAX_SCORES:,} at most. {remedy}."

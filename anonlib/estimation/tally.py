@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib import arrays, encoding
+from anonlib.arguments import Argument
 from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.moments import Moments
 from anonlib.estimation.query import Axis, Query
@@ -67,7 +68,10 @@ def _shape(query: Query, seen: dict[int, dict[str | None, int]]) -> list[int]:
     groups = math.prod(axis.groups if axis.noised else n for axis, n in zip(query.axes, lengths, strict=True))
     names = ", ".join(f'"{axis.column.name}"' for axis in query.axes)
     if groups > MAX_GROUPS:
-        raise PolicyError(f"{names} make more than {MAX_GROUPS:,} groups. Name fewer --by columns, or use --bin.")
+        raise PolicyError(
+            f"{names} make more than {MAX_GROUPS:,} groups. Name fewer {Argument('by')} columns, "
+            f"or use {Argument('bins')}."
+        )
     if math.prod(lengths) * query.level_count * (1 + TERMS * len(query.means)) > MAX_CELLS:
         raise PolicyError(
             f"The released values of {names} need more than {MAX_CELLS:,} running totals. Name fewer columns, or "

@@ -1,9 +1,11 @@
 """`anonlib.harden`."""
 
-import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, overload
 
+from anonlib.arguments import as_keyword, naming
 from anonlib.attacks.background import Knowledge
+from anonlib.attacks.generators import EPOCHS
 from anonlib.attacks.rules import RulesLike
 from anonlib.attacks.run import MAX_RISK, Settings
 from anonlib.frames import inputs_of, like
@@ -11,31 +13,105 @@ from anonlib.hardening.run import Hardened, Hardener, check_folder, publish
 from anonlib.policy import Policy, PolicyLike
 from anonlib.progress import Progress
 from anonlib.report.files import ReportFolder
+from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
+@overload
 def harden(
-    table: Any,
+    table: FrameT | Sequence[FrameT],
     policy: PolicyLike,
     *,
     max_risk: float = MAX_RISK,
-    control: Any = None,
-    only: str | None = None,
+    control: Inputs | None = None,
+    only: Literal["noise", "kanon"] | None = None,
     fuse: float = 0.0,
-    key_file: str | os.PathLike[str] | None = None,
+    key_file: FilePath | None = None,
+    generator: Literal["cart", "ctgan"] = "cart",
+    epochs: int = EPOCHS,
+    synthetic: Inputs | None = None,
+    load_generator: FilePath | None = None,
+    save_generator: FilePath | None = None,
     rules: RulesLike | None = None,
     targets: int | None = None,
     seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
+    out: FilePath | None = None,
     progress: bool = False,
-    **knowledge: Any,
-) -> Hardened:
+) -> Hardened[FrameT]: ...
+@overload
+def harden(
+    table: Batches,
+    policy: PolicyLike,
+    *,
+    max_risk: float = MAX_RISK,
+    control: Inputs | None = None,
+    only: Literal["noise", "kanon"] | None = None,
+    fuse: float = 0.0,
+    key_file: FilePath | None = None,
+    generator: Literal["cart", "ctgan"] = "cart",
+    epochs: int = EPOCHS,
+    synthetic: Inputs | None = None,
+    load_generator: FilePath | None = None,
+    save_generator: FilePath | None = None,
+    rules: RulesLike | None = None,
+    targets: int | None = None,
+    seed: int = 0,
+    out: FilePath | None = None,
+    progress: bool = False,
+) -> "Hardened[pa.Table]": ...
+@overload
+def harden(
+    table: Inputs,
+    policy: PolicyLike,
+    *,
+    max_risk: float = MAX_RISK,
+    control: Inputs | None = None,
+    only: Literal["noise", "kanon"] | None = None,
+    fuse: float = 0.0,
+    key_file: FilePath | None = None,
+    generator: Literal["cart", "ctgan"] = "cart",
+    epochs: int = EPOCHS,
+    synthetic: Inputs | None = None,
+    load_generator: FilePath | None = None,
+    save_generator: FilePath | None = None,
+    rules: RulesLike | None = None,
+    targets: int | None = None,
+    seed: int = 0,
+    out: FilePath | None = None,
+    progress: bool = False,
+) -> "Hardened[pd.DataFrame]": ...
+@naming(as_keyword)
+def harden(
+    table: Inputs,
+    policy: PolicyLike,
+    *,
+    max_risk: float = MAX_RISK,
+    control: Inputs | None = None,
+    only: Literal["noise", "kanon"] | None = None,
+    fuse: float = 0.0,
+    key_file: FilePath | None = None,
+    generator: Literal["cart", "ctgan"] = "cart",
+    epochs: int = EPOCHS,
+    synthetic: Inputs | None = None,
+    load_generator: FilePath | None = None,
+    save_generator: FilePath | None = None,
+    rules: RulesLike | None = None,
+    targets: int | None = None,
+    seed: int = 0,
+    out: FilePath | None = None,
+    progress: bool = False,
+) -> Hardened[Frame]:
     """Find the release of `table` that loses least while every attack on individuals stays under `max_risk`.
 
     `only` is "noise" or "kanon"; by default it is noise if the policy has an epsilon, and k-anonymity if not.
     Returns `passed`, `release` (a table of the input's kind, or None), `manifest` and `report`. With `out`, they are
-    also written to that folder. `knowledge` takes the keywords of `audit` that choose the attacker's synthetic table.
+    also written to that folder. The keywords that describe the attacker are those of `audit`.
     """
-    settings, loaded = Settings(max_risk, Knowledge(**knowledge), rules, targets, seed), Policy.load(policy)
+    knowledge = Knowledge(generator, epochs, synthetic, load_generator, save_generator)
+    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed), Policy.load(policy)
     folder = None if out is None else ReportFolder(out)
     if folder:
         check_folder(folder)

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from anonlib.arguments import Argument
 from anonlib.attacks import generators
 from anonlib.attacks.linking import link
 from anonlib.attacks.population import Population
@@ -17,7 +18,8 @@ def check(share: float, kind: str, population: Population) -> None:
         raise PolicyError("fuse is a share of the real rows, from 0 to 1.")
     if share and kind == "noise":
         raise PolicyError(
-            "Synthetic rows come from the true values, and would void ε. Leave out --fuse, or give --only kanon."
+            f"Synthetic rows come from the true values, and would void ε. Leave out {Argument('fuse')}, "
+            f"or give {Argument('only', 'kanon')}."
         )
     listed = {column.name for column in population.pick(population.listed)}
     for column in population.policy.columns if share else ():

@@ -8,6 +8,7 @@ from typing import Any
 from anonlib import ledger
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run as kanon
+from anonlib.arguments import Argument
 from anonlib.checking import Gate
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import PolicyError
@@ -77,7 +78,7 @@ def _affordable_scales(policy: Policy) -> Sequence[float]:
     try:
         description.check_releasable(policy)
     except PolicyError as error:
-        raise PolicyError(f"{error} For k-anonymity with no epsilon, give --only kanon.") from None
+        raise PolicyError(f"{error} For k-anonymity with no epsilon, give {Argument('only', 'kanon')}.") from None
     ledger.ensure_affordable(policy, Recipe(SCALES[-1]).epsilon(policy))
     if policy.budget is None:
         return SCALES

@@ -6,11 +6,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Generic, cast
 
 import pyarrow as pa
 
 from anonlib import ledger
+from anonlib.arguments import Argument
 from anonlib.attacks import rules
 from anonlib.attacks import run as audit
 from anonlib.attacks.population import read_population
@@ -29,8 +30,9 @@ from anonlib.output import write_table
 from anonlib.policy import Policy
 from anonlib.report import words
 from anonlib.report.advice import advise
-from anonlib.report.files import Report, ReportFolder
+from anonlib.report.files import AuditReport, ReportFolder
 from anonlib.table import files
+from anonlib.typed import FrameT_co, KanonManifest, ReleaseManifest
 
 SEARCH, CONFIRM = 0, 1  # halves of the people
 MOST_CONFIRMATIONS = 6
@@ -44,16 +46,19 @@ FUSED = "Some rows are synthetic. Every figure of k, l and entropy counts the re
 
 
 @dataclass
-class Hardened:
+class Hardened(Generic[FrameT_co]):
     """`release` is None if nothing passed, and `report` then describes the safest candidate."""
 
-    release: Any
-    manifest: dict[str, Any] | None
-    report: Report
+    release: FrameT_co | None
+    manifest: ReleaseManifest | KanonManifest | None
+    report: AuditReport
 
     @property
     def passed(self) -> bool:
         return self.report.passed
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
 
 class Hardener:
@@ -84,7 +89,7 @@ class Hardener:
     def _auditor(self) -> audit.Auditor:
         return audit.Auditor(self._population, self._settings, self._tell)
 
-    def run(self) -> Hardened:
+    def run(self) -> Hardened[pa.Table]:
         for look, candidate in enumerate(islice(self._search.proposals(), MOST_CONFIRMATIONS)):
             self._tell(f"confirming {self._name(candidate)}")
             release, published = self._read(candidate)
@@ -96,10 +101,13 @@ class Hardener:
                 self._auditor.examine(release, audit.ATTACKS)[1]
             )
             if candidate.confirmed:
-                return Hardened(candidate.table, candidate.manifest, self._report(candidate, scene, results, published))
+                manifest = cast(ReleaseManifest | KanonManifest, candidate.manifest)
+                return Hardened(candidate.table, manifest, self._report(candidate, scene, results, published))
         safest = self._search.safest
         if safest is None:
-            raise InputError("No candidate release could be made from this table. Try `spsv kanon --l 2` to see why.")
+            raise InputError(
+                f"No candidate release could be made from this table. To see why, try kanon with {Argument('l', 2)}."
+            )
         release, published = self._read(safest)
         return Hardened(
             None, None, self._report(safest, *self._auditor.examine(release, audit.ATTACKS, CONFIRM), published)
@@ -122,8 +130,7 @@ class Hardener:
     def _amended(self, manifest: dict[str, Any], table: pa.Table) -> dict[str, Any]:
         """The manifest, with what hardening changes about its guarantee. Measured risks are data, and stay out."""
         added = [CHOICE] * bool(manifest.get("epsilon")) + [FUSED] * bool(self._fuse)
-        promised = manifest["guarantee"]
-        guarantee = " ".join([promised, *added]) if isinstance(promised, str) else [*promised, *added]
+        guarantee = " ".join([manifest["guarantee"], *added])
         hardened = {"max_risk": self._settings.max_risk, "fuse": self._fuse}
         return manifest | {"rows": table.num_rows, "guarantee": guarantee, "hardened": hardened}
 
@@ -141,9 +148,11 @@ class Hardener:
     def _name(self, candidate: Candidate) -> str:
         return words.recipe(self._describe(candidate))
 
-    def _report(self, subject: Candidate, scene: Scene, results: dict[str, Result], published: Published) -> Report:
+    def _report(
+        self, subject: Candidate, scene: Scene, results: dict[str, Result], published: Published
+    ) -> AuditReport:
         before = self._auditor.before
-        report = Report(
+        report = AuditReport(
             audit.report(before, scene, results, published, self._rules, self._settings.max_risk, self._tell)
         )
         candidates = [
@@ -154,7 +163,7 @@ class Hardener:
         ]
         report["search"] = {"settings": self._describe(subject), "candidates": candidates}
         if not subject.confirmed:
-            report["verdict"] |= {"passed": False, "status": "nothing"}
+            report["verdict"].update({"passed": False, "status": "nothing"})
         elif subject.recipe.k and self._policy.has_noise:
             report["notes"].append(NO_NOISE)
         report["advice"] = advise(report)
@@ -168,12 +177,12 @@ def check_folder(folder: ReportFolder) -> None:
             raise OutputError(f"{folder.path} already holds a {path.name}. Name another folder, or move it away.")
 
 
-def publish(result: Hardened, policy: Policy, folder: ReportFolder | None) -> None:
+def publish(result: Hardened[pa.Table], policy: Policy, folder: ReportFolder | None) -> None:
     """Only a release that passed is charged, and only once all its files are ready."""
     with folder.staged(result.report) if folder else nullcontext() as stage:
         if result.manifest is None:
             return
         if stage:
-            write_table(result.release, stage / RELEASE, result.manifest)
-        if result.manifest.get("epsilon"):
-            ledger.charge(policy, "harden", result.manifest["epsilon"], 0, result.manifest["release_id"])
+            write_table(result.release, stage / RELEASE, dict(result.manifest))
+        if epsilon := result.manifest["epsilon"]:
+            ledger.charge(policy, "harden", epsilon, 0, result.manifest["release_id"])

@@ -1,20 +1,43 @@
 """`anonlib.release`."""
 
-import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, overload
 
+from anonlib.arguments import as_keyword, naming
 from anonlib.frames import run_in_memory
 from anonlib.keys import Keys
 from anonlib.policy import Policy, PolicyLike
 from anonlib.releasing.run import run
+from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
+@overload
 def release(
-    table: Any, policy: PolicyLike, *, key_file: str | os.PathLike[str] | None = None, release_id: str | None = None
-) -> Any:
-    """Release `table` (pandas, Arrow, a path, or a list of them) with the policy's noise and treatments.
+    table: FrameT | Sequence[FrameT],
+    policy: PolicyLike,
+    *,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+) -> FrameT: ...
+@overload
+def release(
+    table: Batches, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+) -> "pa.Table": ...
+@overload
+def release(
+    table: Inputs, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+) -> "pd.DataFrame": ...
+@naming(as_keyword)
+def release(
+    table: Inputs, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+) -> Frame:
+    """Release `table` (pandas, Arrow, polars, a path, or a list of them) with the policy's noise and treatments.
 
-    Returns Arrow for Arrow and pandas otherwise, with `manifest` in its metadata or `attrs`. The summary is logged.
+    Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
     return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from anonlib import ledger, manifest, remarks
+from anonlib.arguments import Argument
 from anonlib.engine.job import Draft, Executor, Outcome
 from anonlib.keys import Keys
 from anonlib.policy import Policy
@@ -44,5 +45,8 @@ def _notes(job: Release, draft: Draft, input_names: Sequence[str]) -> list[str]:
                 "Set blank = true to let estimates tell them apart."
             )
     if not job.keys.from_file and any(column.treat in ("pseudonym", "shift") for column in job.columns):
-        notes.append("Pseudonyms and shifts used a fresh secret, so they match no other table. --key-file keeps them.")
+        notes.append(
+            f"Pseudonyms and shifts used a fresh secret, so they match no other table. "
+            f"{Argument('key_file')} keeps them."
+        )
     return notes

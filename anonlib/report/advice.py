@@ -26,7 +26,7 @@ def advise(report: dict[str, Any]) -> list[str]:
         if any("noise" in column["done"] for column in columns):
             advice.append("Lower ε for the noised columns, and give noise or a treatment to those left exact.")
         else:
-            smallest = report["guarantee"]["smallest_class"]
+            smallest = report["smallest_class"]
             advice.append(f"Make classes larger with spsv kanon -k. The smallest now holds {smallest:,} row(s).")
     if over & {"inference", "prediction"}:
         advice.append("Make each class hold several sensitive values (--l, --entropy), or give those values noise.")
@@ -35,7 +35,7 @@ def advise(report: dict[str, Any]) -> list[str]:
             f"Consider --l 2: {percent(entry['coverage'])} of people match a class with a single value of "
             f"{quoted([entry['column']])}. That is as true of outsiders, so it is not counted as risk."
             for entry in attacks["prediction"]["details"].get("columns", ())
-            if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9 and report["guarantee"]["smallest_class"] > 1
+            if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9 and report["smallest_class"] > 1
         ]
     if verdict["status"] == "unproven":
         advice.append("Narrow the intervals with a larger control or more --targets, or lower the risk further.")

@@ -1,21 +1,55 @@
 """A report as a Python value, and as the two files of a folder."""
 
+import html
 import json
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 from anonlib.errors import OutputError
 from anonlib.messages import printable
 from anonlib.report import page, words
 from anonlib.staging import PREFIX, writing
+from anonlib.typed import Attack, AuditedColumn, Rules, Search, Utility, Verdict
 
 
-class Report(dict[str, Any]):
-    """The content of report.json."""
+class AuditReport(dict[str, Any]):
+    """The content of report.json, as a dict.
+
+    A TypedDict cannot have methods, so the overloads give each key the type that it has in `AuditDocument`.
+    """
+
+    @overload  # type: ignore[override]
+    def __getitem__(self, key: Literal["report_version", "people", "rows", "smallest_class"]) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal["created", "spsv", "guarantee"]) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal["verdict"]) -> Verdict: ...
+    @overload
+    def __getitem__(self, key: Literal["attacks"]) -> dict[str, Attack]: ...
+    @overload
+    def __getitem__(self, key: Literal["baseline"]) -> Literal["control", "synthetic"]: ...
+    @overload
+    def __getitem__(self, key: Literal["background"]) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, key: Literal["control_people"]) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal["epsilon"]) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal["columns"]) -> list[AuditedColumn]: ...
+    @overload
+    def __getitem__(self, key: Literal["rules"]) -> Rules: ...
+    @overload
+    def __getitem__(self, key: Literal["utility"]) -> Utility: ...
+    @overload
+    def __getitem__(self, key: Literal["notes", "advice"]) -> list[str]: ...
+    @overload
+    def __getitem__(self, key: Literal["search"]) -> Search: ...
+    def __getitem__(self, key: str) -> Any:
+        return super().__getitem__(key)
 
     @property
     def passed(self) -> bool:
@@ -26,6 +60,13 @@ class Report(dict[str, Any]):
 
     def html(self) -> str:
         return page.render(self)
+
+    def _repr_html_(self) -> str:
+        """For a notebook. The page stands in a frame of its own, so that its styles cannot reach the notebook."""
+        return (
+            '<iframe sandbox title="Disclosure audit" style="width: 100%; height: 40rem; border: 0" '
+            f'srcdoc="{html.escape(self.html())}"></iframe>'
+        )
 
 
 class ReportFolder:
@@ -44,12 +85,12 @@ class ReportFolder:
     def files(self) -> list[Path]:
         return [self.path / "report.json", self.path / "report.html"]
 
-    def write(self, report: Report) -> None:
+    def write(self, report: AuditReport) -> None:
         with self.staged(report):
             pass
 
     @contextmanager
-    def staged(self, report: Report) -> Iterator[Path]:
+    def staged(self, report: AuditReport) -> Iterator[Path]:
         """A private folder that holds the report. Its files take their places if the block ends without an error."""
         texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
         with writing(self.path):

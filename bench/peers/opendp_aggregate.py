@@ -28,7 +28,7 @@ def aggregate(columns: dict, table: str, epsilon: float, by_id: bool) -> list[li
     query = context.query()
     if by_id:
         query = query.truncate_per_group(1)
-    age = pl.col("Age").fill_null(0).dp.sum(tuple(columns["Age"]["range"]))
+    age = pl.col("Age").fill_null(0).dp.sum(tuple(columns["Age"]["range"]))  # type: ignore[attr-defined]
     result = query.group_by(KEYS).agg(dp.len(), age).with_keys(groups).release().collect()
     rows = result.select(*KEYS, "len", "Age").rows()
     return [[city, disease, count, total, total / max(count, 1)] for city, disease, count, total in rows]

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from anonlib.arguments import as_flag, naming
 from anonlib.messages import say
 from mr.commands import options as shared
 from mr.process import tune_process
@@ -50,6 +51,7 @@ def attack_keywords(options: Namespace) -> dict[str, Any]:
     return keywords | tables | {"progress": True}
 
 
+@naming(as_flag)
 def run(options: Namespace) -> int:
     tune_process()
     from anonlib.attacks.api import audit

@@ -6,6 +6,7 @@ example:
 
 from argparse import Namespace
 
+from anonlib.arguments import as_flag, naming
 from mr.commands import options as shared
 from mr.commands.terminal import show
 
@@ -15,6 +16,7 @@ def configure(parser: shared.Parser) -> None:
     parser.add_argument("--rows", type=int, default=100_000, metavar="N", help="rows to release (default: 100000)")
 
 
+@naming(as_flag)
 def run(options: Namespace) -> int:
     from anonlib.explaining import explain
     from anonlib.policy import Policy

@@ -9,6 +9,7 @@ example:
 from argparse import Namespace
 from pathlib import Path
 
+from anonlib.arguments import as_flag, naming
 from anonlib.messages import say
 from mr.commands import audit
 from mr.commands import options as shared
@@ -26,6 +27,7 @@ def configure(parser: shared.Parser) -> None:
     shared.add_inputs(parser)
 
 
+@naming(as_flag)
 def run(options: Namespace) -> int:
     tune_process()
     from anonlib.hardening.api import harden

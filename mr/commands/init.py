@@ -8,6 +8,7 @@ import csv
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from anonlib.arguments import as_flag, naming
 from anonlib.messages import say
 from mr.commands import options as shared
 from mr.commands.terminal import show
@@ -45,6 +46,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of a workbook")
 
 
+@naming(as_flag)
 def run(options: Namespace) -> int:
     from anonlib.drafting import Options, draft
     from mr.files import expand

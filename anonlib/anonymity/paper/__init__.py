@@ -1,1 +1,10 @@
 """The defence of Majeed and Hwang, "When AI Meets Information Privacy". `steps` has each step as a function."""
+
+from typing import TYPE_CHECKING
+
+from anonlib.lazy import submodules
+
+if TYPE_CHECKING:
+    from anonlib.anonymity.paper import steps as steps
+else:
+    __getattr__ = submodules(__name__, "steps")

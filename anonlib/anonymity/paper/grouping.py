@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anonlib import runs
+from anonlib import entropy, runs
 from anonlib.anonymity.paper.similarity import Similarity
 
 WINDOW_CLASSES = 64
@@ -40,21 +40,6 @@ def group(
         members = _take_turns(similarity, rows, k)
         classes[members] = len(ranks) + members[:, :1]
     return _joined(similarity, classes, k, people, sensitive, acceptable)
-
-
-def entropies(classes: np.ndarray, values: np.ndarray, filled: np.ndarray | None = None) -> np.ndarray:
-    """Each class's Shannon entropy over the log of the number of distinct values: 0 is one value, 1 an even mix.
-
-    Only the rows that are `filled` count.
-    """
-    count = classes.max() + 1
-    if filled is not None:
-        classes, values = classes[filled], values[filled]
-    distinct = np.unique(values)
-    pairs, counts = np.unique(classes * len(distinct) + np.searchsorted(distinct, values), return_counts=True)
-    owners = pairs // max(len(distinct), 1)
-    shares = counts / np.bincount(classes)[owners]
-    return np.bincount(owners, shares * np.log2(1 / shares), count) / np.log2(max(len(distinct), 2))
 
 
 def _people(classes: np.ndarray, people: np.ndarray | None) -> np.ndarray:
@@ -105,7 +90,7 @@ def _joined(
         if acceptable is not None:
             failing |= ~acceptable(classes)
             for values in () if sensitive is None else sensitive.T:
-                bonus += ENTROPY_BONUS * entropies(classes, values)
+                bonus += ENTROPY_BONUS * entropy.by_class(classes, values)
         if not failing.any() or len(examples) == 1:
             return classes
         moves = failing & (rng.random(len(failing)) >= min(0.5, 4 * failing.mean()))

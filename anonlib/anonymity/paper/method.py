@@ -74,7 +74,7 @@ class Plan:
             "outside_k": list(self._noiser.mechanisms),
             "noise": {name: noise if holds else _unclaimed(noise) for name, noise in self._noiser.mechanisms.items()},
             "epsilon_per_row": float(self._noiser.epsilon) if holds else None,
-            "guarantee": self._guarantee(),
+            "guarantee": " ".join(self._guarantee()),
         }
 
     def summary(self, counts: Mapping[str, int]) -> str:

@@ -1,4 +1,4 @@
-"""Each step of the paper's defence by itself, on a pandas or Arrow table, or a file, that fits in memory.
+"""Each step of the paper's defence by itself, on a pandas, Arrow or polars table, or a file, that fits in memory.
 
 Only `anonlib.kanon(..., method="paper")` shuffles the rows and checks the result. These functions keep the rows in
 their order, so what they return is not yet a release.
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anonlib import arrays, ledger, people
+from anonlib import arrays, entropy, ledger, people
 from anonlib.anonymity.paper import grouping
 from anonlib.anonymity.paper.cleaning import Cleaner, is_number, values, with_cells
 from anonlib.anonymity.paper.noising import Noiser
@@ -26,9 +26,10 @@ from anonlib.messages import log
 from anonlib.policy import Column, Policy, PolicyLike
 from anonlib.table import Block, read_table
 from anonlib.table.cells import name_key
+from anonlib.typed import Inputs
 
 
-def drop_identifiers(table: Any, policy: PolicyLike) -> Any:
+def drop_identifiers(table: Inputs, policy: PolicyLike) -> Any:
     """The quasi-identifiers and sensitive columns alone: no id, and nothing else that the table holds."""
     policy = Policy.load(policy)
     kept = {column.name for column in policy.with_role("quasi", "sensitive")}
@@ -36,7 +37,7 @@ def drop_identifiers(table: Any, policy: PolicyLike) -> Any:
     return like(table, whole.select([name for name in whole.column_names if name in kept]))
 
 
-def clean(table: Any, policy: PolicyLike) -> Any:
+def clean(table: Inputs, policy: PolicyLike) -> Any:
     """The table without adjacent duplicates and outliers, and with missing quasi-identifiers imputed.
 
     A duplicate equals the row before it in every column, so clean before dropping identifiers. An outlier holds a
@@ -51,7 +52,7 @@ def clean(table: Any, policy: PolicyLike) -> Any:
     return like(table, block.table.filter(arrays.to_arrow(kept)))
 
 
-def rank_quasi_identifiers(table: Any, policy: PolicyLike) -> dict[str, float]:
+def rank_quasi_identifiers(table: Inputs, policy: PolicyLike) -> dict[str, float]:
     """Random-forest permutation importance, most vulnerable first: the accuracy lost when each is shuffled."""
     block = _block(table, policy := Policy.load(policy))
     rows = np.random.default_rng(0).permutation(len(block))[:SAMPLE_ROWS]
@@ -59,7 +60,9 @@ def rank_quasi_identifiers(table: Any, policy: PolicyLike) -> dict[str, float]:
     return rank(Block.of(block.table.take(rows), policy.input), policy)
 
 
-def group_by_similarity(table: Any, policy: PolicyLike, k: int, ranking: dict[str, float] | None = None) -> np.ndarray:
+def group_by_similarity(
+    table: Inputs, policy: PolicyLike, k: int, ranking: dict[str, float] | None = None
+) -> np.ndarray:
     """Each row's class, numbered from 0: at least k people whose quasi-identifiers have a high cosine similarity.
 
     Numbers that have an epsilon are left out, since they are to be noised. With `ranking`, vulnerable columns weigh
@@ -75,16 +78,16 @@ def group_by_similarity(table: Any, policy: PolicyLike, k: int, ranking: dict[st
     return grouping.group(Similarity(codes_of(block, quasi), quasi, weights), k, who)
 
 
-def class_entropy(table: Any, policy: PolicyLike, classes: np.ndarray) -> dict[str, np.ndarray]:
+def class_entropy(table: Inputs, policy: PolicyLike, classes: np.ndarray) -> dict[str, np.ndarray]:
     """For each sensitive column, the normalised Shannon entropy of each class: 0 gives the value away."""
     block = _block(table, policy := Policy.load(policy))
     sensitive, classes = policy.with_role("sensitive"), _numbered(classes, block)
     columns = zip(sensitive, codes_of(block, sensitive).T, strict=True)
     filled = {column.name: arrays.is_valid(values(block, column)) for column in sensitive}
-    return {column.name: grouping.entropies(classes, codes, filled[column.name]) for column, codes in columns}
+    return {column.name: entropy.by_class(classes, codes, filled[column.name]) for column, codes in columns}
 
 
-def generalise(table: Any, policy: PolicyLike, classes: np.ndarray) -> Any:
+def generalise(table: Inputs, policy: PolicyLike, classes: np.ndarray) -> Any:
     """The table with each quasi-identifier replaced by the smallest label, set or range that covers its class.
 
     Numbers that have an epsilon stay as they are, for `add_laplace`.
@@ -101,7 +104,7 @@ def generalise(table: Any, policy: PolicyLike, classes: np.ndarray) -> Any:
 
 
 def add_laplace(
-    table: Any,
+    table: Inputs,
     policy: PolicyLike,
     epsilon: float | None = None,
     key_file: str | PathLike[str] | None = None,
@@ -122,7 +125,7 @@ def add_laplace(
     return like(table, noised, noise=noiser.mechanisms)
 
 
-def _block(table: Any, policy: Policy) -> Block:
+def _block(table: Inputs, policy: Policy) -> Block:
     """The whole table, its columns named as in the policy. It may lack those that `drop_identifiers` drops."""
     whole = read_table(inputs_of(table), policy.input)
     block = Block.of(whole, policy.input)

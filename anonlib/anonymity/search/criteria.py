@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from anonlib import entropy
 from anonlib.runs import firsts, order_of
 
 _ROUNDING = 1e-12
@@ -96,7 +97,7 @@ class Entropy:
 
     def measure(self, members: Members) -> np.ndarray:
         group, _, share = members.filled(self.column, self.empty).shares(self.column)
-        return np.bincount(group, -share * np.log(share), members.groups) / np.log(max(self.values, 2))
+        return entropy.of_shares(group, share, members.groups, self.values)
 
     def shortfall(self, members: Members) -> np.ndarray:
         return np.maximum(self.least - _ROUNDING - self.measure(members), 0)

@@ -247,7 +247,7 @@ def test_treatments_come_before_the_grouping():
     assert sorted(release["pay"]) == sorted(true["pay"]) and (release["pay"] != true["pay"]).mean() > 0.5
     assert release["who"].str.fullmatch("[0-9a-f]{32}").all()
     assert release.groupby(["zip", "job"])[["who", "illness", "pay"]].nunique().min().ge([4, 2, 2]).all()
-    assert "link each row to other tables" in " ".join(result.attrs["manifest"]["guarantee"])
+    assert "link each row to other tables" in result.attrs["manifest"]["guarantee"]
 
 
 def test_epsilons_add_no_noise_and_are_not_claimed(summary):

@@ -30,8 +30,8 @@ def test_a_k_anonymous_release(town, original, control, tmp_path):
     for attack in report["attacks"].values():
         assert 0 <= attack["low"] <= attack["risk"] <= attack["high"] <= 1
         assert attack["risk"] < attack["before"] and 0 <= attack["unaided"] <= 1
-    assert report["baseline"] == "control" and report["guarantee"]["smallest_class"] == 5
-    assert "at least 5" in report["guarantee"]["manifest"][0]
+    assert report["baseline"] == "control" and report["smallest_class"] == 5
+    assert "at least 5" in report["guarantee"]
     assert not report["notes"] and not any("noise" in column["done"] for column in report["columns"])
     assert 0 < report["utility"]["information_loss"] < 0.5
 
@@ -73,7 +73,7 @@ def test_a_manifest_that_the_cells_belie_is_not_quoted(town, original, control):
     forged = skewed.copy()
     forged.attrs = anonlib.release(skewed, town.policy(epsilon=1)).attrs
     report = anonlib.audit(skewed, forged, town.policy(epsilon=1), control=control)
-    assert report["guarantee"]["manifest"] == [] and '"sex"' in report["notes"][0] and not report.passed
+    assert report["guarantee"] == "" and '"sex"' in report["notes"][0] and not report.passed
 
 
 def test_an_attack_that_cannot_run_fails_the_audit(town, original, control):

@@ -41,12 +41,10 @@ def test_a_rare_combination_of_common_values_is_found():
     assert usual < 0.01 and odd > 0.5  # independent columns would give both 0.11
 
 
-def test_uniqueness_and_correctness_follow_from_the_probability():
+def test_uniqueness_follows_from_the_probability():
     model, rows = fit(twins(100)), twins(5)
     p = model.probability(rows)
     assert model.uniqueness(rows, 3) == pytest.approx((1 - p) ** 2)
-    assert model.correctness(rows, 3) == pytest.approx((1 - p) ** 2 + 2 * p * (1 - p) / 2 + p**2 / 3)
-    assert model.correctness(rows, 1) == pytest.approx(1)
 
 
 def test_a_huge_domain_costs_no_memory():

@@ -143,7 +143,7 @@ def test_names_that_say_nothing_still_give_both_roles(init):
 def test_an_id_with_gaps(init):
     assert list(init({"Patient Id": [*range(58), "unknown", "unknown"], "Sex": SEX}).columns) == ["Sex"]
     assert init({"SSN": ["000-00-0000"] * 2 + [*range(58)], "id": range(60), "Sex": SEX}).columns["id"]["role"] == "id"
-    with pytest.raises(SpsvError, match="line 61.*--no-id"):
+    with pytest.raises(SpsvError, match="line 61.*no_id=True"):
         init({"Patient Id": [*range(29), *range(30), ""], "Sex": SEX})
 
 
@@ -192,7 +192,7 @@ def test_a_word_among_numbers_is_located_and_not_printed(init):
 
 def test_day_order_is_asked_for_unless_a_late_row_shows_it(init):
     dates = ["03/04/2001", "05/06/2012"] * 15_000
-    with pytest.raises(SpsvError, match="line 2.*--date-format"):
+    with pytest.raises(SpsvError, match="line 2.*input=..date_format"):
         init({"DOB": dates[:60]})
     drafted = init({"DOB": [*dates, "25/04/2003"]})
     assert drafted.document["input"] == {"date_format": "%d/%m/%Y"}
@@ -202,7 +202,7 @@ def test_day_order_is_asked_for_unless_a_late_row_shows_it(init):
 
 def test_the_decimal_mark_is_asked_for(init):
     table = {"Cost": ["1,234", "5,678"] * 30}
-    with pytest.raises(SpsvError, match="--decimal"):
+    with pytest.raises(SpsvError, match="input=..decimal"):
         init(table)
     assert init(table, input={"decimal": "."}).columns["Cost"]["range"] == [0, 10000]
     assert init(table, input={"decimal": ","}).columns["Cost"]["range"] == [0, 10]
@@ -226,7 +226,7 @@ def test_spreadsheet_day_numbers(init):
 def test_a_first_row_of_data_is_never_printed(tmp_path, row):
     others = [row.replace("oe", f"oe{i}").replace("a,b,c,d", "e,f,g,h") for i in range(20)]
     (tmp_path / "t.csv").write_text("\n".join([row, *others]))
-    with pytest.raises(SpsvError, match="--columns") as error:
+    with pytest.raises(SpsvError, match="input=..columns") as error:
         draft([tmp_path / "t.csv"])
     assert "oe" not in str(error.value)
 
@@ -291,5 +291,5 @@ def test_nothing_to_draft(init, table, message):
     ],
 )
 def test_bad_options(options):
-    with pytest.raises(SpsvError, match="--"):
+    with pytest.raises(SpsvError, match=r"Options\("):
         Options(**options)

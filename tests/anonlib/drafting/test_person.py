@@ -39,7 +39,7 @@ def person(table, **options):
     try:
         columns = tomllib.loads(draft([table], Options(**options)).text)["columns"]
     except InputError as error:
-        assert "--id" in str(error) and "--no-id" in str(error)
+        assert "Options(id=...)" in str(error) and "Options(no_id=True)" in str(error)
         return ASKS
     return next((name for name, keys in columns.items() if keys["role"] == "id"), None)
 

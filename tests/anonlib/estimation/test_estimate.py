@@ -9,7 +9,7 @@ import pytest
 import anonlib
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.estimation import plots, run, tally
-from anonlib.estimation.release import Release
+from anonlib.published import PublishedRelease
 
 ROWS = 2000
 CITIES = ["_Mysuru", "$a^$, b", "Hubli"]
@@ -142,7 +142,7 @@ def test_bad_requests(table, query, message):
 
 def test_limits(table, monkeypatch):
     wide = {"role": "quasi", "range": [0, 99_999], "epsilon": 1}
-    with pytest.raises(PolicyError, match="wider --bin"):
+    with pytest.raises(PolicyError, match="wider bins with bins="):
         anonlib.estimate(table, policy(Cost=wide), "Cost", bins={"Cost": 1})
     with pytest.raises(PolicyError, match="running totals"):
         anonlib.estimate(table, policy(Cost=wide), "Cost,Born")
@@ -168,7 +168,7 @@ def test_the_wrong_policy_or_table_is_noticed(table, summary):
 def test_the_plot_shows_each_person_once_before_and_after(table):
     visits = pd.concat([table.assign(City="Hubli"), table])
     release = anonlib.release(visits, policy(1))
-    opened = Release.find([release], None)
+    opened = PublishedRelease.find([release], None)
     estimate = run.run(opened, "Sex,City", (), None)
     figure = plots.draw(estimate, run.exact([visits], opened.policy, estimate.query))
     before, after, estimated = ([bar.get_height() for bar in panel.patches] for panel in figure.axes)

@@ -67,7 +67,7 @@ def test_if_nothing_passes_nothing_is_written_or_charged(town, original, control
 
 def test_fused_rows_do_not_count_toward_k(town, original, control):
     options = {"max_risk": 0.6, "control": control[:200], "fuse": 0.5}
-    with pytest.raises(PolicyError, match="--only kanon"):
+    with pytest.raises(PolicyError, match='only="kanon"'):
         anonlib.harden(original[:200], town.policy(1), **options)
     result = anonlib.harden(original[:200], town.policy(1), only="kanon", **options)
     k, sizes = result.report["search"]["settings"]["k"], result.release.groupby(QUASI).size()
@@ -134,7 +134,7 @@ def test_an_epsilon_is_never_dropped_unasked(town, original, control):
     result = anonlib.harden(original, town.policy(epsilon=0.05), **options)  # k-anonymity would lose far less
     assert result.manifest["kind"] == "release" and result.manifest["epsilon"] == 0.25
     partly_noised = town.policy(epsilon=1, sex={"role": "quasi", "values": ["F", "M"]})
-    with pytest.raises(PolicyError, match="--only kanon"):
+    with pytest.raises(PolicyError, match='only="kanon"'):
         anonlib.harden(original, partly_noised, **options)
     result = anonlib.harden(original, partly_noised, only="kanon", **options)
     assert {candidate["l"] for candidate in result.report["search"]["candidates"]} == {2}

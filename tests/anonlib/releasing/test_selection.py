@@ -92,7 +92,7 @@ def test_the_rows_do_not_depend_on_the_blocks_even_for_someone_with_very_many(st
 
 def test_kanon_says_that_a_persons_rows_together_are_not_covered(stays):
     def guarantee(**release):
-        return " ".join(anonlib.kanon(stays, policy(**release), 5).attrs["manifest"]["guarantee"])
+        return anonlib.kanon(stays, policy(**release), 5).attrs["manifest"]["guarantee"]
 
     assert "for each row, and not for a person's rows together" in guarantee(rows_per_person=3)
     assert "together" not in guarantee(rows="first")

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from anonlib import entropy
 from anonlib.anonymity.paper import grouping, steps
 from anonlib.anonymity.paper.ranking import attention, codes_of
 from anonlib.anonymity.paper.similarity import Similarity
@@ -120,7 +121,7 @@ def test_failing_classes_join_others_until_all_pass():
     rng = np.random.default_rng(0)
     codes, values = rng.integers([100, 4, 6], size=(2000, 3)), (rng.random((2000, 1)) < 0.1).astype(int)
     similarity = Similarity(codes, policy().with_role("quasi"), np.ones(3))
-    classes = grouping.group(similarity, 3, None, values, lambda found: grouping.entropies(found, values[:, 0]) > 0)
+    classes = grouping.group(similarity, 3, None, values, lambda found: entropy.by_class(found, values[:, 0]) > 0)
     assert (pd.Series(values[:, 0]).groupby(classes).nunique() == 2).all()
     assert classes.max() > 100
 

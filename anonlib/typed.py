@@ -1,0 +1,261 @@
+"""The types of the Python API: the tables that it takes, and the manifests and reports that it returns.
+
+Tables are described by their methods. A type checker takes a class from a library that is absent, or has no stubs,
+for `Any`, and one such class in a signature would let every argument through.
+"""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal, NotRequired, Protocol, TypedDict, TypeVar
+
+
+class PandasFrame(Protocol):
+    def itertuples(self) -> object: ...
+
+
+class ArrowTable(Protocol):
+    def to_batches(self) -> object: ...
+
+
+class PolarsFrame(Protocol):
+    """A DataFrame or a LazyFrame."""
+
+    def lazy(self) -> object: ...
+
+
+class ArrowBatch(Protocol):
+    def to_struct_array(self) -> object: ...
+    def serialize(self) -> object: ...
+
+
+class ArrowStream(Protocol):
+    """Any other table that can hand over Arrow data."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+FilePath = str | PathLike[str]
+Frame = PandasFrame | ArrowTable | PolarsFrame
+FrameT = TypeVar("FrameT", bound=Frame)
+FrameT_co = TypeVar("FrameT_co", bound=Frame, covariant=True)
+Batches = ArrowBatch | Sequence[ArrowBatch]
+Input = FilePath | Frame | ArrowBatch | ArrowStream
+Inputs = Input | Sequence[Input]
+
+
+class Diversity(TypedDict):
+    l: int | None  # noqa: E741
+    entropy: float | None
+    t: float | None
+
+
+class Criteria(Diversity):
+    k: int
+
+
+class ClassSizes(TypedDict):
+    min: int
+    median: float
+    mean: float
+    max: int
+    histogram: dict[str, int]
+
+
+class CheckReport(Criteria):
+    """What `check` returns and `spsv check` prints. docs/check.md explains each field."""
+
+    prosecutor_risk: float
+    journalist_risk: float
+    marketer_risk: float
+    ncp: float | None
+    rows: int
+    suppressed: int
+    classes: int
+    unit: Literal["people", "rows"]
+    class_sizes: ClassSizes
+    quasi: list[str]
+    sensitive: dict[str, Diversity]
+    suppressed_class: Criteria | None
+    ncp_by_column: dict[str, float | None]
+    unreadable_cells: dict[str, int]
+    gate: dict[str, float]
+    failures: list[str]
+    notes: list[str]
+    passed: bool
+    version: int
+
+
+class ResultFile(TypedDict):
+    name: str
+    fingerprint: str
+
+
+class HardenedWith(TypedDict):
+    max_risk: float
+    fuse: float
+
+
+class _Manifest(TypedDict):
+    manifest_version: int
+    release_id: str
+    key_fingerprint: str | None
+    created: str
+    versions: dict[str, str]
+    rows: int
+    header: list[str]
+    domains_from_data: list[str]
+    policy: dict[str, Any]
+    guarantee: str
+    epsilon: float | None
+    file: NotRequired[ResultFile]
+
+
+class _RowsManifest(_Manifest):
+    columns: dict[str, dict[str, Any]]  # each has `role` and `what`; the rest depends on its mechanism or treatment
+    rows_per_person: int
+    row_rule: str
+    hardened: NotRequired[HardenedWith]
+
+
+class ReleaseManifest(_RowsManifest):
+    kind: Literal["release"]
+    not_covered: list[str]
+    epsilon_by_level: NotRequired[dict[str, float]]
+
+
+class PaperMethod(TypedDict):
+    cleaned: bool
+    k_holds_over: list[str]
+    outside_k: list[str]
+    noise: dict[str, dict[str, Any]]
+    epsilon_per_row: float | None
+    guarantee: str
+
+
+class KanonManifest(_RowsManifest):
+    kind: Literal["kanon"]
+    method: Literal["local", "paper"]
+    criteria: dict[str, float]
+    mostly_suppressed: bool
+    check: CheckReport
+    paper: NotRequired[PaperMethod]
+
+
+class AggregateNoise(TypedDict):
+    of: str
+    epsilon: float
+    sensitivity: float
+    scale: float
+    unit: float
+
+
+class AggregateManifest(_Manifest):
+    kind: Literal["aggregate"]
+    by: list[str]
+    delta: float
+    neighbours: str
+    groups_per_person: int
+    rows_per_group: int
+    max_groups: int | None
+    threshold: int | None
+    mechanism: str
+    noise: list[AggregateNoise]
+    confidence: float
+    person: str | None
+    derived: dict[str, str]
+
+
+Manifest = ReleaseManifest | KanonManifest | AggregateManifest
+
+
+class Verdict(TypedDict):
+    passed: bool
+    status: Literal["pass", "fail", "unproven", "incomplete", "nothing"]
+    max_risk: float
+    worst: str
+    risk: float
+    low: float
+    high: float
+
+
+class Attack(TypedDict):
+    risk: float
+    low: float
+    high: float
+    success: float | None
+    baseline: float | None
+    unaided: float | None
+    before: float | None
+    scope: str
+    targets: int
+    outsiders: int
+    details: dict[str, Any]  # they differ from attack to attack
+    error: str | None
+    on_individuals: bool
+
+
+class AuditedColumn(TypedDict):
+    name: str
+    role: str
+    known: bool
+    done: str
+    loss: float
+    bits_before: float
+    bits: float
+
+
+class Rules(TypedDict):
+    mined: bool
+    list: list[dict[str, Any]]
+
+
+class Utility(TypedDict):
+    information_loss: float
+    distance: dict[str, float | None]
+    model: dict[str, Any] | None
+
+
+class SearchSettings(TypedDict):
+    k: int | None
+    l: int | None  # noqa: E741
+    entropy: float | None
+    epsilon: float | None
+    fuse: float
+
+
+class SearchCandidate(SearchSettings):
+    risk: float
+    high: float
+    worst: str
+    passed: bool
+    information_loss: float
+    confirmed: bool | None
+
+
+class Search(TypedDict):
+    settings: SearchSettings
+    candidates: list[SearchCandidate]
+
+
+class AuditDocument(TypedDict):
+    """The content of report.json."""
+
+    report_version: int
+    created: str
+    spsv: str
+    verdict: Verdict
+    attacks: dict[str, Attack]
+    baseline: Literal["control", "synthetic"]
+    background: dict[str, Any]
+    people: int
+    control_people: int | None
+    rows: int
+    guarantee: str  # the manifest's; empty if no manifest matches the release
+    epsilon: float | None
+    smallest_class: int
+    columns: list[AuditedColumn]
+    rules: Rules
+    utility: Utility
+    notes: list[str]
+    advice: list[str]
+    search: NotRequired[Search]  # from `harden` only
