@@ -98,12 +98,12 @@ class HardenedWith(TypedDict):
 class _Manifest(TypedDict):
     manifest_version: int
     release_id: str
-    key_fingerprint: str | None
+    key_fingerprint: NotRequired[str | None]  # absent from the manifests of 0.1.0
     created: str
     versions: dict[str, str]
     rows: int
     header: list[str]
-    domains_from_data: list[str]
+    domains_from_data: NotRequired[list[str]]  # absent from the manifests of 0.1.0
     policy: dict[str, Any]
     guarantee: str
     epsilon: float | None
@@ -113,7 +113,7 @@ class _Manifest(TypedDict):
 class _RowsManifest(_Manifest):
     columns: dict[str, dict[str, Any]]  # each has `role` and `what`; the rest depends on its mechanism or treatment
     rows_per_person: int
-    row_rule: str
+    row_rule: NotRequired[str]  # absent from the manifests of 0.1.0
     hardened: NotRequired[HardenedWith]
 
 

@@ -153,8 +153,8 @@ def people(town):
 def hardened(town, people):
     policy = town.policy()
     policy["columns"][MARKUP] = policy["columns"].pop("sex")
-    table = people.rename({"sex": MARKUP})
-    result = anonlib.harden(table.lazy(), policy, max_risk=0.6, targets=100, control=table.reverse().lazy())
+    table, control = (rows.rename({"sex": MARKUP}) for rows in (people, pl.from_pandas(town.people(600, 1))))
+    result = anonlib.harden(table.lazy(), policy, max_risk=0.6, targets=100, control=control.lazy())
     return result, anonlib.check(result.release, policy, k=2, original=table)
 
 

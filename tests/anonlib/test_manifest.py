@@ -47,10 +47,10 @@ def test_an_estimate_carries_nothing():
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_domain_from_the_data_qualifies_the_guarantee(name):
     manifest = OPERATIONS[name](TABLE, POLICY).attrs["manifest"]
-    assert manifest["domains_from_data"] == ["pay"] and "pay came from the data" in str(manifest["guarantee"])
+    assert manifest["domains_from_data"] == ["pay"] and "pay came from the data" in manifest["guarantee"]
     public = {"version": 1, "columns": COLUMNS | {"pay": COLUMNS["pay"] | {"REPLACE": False}}}
     manifest = OPERATIONS[name](TABLE, public).attrs["manifest"]
-    assert manifest["domains_from_data"] == [] and "from the data" not in str(manifest["guarantee"])
+    assert manifest["domains_from_data"] == [] and "from the data" not in manifest["guarantee"]
 
 
 def test_a_manifest_holds_only_the_columns_that_were_used():

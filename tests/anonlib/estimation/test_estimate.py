@@ -130,9 +130,9 @@ def test_a_tiny_release(table, rows):
         ({"by": "Age", "mean": "Age"}, "both a group and a mean"),
         ({"by": "Job,City"}, "sliced apart"),
         ({"by": "City", "bins": {"City": 2}}, "cannot be binned"),
-        ({"by": "City", "bins": {"Age": 2}}, "not among the --by"),
+        ({"by": "City", "bins": {"Age": 2}}, "not among the by="),
         *(({"by": "Age", "bins": {"Age": width}}, "width of at least 1") for width in (0, -1, "year", "nan", 0.5)),
-        ({"by": "City", "original": "x.csv"}, "Add --plot"),
+        ({"by": "City", "original": "x.csv"}, "Add plot="),
     ],
 )
 def test_bad_requests(table, query, message):
