@@ -98,12 +98,12 @@ class HardenedWith(TypedDict):
 class _Manifest(TypedDict):
     manifest_version: int
     release_id: str
-    key_fingerprint: NotRequired[str | None]  # absent from the manifests of 0.1.0
+    key_fingerprint: NotRequired[str | None]  # absent from early manifests
     created: str
     versions: dict[str, str]
     rows: int
     header: list[str]
-    domains_from_data: NotRequired[list[str]]  # absent from the manifests of 0.1.0
+    domains_from_data: NotRequired[list[str]]  # absent from early manifests
     policy: dict[str, Any]
     guarantee: str
     epsilon: float | None
@@ -113,7 +113,7 @@ class _Manifest(TypedDict):
 class _RowsManifest(_Manifest):
     columns: dict[str, dict[str, Any]]  # each has `role` and `what`; the rest depends on its mechanism or treatment
     rows_per_person: int
-    row_rule: NotRequired[str]  # absent from the manifests of 0.1.0
+    row_rule: NotRequired[str]  # absent from early manifests
     hardened: NotRequired[HardenedWith]
 
 
@@ -209,9 +209,15 @@ class Rules(TypedDict):
     list: list[dict[str, Any]]
 
 
+class Distances(TypedDict):
+    one_way: float
+    two_way: float
+    by_column: dict[str, float]
+
+
 class Utility(TypedDict):
     information_loss: float
-    distance: dict[str, float | None]
+    distance: Distances
     model: dict[str, Any] | None
 
 
