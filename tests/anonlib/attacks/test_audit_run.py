@@ -30,8 +30,8 @@ def test_a_k_anonymous_release(town, original, control, tmp_path):
     for attack in report["attacks"].values():
         assert 0 <= attack["low"] <= attack["risk"] <= attack["high"] <= 1
         assert attack["risk"] < attack["before"] and 0 <= attack["unaided"] <= 1
-    assert report["baseline"] == "control" and report["guarantee"]["smallest_class"] == 5
-    assert "at least 5" in report["guarantee"]["manifest"][0]
+    assert report["baseline"] == "control" and report["smallest_class"] == 5
+    assert "at least 5" in report["guarantee"]
     assert not report["notes"] and not any("noise" in column["done"] for column in report["columns"])
     assert 0 < report["utility"]["information_loss"] < 0.5
 
@@ -73,7 +73,7 @@ def test_a_manifest_that_the_cells_belie_is_not_quoted(town, original, control):
     forged = skewed.copy()
     forged.attrs = anonlib.release(skewed, town.policy(epsilon=1)).attrs
     report = anonlib.audit(skewed, forged, town.policy(epsilon=1), control=control)
-    assert report["guarantee"]["manifest"] == [] and '"sex"' in report["notes"][0] and not report.passed
+    assert report["guarantee"] == "" and '"sex"' in report["notes"][0] and not report.passed
 
 
 def test_an_attack_that_cannot_run_fails_the_audit(town, original, control):
@@ -129,7 +129,7 @@ def test_a_saved_generator_gives_the_attacker_the_same_knowledge(town, original,
         (lambda t: {"release": t.assign(job="secret label")}, 'Column "job" holds released cells'),
         (lambda t: {"original": t[:5]}, "fewer than 20 people"),
         (lambda t: {"control": t[:200]}, "also in the original"),
-        (lambda t: {"max_risk": float("nan")}, "max-risk"),
+        (lambda t: {"max_risk": float("nan")}, "max_risk="),
         (lambda t: {"generator": "ctgan", "synthetic": t}, "not two of these"),
         (lambda t: {"rules": {"version": 1, "rule": [{"if": {"job": "king"}, "then": {"sex": "F"}}]}}, 'rule 1.*"job"'),
         (lambda t: {"policy": {"version": 1, "columns": {"age": {"role": "other"}}}}, "quasi"),
