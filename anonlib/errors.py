@@ -1,9 +1,16 @@
 """Errors meant for the user. A message names the place and the remedy, and never holds a cell's value."""
 
+import re
 import traceback
 from pathlib import Path
 
-from anonlib.messages import printable
+# Control characters other than tab and line feed, and those that reorder the text around them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with each control character spelled out, as in `\\x1b`."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class SpsvError(Exception):

@@ -1,21 +1,15 @@
 """The manifest that stands beside every result: what was done, and what is guaranteed."""
 
-import datetime
 import hashlib
 import json
-import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-import anonlib
 from anonlib.errors import InputError, OutputError
-from anonlib.keys import Keys
-from anonlib.policy import Policy
 from anonlib.section import is_number
 from anonlib.table import files
 
@@ -23,34 +17,6 @@ VERSION = 1
 SUFFIX = ".manifest.json"
 RESULT_SUFFIXES = (".csv", ".parquet")
 END_BYTES = 1 << 20
-
-
-def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int) -> dict[str, Any]:
-    """The fields that all manifests share. `policy` holds the columns that the run used, and no others."""
-    return {
-        "manifest_version": VERSION,
-        "kind": kind,
-        "release_id": keys.release_id,
-        "key_fingerprint": keys.fingerprint,
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "versions": {
-            "spsv": anonlib.__version__,
-            "python": platform.python_version(),
-            "numpy": np.__version__,
-            "pyarrow": pa.__version__,
-        },
-        "rows": rows,
-        "header": list(header),
-        "domains_from_data": policy.domains_from_data,
-        "policy": policy.document,
-    }
-
-
-def domain_caveat(policy: Policy) -> list[str]:
-    """What must follow any guarantee under `policy`: one sentence, or none."""
-    if not (names := policy.domains_from_data):
-        return []
-    return [f"The range or values of {', '.join(names)} came from the data (REPLACE), and no guarantee covers them."]
 
 
 def dumps(manifest: dict[str, Any]) -> bytes:

@@ -1,19 +1,12 @@
 """Text for the person who runs SP-SV. It quotes names from their files, which must not drive their terminal."""
 
 import logging
-import re
 import sys
 from contextlib import suppress
 
+from anonlib.errors import printable
+
 log = logging.getLogger("anonlib")
-
-# Control characters other than tab and line feed, and those that reorder the text around them.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """`text` with each control character spelled out, as in `\\x1b`."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str) -> None:

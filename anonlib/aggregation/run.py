@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import ledger, manifest, remarks
+from anonlib import ledger, manifest_parts, remarks
 from anonlib.aggregation import job
 from anonlib.aggregation.derive import Derivation, Hook
 from anonlib.aggregation.query import Plan, Query, make_plan
@@ -25,8 +25,8 @@ def run(
     draft = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
 
     used = policy.domains_of({column.name for column in (*policy.with_role("id"), *plan.used, *derivation.reads)})
-    guarantee = [_guarantee(plan, policy), *manifest.domain_caveat(used)]
-    described = manifest.head("aggregate", used, keys, plan.header, draft.rows) | plan.describe()
+    guarantee = [_guarantee(plan, policy), *manifest_parts.domain_caveat(used)]
+    described = manifest_parts.head("aggregate", used, keys, plan.header, draft.rows) | plan.describe()
     described |= {"guarantee": " ".join(guarantee)}
     described |= {"person": policy.id.name if policy.id else None, "derived": derivation.describe()}
     ledger.charge(policy, _title(plan), plan.epsilon, plan.delta, keys.release_id)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from anonlib import manifest
+from anonlib import manifest_parts
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Quasi
 from anonlib.checking import Gate, Report
 from anonlib.releasing import selection
-from anonlib.releasing.description import treatment
 from anonlib.releasing.fields import Field
 
 
@@ -65,14 +64,14 @@ def _guarantee(layout: Layout, gate: Gate) -> list[str]:
         lines.append(f"This holds for each row, and not for a person's rows together: {link}.")
     elif person and person.treat:
         lines.append(f"The pseudonyms in {person.name} link each row to other tables under the same key, outside k.")
-    return lines + manifest.domain_caveat(layout.policy)
+    return lines + manifest_parts.domain_caveat(layout.policy)
 
 
 def _column(field: Field, noise: dict[str, Any] | None) -> dict[str, Any]:
     column = field.column
     if noise:
         return {"role": column.role, **noise, "what": f"{noise['mechanism']} noise"}
-    what = treatment(column)
+    what = manifest_parts.treatment(column)
     if isinstance(field, Quasi):
         first = "" if column.treat in (None, "keep") else f"{what}, then "
         what = f"{first}generalised to {field.cells}"

@@ -1,6 +1,6 @@
 """Regions: parts of the table that each meet the criteria as a whole, and so can be searched apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,9 @@ from anonlib.anonymity.layout import Layout, Rows
 from anonlib.anonymity.search.criteria import Closeness, Entropy, Members
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import Cuts, split
-from anonlib.anonymity.survey import Census, Findings, read_tallies
+from anonlib.anonymity.survey import Findings, Tallying, read_tallies, tally_packet
 from anonlib.checking import Gate
-from anonlib.engine.job import Executor
+from anonlib.engine.job import Executor, Packet
 from anonlib.table import Source
 
 _SMALL, _LARGE = 1 << 17, 1 << 19  # rows: small regions fit the cache, but each block is cut into a packet for each
@@ -34,6 +34,19 @@ class Regions:
         if len(self) == 1:
             return np.zeros(len(rows), np.uint8)
         return self.of_part.astype(np.min_scalar_type(len(self))).take(self.cuts.route(layout.places(rows)[1]))
+
+
+class Census(Tallying):
+    """Each region's exact count of each sensitive value. No sample can prove that a region meets entropy or t."""
+
+    name = "counting"
+
+    def __init__(self, layout: Layout, regions: Regions) -> None:
+        super().__init__(layout)
+        self.regions = regions
+
+    def work(self, rows: Rows) -> Iterator[Packet]:
+        yield tally_packet(self.regions.route(self.layout, rows), self.layout.values(rows))
 
 
 def region_rows(layout: Layout, rows: int, regions: int | None) -> float:

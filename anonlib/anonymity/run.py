@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import manifest, remarks
+from anonlib import manifest_parts, remarks
 from anonlib.anonymity import description
 from anonlib.anonymity.demands import check_policy, settle
 from anonlib.anonymity.job import Recode
@@ -60,7 +60,7 @@ def run(
         raise InputError(f"The input gave {found.rows:,} rows and then {draft.rows:,}. Run again once it is at rest.")
     report = verify(executor, draft, layout.policy, gate, witness=witness)
 
-    record = manifest.head("kanon", policy, keys, layout.header, draft.rows)
+    record = manifest_parts.head("kanon", policy, keys, layout.header, draft.rows)
     record |= description.describe(layout, gate, report)
     if paper:
         paper.charge()

@@ -1,10 +1,9 @@
-"""The passes before the search: a sample that regions are cut from, and exact counts of the sensitive values."""
+"""The first pass: a sample that regions are cut from, and exact counts of the sensitive values."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +13,6 @@ from anonlib.checking import Gate
 from anonlib.engine.job import Collected, Count, Packet
 from anonlib.engine.packets import join
 from anonlib.runs import examples, firsts, place_in_run, tuple_numbers
-
-if TYPE_CHECKING:
-    from anonlib.anonymity.regions import Regions
 
 SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"
 
@@ -66,7 +62,7 @@ class Survey(Tallying):
         chosen[self._evidence(rows, values)] = True
         yield Packet(0, SAMPLE, (weights[chosen], *rows.take(np.flatnonzero(chosen)).pack()))
         if needs_tallies(self.gate):
-            yield _tally(np.zeros(len(rows), np.int64), values)
+            yield tally_packet(np.zeros(len(rows), np.int64), values)
 
     def _evidence(self, rows: Rows, values: list[np.ndarray]) -> np.ndarray:
         k, l = self.gate.k or 1, self.gate.l or 0  # noqa: E741
@@ -92,19 +88,6 @@ class Survey(Tallying):
         return Findings(found.counts[ROWS], Rows.unpack(packed).take(order), weights[order], values, counts)
 
 
-class Census(Tallying):
-    """Each region's exact count of each sensitive value. No sample can prove that a region meets entropy or t."""
-
-    name = "counting"
-
-    def __init__(self, layout: Layout, regions: Regions) -> None:
-        super().__init__(layout)
-        self.regions = regions
-
-    def work(self, rows: Rows) -> Iterator[Packet]:
-        yield _tally(self.regions.route(self.layout, rows), self.layout.values(rows))
-
-
 def needs_tallies(gate: Gate) -> bool:
     return gate.entropy is not None or gate.t is not None
 
@@ -119,7 +102,7 @@ def _fraction(words: np.ndarray) -> np.ndarray:
     return (words >> np.uint64(32)) / 2.0**32
 
 
-def _tally(region: np.ndarray, values: list[np.ndarray]) -> Packet:
+def tally_packet(region: np.ndarray, values: list[np.ndarray]) -> Packet:
     column = np.repeat(np.arange(len(values)), len(region))
     value = np.concatenate([one.astype(np.uint64) for one in values])
     return _added([Packet(0, TALLY, (column, np.tile(region, len(values)), value, np.ones(len(value), np.int64)))])

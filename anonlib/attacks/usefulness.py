@@ -11,7 +11,7 @@ from anonlib.attacks.population import Population
 from anonlib.attacks.records import missing_code
 from anonlib.attacks.release import Release
 from anonlib.attacks.scene import Scene
-from anonlib.releasing.description import treatment
+from anonlib.manifest_parts import treatment
 
 MOST_ROWS = 200_000
 MOST_TEST_ROWS = 10_000

@@ -6,9 +6,9 @@ from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
+from anonlib.policy.column import DOMAIN_KEYS, Column
 from anonlib.policy.domain import Categories, Domain, Grid
 from anonlib.policy.hierarchy import Hierarchy
-from anonlib.policy.model import DOMAIN_KEYS, Column
 from anonlib.section import Section, is_number
 from anonlib.table.settings import InputSettings
 

@@ -1,25 +1,35 @@
-"""From a policy file, a manifest or a dict to a validated `Policy`."""
+"""From a policy file, a manifest or a dict to the validated fields of a `Policy`."""
 
 import json
 import os
 import tomllib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
+from anonlib.policy.column import Column
 from anonlib.policy.columns import parse_column
 from anonlib.policy.domain import Categories, fold
-from anonlib.policy.model import ROW_RULES, Budget, Column, Policy
 from anonlib.section import Section, is_number
 from anonlib.table.settings import InputSettings
 
 VERSION = 1
+ROW_RULES = ("merge", "first", "last", "random")
+SLICE_ROWS = 10
 _NESTED = "has lists or tables nested far too deeply."
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Policy:
+@dataclass(frozen=True)
+class Budget:
+    epsilon: float
+    delta: float
+    ledger: Path
+    ledger_is_named: bool = True  # otherwise it follows from the policy's file name
+
+
+def read_fields(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
     try:
         if isinstance(source, Mapping):
             return _parse(source, "The policy", None)
@@ -43,7 +53,7 @@ def read_document(path: Path, what: str) -> Mapping[str, Any]:
         raise PolicyError(f"The {what} {path} {_NESTED}") from None
 
 
-def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy:
+def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[str, Any]:
     top = Section(place, document)
     if "manifest_version" in document:
         top = Section(place, document.get("policy"))
@@ -57,9 +67,9 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy
     settings = InputSettings.parse(top.child("input"), expected=listed.entries)
     top.finish()
     rows_per_person = release.whole("rows_per_person", most=1_000_000)
-    rows = release.text("rows", ROW_RULES) or ("first" if rows_per_person else Policy.rows)
+    rows = release.text("rows", ROW_RULES) or ("first" if rows_per_person else "merge")
     epsilon_by = release.text("epsilon_by")
-    slice_rows = release.whole("slice_rows", least=2, most=1000) or Policy.slice_rows
+    slice_rows = release.whole("slice_rows", least=2, most=1000) or SLICE_ROWS
     release.finish()
     folder = path.parent if path else Path()
 
@@ -73,20 +83,21 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> Policy
         if chooser is None or not isinstance(chooser.domain, Categories) or chooser.treat != "keep":
             raise release.error('epsilon_by must name a listed column that has values and treat = "keep".')
         levels = chooser.domain.values
-    policy = Policy(
-        tuple(column(name, levels) for name in listed.entries),
-        settings,
-        rows_per_person,
-        epsilon_by,
-        slice_rows,
-        budget,
-        rows=rows,
-        is_manifest="manifest_version" in document,
-    )
-    _check_together(policy, top)
+    columns = tuple(column(name, levels) for name in listed.entries)
+    _check_together(columns, rows, rows_per_person, top)
     named = (folder / name for entry in listed.entries.values() if isinstance(name := entry.get("hierarchy"), str))
-    files = tuple(filter(None, [path, *named, budget.ledger if budget else None]))
-    return replace(policy, document=_document(policy, top.entries), files=files)
+    return {
+        "columns": columns,
+        "input": settings,
+        "rows": rows,
+        "rows_per_person": rows_per_person,
+        "epsilon_by": epsilon_by,
+        "slice_rows": slice_rows,
+        "budget": budget,
+        "document": _document(columns, top.entries),
+        "files": tuple(filter(None, [path, *named, budget.ledger if budget else None])),
+        "is_manifest": "manifest_version" in document,
+    }
 
 
 def _budget(top: Section, path: Path | None) -> Budget | None:
@@ -106,35 +117,36 @@ def _budget(top: Section, path: Path | None) -> Budget | None:
     return Budget(epsilon, float(delta), path.resolve().with_suffix(".ledger"), ledger_is_named=False)
 
 
-def _check_together(policy: Policy, top: Section) -> None:
-    if not policy.columns:
+def _check_together(columns: Sequence[Column], rows: str, rows_per_person: int | None, top: Section) -> None:
+    ids = sum(column.role == "id" for column in columns)
+    if not columns:
         raise top.error("it lists no columns. Add a [columns.NAME] table for each; `spsv init` drafts them.")
     names: dict[str, str] = {}
-    for column in policy.columns:
+    for column in columns:
         if names.setdefault(fold(column.name), column.name) != column.name:
             raise top.error(f'"{names[fold(column.name)]}" and "{column.name}" name the same column. Remove one.')
-        if column.treat == "shift" and policy.id is None:
+        if column.treat == "shift" and not ids:
             raise top.error(f'"{column.name}" is shifted per person, so one column needs role = "id".')
-    if len(policy.with_role("id")) > 1:
+    if ids > 1:
         raise top.error('only one column may have role = "id". Give the others role = "other", or leave them out.')
-    if policy.rows_per_person is not None and policy.id is None:
+    if rows_per_person is not None and not ids:
         raise top.error('rows_per_person needs a column with role = "id".')
-    if policy.rows != "merge" and policy.id is None:
+    if rows != "merge" and not ids:
         raise top.error('rows picks among the rows of one person, so one column needs role = "id".')
-    if policy.rows_per_person is not None and policy.rows == "merge":
+    if rows_per_person is not None and rows == "merge":
         raise top.error('rows_per_person keeps whole rows. Set rows to "first", "last" or "random", or leave it out.')
-    if policy.rows_per_person is not None and any(column.treat == "slice" for column in policy.columns):
+    if rows_per_person is not None and any(column.treat == "slice" for column in columns):
         raise top.error("slice shuffles cells between people, so it needs one row each. Remove rows_per_person.")
-    if len({column.days for column in policy.columns if column.treat == "shift"}) > 1:
+    if len({column.days for column in columns if column.treat == "shift"}) > 1:
         raise top.error("all shifted columns need the same days, so that a person has one offset.")
 
 
-def _document(policy: Policy, entries: Mapping[str, Any]) -> dict[str, Any]:
+def _document(columns: Sequence[Column], entries: Mapping[str, Any]) -> dict[str, Any]:
     """What a manifest needs to stand in for the policy: no file names, and no settings of the private input."""
-    columns = {}
-    for column in policy.columns:
-        columns[column.name] = dict(entries["columns"][column.name])
+    listed = {}
+    for column in columns:
+        listed[column.name] = dict(entries["columns"][column.name])
         if column.hierarchy:
-            columns[column.name]["hierarchy"] = column.hierarchy.paths
-    document = {"version": VERSION, "release": dict(entries.get("release", {})), "columns": columns}
+            listed[column.name]["hierarchy"] = column.hierarchy.paths
+    document = {"version": VERSION, "release": dict(entries.get("release", {})), "columns": listed}
     return json.loads(json.dumps(document, default=str))

@@ -7,60 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.domain import Domain, Grid, fold
-from anonlib.policy.hierarchy import Hierarchy
+from anonlib.policy.column import DOMAIN_KEYS, Column
+from anonlib.policy.domain import fold
+from anonlib.policy.loading import SLICE_ROWS, Budget, read_fields
 from anonlib.table.settings import InputSettings
-
-ROW_RULES = ("merge", "first", "last", "random")
-DOMAIN_KEYS = ("range", "step", "values", "hierarchy", "other", "blank", "REPLACE", "bottom_coded", "top_coded")
-
-
-@dataclass(frozen=True)
-class Column:
-    """One `[columns.NAME]` table; docs/policy.md explains each key."""
-
-    name: str
-    role: str = "other"
-    domain: Domain | None = None
-    hierarchy: Hierarchy | None = None  # its paths are in the order of the domain's codes
-    blank: bool = False  # missing is an outcome of the noise, with the code `domain.size`
-    epsilons: tuple[float, ...] = ()  # one ε, or one per level of `Policy.epsilon_by`; empty without noise
-    sensitivity: float | None = None  # in the column's own units
-    mechanism: str = "laplace"
-    weight: float = 1.0
-    treat: str | None = None
-    length: int | None = None  # truncate
-    group: str | None = None  # slice
-    level: int | None = None  # generalise
-    sets: tuple[tuple[str, tuple[float, float, float, float]], ...] = ()  # fuzzy: label and trapezoid
-    days: int | None = None  # shift
-    # Not in the repr, which labels an aggregate's noise:
-    from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
-    bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
-    top_coded: bool = field(default=False, repr=False)
-
-    @property
-    def epsilon(self) -> float | None:
-        """The largest declared ε of this column, or None without noise."""
-        return max(self.epsilons, default=None)
-
-    @property
-    def keeps_values(self) -> bool:
-        """Whether its treatment leaves values of its own domain, if perhaps in other rows."""
-        return self.treat in (None, "keep", "slice")
-
-    @property
-    def is_ordered(self) -> bool:
-        """Whether it is released as numbers or dates along its range."""
-        return isinstance(self.domain, Grid) and self.keeps_values
-
-
-@dataclass(frozen=True)
-class Budget:
-    epsilon: float
-    delta: float
-    ledger: Path
-    ledger_is_named: bool = True  # otherwise it follows from the policy's file name
 
 
 @dataclass(frozen=True)
@@ -69,7 +19,7 @@ class Policy:
     input: InputSettings = field(default_factory=InputSettings)
     rows_per_person: int | None = None  # None gives each person one row
     epsilon_by: str | None = None  # the kept column whose categories are the privacy levels
-    slice_rows: int = 10
+    slice_rows: int = SLICE_ROWS
     budget: Budget | None = None
     document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # self-contained, as JSON
     rows: str = "merge"  # how a person's rows become one, or which of them are kept: one of `ROW_RULES`
@@ -79,9 +29,7 @@ class Policy:
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":
         """Read a policy from a TOML file, a release's manifest, or a dict of either's shape."""
-        from anonlib.policy.loading import load
-
-        return source if isinstance(source, Policy) else load(source)
+        return source if isinstance(source, Policy) else Policy(**read_fields(source))
 
     @property
     def id(self) -> Column | None:

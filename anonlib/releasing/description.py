@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from anonlib import ledger, manifest
+from anonlib import ledger, manifest_parts
 from anonlib.errors import PolicyError
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Categories, Column, Policy
@@ -44,18 +44,6 @@ def person_epsilons(policy: Policy) -> list[Decimal]:
     ]
 
 
-def treatment(column: Column) -> str:
-    """What is done to a column that has no noise."""
-    return {
-        "truncate": f"cut to its first {column.length} characters",
-        "slice": "shuffled within small buckets of rows",
-        "generalise": f"generalised to level {column.level} of its hierarchy",
-        "fuzzy": "replaced by the label of its fuzzy set",
-        "pseudonym": "replaced by a keyed pseudonym",
-        "shift": f"shifted by a secret offset of up to {column.days} days for each person",
-    }.get(column.treat or "keep", "kept as it is")
-
-
 def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[str, Any]:
     """The manifest's account of the release; `columns` gives the order of the released ones."""
     check_releasable(policy)
@@ -63,7 +51,7 @@ def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[st
     totals = person_epsilons(policy)
     description: dict[str, Any] = {
         "epsilon": float(max(totals)) if totals else None,
-        "guarantee": " ".join([_guarantee(policy, totals), *manifest.domain_caveat(policy)]),
+        "guarantee": " ".join([_guarantee(policy, totals), *manifest_parts.domain_caveat(policy)]),
         "columns": {column.name: _describe_column(column, policy) for column in released},
         "not_covered": [column.name for column in released if not column.epsilons],
         **selection.describe(policy),
@@ -95,7 +83,7 @@ def _by_level(policy: Policy, epsilons: list[Decimal]) -> str:
 
 def _describe_column(column: Column, policy: Policy) -> dict[str, Any]:
     if not column.epsilons:
-        return {"role": column.role, "treat": column.treat or "keep", "what": treatment(column)}
+        return {"role": column.role, "treat": column.treat or "keep", "what": manifest_parts.treatment(column)}
     epsilons, noise = [], []
     for level in range(len(column.epsilons)):
         epsilons.append(column_epsilon(column, level))

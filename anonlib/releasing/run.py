@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import ledger, manifest, remarks
+from anonlib import ledger, manifest_parts, remarks
 from anonlib.arguments import Argument
 from anonlib.engine.job import Draft, Executor, Outcome
 from anonlib.keys import Keys
@@ -26,7 +26,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     draft = executor.stage(job, sources)
 
     account = description.describe(policy, columns)
-    record = manifest.head("release", policy, keys, job.header, draft.rows) | account
+    record = manifest_parts.head("release", policy, keys, job.header, draft.rows) | account
     ledger.charge(policy, "release", cost, 0, keys.release_id)
     draft.publish(record)
     read = draft.counts[selection.READ]
