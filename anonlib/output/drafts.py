@@ -19,6 +19,7 @@ from anonlib.messages import log, printable
 from anonlib.output.csv_text import CsvText, header_line
 from anonlib.staging import StagingFolder, writing
 from anonlib.table import InputSettings, Source, open_inputs, written
+from anonlib.table.settings import OWN_CSV
 
 PART_BYTES = 128 << 20
 ROW_GROUP = 1 << 19
@@ -169,7 +170,7 @@ class CsvFileDraft(CsvDraft):
         self._file.write(header_line(header))
 
     def sources(self) -> list[Source]:
-        return open_inputs(self._parts, InputSettings(delimiter=",", decimal="."))
+        return open_inputs(self._parts, OWN_CSV)
 
     def publish(self, manifest: dict[str, Any] | None) -> None:
         self._publish_file(self._parts[0], self._target, manifest)
