@@ -67,6 +67,7 @@ class RemoteFile:
     header: Sequence[str] | None = None  # for a headerless part of one of our own output folders
     head: bytes = field(default=b"", repr=False)  # read ahead, because each request may start a JVM
     listed: bool = False
+    in_place: bool = False
     listing: Listing | None = field(default=None, repr=False)
 
     @property

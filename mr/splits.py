@@ -8,7 +8,7 @@ from typing import IO, Any, TypeVar
 from anonlib.engine.threads import chained
 from anonlib.errors import InputError
 from anonlib.table import Block, Piece, Source
-from anonlib.table.records import Dialect, UnclosedQuote
+from anonlib.table.records import UnclosedQuote
 from anonlib.table.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from mr.notes import SplitInQuotes
 from mr.plan import Plan, Ticket, path_of
@@ -42,8 +42,8 @@ def _map_split(plan: Plan, source: Source, lines: Any, start: int, work: Work[T]
     it takes the cell's text for rows; then the closing quote is within a row's length of its start.
     """
     head = lines.read(MAX_ROW_BYTES) if start and plan.on_hadoop else b""  # elsewhere, the earliest failure counts
-    specials = Dialect(",", source.settings.quote, source.settings.escape).specials
-    may_be_in_cell = any(special in head for special in specials)
+    marks = filter(None, ('"', source.settings.quote, source.settings.escape))
+    may_be_in_cell = any(mark.encode() in head for mark in marks)
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
     pieces = source.pieces(plan.job.columns, stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
 

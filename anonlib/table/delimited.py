@@ -66,7 +66,7 @@ class DelimitedSource(LineSource):
         def lines() -> np.ndarray:
             return chunk.lines_at(self._row_starts(chunk) if starts is None else starts)
 
-        if table.num_rows and not self.verbatim:
+        if table.num_rows and not self.settings.is_release:
             if chunk.is_last and self._ends_in_totals(chunk):
                 raise header.totals_row(place(lines()[-1]))
             if (start := self._inner_totals(chunk, table)) is not None:

@@ -18,6 +18,7 @@ from anonlib.table.settings import OWN_CSV, InputSettings
 from anonlib.table.streams import Chunk, Head
 
 DELIMITERS = "\x01\t;|,"  # on a tie the earlier wins: it is less likely to stand in a header by chance
+_OWN = Dialect(",", OWN_CSV.quote, OWN_CSV.escape)
 _EXCEL_HINT = re.compile(r'(?i)"?sep=([ -!#-~\t])"?[,;\t]*(\r\n|\r|\n)')
 _LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|$)")
 
@@ -65,7 +66,7 @@ def open_written(file: File, head: Head, names: tuple[str, ...]) -> DelimitedSou
         settings=OWN_CSV,
         file=file,
         storage=head.storage,
-        dialect=Dialect(",", OWN_CSV.quote, OWN_CSV.escape),
+        dialect=_OWN,
         verbatim=True,
     )
     return _sampled(source, head)
@@ -106,9 +107,11 @@ def _best_reading(name: str, head: Head, settings: InputSettings) -> _Reading:
     text, skipped, delimiters = _after_preamble(head.text(name), settings)
     readings = []
     absent = delimiters if len(delimiters) == 1 else "\t"  # for a table of one column
-    taken = (settings.quote, settings.escape)
-    for delimiter in [delimiter for delimiter in delimiters if delimiter in text and delimiter not in taken] + [absent]:
-        dialect = Dialect(delimiter, settings.quote, settings.escape)
+    tried = [one for one in delimiters if one in text and one not in (settings.quote, settings.escape)] + [absent]
+    dialects = [Dialect(delimiter, settings.quote, settings.escape) for delimiter in tried]
+    if settings.is_release and "," in delimiters:
+        dialects = [_OWN, *(dialect for dialect in dialects if dialect.delimiter != ",")]
+    for dialect in dialects:
         reader, rows, lines = split_rows(text, dialect), [], [skipped + 1]
         for row in chain(_leading_blanks(reader), islice(reader, streams.HEAD_LINES)):
             rows.append(row)

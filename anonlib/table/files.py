@@ -34,6 +34,7 @@ class File(Protocol):
     `listed`    true if it was found in a folder or by a pattern
     `location`  its path or URI, which unlike `name` shows the values of its partition
     `listing`   if it is remote: something hashable whose `check()` raises if it is no longer as it was found
+    `in_place`  true if its rows must not be copied, so that it is never gathered with other small files
     `members`   the small files for which it stands
     """
 

@@ -92,8 +92,11 @@ def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
                 yield found
 
     sources: list[Source] = []
+    gathers = len(items) >= MANY_FILES and not any(
+        getattr(item, "in_place", False) for item in filter(files.is_file, items)
+    )
     for are_files, run in groupby(items, files.is_file):
-        if are_files and len(items) >= MANY_FILES:
+        if are_files and gathers:
             from anonlib.table import gathering
 
             sources += gathering.sources(with_rows(run), open_file, partitions)

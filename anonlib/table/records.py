@@ -73,6 +73,8 @@ class Dialect:
 
     def doubled(self, data: np.ndarray) -> np.ndarray:
         """With each escape that escapes nothing written twice, since Arrow and Python would drop it."""
+        if not self.escape:
+            return data
         escapes = self._escapes(data)
         escapable = np.isin(data.take(escapes + 1, mode="clip"), [*self.specials, ord(self.delimiter), LF, CR])
         idle = escapes[~escapable | (escapes + 1 == len(data))]
@@ -189,11 +191,11 @@ def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray | None:
     None stands for all.
     """
     ends = [ord(delimiter), LF, CR]
-    is_quote = data == QUOTE
-    if not _follow(data, np.flatnonzero((data[:-1] == SPACE) & is_quote[1:]), [*ends, SPACE]).any():
+    spaces = [start + np.flatnonzero((part[:-1] == SPACE) & (part[1:] == QUOTE)) for start, part in _parts(data, 1)]
+    if not spaces or not _follow(data, np.concatenate(spaces), [*ends, SPACE]).any():
         return None
     # In a regular file every other quote opens a cell at its very start, or is the second of a doubled pair.
-    if _follow(data, np.flatnonzero(is_quote)[::2], [*ends, QUOTE]).all():
+    if _follow(data, np.flatnonzero(data == QUOTE)[::2], [*ends, QUOTE]).all():
         return None
     runs = _Runs.find(data, delimiter)
     padded = runs.at_start & (runs.padded_from < runs.first) & runs.spans(len(data)).outside(runs.first)
@@ -209,10 +211,18 @@ def _follow(data: np.ndarray, positions: np.ndarray, marks: list[int]) -> np.nda
     return np.isin(np.arange(256), marks).take(data.take(positions - 1)) | (positions == 0)
 
 
+def _parts(data: np.ndarray, overlap: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Parts that fit the cache, where a pass over the bytes is several times faster, and where each starts."""
+    return ((start, data[start : start + _CACHED + overlap]) for start in range(0, len(data), _CACHED))
+
+
+def holds_any(data: np.ndarray, marks: bytes) -> bool:
+    return any((part == mark).any() for _, part in _parts(data, 0) for mark in marks)
+
+
 def is_regular(data: np.ndarray, delimiter: str) -> bool:
     """A quick look that spares most text `faults`: no quote is in mid-cell or after a backslash, and no CR is alone."""
-    for start in range(0, len(data), _CACHED):
-        part = data[max(0, start - 1) : start + _CACHED + 1]
+    for _, part in _parts(data, 2):
         is_quote, is_feed, is_return = part == QUOTE, part == LF, part == CR
         is_edge = is_quote | is_feed | is_return | (part == ord(delimiter))
         in_cell = is_quote[1:-1] > (is_edge[:-2] | is_edge[2:])

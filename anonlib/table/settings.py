@@ -26,6 +26,7 @@ class InputSettings:
     header_rows: int | None = None
     sheet: str | None = None
     expected: tuple[str, ...] = ()  # not a key: the policy's columns, by which the header is told from title lines
+    is_release: bool = False  # not a key: text with commas is standard CSV, and no row is taken for totals
 
     @classmethod
     def parse(cls, section: Section, expected: Iterable[str] = ()) -> Self:
@@ -61,17 +62,14 @@ class InputSettings:
     def for_release(self) -> "InputSettings":
         """How to read a release of this input: the keys describe the raw file, and SP-SV writes its own way.
 
-        Where a key settles a doubt about the raw file, the same cells raise none in the release.
+        `quote` and `escape` are kept for another tool's release with a delimiter that is no comma.
         """
         return InputSettings(
-            quote=OWN_CSV.quote if self.quote else None,
-            escape=OWN_CSV.escape if self.escape is not None or self.quote == "" else None,
-            header_rows=self.header_rows and OWN_CSV.header_rows,
-            expected=self.expected,
+            quote=self.quote, escape=self.escape, header_rows=1, expected=self.expected, is_release=True
         )
 
 
-OWN_CSV = InputSettings(delimiter=",", quote='"', escape="", decimal=".", header_rows=1)  # as SP-SV writes it
+OWN_CSV = InputSettings(delimiter=",", quote='"', escape="", decimal=".", header_rows=1, is_release=True)
 
 
 def _columns(section: Section) -> tuple[str, ...] | None:

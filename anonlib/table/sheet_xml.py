@@ -22,6 +22,8 @@ from anonlib.table import cells, number_formats
 _STEP = 2**22
 _ANY_AREA = 2**21  # fastexcel takes 32 bytes for each place in the rectangle around all cells, filled or not
 
+_DIMENSION = re.compile(rb"""dimension ref=["'](?:\w+:)?([A-Z]{1,3})([1-9]\d{0,6})["']""")
+
 # These match the text of a cell from just after "<c".
 _HAS_VALUE = r"^[^>]*[^/]>(?s:.*)<(\w+:)?(v|is)[ >]"
 _REFERENCE = r"""^(?:[^>]*\s)?r=["'](?P<column>[A-Z]{1,3})(?P<row>\d{1,9})["']"""
@@ -65,7 +67,10 @@ class Package:
     def scan(self, sheet: str) -> Scan:
         """Raises if a stray cell would make the sheet take far more memory than its table."""
         place = f'{self._name} sheet "{sheet}"'
-        with self._zip.open(self._members[self._sheets[sheet].lower()]) as xml:
+        member = self._members[self._sheets[sheet].lower()]
+        if self._is_plain(member):
+            return Scan(set(), [])
+        with self._zip.open(member) as xml:
             found = list(in_parallel(partial(self._look, place), _cells(xml)))
         rows, columns, styles, is_long = (np.concatenate(parts) for parts in zip(*found, strict=True))
         if not len(rows):
@@ -78,6 +83,22 @@ class Package:
             (key >> 32, rows[padded[keys == key]], self._formats[key % 2**32]) for key in np.unique(keys).tolist()
         ]
         return Scan(set(columns[is_long].tolist()), groups)
+
+    def _is_plain(self, member: str) -> bool:
+        """A quick look that spares most sheets the scan: no long number, no style with zeros, and no far cell."""
+        with self._zip.open(member) as xml:
+            declared = _DIMENSION.search(xml.read(2**12))
+            xml.seek(0)
+            if not declared:
+                return False
+            column, row = (part.decode() for part in declared.groups())
+            width = int(_columns(arrays.texts([column]))[0]) + 1
+            if width * int(row) > max(_ANY_AREA, self._zip.getinfo(member).file_size // 8):
+                return False
+            outside = rf"""r=["']({_beyond(column, "A", "Z")}|[A-Z]+({_beyond(row, "0", "9")}))"""
+            pattern = "|".join([outside, _LONG_NUMBER, *(rf"""\ss=["']{style}["']""" for style in self._formats)])
+            found = list(in_parallel(lambda text: cells.matches(text, pattern)[0], _batches(xml, b"<")))
+        return not any(found)
 
     def _elements(self, member: str, path: str) -> list[ElementTree.Element]:
         return (
@@ -101,23 +122,30 @@ class Package:
         if (special & ~placed).any():
             raise InputError(f"{place} does not say where its cells stand. Open it in a spreadsheet and save it again.")
         letters, rows = references.drop_null().flatten()
-        digits = cells.content(pc.ascii_lpad(letters, 3, "@")).reshape(-1, 3).astype(np.int32) - ord("@")
-        columns = digits @ np.array([26 * 26, 26, 1], np.int32) - 1
-        return _integers(rows) - 1, columns, np.where(special, styles, -1)[placed], (special & is_long)[placed]
+        return (
+            _integers(rows) - 1,
+            _columns(letters),
+            np.where(special, styles, -1)[placed],
+            (special & is_long)[placed],
+        )
 
 
 def _cells(xml: IO[bytes]) -> Iterator[pa.StringArray]:
     """The text from each cell's attributes up to the next cell, in one batch or more."""
-    data = xml.read(_STEP)
-    root = re.search(rb"<(\w+:)?worksheet\b", data)
+    root = re.search(rb"<(\w+:)?worksheet\b", xml.read(2**12))
     tag = b"<%sc " % (root and root[1] or b"")
+    xml.seek(0)
+    return (pc.split_pattern(batch, tag).flatten()[1:].view(pa.string()) for batch in _batches(xml, tag))
+
+
+def _batches(xml: IO[bytes], tag: bytes) -> Iterator[pa.BinaryArray]:
+    """The XML, cut before some of the `tag`s. Each batch is an array of one value."""
+    data = xml.read(_STEP)
     while data:
         more = xml.read(_STEP)
         end = max(data.rfind(tag), 0) if more else len(data)
-        whole = pa.Array.from_buffers(
-            pa.binary(), 1, [None, pa.py_buffer(np.array([0, end], np.int32)), pa.py_buffer(data)]
-        )
-        yield pc.split_pattern(whole, tag).flatten()[1:].view(pa.string())
+        offsets = pa.py_buffer(np.array([0, end], np.int32))
+        yield pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
         data = data[end:] + more
 
 
@@ -132,6 +160,21 @@ def _check_reach(place: str, rows: np.ndarray, columns: np.ndarray) -> None:
             f"{place} has a cell at {_letters(int(columns[far]))}{rows[far] + 1}, far from its table. Delete that cell "
             "or, if the table is on another sheet, name that one in [input] sheet."
         )
+
+
+def _beyond(limit: str, first: str, last: str) -> str:
+    """A pattern for the numerals after `limit`, whose digits go from `first` to `last`."""
+    greater = (
+        f"{limit[:place]}[{chr(ord(digit) + 1)}-{last}][{first}-{last}]{{{len(limit) - place - 1}}}"
+        for place, digit in enumerate(limit)
+        if digit != last
+    )
+    return "|".join([f"[{first}-{last}]{{{len(limit) + 1}}}", *greater])
+
+
+def _columns(letters: pa.StringArray) -> np.ndarray:
+    digits = cells.content(pc.ascii_lpad(letters, 3, "@")).reshape(-1, 3).astype(np.int32) - ord("@")
+    return digits @ np.array([26 * 26, 26, 1], np.int32) - 1
 
 
 def _letters(column: int) -> str:

@@ -200,7 +200,7 @@ def chunks(stream: Any, step: int, skip: int, dialect: Dialect | None, place: Ca
         as_bytes(buffer)[: len(rest)] = rest
         size = len(rest) + _fill(stream, as_bytes(buffer)[len(rest) :].data)
         data, is_last = as_bytes(buffer)[:size], size < buffer.size
-        quoted = dialect is not None and any((data == special).any() for special in dialect.specials)
+        quoted = dialect is not None and records.holds_any(data, dialect.specials)
         if is_last:
             cut = size
         elif quoted and dialect is not None:

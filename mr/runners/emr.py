@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -89,9 +90,17 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
     # Files
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
-        """S3 is read with this runner's credentials and endpoint."""
-        found = [files.remote_files(self.store, item) if _on_s3(item) else [item] for item in inputs]
-        return files.expand(file for group in found for file in group)
+        """S3 is read with this runner's credentials and endpoint.
+
+        Its rows stay in their bucket, which may be better guarded than the temporary one.
+        """
+        found: list[Any] = []
+        for item in inputs:
+            if _on_s3(item):
+                found += [replace(file, in_place=True) for file in files.remote_files(self.store, item)]
+            else:
+                found.append(item)
+        return files.expand(found)
 
     def uri_of(self, file: File) -> str | None:
         return file.uri if isinstance(file, files.RemoteFile) and _on_s3(file.uri) else None

@@ -31,9 +31,7 @@ class S3Store:
         return self._client
 
     def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
-        objects = cache(
-            partial(_objects, self.client)
-        )  # patterns that differ after their first wildcard need one listing
+        objects = cache(partial(_objects, self.client))  # patterns with one prefix share a listing
         with _reading(pattern):
             entries = _matches(pattern, objects)
         for other in others:

@@ -76,7 +76,7 @@ def test_a_listing_is_read_whatever_the_names():
         "-rw-r--r--+  3 ann domain users  12 2027-01-02 08:00 /d/sub/a 1 2027-01-01 09:00 b.csv\n"
     )
     name = "sub/a 1 2027-01-01 09:00 b.csv"
-    assert answering(listing).files("hdfs:///d") == [files.Entry(f"hdfs:///d/{name}", 12, name)]
+    assert answering(listing).files("hdfs:///d") == [files.Entry(f"hdfs:///d/{name}", 12, name, "2027-01-02 08:00")]
 
 
 def test_a_warning_does_not_hide_what_hadoop_says():

@@ -134,7 +134,10 @@ def test_a_split_inside_a_quoted_cell_is_noticed(study, direct):
     letter = "\n".join(f"P{n},x,1,Mysuru,looks like a row" for n in range(90_000, 130_000))
     rows = [*people(20_000), ["Q", "x", 1, "Mysuru", letter[:600_000]], *people(10, 20_000)]
     table = study.write("t.csv", as_csv(rows, ending="\n"))
-    released = inline(study, MRRelease, *study.flags, "-D", "mapreduce.job.maps=9", table)
+    splits = "-D", "mapreduce.job.maps=9"
+    assert "line 20002: a quoted cell spans" in refusal(study, MRRelease, *study.flags, *splits, table)
+    study.policy.write_text(study.policy.read_text() + """[input]\nquote = '"'\n""")
+    released = inline(study, MRRelease, *study.flags, *splits, table)
     assert sorted(released.splitlines()) == sorted(direct("release", *study.flags, table).splitlines())
 
 

@@ -83,7 +83,7 @@ def test_random_cells_survive_any_cut(save, monkeypatch):
         ]
         text = io.StringIO()
         csv.writer(text, quoting=quoting).writerows([["id", "a", "b"], *cells])
-        table = read_table([save(text.getvalue())], InputSettings())
+        table = read_table([save(text.getvalue())], InputSettings(quote='"'))
         assert [list(row.values()) for row in table.to_pylist()] == cells
 
 
@@ -106,7 +106,7 @@ def test_a_code_page_has_to_be_named(save, rows, refusal, any_chunks):
         ('"a\nb",1,x\n\nsecret\n', "line 305 has 1 cell,"),
         ('1,2,"secret\n', "line 302: a cell opens with a quote"),
         ('1,2,"secret\n2,3,"Udupi"\n', "line 302: a cell opens with a quote"),
-        ('1,",secret\n2,",x\n', "line 302: a cell opens with a quote"),
+        ('1,",secret\n2,",x\n', "line 302: a quoted cell spans what look like whole rows"),
         ("City,Age,Patient Id\n", "line 302 repeats the header in another order"),
     ],
 )

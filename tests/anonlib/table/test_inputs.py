@@ -147,7 +147,7 @@ def test_a_failed_formula_is_not_missing(tmp_path):
         sheet = book.add_worksheet()
         sheet.write_column(1, 1, ["n", 1])
         sheet.write_formula(3, 1, "=1/0", None, "#DIV/0!")
-    assert texts(tmp_path / "t.xlsx", "n") == ["1", "#ERROR!"]
+    assert texts(tmp_path / "t.xlsx", "n") == ["1", "#DIV/0!"]
 
 
 def test_a_hierarchy_may_be_a_workbook(tmp_path):
