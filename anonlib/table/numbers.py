@@ -12,7 +12,8 @@ from anonlib.table import cells
 from anonlib.table.cells import Fault
 
 # In a column of numbers or dates these can only mean missing. As categories they are ordinary values.
-NOT_AVAILABLE = r"(?i)^(nan|nat|na|n/a|#n/a|null|none|\\N)$"
+# C writes -nan and -nan(ind).
+NOT_AVAILABLE = r"(?i)^([+-]?nan(\(\w*\))?|nat|na|n/a|#n/a|null|none|\\N)$"
 
 NO_NUMBER = 'holds a value that is not a number. Correct it or, if it means "missing", list it in [input] missing.'
 AMBIGUOUS = (
