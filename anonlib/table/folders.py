@@ -22,6 +22,7 @@ _LOGS = {
     "the output of a Spark stream": r"_spark_metadata",
 }
 _LOG = re.compile("(?:^|/)(?:" + "|".join(f"({pattern})" for pattern in _LOGS.values()) + ")(?:/|$)")
+_IN_TABLE = re.compile(r"=|^part-|\.(parquet|orc)$|^\w\w$")  # Delta may name its folders by two random letters
 _LOGS_BESIDE_DATA = ("_delta_log", "_spark_metadata", ".hoodie", ".hoodie_partition_metadata")
 _LOGS_ABOVE_DATA = ("metadata/v[0-9]*.metadata.json*", "metadata/[0-9]*.metadata.json*")
 
@@ -48,7 +49,7 @@ def logs_above(pattern: str) -> list[str]:
     while len(names) > (3 if "://" in pattern else 1):
         name = names.pop()
         is_wild = _WILDCARD.search(name) is not None
-        logs = _LOGS_BESIDE_DATA * (is_wild or "=" in name or name.endswith((".parquet", ".orc")))
+        logs = _LOGS_BESIDE_DATA * (is_wild or _IN_TABLE.search(name) is not None)
         logs += _LOGS_ABOVE_DATA * (is_wild or name == "data")
         if not logs:
             break

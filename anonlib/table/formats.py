@@ -68,7 +68,8 @@ class Identified:
 
     @property
     def is_empty(self) -> bool:
-        return self.head is not None and self.head.is_all and not self.head.data.strip()
+        """Hadoop's snappy and lz4 write nothing as four zero bytes, which are one character of UTF-32."""
+        return self.head is not None and self.head.is_all and self.head.data.strip() in (b"", b"\0")
 
 
 def identify(file: File, settings: InputSettings) -> Identified:

@@ -27,7 +27,8 @@ from anonlib.table.sheet_xml import Package, Scan
 from anonlib.table.source import Block, Piece, Source, Wanted, names_of, selected
 from anonlib.table.streams import HEAD_LINES
 
-logging.getLogger("fastexcel").setLevel(logging.ERROR)
+for _library in ("fastexcel", "calamine"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "GettingData": "#GETTING_DATA"}  # the rest: Ref is #REF!
 

@@ -1,6 +1,7 @@
 """A small study to release, and ways to run the job scripts on it."""
 
 import csv
+import gzip
 import io
 import os
 import random
@@ -49,6 +50,31 @@ def as_csv(rows, header=HEADER, ending="\r\n"):
     text = io.StringIO()
     csv.writer(text, lineterminator=ending).writerows([header, *rows] if header else rows)
     return text.getvalue().encode()
+
+
+def exports(folder):
+    """The inputs in a new folder, as other programs write them. They hold the 130 people P0 to P129."""
+    import pandas as pd
+    import pyreadstat
+
+    def frame(count, first):
+        return pd.DataFrame(people(count, first, notes=["plain"]), columns=HEADER)
+
+    for age in range(25):
+        (part := folder / "partitioned" / f"Age={age}").mkdir(parents=True)
+        (folder / "partitioned" / f"Age={age}_$folder$").touch()
+        (part / "part-1.csv.gz").write_bytes(gzip.compress(b""))
+        frame(2, 2 * age).drop(columns="Age").to_csv(part / "part-0.csv", index=False)
+    for age in (70, 71):  # too few to be gathered
+        (part := folder / "few" / f"Age={age}").mkdir(parents=True)
+        frame(10, 50 + 10 * (age - 70)).drop(columns="Age").to_csv(part / "part-0.csv", index=False)
+    rows = [HEADER, *([*row[:2], "\\N", *row[3:]] for row in people(20, 70, notes=["a,b"]))]
+    (folder / "hive.txt").write_text("".join("\x01".join(row) + "\n" for row in rows), encoding="utf-8")
+    frame(20, 90).to_orc(folder / "t.orc")
+    labels = {"City": dict(enumerate(CITIES))}
+    coded = frame(20, 110).assign(City=[n % 5 for n in range(20)], Age=[-9, 40] * 10)
+    pyreadstat.write_sav(coded, str(folder / "t.sav"), variable_value_labels=labels, missing_ranges={"Age": [-9]})
+    return sorted(folder.iterdir())
 
 
 def parsed(data):

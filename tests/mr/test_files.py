@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from anonlib.errors import InputError, SpsvError
-from anonlib.table import InputSettings, read_table
+from anonlib.table import InputSettings, map_blocks, open_inputs, read_table
 from mr import files
 from mr.stores.hdfs import HadoopStore, find_hadoop
 
@@ -55,6 +55,32 @@ def test_folders_globs_and_our_own_parts_are_read_from_s3(bucket):
 def test_a_missing_or_repeated_input_is_named(bucket, uris):
     with pytest.raises(InputError, match=uris[-1]):
         files.expand(uris)
+
+
+def put(objects):
+    import boto3
+
+    for key, body in objects.items():
+        boto3.client("s3").put_object(Bucket="ward", Key=key, Body=body)
+
+
+def test_partitions_and_logs_on_s3(bucket):
+    put({"hive/n=1/part-0": b"m\nx\n", "hive/n=1_$folder$": b"", "hive/n=2/part-0": b"m\ny\n", "hive/n=2/part-1": b""})
+    assert numbers(f"{bucket}/hive") == numbers(f"{bucket}/hive/*") == [1, 2]
+    put({"hive/_delta_log/0.json": b"{}"})
+    for name in ("hive", "hive/n=1", "hive/*/part-0"):
+        with pytest.raises(InputError, match="Delta Lake"):
+            numbers(f"{bucket}/{name}")
+
+
+@pytest.mark.parametrize("count", [1, 20], ids=["alone", "gathered"])
+def test_an_object_that_is_replaced_during_a_run_is_an_error(bucket, count):
+    put({f"live{count}/{n}.csv": b"n,m\n1,x\n" for n in range(count)})
+    sources = open_inputs(files.expand([f"{bucket}/live{count}"]), InputSettings())
+    assert sum(map_blocks(len, sources, ["n"])) == count
+    put({f"live{count}/0.csv": b"n,m\n2,x\n"})
+    with pytest.raises(InputError, match=r"/0\.csv changed during the run"):
+        list(map_blocks(len, sources, ["n"]))
 
 
 def test_a_remote_file_pickles_without_its_data(bucket):

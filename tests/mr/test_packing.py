@@ -12,13 +12,28 @@ import pytest
 
 from anonlib.errors import SpsvError
 from mr import notes, packing
-from tests.mr.support import ROOT
+from tests.mr.support import ROOT, exports
 
 
 def test_nodes_get_the_drivers_versions_and_what_their_python_dropped():
     assert re.fullmatch(rf"numpy>=2\.\d+,<={np.__version__}", packing.requirements("3.11")[0])
     restored = [[name for name in packing.requirements(f"3.{minor}") if "standard" in name] for minor in (11, 12, 14)]
     assert restored == [[], ["standard-distutils"], ["standard-distutils", "standard-pipes"]]
+
+
+def test_a_task_reads_every_format_with_what_is_packed(tmp_path):
+    """pip adds narwhals for pyreadstat. pandas, which it would use if it could, is not on the nodes."""
+    script = """
+import sys
+from importlib import metadata
+from anonlib import table
+from mr.packing import LIBRARIES
+packed = {*LIBRARIES, "narwhals", "spsv"}
+modules = metadata.packages_distributions()
+sys.modules.update({name: None for name, owners in modules.items() if packed.isdisjoint(owners)})
+assert table.read_table(sys.argv[1:], table.InputSettings()).num_rows == 130
+"""
+    subprocess.run([sys.executable, "-c", script, *exports(tmp_path)], check=True, cwd=ROOT)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import os
 import signal
 import subprocess
 import time
@@ -12,6 +13,7 @@ from contextlib import redirect_stderr
 import pyarrow.parquet
 import pytest
 
+from anonlib.table import open_inputs
 from mr import cli
 from mr.aggregate import MRAggregate
 from mr.check import MRCheck
@@ -26,6 +28,7 @@ from tests.mr.support import (
     ROOT,
     Study,
     as_csv,
+    exports,
     finish,
     holding,
     parsed,
@@ -139,6 +142,57 @@ def test_a_split_inside_a_quoted_cell_is_noticed(study, direct):
     study.policy.write_text(study.policy.read_text() + """[input]\nquote = '"'\n""")
     released = inline(study, MRRelease, *study.flags, *splits, table)
     assert sorted(released.splitlines()) == sorted(direct("release", *study.flags, table).splitlines())
+
+
+@pytest.mark.parametrize("runner", ["inline", "local"])
+def test_other_programs_exports_give_the_rows_of_spsv(study, direct, runner):
+    inputs = exports(study.folder / "in")
+    released = inline(study, MRRelease, "-r", runner, *study.flags, *inputs)
+    assert same_rows(released, direct("release", *study.flags, *inputs))
+    header, *rows = parsed(released)
+    assert sorted(int(row[header.index("Note")].split()[-1]) for row in rows) == list(range(130))
+    assert not list(study.tmp.iterdir())
+
+
+def test_a_split_after_an_escaped_line_end_is_noticed(study, direct):
+    study.policy.write_text(study.policy.read_text() + """[input]\nquote = "none"\nescape = '\\'\n""")
+    rows = [f"P{n},x,1,Mysuru,note {n}" for n in range(9000)] + ["Q,x,1,Mysuru," + "a\\\n" * 90_000]
+    table = study.write("t.csv", "\n".join([",".join(HEADER), *rows, ""]).encode())
+    released = inline(study, MRRelease, *study.flags, *SPLIT, table)
+    assert len(parsed(released.replace(b"a\n", b""))) == 9002
+    assert sorted(released.splitlines()) == sorted(direct("release", *study.flags, table).splitlines())
+
+
+def cut(path):
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
+
+
+def rewrite(path):
+    """Neither its size nor its time of modification shows this."""
+    before = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"P1,", b"P2,"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("runner", "change", "count"),
+    [(runner, change, 1) for runner in (None, "inline") for change in (cut, rewrite, os.unlink)]
+    + [("local", cut, 1), (None, cut, 20), ("inline", cut, 20)],
+)
+def test_an_input_that_changes_during_a_run_is_an_error(study, direct, monkeypatch, runner, change, count):
+    tables = [study.write(f"{n}.csv", as_csv(people(50, 50 * n))) for n in range(count)]
+
+    def open_and_change(*arguments):
+        sources = open_inputs(*arguments)
+        time.sleep(0.02)  # a file's times are as coarse as the kernel's tick
+        change(tables[0])
+        return sources
+
+    monkeypatch.setattr(f"{'mr.executor' if runner else 'anonlib.engine.local'}.open_inputs", open_and_change)
+    flags = *study.flags, "--output", study.folder / "r.csv", *tables
+    said = refusal(study, MRRelease, "-r", runner, *flags) if runner else direct("release", *flags)
+    assert "0.csv changed during the run" in said
+    assert not (study.folder / "r.csv").exists()
 
 
 def test_standard_input_and_a_table_with_no_rows(study, direct):

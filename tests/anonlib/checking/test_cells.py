@@ -98,3 +98,12 @@ def test_draws_reach_every_covered_code_and_no_other():
 
 def test_no_cells():
     assert read_cells(arrays.texts([]), column(range=[0, 9])).matrix().shape == (0, 11)
+
+
+def test_a_half_step_rounds_up_as_a_true_value_does():
+    assert covered("0.15", range=[0, 1], step=0.1) == covered("0.15..0.15", range=[0, 1], step=0.1) == [2]
+
+
+@pytest.mark.parametrize("cell", ["[5, 5)", "(5, 5]", "(5, 5)"])
+def test_an_empty_range_is_unknown(cell):
+    assert covered(cell, range=[0, 9]) == []

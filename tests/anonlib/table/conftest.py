@@ -1,7 +1,9 @@
 import pytest
 
+from anonlib import encoding
 from anonlib.errors import InputError
-from anonlib.table import InputSettings, read_table, streams
+from anonlib.policy import Policy
+from anonlib.table import InputSettings, open_inputs, read_table, streams
 
 
 @pytest.fixture
@@ -48,3 +50,15 @@ def any_chunks(request, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", request.param)
     if request.param < 100:
         monkeypatch.setattr(streams, "HEAD_BYTES", 64)
+
+
+@pytest.fixture
+def cells():
+    """A column as a job sees it: clean text, or None where missing. `keys` are the column's in a policy."""
+
+    def read(item, name, settings=None, **keys):
+        policy = Policy.load({"version": 1, "input": settings or {}, "columns": {name: {"role": "other", **keys}}})
+        pieces = (piece for source in open_inputs([item], policy.input) for piece in source.pieces(policy.columns))
+        return [cell for piece in pieces for cell in encoding.text(piece(), policy.columns[0]).to_pylist()]
+
+    return read

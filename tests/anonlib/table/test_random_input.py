@@ -52,7 +52,9 @@ def test_cells_come_back_under_any_quote_and_escape(read, seed):
 
     def written(cell):
         if escape:
-            cell = re.sub(f"[{re.escape(escape + (quote or delimiter + chr(10) + chr(13)))}]", lambda m: escape + m[0], cell)
+            cell = re.sub(
+                f"[{re.escape(escape + (quote or delimiter + chr(10) + chr(13)))}]", lambda m: escape + m[0], cell
+            )
         elif quote:
             cell = cell.replace(quote, 2 * quote)
         return quote + cell + quote

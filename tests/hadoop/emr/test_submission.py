@@ -83,6 +83,13 @@ def test_inputs_on_s3_are_read_in_place_and_any_number_fits_a_step(account, stud
     assert len(account.stored("in/")) == 50
 
 
+def test_an_input_on_s3_that_changes_is_named_as_the_cause(account, study):
+    account.put("in/a.csv", as_csv(people(9)))
+    failing(account, lambda: account.put("in/a.csv", as_csv(people(9)).replace(b"P1", b"Q1")))
+    with pytest.raises(SpsvError, match=r"in/a\.csv changed during the run"):
+        release(study, *account.flags, f"{account.uri}/in")
+
+
 def test_a_failure_of_hadoop_is_told_in_its_words(account, study):
     said = b"2027-01-02 INFO mapreduce.Job: Running\n2027-01-02 ERROR streaming.StreamJob: The queue is full\n"
     failing(account, lambda: account.put(f"{job_folder(account)}/notes/log", said))
