@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from bench.harness import SHARED, SPSV, Bench, Timing
 
 ROWS = 1_000_000
 TEXT_LIMIT = 3.0
+SMALL_FILES, ROWS_EACH = 5000, 4
+SMALL_FILES_LIMIT = 5.0
 _MEASURES = """
 version = 1
 columns.Id.role = "id"
@@ -29,6 +32,8 @@ def run(bench: Bench) -> None:
     policy = (SHARED / "policies/patients.toml").read_text()
     _compare(bench, f"{rows:,} patients", policy, _formats(bench.table("patients", rows)))
     _compare(bench, f"{rows:,} long ids, costs and dates", _MEASURES, _spellings(rows))
+    few = bench.scaled(SMALL_FILES * ROWS_EACH)
+    _compare(bench, f"{few:,} patients", policy, _small_files(bench.table("patients", few)))
 
 
 def _compare(bench: Bench, what: str, policy: str, formats: Iterator[Format]) -> None:
@@ -38,6 +43,9 @@ def _compare(bench: Bench, what: str, policy: str, formats: Iterator[Format]) ->
     key.chmod(0o600)
     first: tuple[Timing, bytes] | None = None
     for name, save, limit in formats:
+        if table.is_dir():
+            shutil.rmtree(table)
+        table.unlink(missing_ok=True)
         save(table)
         policy_path.write_text(policy + ('\n[input]\nencoding = "cp1252"\n' if "cp1252" in name else ""))
         options = "--policy", policy_path, "--key-file", key, "--release-id", "formats", "--output", output
@@ -56,6 +64,7 @@ def _formats(csv: Path) -> Iterator[Format]:
     accented = data.decode().replace("Meera", "Zoë")
     yield "CSV", lambda path: path.write_bytes(data), None
     yield "Parquet", frame.to_parquet, 1.0
+    yield "ORC", frame.to_orc, None
     texts: dict[str, Callable[[], bytes]] = {
         "title, semicolons, CRLF": lambda: excel.replace(b"\n", b"\r\n"),
         "all cells quoted": lambda: b'"' + data.replace(b",", b'","').replace(b"\n", b'"\n"')[:-1],
@@ -72,6 +81,23 @@ def _formats(csv: Path) -> Iterator[Format]:
     for name, content in texts.items():
         yield name, _saving(content()), TEXT_LIMIT
     yield "xlsx", lambda path: _save_workbook(frame, path), None
+
+
+def _small_files(csv: Path) -> Iterator[Format]:
+    frame = pd.read_csv(csv)
+    parts = [frame[first : first + ROWS_EACH] for first in range(0, len(frame), ROWS_EACH)]
+
+    def saving(write: Callable[..., object]) -> Callable[[Path], None]:
+        def save(folder: Path) -> None:
+            folder.mkdir()
+            for number, part in enumerate(parts):
+                write(part, folder / f"part-{number:05}", index=False)
+
+        return save
+
+    yield "CSV", _saving(csv.read_bytes()), None
+    yield f"{len(parts):,} CSV files", saving(pd.DataFrame.to_csv), SMALL_FILES_LIMIT
+    yield f"{len(parts):,} Parquet files", saving(pd.DataFrame.to_parquet), None
 
 
 def _spellings(rows: int) -> Iterator[Format]:
