@@ -1,7 +1,6 @@
 """The one reader: files, folders, standard input and tables in memory, as blocks of Arrow columns."""
 
 from anonlib.table.files import File, LocalFile, manifest_header
-from anonlib.table.folders import is_data_file
 from anonlib.table.inputs import open_inputs, read_rows, read_table, written
 from anonlib.table.records import UnclosedQuote
 from anonlib.table.settings import InputSettings
@@ -15,7 +14,6 @@ __all__ = [
     "Piece",
     "Source",
     "UnclosedQuote",
-    "is_data_file",
     "manifest_header",
     "map_blocks",
     "open_inputs",

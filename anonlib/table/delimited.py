@@ -25,7 +25,6 @@ from anonlib.table.source import selected
 from anonlib.table.streams import Chunk
 
 _DICTIONARY = pa.dictionary(pa.int32(), pa.string())
-_IS_TOTAL_INITIAL = np.isin(np.arange(256), list(header.TOTAL_INITIALS))
 _FIRST_NAMES = 200  # a repeated header is expected to start with one of them
 
 
@@ -66,11 +65,8 @@ class DelimitedSource(LineSource):
         def lines() -> np.ndarray:
             return chunk.lines_at(self._row_starts(chunk) if starts is None else starts)
 
-        if table.num_rows and not self.settings.is_release:
-            if chunk.is_last and self._ends_in_totals(chunk):
-                raise header.totals_row(place(lines()[-1]))
-            if (start := self._inner_totals(chunk, table)) is not None:
-                raise header.totals_row(place(chunk.line_at(start)))
+        if table.num_rows and chunk.is_last and not self.settings.is_release and self._ends_in_totals(chunk):
+            raise header.totals_row(place(lines()[-1]))
         return selected(table, list(map(str, positions)), names), lines
 
     def record_bounds(self, data: np.ndarray) -> np.ndarray:
@@ -183,23 +179,6 @@ class DelimitedSource(LineSource):
         tail = chunk.data[-streams.HEAD_BYTES :].tobytes().decode(errors="ignore")
         label = header.total_label(self.last_row(tail))
         return label is not None and len(re.findall(f'{label}"?{re.escape(self.dialect.delimiter)}', tail)) == 1
-
-    def _inner_totals(self, chunk: Chunk, table: pa.Table) -> int | None:
-        """Where a row of totals starts. One dictionary of plain words shows that there is none."""
-        data = chunk.data
-        dictionaries = (cells.whole(column).dictionary for column in table.columns if column.type == _DICTIONARY)
-        if not all(cells.matches(values, header.IN_TOTALS).any() for values in dictionaries) or data.max() < ord("A"):
-            return None
-        starts = np.append(0, np.flatnonzero(data[:-1] == LF) + 1)
-        initials = data.take(starts + (data.take(starts) == records.QUOTE) if chunk.quoted else starts, mode="clip")
-        if not len(suspects := np.flatnonzero(_IS_TOTAL_INITIAL.take(initials))):
-            return None
-        lines = chunk.cut(np.append(starts, len(data))).take(arrays.to_arrow(suspects))
-        labelled = cells.matches(lines, f'^"?{header.TOTAL}"?{_literal(self.dialect.delimiter)}')
-        texts = lines.filter(arrays.to_arrow(labelled))[: streams.HEAD_LINES].to_pylist()
-        found = header.first_totals([next(split_rows(text, self.dialect)) for text in texts])
-        start = None if found is None else int(starts[suspects[labelled][found]])
-        return start if start is not None and start in self.record_bounds(data) else None
 
     def _ragged(self, place: str, width: int, text: str) -> InputError:
         names = "[input] columns lists" if self.settings.columns else "the header has"

@@ -74,6 +74,11 @@ def partition(path: str) -> dict[str, str | None]:
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
+def without_values(text: str) -> str:
+    """For a store's message about a file, whose path may hold the values of its partition."""
+    return re.sub(r"(?<=/)([^/=\s]+)=[^/]*(?=/)", r"\1=*", text)
+
+
 def printable(given: str, path: str, number: int) -> str:
     """The name of the file `number` that the input `given` led to. A partition's value is a cell, so none is shown."""
     name = re.sub("=[^/]*/", lambda value: value[0] if given.startswith(path[: value.end() - 1]) else "=*/", path)

@@ -15,9 +15,7 @@ from anonlib.table.numbers import NOT_AVAILABLE
 from anonlib.table.settings import InputSettings
 
 Row = Sequence[str]
-TOTAL = r"(?i:(?:grand |sub-? ?)?total(?:s|e)?|sum(?:me)?|gesamt):?"
-TOTAL_INITIALS = b"gstGST"
-IN_TOTALS = rf"^[\W\deE]*$|^\s*{TOTAL}\s*$"  # what a cell in a row of totals may be
+_TOTAL = r"(?i:(?:grand |sub-? ?)?total(?:s|e)?|sum(?:me)?|gesamt):?"
 _DIGITS = re.compile(r"\W*\d[\W\deETZ]*")  # a number or a date
 
 _IMPORT_ID = r"""^\{["']ImportId["']"""  # in the last of Qualtrics' header rows
@@ -154,8 +152,12 @@ def _is_missing(cell: str, settings: InputSettings) -> bool:
 
 
 def _names(header: Row, below: Sequence[Row]) -> tuple[str, ...]:
-    """Some exports end only the header, or only the rows, with a delimiter."""
+    """Some exports end only the header, or only the rows, with a delimiter.
+
+    A row of several lines is no evidence, since a stray quote may have made it.
+    """
     names = [name.strip(PADDING) for name in header]
+    below = [row for row in below if not re.search("[\r\n]", "".join(row))]
     if below and all(len(row) == len(names) + 1 and not row[-1].strip() for row in below):
         names.append("")
     elif below and not names[-1] and all(len(row) == len(names) - 1 for row in below):
@@ -216,21 +218,7 @@ def joined_with_titles(place: str) -> InputError:
 def total_label(row: Row) -> str | None:
     """The label of `row` if it holds nothing but a word such as "Total" and numbers."""
     label, *rest = [cell.strip(PADDING) for cell in row if cell.strip(PADDING)] or [""]
-    return label if re.fullmatch(TOTAL, label) and rest and not re.search(r"[^\W\deE]", "".join(rest)) else None
-
-
-def first_totals(rows: Sequence[Row]) -> int | None:
-    """Which of the rows that start with a word such as "Total" is first a row of totals: only numbers and gaps follow.
-
-    Where any row with that word holds more, the word is a category.
-    """
-    words = [row[0].strip(PADDING) for row in rows]
-    categories = {
-        word
-        for word, row in zip(words, rows, strict=True)
-        if not total_label(row) or all(cell.strip(PADDING) for cell in row)
-    }
-    return next((number for number, word in enumerate(words) if word not in categories), None)
+    return label if re.fullmatch(_TOTAL, label) and rest and not re.search(r"[^\W\deE]", "".join(rest)) else None
 
 
 def totals_row(place: str) -> InputError:

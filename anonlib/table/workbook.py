@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from anonlib import arrays
 from anonlib.errors import InputError
 from anonlib.policy.domain import fold
-from anonlib.table import cells, header, number_formats, source, spelling
+from anonlib.table import cells, header, number_formats, numbers, source, spelling
 from anonlib.table.files import File, reading
 from anonlib.table.header import Header
 from anonlib.table.settings import InputSettings
@@ -81,9 +81,6 @@ class SheetSource(Source):
         label = header.total_label(_row(table, rows[-1]))
         if label and sum(cells.among(cells.whole(column), [label])[rows].sum() for column in table.columns) == 1:
             raise header.totals_row(self._place(rows[-1]))
-        labelled = rows[cells.matches(cells.whole(table[0]), f"^{header.TOTAL}$")[rows]][:HEAD_LINES]
-        if (found := header.first_totals([_row(table, row) for row in labelled])) is not None:
-            raise header.totals_row(self._place(labelled[found]))
 
     def _refuse_notes(self, table: pa.Table, rows: np.ndarray) -> None:
         """A row with cells only to the right of the header, or a lone cell that stands apart below the table."""
@@ -125,14 +122,15 @@ def open_workbook(file: File, settings: InputSettings) -> SheetSource:
             f"{file.name} has {table.num_columns} columns, but [input] columns lists {len(sheet.header.names)}."
         )
     chosen = [f'Of the sheets in {file.name}, only "{sheet.name}" was read.'] if len(sheets) > 1 else []
-    spellings = spelling.decide(table.slice(skip, spelling.SAMPLE_ROWS), settings)
+    sample = table.slice(skip, spelling.SAMPLE_ROWS)
+    spellings = zip(spelling.decide(sample, settings), sample.columns, rounded, strict=True)
     return SheetSource(
         name=file.name,
         names=sheet.header.names,
         settings=settings,
-        spellings=tuple(  # every number cell is spelled with a point
-            replace(one, point=True, rounded=is_rounded, bare=bare)
-            for one, is_rounded in zip(spellings, rounded, strict=True)
+        spellings=tuple(
+            replace(one, point=_point(column, settings), rounded=is_rounded, bare=bare)
+            for one, column, is_rounded in spellings
         ),
         file=file,
         estimated_rows=table.num_rows - skip,
@@ -143,6 +141,17 @@ def open_workbook(file: File, settings: InputSettings) -> SheetSource:
         has_further_rows=sheet.header.further > 0,
         loaded=table,
     )
+
+
+def _point(sample: pa.ChunkedArray, settings: InputSettings) -> bool | None:
+    """A number cell is spelled with a decimal point. But among texts such as 1.234,5, a 1.234 may be text too."""
+    texts = cells.whole(sample)
+    if not (cells.content(texts) == ord(",")).any():
+        return True
+    points, commas = numbers.evidence(cells.cleaned(texts))
+    if points.any() or not commas.any():
+        return True
+    return None if settings.decimal is None else settings.decimal == "."
 
 
 def plain_rows(file: File) -> list[list[str]]:

@@ -48,7 +48,7 @@ class Runner(StepRunner, RunnerAdapter):
         self._mr_job = mr_job
         self._whole_step = self.step
         self._step_counters: list[dict[str, dict[str, int]]] = []
-        self._copies: dict[str, Path] = {}
+        self._copies: dict[tuple[str, ...], Path] = {}
         self._key = os.urandom(wire.KEY_BYTES)
         self.seal = wire.Seal(self._key)
         self.quiet = mr_job.options.quiet
@@ -142,11 +142,12 @@ class Runner(StepRunner, RunnerAdapter):
         if isinstance(file, LocalFile):
             return file.path
         copy = self.tmp / "raw" / f"copy-{len(self._copies)}"
-        if file.name not in self._copies:
+        key = tuple(getattr(one, "location", one.name) for one in getattr(file, "members", [file]))  # names may repeat
+        if key not in self._copies:
             copy.parent.mkdir(exist_ok=True)
             with writing(f"a copy of {file.name}"), file.open() as stream, copy.open("wb") as target:
                 shutil.copyfileobj(stream, target, 1 << 20)
-        return self._copies.setdefault(file.name, copy)
+        return self._copies.setdefault(key, copy)
 
     def begin_step(self, plan: Plan, jobconf: dict[str, Any]) -> None:
         """Make `plan` the step that mrjob knows as step 0, and seal it into the tasks' working folder."""

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 
 from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError, SpsvError
+from anonlib.table.folders import without_values
 from mr.files import HEAD_BYTES, Entry
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
@@ -199,7 +200,8 @@ class _Output(io.RawIOBase):
         count = self._process.stdout.readinto(buffer)
         if not count and self._process.wait():
             self._log.seek(0)
-            raise InputError(f"Cannot read a file. Hadoop says: {complaints(self._log.read())[-1]}")
+            said = without_values(complaints(self._log.read())[-1])
+            raise InputError(f"Cannot read a file. Hadoop says: {said}")
         return count
 
     def close(self) -> None:

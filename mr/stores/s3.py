@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
+from anonlib.table.folders import without_values
 from mr.files import HEAD_BYTES, Entry
 
 
@@ -85,7 +86,7 @@ def _reading(uri: str) -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        raise InputError(f"Cannot read {uri}: {error}") from None
+        raise InputError(without_values(f"Cannot read {uri}: {error}")) from None
 
 
 class _Body(io.RawIOBase):

@@ -11,6 +11,7 @@ from anonlib.errors import InputError, SpsvError
 from anonlib.table import InputSettings, map_blocks, open_inputs, read_table
 from mr import files
 from mr.stores.hdfs import HadoopStore, find_hadoop
+from mr.stores.s3 import S3Store
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,13 @@ def test_a_warning_does_not_hide_what_hadoop_says():
 def test_a_stream_that_breaks_off_is_an_error():
     with answering("n,m", "cat: Could not obtain block", 1).open("hdfs:///d") as stream, pytest.raises(InputError):
         stream.read()
+
+
+def test_a_stores_complaint_shows_no_partitions_value(bucket):
+    hdfs = answering("", "cat: Could not obtain block: file=/d/name=secret/part-0", 1)
+    for store, uri in ((hdfs, "hdfs:///d"), (S3Store(), f"{bucket}/d/name=secret/part-0")):
+        with pytest.raises(InputError, match=r"/d/name=\*/part-0"), store.open(uri) as stream:
+            stream.read()
 
 
 def test_the_users_hadoop_wins(tmp_path, monkeypatch):

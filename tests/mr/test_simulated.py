@@ -154,6 +154,15 @@ def test_other_programs_exports_give_the_rows_of_spsv(study, direct, runner):
     assert not list(study.tmp.iterdir())
 
 
+def test_gathered_files_whose_names_hide_their_partitions_are_not_mixed_up(study):
+    for n in range(40):
+        (study.folder / f"day={n:02}").mkdir()
+        study.write(f"day={n:02}/t.csv", as_csv(people(1, n)))
+    between = study.write("t.csv.gz", gzip.compress(as_csv(people(1, 40))))
+    inputs = study.folder / "day=[01]*/t.csv", between, study.folder / "day=[23]*/t.csv"
+    assert len(parsed(inline(study, MRRelease, *study.flags, *inputs))) == 1 + 41
+
+
 def test_a_split_after_an_escaped_line_end_is_noticed(study, direct):
     study.policy.write_text(study.policy.read_text() + """[input]\nquote = "none"\nescape = '\\'\n""")
     rows = [f"P{n},x,1,Mysuru,note {n}" for n in range(9000)] + ["Q,x,1,Mysuru," + "a\\\n" * 90_000]

@@ -45,6 +45,13 @@ def test_int96_dates_do_not_wrap(store_schema, copies, cells, tmp_path):
     assert cells(tmp_path, "end") == ["9999-12-31", "0001-01-01", "2020-05-01 08:30:00"] * copies
 
 
+def test_a_delta_encoding_loses_no_time_zone(rows, tmp_path):
+    late = pa.array([datetime.datetime(2020, 1, 31, 23, tzinfo=datetime.UTC)], pa.timestamp("us", "+05:30"))
+    table = pa.table({"sex": pa.array(["F"]).dictionary_encode(), "at": late})
+    pq.write_table(table, tmp_path / "t", use_dictionary=False, column_encoding={"sex": "DELTA_BYTE_ARRAY"})
+    assert rows(tmp_path / "t")[0][1].isoformat() == "2020-02-01T04:30:00+05:30"
+
+
 def test_typed_cells_read_as_in_csv(cells, tmp_path):
     path, one = tmp_path / "t.parquet", uuid.UUID(int=2**100 + 7)
     columns = {

@@ -47,6 +47,10 @@ def test_a_backslash_before_a_quote_is_never_guessed(save, rows, refusal, any_ch
     assert rows(windows, escape="")[-1] == ["1", "C:\\secret\\", "Flu"]
 
 
+def test_joined_rows_are_not_taken_for_one_with_a_delimiter_at_its_end(save, refusal):
+    assert 'quote = "none"' in refusal(save('id,a,b\n1,x,"secret\n2,",\n'), expected=("id",))
+
+
 def test_other_quotes_and_escaped_delimiters(save, rows, refusal):
     mysql, weka = save(START + "1,secret\\, b,Flu\n"), save(START + "1,'secret, it''s',Flu\n", "u.csv")
     assert "escape = '\\'" in refusal(mysql) and """quote = "'\"""" in refusal(weka)

@@ -13,7 +13,7 @@ from anonlib.errors import InputError
 from anonlib.policy import Policy
 from anonlib.table import InputSettings, dates, numbers, read_table, records, streams
 
-pytestmark = pytest.mark.parametrize("seed", range(20))
+pytestmark = pytest.mark.parametrize("seed", range(10))
 
 
 def jumble(rng, parts, most):

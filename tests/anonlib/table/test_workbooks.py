@@ -8,8 +8,11 @@ import pytest
 import xlsxwriter
 
 import anonlib
+from anonlib import encoding
 from anonlib.errors import InputError
+from anonlib.policy import Column
 from anonlib.table import InputSettings, open_inputs
+from anonlib.table.spelling import Spelling
 
 
 @pytest.fixture
@@ -51,6 +54,26 @@ def test_a_code_keeps_the_zeros_that_it_is_shown_with(code, value, shown, first,
 def test_a_number_shown_with_zeros_still_matches_its_value(book):
     policy = {"version": 1, "columns": {"ward": {"role": "quasi", "values": ["7", "12"], "epsilon": 50}}}
     assert list(anonlib.release(book([["ward"], [7]], "000"), policy)["ward"]) == ["7"]
+
+
+def test_thousands_that_were_typed_as_text_are_no_decimals(book):
+    def costs(*column, **settings):
+        (source,) = open_inputs([book([["cost"], *([cell] for cell in column)])], InputSettings(**settings))
+        return [cost for piece in source.pieces(["cost"]) for cost in encoding.numbers(piece(), Column("cost"))]
+
+    with pytest.raises(InputError, match=r"row 3.*\[input\] decimal"):
+        costs("1.234,5", "1.435")
+    assert costs("1.234,5", "1.435", decimal=",") == [1234.5, 1435]
+    assert costs(1.435, 2, decimal=",") == [1.435, 2]
+    assert costs(1.435, 2.5, "3,5") == [1.435, 2.5, 3.5]
+
+
+def test_where_formats_cannot_be_seen_a_short_code_is_not_cut(book):
+    """So it is in an xls file, which no library of ours writes."""
+    (source,) = open_inputs([book([["zip"], [10025], [2478]])], InputSettings())
+    source.spellings = (Spelling(bare=True),)
+    with pytest.raises(InputError, match="row 3.*as xlsx"):
+        encoding.text(next(source.pieces(["zip"]))(), Column("zip", treat="truncate"))
 
 
 def test_only_ids_that_excel_rounded_are_refused(book, cells):
@@ -151,9 +174,3 @@ def test_any_other_row_of_labels_names_the_setting(save, book, rows, refusal):
         assert rows(path, header_rows=2) == ANSWERS
         assert rows(path, header_rows=1) == table[1:]
     assert len(rows(save(as_csv([table[0], ["unknown", "No"], *ANSWERS])))) == 7
-
-
-def test_a_subtotal_among_the_rows_is_no_person(save, book, refusal):
-    table = [["id", "sex", "n"], ["a", "F", 1], ["Subtotal", "", 1], ["b", "M", 2]]
-    assert "line 3 is a row of totals" in refusal(save(as_csv(table)))
-    assert "row 3 is a row of totals" in refusal(book(table))
