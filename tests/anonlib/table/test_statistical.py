@@ -54,6 +54,7 @@ def test_a_policy_may_list_labels_or_codes(kind, write, cells):
 def test_a_label_that_is_another_codes_number_is_not_mixed_up_with_it(write, cells):
     path = write("sav", {"kids": [1, 2, 3]}, variable_value_labels={"kids": {1: "0", 2: "1", 3: "2"}})
     assert cells(path, "kids", values=["0", "1", "2"]) == cells(path, "kids", range=[0, 5]) == ["0", "1", "2"]
+    assert cells(path, "kids", values=["1", "2"]) == ["0", "1", "2"]
 
 
 def test_namesakes_stay_different_people(write, cells):
