@@ -18,7 +18,7 @@ import pyarrow as pa
 from anonlib.attacks import generators, uniqueness, utility
 from anonlib.encoding import encode
 from anonlib.policy import Column, Policy
-from anonlib.table import Block
+from anonlib.table import block_of
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 
 ADULT = SHARED / "data/adult/adult.csv"
@@ -84,7 +84,7 @@ def run(bench: Bench) -> None:
 
 
 def _codes(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
-    block = Block.of(pa.Table.from_pandas(frame))
+    block = block_of(pa.Table.from_pandas(frame))
     return np.column_stack([encode(block, column).astype(np.int64) for column in columns])
 
 

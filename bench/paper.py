@@ -22,7 +22,7 @@ from anonlib.attacks.scene import Scene
 from anonlib.encoding import encode
 from anonlib.policy import Policy
 from anonlib.report.words import percent
-from anonlib.table import Block, read_table
+from anonlib.table import block_of, read_table
 from bench.harness import ROOT, SHARED
 
 ADULT = SHARED / "data/adult/adult.csv"
@@ -93,7 +93,7 @@ def _synthetic(real: pd.DataFrame) -> pd.DataFrame:
     }
     policy = Policy.load({"version": 1, "columns": {name: {"role": "quasi", **domains[name]} for name in real}})
     if not MODEL.exists():
-        block = Block.of(read_table([real], policy.input))
+        block = block_of(read_table([real], policy.input))
         codes = np.column_stack([encode(block, column) for column in policy.columns])
         MODEL.parent.mkdir(parents=True, exist_ok=True)
         generators.save(

@@ -69,7 +69,7 @@ def _names_runner(arguments: Sequence[str]) -> bool:
 
 def _run_here(command: ModuleType, options: argparse.Namespace) -> int:
     from anonlib.engine.local import LocalExecutor
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     options.inputs = options.inputs or ["-"]
     with LocalExecutor(shared.destination(options), progress=True) as executor:

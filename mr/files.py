@@ -1,11 +1,11 @@
-"""Inputs that are not on this machine. `expand` turns their URIs into files that `anonlib.table` can read."""
+"""Files that are not on this machine, and what a file system must offer for them."""
 
 from __future__ import annotations
 
 import io
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
@@ -139,24 +139,6 @@ def is_uri(name: object) -> bool:
     return isinstance(name, str) and "://" in name
 
 
-def expand(inputs: Iterable[Any], hadoop: Store | None = None) -> list[Any]:
-    """`inputs` with each URI replaced by its files. s3:// goes through boto3, and other schemes through `hadoop fs`."""
-    found: list[Any] = []
-    for item in inputs:
-        if not is_uri(item):
-            found.append(item)
-        elif item.startswith("file://"):
-            found.append(item.removeprefix("file://"))
-        else:
-            found += remote_files(_store(item, hadoop), item)
-    seen = set()
-    for file in (file for file in found if isinstance(file, RemoteFile)):
-        if file.uri in seen:
-            raise InputError(f"{file.name} is among the inputs twice, which would double its rows. Name it once.")
-        seen.add(file.uri)
-    return found
-
-
 def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None) -> list[RemoteFile]:
     """With a `header`, they are the parts that a step of this run wrote, and nobody else knows of them."""
     from anonlib.table import folders, manifest_header
@@ -187,13 +169,3 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
         )
         for entry, head in zip(entries, store.heads(entries), strict=True)
     ]
-
-
-def _store(uri: str, hadoop: Store | None) -> Store:
-    if uri.startswith("s3://"):
-        from mr.stores.s3 import S3Store
-
-        return S3Store()
-    from mr.stores.hdfs import HadoopStore, find_hadoop
-
-    return hadoop or HadoopStore([*find_hadoop(), "fs"])

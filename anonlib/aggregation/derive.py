@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from anonlib import arrays, encoding
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid, Policy
-from anonlib.table import Block
+from anonlib.table import Block, block_of
 
 SPARE = "(spsv: spare)"  # a name that no column or category has
 
@@ -62,7 +62,7 @@ class Derivation:
     def apply(self, block: Block) -> Block:
         """The derived columns of `block`."""
         try:
-            return Block.of(self._project(block), name="the derived table")
+            return block_of(self._project(block), name="the derived table")
         except pa.ArrowException:  # its message may quote a cell
             raise PolicyError(
                 f"derive failed on a row of {block.source.name}. Make its expressions hold for any value: look for a "
@@ -73,7 +73,7 @@ class Derivation:
         """The types that come out. They are tried on an empty row, so a fault can be told in Arrow's words."""
         empty_row = pa.table({name: arrays.texts([None]) for name in [SPARE, *(one.name for one in self.reads)]})
         try:
-            return self._project(Block.of(empty_row)).schema
+            return self._project(block_of(empty_row)).schema
         except pa.ArrowException as error:
             raise PolicyError(
                 f"derive cannot be worked out row by row: {str(error).splitlines()[0]}. Name columns as row[...], "

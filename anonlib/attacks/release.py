@@ -22,7 +22,7 @@ from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.releasing.fields import MAX_DICTIONARY, field_for
 from anonlib.runs import spans
-from anonlib.table import Block
+from anonlib.table import block_of
 
 Runs = np.ndarray  # rows of (cell, first code, last code)
 NO_NOISE = 20.0  # log likelihood ratio from which a column is taken to lack its declared noise
@@ -120,7 +120,7 @@ def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs
     if isinstance(domain, Categories):
         codes = codes[codes < size - 1]
     field = field_for(population.policy.column(column.name), population.policy, Keys.make())
-    values = Block.of(pa.table({column.name: domain.decode(codes).cast(pa.string())}))
+    values = block_of(pa.table({column.name: domain.decode(codes).cast(pa.string())}))
     labels = pc.dictionary_encode(pc.utf8_trim_whitespace(field.decode(field.encode(values)).cast(pa.string())))
     covered = read_cells(distinct, Column(column.name, domain=Categories(tuple(labels.dictionary.to_pylist()))))
     label_of = np.append(arrays.to_numpy(labels.indices), len(labels.dictionary))

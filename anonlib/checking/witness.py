@@ -18,7 +18,7 @@ from anonlib.checking.tally import added
 from anonlib.engine.job import Count
 from anonlib.keys import Keys
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.table import block_of
 
 SHORT_OF_K, SHORT_OF_L, FINGERPRINT = "witness short of k", "witness short of l", "witness fingerprint"
 
@@ -32,7 +32,7 @@ class Witness:
         """`table` holds whole classes; `people` names each row's person, by a number or by a digest."""
         if not table.num_rows:
             return
-        rows = self.reader.read(Block.of(table))
+        rows = self.reader.read(block_of(table))
         person = (people if people.ndim == 1 else people[:, 0]).astype(np.uint64)
         yield Count(FINGERPRINT, rows.fingerprint())
         if self._gate.k:

@@ -16,7 +16,7 @@ from anonlib.drafting.scan import MARKER, Profile
 from anonlib.errors import InputError
 from anonlib.policy import Column
 from anonlib.runs import examples, renumber
-from anonlib.table import Block, cells
+from anonlib.table import block_of, cells
 
 _PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
 _SEX = r"(?i)^(f|m|w|female|male|woman|man)$"
@@ -145,7 +145,7 @@ def _sample(profile: Profile) -> Sample:
         profile.name, _clue(profile.name, values.filter(arrays.to_arrow(held))), np.where(held, codes, -1)[of_row]
     )
     if sample.clue is Clue.AGE and held.any():
-        years = encoding.attempt(Block.of(pa.Table.from_arrays([values], ["age"])), Column("age")).values
+        years = encoding.attempt(block_of(pa.Table.from_arrays([values], ["age"])), Column("age")).values
         is_years = held & (years >= 0) & (years < 150)
         if is_years[of_row].sum() > 0.9 * held[of_row].sum():
             ages = np.where(is_years, years, -1).astype(np.int64)[of_row]

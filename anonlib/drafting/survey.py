@@ -18,7 +18,7 @@ from anonlib.drafting.person import check_complete, disagree, find_person
 from anonlib.drafting.scan import Profile, scan
 from anonlib.errors import InputError
 from anonlib.policy import Column
-from anonlib.table import Block, Source, cells, dates, numbers
+from anonlib.table import Source, block_of, cells, dates, numbers
 
 # For each [input] key that a column may need: what shows its value, the two values, and how to ask for one.
 _SETTINGS = {
@@ -126,7 +126,7 @@ def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
     if names == [str(number) for number in range(len(names))]:  # as pandas numbers them
         return
     texts = arrays.texts(names)
-    block = Block.of(pa.Table.from_arrays([texts], ["names"]))
+    block = block_of(pa.Table.from_arrays([texts], ["names"]))
     is_value = np.zeros(len(names), bool)
     for as_dates in (False, True):
         found = encoding.attempt(block, Column("names"), as_dates)

@@ -2,6 +2,7 @@
 
 from anonlib.table.files import File, LocalFile, manifest_header
 from anonlib.table.inputs import open_inputs, read_rows, read_table, written
+from anonlib.table.memory import block_of
 from anonlib.table.records import UnclosedQuote
 from anonlib.table.settings import InputSettings
 from anonlib.table.source import Block, Piece, Source, map_blocks
@@ -14,6 +15,7 @@ __all__ = [
     "Piece",
     "Source",
     "UnclosedQuote",
+    "block_of",
     "manifest_header",
     "map_blocks",
     "open_inputs",

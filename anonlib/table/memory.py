@@ -9,7 +9,7 @@ import pyarrow as pa
 from anonlib.errors import InputError
 from anonlib.table import header, spelling
 from anonlib.table.settings import InputSettings
-from anonlib.table.source import Piece, Source, Wanted, names_of, selected
+from anonlib.table.source import Block, Piece, Source, Wanted, names_of, selected
 
 
 @dataclass(kw_only=True)
@@ -63,3 +63,8 @@ def _from_pandas(series: Any) -> pa.Array:
 
 def _spelled(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def block_of(table: pa.Table, settings: InputSettings | None = None, name: str = "the table") -> Block:
+    """A whole table in memory as one block."""
+    return open_table(table, settings or InputSettings(), name).numbered(table, 0)

@@ -44,13 +44,6 @@ class Block:
     place: Callable[[int], str]  # where a row stands, for a message: "patients.csv line 4012"
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)  # cells by column, and "clamped" or "other"
 
-    @staticmethod
-    def of(table: pa.Table, settings: InputSettings | None = None, name: str = "the table") -> "Block":
-        """A whole table in memory as one block."""
-        from anonlib.table.memory import open_table
-
-        return open_table(table, settings or InputSettings(), name).numbered(table, 0)
-
     @property
     def origin(self) -> tuple[int, int]:
         return self.source.index, self.offset

@@ -43,7 +43,7 @@ def add_attack_flags(parser: shared.Parser) -> None:
 
 def attack_keywords(options: Namespace) -> dict[str, Any]:
     """The shared flags that were given, as the Python functions take them."""
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     plain = ("out", "max_risk", "generator", "epochs", "save_generator", "load_generator", "rules", "targets", "seed")
     keywords = {name: getattr(options, name) for name in plain if getattr(options, name) is not None}
@@ -55,7 +55,7 @@ def attack_keywords(options: Namespace) -> dict[str, Any]:
 def run(options: Namespace) -> int:
     tune_process()
     from anonlib.attacks.api import audit
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     report = audit(expand(options.original), expand(options.release), options.policy, **attack_keywords(options))
     say(f"{report.summary()}\nReport: {Path(options.out, 'report.html')}")

@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
     from anonlib.estimation.api import estimate_and_plot
     from anonlib.output import STDOUT, refuse_overwriting, write_table
     from anonlib.policy import Policy
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     inputs, widths = options.inputs or ["-"], dict(map(_width, options.bin))
     policy_files = Policy.load(options.policy).files if options.policy else ()

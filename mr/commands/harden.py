@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
     tune_process()
     from anonlib.hardening.api import harden
     from anonlib.hardening.run import RELEASE
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     inputs, keywords = expand(options.inputs or ["-"]), audit.attack_keywords(options)
     result = harden(inputs, options.policy, only=options.only, fuse=options.fuse, key_file=options.key_file, **keywords)

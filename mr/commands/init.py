@@ -49,7 +49,7 @@ def configure(parser: ArgumentParser) -> None:
 @naming(as_flag)
 def run(options: Namespace) -> int:
     from anonlib.drafting import Options, draft
-    from mr.files import expand
+    from mr.stores.inputs import expand
 
     wishes = Options(
         input={key: value for key in INPUT_KEYS if (value := getattr(options, key)) is not None},

@@ -18,12 +18,13 @@ from mrjob.compat import translate_jobconf
 from anonlib.engine.job import Executor, Outcome
 from anonlib.staging import writing
 from anonlib.table.files import File, LocalFile
-from mr import files, wire
+from mr import wire
 from mr.commands import options as shared
 from mr.executor import RemoteFolder, StepExecutor, StepRunner
 from mr.plan import PLAN_FILE, Plan
 from mr.runners.mrjob_private import RunnerAdapter
 from mr.sizing import Size
+from mr.stores.inputs import expand
 
 
 class Operation(Protocol):
@@ -109,7 +110,7 @@ class Runner(StepRunner, RunnerAdapter):
     # The executor's interface
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
-        return files.expand(inputs)
+        return expand(inputs)
 
     def remote_folder(self) -> RemoteFolder | None:
         """The folder that `--output-dir` names, unless it is on this machine."""

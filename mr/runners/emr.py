@@ -27,6 +27,7 @@ from mr.runners.client import REASON
 from mr.runners.emr_storage import Prefix, S3Folder
 from mr.runners.mrjob_private import EmrAdapter
 from mr.runners.streaming import StreamingRunner
+from mr.stores.inputs import expand
 from mr.stores.s3 import S3Store
 
 log = logging.getLogger("mrjob.spsv")
@@ -100,7 +101,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
                 found += [replace(file, in_place=True) for file in files.remote_files(self.store, item)]
             else:
                 found.append(item)
-        return files.expand(found)
+        return expand(found)
 
     def uri_of(self, file: File) -> str | None:
         return file.uri if isinstance(file, files.RemoteFile) and _on_s3(file.uri) else None

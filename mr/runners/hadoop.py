@@ -22,6 +22,7 @@ from mr.runners.client import Client
 from mr.runners.mrjob_private import HadoopAdapter
 from mr.runners.streaming import StreamingRunner
 from mr.stores.hdfs import HadoopError, HadoopStore, find_hadoop, literal
+from mr.stores.inputs import expand
 
 log = logging.getLogger("mrjob.spsv")
 
@@ -36,7 +37,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         self._scratch_used = False
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
-        return files.expand(inputs, self.store)
+        return expand(inputs, self.store)
 
     def remote_folder(self) -> "HadoopFolder | None":
         """As in mrjob, a bare path is on HDFS."""

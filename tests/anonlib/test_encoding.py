@@ -9,14 +9,14 @@ import pytest
 from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.policy import Categories, Column, Grid
-from anonlib.table import Block, InputSettings, open_inputs, read_table, streams
+from anonlib.table import InputSettings, block_of, open_inputs, read_table, streams
 
 ANY = Column("x")
 DAY = datetime.date(2020, 1, 31)
 
 
 def block(cells, **settings):
-    return Block.of(pa.table({"x": cells}), InputSettings(**settings))
+    return block_of(pa.table({"x": cells}), InputSettings(**settings))
 
 
 def codes(cells, domain, **settings):
@@ -171,7 +171,7 @@ def test_the_head_decides_for_every_block(tmp_path, monkeypatch):
 
 def test_a_table_read_whole_keeps_its_spelling(tmp_path):
     (tmp_path / "t.csv").write_text("x;y\n1.234;1,5\n")
-    assert encoding.numbers(Block.of(read_table([tmp_path / "t.csv"], InputSettings(), ["x"])), ANY).tolist() == [1234]
+    assert encoding.numbers(block_of(read_table([tmp_path / "t.csv"], InputSettings(), ["x"])), ANY).tolist() == [1234]
 
 
 def test_clocks_are_per_value():

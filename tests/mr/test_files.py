@@ -11,6 +11,7 @@ from anonlib.errors import InputError, SpsvError
 from anonlib.table import InputSettings, map_blocks, open_inputs, read_table
 from mr import files
 from mr.stores.hdfs import HadoopStore, find_hadoop
+from mr.stores.inputs import expand
 from mr.stores.s3 import S3Store
 
 
@@ -43,7 +44,7 @@ def bucket():
 
 
 def numbers(*inputs):
-    return [int(n) for n in read_table(files.expand(inputs), InputSettings(), ["n"])["n"].to_pylist()]
+    return [int(n) for n in read_table(expand(inputs), InputSettings(), ["n"])["n"].to_pylist()]
 
 
 def test_folders_globs_and_our_own_parts_are_read_from_s3(bucket):
@@ -55,7 +56,7 @@ def test_folders_globs_and_our_own_parts_are_read_from_s3(bucket):
 @pytest.mark.parametrize("uris", [["s3://ward/absent"], ["s3://absent/x"], ["s3://ward/in", "s3://ward/in/a.csv"]])
 def test_a_missing_or_repeated_input_is_named(bucket, uris):
     with pytest.raises(InputError, match=uris[-1]):
-        files.expand(uris)
+        expand(uris)
 
 
 def put(objects):
@@ -77,7 +78,7 @@ def test_partitions_and_logs_on_s3(bucket):
 @pytest.mark.parametrize("count", [1, 20], ids=["alone", "gathered"])
 def test_an_object_that_is_replaced_during_a_run_is_an_error(bucket, count):
     put({f"live{count}/{n}.csv": b"n,m\n1,x\n" for n in range(count)})
-    sources = open_inputs(files.expand([f"{bucket}/live{count}"]), InputSettings())
+    sources = open_inputs(expand([f"{bucket}/live{count}"]), InputSettings())
     assert sum(map_blocks(len, sources, ["n"])) == count
     put({f"live{count}/0.csv": b"n,m\n2,x\n"})
     with pytest.raises(InputError, match=r"/0\.csv changed during the run"):
@@ -85,7 +86,7 @@ def test_an_object_that_is_replaced_during_a_run_is_an_error(bucket, count):
 
 
 def test_a_remote_file_pickles_without_its_data(bucket):
-    [file] = files.expand([f"{bucket}/input.csv"])
+    [file] = expand([f"{bucket}/input.csv"])
     assert b"-2,z" in file.head
     assert b"-2,z" not in pickle.dumps(file)
     assert pickle.loads(pickle.dumps(file)).open().read() == file.head

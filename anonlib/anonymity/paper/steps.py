@@ -24,7 +24,7 @@ from anonlib.frames import inputs_of, like
 from anonlib.keys import Keys
 from anonlib.messages import log
 from anonlib.policy import Column, Policy, PolicyLike
-from anonlib.table import Block, read_table
+from anonlib.table import Block, block_of, read_table
 from anonlib.table.cells import name_key
 from anonlib.typed import Inputs
 
@@ -57,7 +57,7 @@ def rank_quasi_identifiers(table: Inputs, policy: PolicyLike) -> dict[str, float
     block = _block(table, policy := Policy.load(policy))
     rows = np.random.default_rng(0).permutation(len(block))[:SAMPLE_ROWS]
     codes_of(block, policy.with_role("quasi", "sensitive"))  # a bad cell is reported at its own row
-    return rank(Block.of(block.table.take(rows), policy.input), policy)
+    return rank(block_of(block.table.take(rows), policy.input), policy)
 
 
 def group_by_similarity(
@@ -128,13 +128,13 @@ def add_laplace(
 def _block(table: Inputs, policy: Policy) -> Block:
     """The whole table, its columns named as in the policy. It may lack those that `drop_identifiers` drops."""
     whole = read_table(inputs_of(table), policy.input)
-    block = Block.of(whole, policy.input)
+    block = block_of(whole, policy.input)
     block.source.locate(policy.with_role("quasi", "sensitive"))
     listed = _within(block, policy).columns
     names = dict(enumerate(whole.column_names)) | dict(
         zip(block.source.locate(listed), (c.name for c in listed), strict=True)
     )
-    return Block.of(whole.rename_columns(list(names.values())), policy.input)
+    return block_of(whole.rename_columns(list(names.values())), policy.input)
 
 
 def _within(block: Block, policy: Policy) -> Policy:

@@ -13,7 +13,7 @@ from anonlib.anonymity.paper.ranking import SAMPLE_ROWS
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Job, Packet
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.table import Block, block_of
 
 MARGIN = 8  # the estimate of the rows may be this much too high before the sample shrinks
 
@@ -60,4 +60,4 @@ class Survey(Job):
     def sample(self, packets: Iterable[Packet]) -> Block:
         """The sample among the job's results, in random order."""
         cells = next(packet.arrays for packet in packets if packet.kind == "sample")
-        return Block.of(pa.Table.from_arrays(list(cells), [column.name for column in self._sampled]))
+        return block_of(pa.Table.from_arrays(list(cells), [column.name for column in self._sampled]))

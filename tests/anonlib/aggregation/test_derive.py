@@ -7,7 +7,7 @@ import pytest
 from anonlib.aggregation.derive import Derivation
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.table import block_of
 
 TABLE = {"id": [1, 2, 3, 3, 4], "age": [10, 70, 80, 80, None], "town": ["x", "secret", "y", "y", "y"]}
 
@@ -66,5 +66,5 @@ def test_a_faulty_hook_gets_a_message_that_holds_no_cell(ask, derive, message):
 
 def test_a_derivation_travels_without_its_hook(policy):
     derivation = Derivation.of(lambda row: {"gain": row["town"].isin(["x", "y"])}, Policy.load(policy()))
-    derived = pickle.loads(pickle.dumps(derivation)).apply(Block.of(pa.table(TABLE)))
+    derived = pickle.loads(pickle.dumps(derivation)).apply(block_of(pa.table(TABLE)))
     assert derived.table["gain"].to_pylist() == [1, 0, 1, 1, 1]

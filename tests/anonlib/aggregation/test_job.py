@@ -20,7 +20,7 @@ from anonlib.engine.job import Packet
 from anonlib.errors import InputError
 from anonlib.keys import Keys
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.table import block_of
 
 FALSE_FAILURE = 1e-6
 
@@ -35,7 +35,7 @@ def partial_totals(job, table, block_rows=10**9, combiner_runs=0):
     """What reaches the last reducer, after a shuffle that keeps no order."""
     table, buckets = pa.Table.from_pandas(pd.DataFrame(table)), defaultdict(list)
     for start in range(0, len(table), block_rows):
-        for item in job.map(Block.of(table.slice(start, block_rows))):
+        for item in job.map(block_of(table.slice(start, block_rows))):
             if isinstance(item, Packet):
                 buckets[item.bucket].append(packets.from_bytes(packets.to_bytes(item)))
     for parts in buckets.values():
@@ -145,7 +145,7 @@ def test_a_row_with_no_group_does_not_use_up_its_persons_bound(ask, summary):
 
 def test_the_mapper_sends_a_heavy_person_as_n_records(policy):
     job = job_for(policy(), 4, by="ward", sum="age", groups_per_person=2)
-    block = Block.of(pa.table({"id": [7] * 50_000, "ward": np.arange(50_000) % 4000, "age": np.arange(50_000) / 500}))
+    block = block_of(pa.table({"id": [7] * 50_000, "ward": np.arange(50_000) % 4000, "age": np.arange(50_000) / 500}))
     assert sum(len(item.arrays[0]) for item in job.map(block) if isinstance(item, Packet)) == 2
 
 

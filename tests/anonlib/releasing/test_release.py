@@ -18,7 +18,7 @@ from anonlib.keys import Keys
 from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Policy
 from anonlib.releasing.job import ReleaseJob
-from anonlib.table import Block, InputSettings
+from anonlib.table import InputSettings, block_of
 from mr.job import MRRelease
 
 FALSE_FAILURE = 1e-6
@@ -104,7 +104,7 @@ def test_noise_is_applied_exactly_once_however_the_combiner_runs(passes):
     for offset in range(9):
         cells = {name: chance.choices([*"0123456789", *[None] * 8], k=300) for name in "abc"}
         table = pa.table({"id": [str(chance.randrange(900)) for _ in range(300)], **cells})
-        block = Block.of(table, InputSettings())
+        block = block_of(table, InputSettings())
         blocks.append(replace(block, source=replace(block.source, index=offset // 3), offset=offset % 3))
     jobs = [ReleaseJob(loaded, Keys(bytes(32), "one"), loaded.columns[1:], rows) for rows in (1, 200_000)]
     assert [job.buckets > 1 for job in jobs] == [False, True]
@@ -123,7 +123,7 @@ def test_one_person_with_most_of_the_rows_is_merged_in_the_mapper():
     table = pa.table({"id": ["heavy"] * 50_000 + ["light"], "a": [*map(str, range(50_001))]})
     loaded = Policy.load(policy(id=ID, a=KEEP))
     job = ReleaseJob(loaded, Keys.make(), loaded.columns[1:], 10**7)
-    block = Block.of(table, InputSettings())
+    block = block_of(table, InputSettings())
     assert sum(len(item.arrays[0]) for item in job.map(block) if isinstance(item, Packet)) == 2
     assert sorted(row["a"] for row in by_hand(job, [block], [], random.Random(0))) == ["49999", "50000"]
 

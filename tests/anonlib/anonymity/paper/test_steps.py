@@ -11,7 +11,7 @@ from anonlib.anonymity.paper.ranking import attention, codes_of
 from anonlib.anonymity.paper.similarity import Similarity
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.table import block_of
 
 JOBS = [["nurse", "care"], ["doctor", "care"], ["clerk", "office"], ["boss", "office"]]
 
@@ -143,7 +143,7 @@ def test_the_steps_in_a_row():
 
 def test_text_with_no_domain_has_one_code_in_every_block():
     town = [policy().column("town")]
-    first, second = (codes_of(Block.of(pa.table({"town": list(cells)})), town)[:, 0] for cells in ("ab", "bc"))
+    first, second = (codes_of(block_of(pa.table({"town": list(cells)})), town)[:, 0] for cells in ("ab", "bc"))
     assert first[0] != first[1] == second[0] != second[1]
 
 
