@@ -7,7 +7,7 @@ task imports this package once per split and spill. Type checkers read the impor
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from anonlib.lazy import submodules
+from anonlib.util.lazy import submodules
 
 if TYPE_CHECKING:
     from anonlib import aggregation as aggregation
@@ -20,20 +20,20 @@ if TYPE_CHECKING:
     from anonlib.anonymity.api import kanon
     from anonlib.anonymity.demands import Unattainable
     from anonlib.attacks.api import audit
+    from anonlib.attacks.report.files import AuditReport
     from anonlib.attacks.result import CannotRun
     from anonlib.checking.api import check
-    from anonlib.checking.gate import CheckFailed
-    from anonlib.drafting import Draft
+    from anonlib.checking.privacy_criteria import CheckFailed
+    from anonlib.drafting import PolicyDraft
+    from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
     from anonlib.estimation.api import estimate
-    from anonlib.frames import manifest_of
     from anonlib.hardening.api import harden
     from anonlib.hardening.run import Hardened
-    from anonlib.ledger import BudgetError
+    from anonlib.io.readers import UnclosedQuote
     from anonlib.policy import Policy
+    from anonlib.privacy.ledger import BudgetError
     from anonlib.releasing.api import release
-    from anonlib.report.files import AuditReport
-    from anonlib.table import UnclosedQuote
     from anonlib.typed import AggregateManifest, AuditDocument, CheckReport, KanonManifest, Manifest, ReleaseManifest
 
 __version__ = "0.1.0"
@@ -45,7 +45,7 @@ __all__ = [
     "CannotRun",
     "CheckFailed",
     "CheckReport",
-    "Draft",
+    "PolicyDraft",
     "Hardened",
     "InputError",
     "JobError",
@@ -71,12 +71,12 @@ __all__ = [
 _HOMES = {
     "AggregateManifest": "anonlib.typed",
     "AuditDocument": "anonlib.typed",
-    "AuditReport": "anonlib.report.files",
-    "BudgetError": "anonlib.ledger",
+    "AuditReport": "anonlib.attacks.report.files",
+    "BudgetError": "anonlib.privacy.ledger",
     "CannotRun": "anonlib.attacks.result",
-    "CheckFailed": "anonlib.checking.gate",
+    "CheckFailed": "anonlib.checking.privacy_criteria",
     "CheckReport": "anonlib.typed",
-    "Draft": "anonlib.drafting",
+    "PolicyDraft": "anonlib.drafting",
     "Hardened": "anonlib.hardening.run",
     "InputError": "anonlib.errors",
     "JobError": "anonlib.errors",
@@ -88,14 +88,14 @@ _HOMES = {
     "ReleaseManifest": "anonlib.typed",
     "SpsvError": "anonlib.errors",
     "Unattainable": "anonlib.anonymity.demands",
-    "UnclosedQuote": "anonlib.table",
+    "UnclosedQuote": "anonlib.io.readers",
     "aggregate": "anonlib.aggregation.api",
     "audit": "anonlib.attacks.api",
     "check": "anonlib.checking.api",
     "estimate": "anonlib.estimation.api",
     "harden": "anonlib.hardening.api",
     "kanon": "anonlib.anonymity.api",
-    "manifest_of": "anonlib.frames",
+    "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")

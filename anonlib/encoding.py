@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays
 from anonlib.errors import InputError
-from anonlib.policy import Categories, Column, Grid
-from anonlib.policy.domain import code_type
-from anonlib.table import Block, categories, cells
-from anonlib.table import dates as date_cells
-from anonlib.table import numbers as number_cells
-from anonlib.table.cells import Fault
-from anonlib.table.dates import DAY
-from anonlib.table.intervals import OpenEnds
+from anonlib.io.readers import Block, categories, cells
+from anonlib.io.readers import dates as date_cells
+from anonlib.io.readers import numbers as number_cells
+from anonlib.io.readers.cells import Fault
+from anonlib.io.readers.dates import DAY
+from anonlib.io.readers.intervals import OpenEnds
+from anonlib.schema import Categories, Column, Grid
+from anonlib.schema.domain import code_type
+from anonlib.util import arrays
 
 _UNLISTED = 'holds a value that the policy does not list. Add it to {}, or set other = "...".'
 _INFINITE = 'holds an infinite number. Correct it or, if it means "missing", list it in [input] missing.'

@@ -8,17 +8,19 @@ from functools import reduce
 
 import numpy as np
 
-from anonlib import ledger
-from anonlib.arguments import Argument, as_keyword, naming
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
-from anonlib.estimation.intervals import Evidence
+from anonlib.estimation.intervals import UnbiasedSums
 from anonlib.estimation.moments import noise_variances
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import Z, even_release, even_sample, is_too_large
-from anonlib.mechanisms import mechanism_for
-from anonlib.policy import Column, Grid, Policy
-from anonlib.releasing import description, selection
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.records import selection
+from anonlib.releasing import description
+from anonlib.schema import Column, Grid
+from anonlib.util.arguments import Argument, as_keyword, naming
 
 MAX_ROWS = 10**15
 MAX_UNBINNED = 25
@@ -136,19 +138,19 @@ def _column_errors(column: Column, level: int, rows: int) -> Iterator[str]:
             yield f'With mechanism = "optimal", at the same epsilon, counts would be within {better:,.0f}.'
 
 
-def _axis(column: Column) -> Axis:
+def _axis(column: Column) -> Dimension:
     grid = column.domain
     if isinstance(grid, Grid) and grid.size > MAX_UNBINNED:
-        return Axis.of(column, bins.default_width(grid, BINS))
-    return Axis.of(column)
+        return Dimension.of(column, bins.default_width(grid, BINS))
+    return Dimension.of(column)
 
 
-def _margin(axes: Sequence[Axis], level: int, rows: int) -> float | None:
+def _margin(axes: Sequence[Dimension], level: int, rows: int) -> float | None:
     """Half the typical interval that `spsv estimate` would give; None where it would refuse."""
     if any(is_too_large(axis, level) for axis in axes):
         return None
     shares = [even_release(mechanism_for(axis.column, level)) for axis in axes]
-    low, high = Evidence.of(axes, level, rows * reduce(np.multiply.outer, shares)).bounds()
+    low, high = UnbiasedSums.of(axes, level, rows * reduce(np.multiply.outer, shares)).bounds()
     return float(np.median(high - low)) / 2
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import anonlib
 from anonlib.aggregation import noise
-from anonlib.keys import Keys
+from anonlib.privacy.keys import Keys
 from bench.harness import PYTHON, ROOT, SHARED, SPSV, Bench
 
 POLICY = SHARED / "policies/patients.toml"

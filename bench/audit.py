@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from anonlib.attacks.population import read_population
 from anonlib.attacks.published import read_published
-from anonlib.attacks.release import read_release
 from anonlib.attacks.result import Result
 from anonlib.attacks.run import Auditor, Settings, attack
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.release import read_release
 from anonlib.policy import Policy
 from bench.harness import ROOT, SHARED, SPSV, Bench
 
@@ -85,4 +85,4 @@ def _infer_and_link(original: pd.DataFrame, release: pd.DataFrame, control: pd.D
     policy = Policy.load({"version": 1, "columns": columns})
     published = read_published(release, policy)
     auditor = Auditor(read_population(policy, original, control, published), Settings(targets=TARGETS), lambda _: None)
-    return attack(auditor.scene(read_release(published, auditor.population)), ("inference", "reidentification"))
+    return attack(auditor.context(read_release(published, auditor.population)), ("inference", "reidentification"))

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 from hadoop import cluster, settings
-from mr.files import remote_files
-from mr.sizing import Size
+from mr.runtime.sizing import Size
 from mr.stores.hdfs import HadoopStore
+from mr.stores.remote import remote_files
 
 HOME = f"hdfs:///tmp/spsv-bench-{os.getpid()}"
 PATIENTS = ["--policy", str(SHARED / "policies/patients.toml")]

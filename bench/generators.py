@@ -15,10 +15,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from anonlib.attacks import generators, uniqueness, utility
+from anonlib.attacks import generators, uniqueness
+from anonlib.attacks.utility import metrics
 from anonlib.encoding import encode
-from anonlib.policy import Column, Policy
-from anonlib.table import block_of
+from anonlib.io.readers import block_of
+from anonlib.policy import Policy
+from anonlib.schema import Column
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 
 ADULT = SHARED / "data/adult/adult.csv"
@@ -71,10 +73,10 @@ def run(bench: Bench) -> None:
     bench.compare("Default generator on Adult, train and sample", seconds, f"ctgan, 100 epochs{how}", stock_seconds)
 
     theirs, peer = _codes(stock, columns), f"ctgan, {epochs} epochs"
-    near, far = (utility.distances(real, rows, columns).two_way for rows in (ours, theirs))
+    near, far = (metrics.distances(real, rows, columns).two_way for rows in (ours, theirs))
     bench.report("Default generator, 2-way TVD", f"{near:.4f}", f"{peer}: {far:.3f}", "0.02", near <= 0.02)
     areas = [
-        utility.model_scores(rows, codes[test], columns, len(columns) - 1, rng).auc for rows in (ours, theirs, real)
+        metrics.model_scores(rows, codes[test], columns, len(columns) - 1, rng).auc for rows in (ours, theirs, real)
     ]
     work = f"Default generator, AUC of an income model (real rows: {areas[2]:.3f})"
     bench.report(work, f"{areas[0]:.3f}", f"{peer}: {areas[1]:.3f}")

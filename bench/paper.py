@@ -11,18 +11,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import anonlib
-from anonlib.attacks import generators, inference, prediction, reidentification, rules
-from anonlib.attacks.background import Knowledge
-from anonlib.attacks.population import read_population
+from anonlib.attacks import generators, rules
+from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks.attacker.background import Knowledge
+from anonlib.attacks.methods import inference, prediction, reidentification
 from anonlib.attacks.published import read_published
-from anonlib.attacks.records import share
-from anonlib.attacks.release import Release, read_release
+from anonlib.attacks.report.words import percent
 from anonlib.attacks.run import Auditor, Settings
-from anonlib.attacks.scene import Scene
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.records import share
+from anonlib.attacks.tables.release import ParsedRelease, read_release
 from anonlib.encoding import encode
+from anonlib.io.readers import block_of, read_table
 from anonlib.policy import Policy
-from anonlib.report.words import percent
-from anonlib.table import block_of, read_table
 from bench.harness import ROOT, SHARED
 
 ADULT = SHARED / "data/adult/adult.csv"
@@ -65,21 +66,21 @@ def main() -> None:
     synthetic, policy = _synthetic(real), _policy(real)
     population = read_population(policy, real, None)
     auditor = Auditor(population, Settings(knowledge=Knowledge(synthetic=synthetic)), print)
-    scenes = {}
+    contexts = {}
     for k in TABLE_6:
         print(f"k = {k}", flush=True)
         release = anonlib.kanon(real, policy, k, method="paper")
-        scenes[k] = auditor.scene(read_release(read_published(release, policy), population))
-    on_synthetic = replace(scenes[K], release=Release.exact(population, scenes[K].background.table))
-    partitions = {k: reidentification.details(scene) for k, scene in scenes.items()}
+        contexts[k] = auditor.context(read_release(read_published(release, policy), population))
+    on_synthetic = replace(contexts[K], release=ParsedRelease.exact(population, contexts[K].background.table))
+    partitions = {k: reidentification.details(context) for k, context in contexts.items()}
     (DOCS / "paper").mkdir(exist_ok=True)
     page = Template(Path(__file__).with_suffix(".md").read_text()).substitute(
         table_3=_table_3(real, synthetic),
-        table_4=_table_4(scenes[K]),
-        table_5=_table_5(scenes[K]),
-        table_6=_table_6(scenes),
+        table_4=_table_4(contexts[K]),
+        table_5=_table_5(contexts[K]),
+        table_6=_table_6(contexts),
         **_figure_8(real, synthetic),
-        **_figure_9(scenes[K], on_synthetic),
+        **_figure_9(contexts[K], on_synthetic),
         **_figure_10(partitions),
         incomplete=f"{(real == '?').any(axis=1).sum():,}",
     )
@@ -121,9 +122,9 @@ def _markdown(header: str, rows: Iterable[Sequence[object]]) -> str:
     )
 
 
-def _rules(table: Sequence[tuple], scene: Scene) -> dict[str, rules.Rule]:
+def _rules(table: Sequence[tuple], context: AttackContext) -> dict[str, rules.Rule]:
     """The rules of a table, by their wording."""
-    loaded = rules.load({"version": 1, "rule": [{"if": row[0], "then": row[1]} for row in table]}, scene.population)
+    loaded = rules.load({"version": 1, "rule": [{"if": row[0], "then": row[1]} for row in table]}, context.population)
     return {f"`{', '.join(c.text for c in rule.known)}` → `{rule.inferred.text}`": rule for rule in loaded}
 
 
@@ -136,31 +137,33 @@ def _table_3(real: pd.DataFrame, synthetic: pd.DataFrame) -> str:
     return _markdown("Status|Values|Paper|Share of people|Share in the synthetic table", rows)
 
 
-def _counts(rule: rules.Rule, scene: Scene) -> list[tuple[int, int]]:
-    return [rule.count(table) for table in (scene.population.original.rows, scene.background.table, scene.rebuilt)]
+def _counts(rule: rules.Rule, context: AttackContext) -> list[tuple[int, int]]:
+    return [
+        rule.count(table) for table in (context.population.original.rows, context.background.table, context.rebuilt)
+    ]
 
 
-def _table_4(scene: Scene) -> str:
+def _table_4(context: AttackContext) -> str:
     rows = [
-        (case, text, *(f"{hits}/{total}" for hits, total in _counts(rule, scene)))
-        for case, (text, rule) in enumerate(_rules(TABLE_4, scene).items(), 1)
+        (case, text, *(f"{hits}/{total}" for hits, total in _counts(rule, context)))
+        for case, (text, rule) in enumerate(_rules(TABLE_4, context).items(), 1)
     ]
     return _markdown(f"Case|Known → inferred|Adult|Synthetic|Rebuilt from k = {K}", rows)
 
 
-def _table_5(scene: Scene) -> str:
-    records, rows = scene.population.original.rows, []
-    for (text, rule), printed in zip(_rules(TABLE_5, scene).items(), TABLE_5, strict=True):
-        (real, _), (synthetic, _), _ = _counts(rule, scene)
-        theirs = scene.recovered[rule.applies(records) & rule.inferred.holds(records)]
+def _table_5(context: AttackContext) -> str:
+    records, rows = context.population.original.rows, []
+    for (text, rule), printed in zip(_rules(TABLE_5, context).items(), TABLE_5, strict=True):
+        (real, _), (synthetic, _), _ = _counts(rule, context)
+        theirs = context.recovered[rule.applies(records) & rule.inferred.holds(records)]
         rows.append((text, real, printed[2], abs(real - synthetic), printed[3], percent(share(theirs))))
     return _markdown("Rule|People|Difference: paper|ours|Reconstructed: paper|ours", rows)
 
 
-def _table_6(scenes: dict[int, Scene]) -> str:
+def _table_6(contexts: dict[int, AttackContext]) -> str:
     rows = []
     for k, (classes, predicted) in TABLE_6.items():
-        (ours,) = prediction.details(scenes[k])["columns"]
+        (ours,) = prediction.details(contexts[k])["columns"]
         figures = ours["zero_diverse_classes"], ours["classes"], f"{predicted:.2f}%", percent(ours["coverage"])
         rows.append((k, classes, *figures, percent(ours["accuracy"])))
     return _markdown("k|0-diverse classes: paper|ours|of|Prediction: paper|our coverage|our accuracy", rows)
@@ -186,10 +189,10 @@ def _figure_8(real: pd.DataFrame, synthetic: pd.DataFrame) -> dict[str, str]:
     return gaps
 
 
-def _figure_9(scene: Scene, on_synthetic: Scene) -> dict[str, str]:
+def _figure_9(context: AttackContext, on_synthetic: AttackContext) -> dict[str, str]:
     figure = Figure((9, 3.5), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
-    counts = np.array([_counts(rule, scene) for rule in _rules(TABLE_4, scene).values()])
+    counts = np.array([_counts(rule, context) for rule in _rules(TABLE_4, context).values()])
     for i, label in enumerate(("Adult", "CTGAN")):
         left.bar(
             np.arange(1, 6) + 0.4 * i - 0.2,
@@ -200,7 +203,7 @@ def _figure_9(scene: Scene, on_synthetic: Scene) -> dict[str, str]:
         )
     means = {}
     for name, label, attacked, style in (
-        ("release", f"release, k = {K}", scene, "ko-"),
+        ("release", f"release, k = {K}", context, "ko-"),
         ("synthetic", "CTGAN", on_synthetic, "s-"),
     ):
         linking = inference.details(attacked)["linking"]

@@ -1,1 +1,1 @@
-"""The mrjob classes and the `spsv` command: thin doors to `anonlib`."""
+"""The mrjob classes and the `spsv` command: entry points to `anonlib`."""

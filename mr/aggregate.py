@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from anonlib.aggregation.job import AggregateJob
     from anonlib.engine.job import Count, Executor, Item, Outcome, Packet
-    from anonlib.table import Block
+    from anonlib.io.readers import Block
 
 
 class MRAggregate(BlockJob):

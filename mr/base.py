@@ -23,16 +23,17 @@ from mrjob.protocol import TextValueProtocol
 from mrjob.step import MRStep
 
 from anonlib.errors import JobError, SpsvError
-from anonlib.messages import printable, say
-from mr import contract, notes
+from anonlib.util.messages import printable, say
+from mr import contract
 from mr.commands import command_parser
 from mr.commands.terminal import exit_status, reserve_streams
-from mr.process import tune_process
 from mr.runners.mrjob_private import JobAdapter
+from mr.runtime import task_status
+from mr.runtime.process import tune_process
 
 if TYPE_CHECKING:
     from anonlib.engine.job import Executor, Job, Outcome, Packet
-    from mr.task import Program, Task
+    from mr.runtime.task import Program, Task
 
 RUNNERS = {
     "inline": "mr.runners.simulated:InlineRunner",
@@ -61,7 +62,7 @@ class BlockJob(JobAdapter):
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         given = set(sys.argv[1:] if args is None else args)
-        if given & TASK_FLAGS and notes.NOTE_VARIABLE not in os.environ:
+        if given & TASK_FLAGS and task_status.NOTE_VARIABLE not in os.environ:
             raise JobError(ONLY_IN_A_RUN)
         self._needs_flags = given.isdisjoint({*TASK_FLAGS, "-h", "--help"})
         super().__init__(None if args is None else list(args))
@@ -177,7 +178,7 @@ class BlockJob(JobAdapter):
 
     def _run_task(self, run: Callable[[Task, Program], None]) -> None:
         try:
-            from mr.task import Task
+            from mr.runtime.task import Task
 
             task = Task(self.stdin, self.stdout, self.increment_counter)
             self.stages = task.plan.job
@@ -186,11 +187,11 @@ class BlockJob(JobAdapter):
             run(task, self._program())
             self.stdout.flush()
         except Exception as error:
-            raise SystemExit(notes.leave_error(error)) from None
+            raise SystemExit(task_status.leave_error(error)) from None
 
     def _program(self) -> Program:
         """This class's stages in place of the pass's own, unless the pass is another command's, as a check is."""
-        from mr.task import Program, Stage
+        from mr.runtime.task import Program, Stage
 
         job, step = self.stages, self._step
         program = Program.of(job)

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from mr.base import BlockJob
 
 if TYPE_CHECKING:
-    from anonlib.checking.job import Check
+    from anonlib.checking.job import CheckJob
     from anonlib.engine.job import Count, Packet
-    from anonlib.table import Block
+    from anonlib.io.readers import Block
 
 
 class MRCheck(BlockJob):
     COMMAND = "check"
-    stages: Check
+    stages: CheckJob
 
     def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
         """Count the rows of each class, and of each sensitive value in it."""

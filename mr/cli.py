@@ -7,11 +7,11 @@ from importlib import import_module
 from types import ModuleType
 
 import anonlib
-from anonlib.messages import say
+from anonlib.util.messages import say
 from mr.commands import JOBS, command_parser
 from mr.commands import options as shared
 from mr.commands.terminal import exit_status, reserve_streams
-from mr.process import tune_process
+from mr.runtime.process import tune_process
 
 COMMANDS = {
     "init": "draft a policy from a table",

@@ -14,8 +14,8 @@ from mr.base import BlockJob
 
 if TYPE_CHECKING:
     from anonlib.engine.job import Count, Item, Packet
+    from anonlib.io.readers import Block
     from anonlib.releasing.job import ReleaseJob
-    from anonlib.table import Block
 
 
 class MRRelease(BlockJob):

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 from mr.base import BlockJob
 
 if TYPE_CHECKING:
-    from anonlib.anonymity.job import Recode
+    from anonlib.anonymity.job import RecodeJob
     from anonlib.engine.job import Count, Item, Packet
-    from anonlib.table import Block
+    from anonlib.io.readers import Block
 
 
 class MRKanon(BlockJob):
     COMMAND = "kanon"
-    stages: Recode
+    stages: RecodeJob
 
     def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
         rows, counts = self.stages.encode(block)

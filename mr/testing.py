@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from anonlib.engine.job import Collected, Draft, Item, Job, Packet
+from anonlib.engine.job import Collected, Item, Job, Packet, StagedOutput
 from anonlib.engine.local import LocalExecutor
-from anonlib.table import Block, Source, map_blocks
+from anonlib.io.readers import Block, Source, map_blocks
 from mr.base import BlockJob
 
 
@@ -52,7 +52,7 @@ class _StopAtMainPass(LocalExecutor):
         self._stop_at(job, sources)
         return super().collect(job, sources)
 
-    def stage(self, job: Job, sources: Sequence[Source]) -> Draft:
+    def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
         self._stop_at(job, sources)
         return super().stage(job, sources)
 

@@ -26,9 +26,8 @@ README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 LINK = r"\]\((?!https?:)([^)#]*)#?([^)]*)\)"
 GUIDES = [ROOT / page for page, _ in re.findall(LINK, re.search(r"\*\*Guides\*\*.*", README.read_text())[0])]
-RUN = [*GUIDES, ROOT / "docs/check.md", ROOT / "docs/paper-method.md"]
+RUN = [*GUIDES, ROOT / "docs/check.md", ROOT / "docs/paper-method.md", ROOT / "docs/jobs.md"]
 REQUIRED = {"aggregate": ["--epsilon", "1"], "kanon": ["-k", "2"]}
-NOT_WRITTEN_YET = {"python.md", "jobs.md"}
 PROGRESS = re.compile(r"^(?!error:|warning:)(Reading|[a-z][\w -]*): .*\n", re.M)  # printed only on a slow machine
 INSTALL_BY_NAME = re.compile(r"""pip3? install\b[^\n`#;]*?[\s'"]spsv(?![\w/-])""", re.IGNORECASE)
 
@@ -161,8 +160,6 @@ def test_the_reference_has_every_flag(name):
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(LINK, page.read_text()):
         path = page.parent / target if target else page
-        if path.name in NOT_WRITTEN_YET and not path.exists():
-            continue
         assert path.exists(), target
         if anchor:
             prose = re.sub(r"^```.*?^```", "", path.read_text(), flags=re.M | re.S)

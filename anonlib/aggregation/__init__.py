@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from anonlib.lazy import submodules
+from anonlib.util.lazy import submodules
 
 if TYPE_CHECKING:
     from anonlib.aggregation import derive as derive

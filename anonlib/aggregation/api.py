@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, overload
 
-from anonlib import frames
 from anonlib.aggregation.derive import Hook
-from anonlib.aggregation.query import Query
+from anonlib.aggregation.query import AggregateQuery
 from anonlib.aggregation.run import run
-from anonlib.arguments import as_keyword, naming
-from anonlib.keys import Keys
+from anonlib.engine import frames
 from anonlib.policy import Names, Policy, PolicyLike
+from anonlib.privacy.keys import Keys
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+from anonlib.util.arguments import as_keyword, naming
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,6 +94,6 @@ def aggregate(
     The keywords are the flags of `spsv aggregate`. The result is a table of the input's kind, with the manifest
     attached. The summary is logged. Warns if any row was left out.
     """
-    query = Query(epsilon, by, count, sum, mean, delta, groups_per_person, rows_per_group, max_groups)
+    query = AggregateQuery(epsilon, by, count, sum, mean, delta, groups_per_person, rows_per_group, max_groups)
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
     return frames.run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, query, derive))

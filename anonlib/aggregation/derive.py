@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
+from anonlib import encoding
 from anonlib.errors import PolicyError
-from anonlib.policy import Categories, Column, Grid, Policy
-from anonlib.table import Block, block_of
+from anonlib.io.readers import Block, block_of
+from anonlib.policy import Policy
+from anonlib.schema import Categories, Column, Grid
+from anonlib.util import arrays
 
 SPARE = "(spsv: spare)"  # a name that no column or category has
 

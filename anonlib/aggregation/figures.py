@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays
 from anonlib.aggregation import noise
-from anonlib.aggregation.query import Measure, Plan, Share, outcomes
+from anonlib.aggregation.query import Measure, NoisePlan, Share, outcomes
 from anonlib.aggregation.tally import LIMB, Tally, carry
-from anonlib.keys import Keys
+from anonlib.privacy.keys import Keys
+from anonlib.util import arrays
 
 
 class Figure(NamedTuple):
@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     high: np.ndarray
 
 
-def release(wide: Tally, plan: Plan, keys: Keys, label: object) -> pa.Table:
+def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> pa.Table:
     """The result, from the limbs of every group's totals. `label` must tell this query from any other."""
     wide = _in_order(wide, plan)
     exact = list(zip(wide.amounts[::2], wide.amounts[1::2], strict=True))
@@ -51,7 +51,7 @@ def release(wide: Tally, plan: Plan, keys: Keys, label: object) -> pa.Table:
     return pa.Table.from_arrays(columns, names=plan.header)
 
 
-def _in_order(wide: Tally, plan: Plan) -> Tally:
+def _in_order(wide: Tally, plan: NoisePlan) -> Tally:
     """Groups in the order of their keys, which owes nothing to the order of rows; public ones even if empty."""
     if plan.people:
         table = pa.Table.from_arrays(_keys(wide, plan, decode=False), names=[str(i) for i in range(len(plan.by))])
@@ -62,7 +62,7 @@ def _in_order(wide: Tally, plan: Plan) -> Tally:
     return Tally(np.arange(plan.codes), [], list(amounts))
 
 
-def _keys(groups: Tally, plan: Plan, decode: bool) -> list[pa.Array]:
+def _keys(groups: Tally, plan: NoisePlan, decode: bool) -> list[pa.Array]:
     """The `by` columns, as values or as codes."""
     cells = {column.name: texts for column, texts in zip(plan.uncoded, groups.texts, strict=True)}
     rest = groups.codes.astype(np.int64)
@@ -88,7 +88,7 @@ def _fingerprint(groups: Tally) -> str:
     return digest.hexdigest()
 
 
-def _chosen(plan: Plan, groups: int, people: np.ndarray | None, count: Figure | None) -> np.ndarray:
+def _chosen(plan: NoisePlan, groups: int, people: np.ndarray | None, count: Figure | None) -> np.ndarray:
     """The groups that pass the threshold; of those, the N with the largest noisy counts."""
     chosen = np.arange(groups) if people is None else np.flatnonzero(people >= (plan.threshold or 0))
     if plan.max_groups is None:
@@ -111,7 +111,7 @@ def _allow_for_luck(count: Figure, cut: int) -> None:
 
 
 def _count(
-    plan: Plan, people: np.ndarray | None, rows: np.ndarray | None, splits: list[list[np.ndarray]]
+    plan: NoisePlan, people: np.ndarray | None, rows: np.ndarray | None, splits: list[list[np.ndarray]]
 ) -> Figure | None:
     """The count of rows where the plan has one, else of people, else None."""
     if rows is not None and plan.rows:

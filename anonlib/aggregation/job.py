@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from anonlib import encoding, people, remarks
+from anonlib import encoding
 from anonlib.aggregation import figures, tally
 from anonlib.aggregation.derive import Derivation, encode_derived
-from anonlib.aggregation.query import MAX_GROUPS, Measure, Plan, outcomes
+from anonlib.aggregation.query import MAX_GROUPS, Measure, NoisePlan, outcomes
 from anonlib.aggregation.tally import Tally
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Item, Job, Packet, Reducer
 from anonlib.engine.packets import scatter
 from anonlib.errors import InputError
-from anonlib.keys import Keys
+from anonlib.io.readers import Block
 from anonlib.policy import Policy
-from anonlib.table import Block
+from anonlib.privacy.keys import Keys
+from anonlib.records import people
 
 READ, UNGROUPED, KEPT, MISSING = "rows read", "rows in no group", "rows counted", "values missing"
 COMBINE_FROM = 20_000  # groups; with fewer, starting a combiner costs more than it saves
@@ -32,7 +34,7 @@ class AggregateJob(Job):
     name = "aggregating"
     command = "aggregate"
 
-    def __init__(self, policy: Policy, plan: Plan, derivation: Derivation, keys: Keys, buckets: int) -> None:
+    def __init__(self, policy: Policy, plan: NoisePlan, derivation: Derivation, keys: Keys, buckets: int) -> None:
         self.policy, self.plan, self.derivation, self.keys = policy, plan, derivation, keys
         read = [column for column in plan.used if column.name not in derivation.expressions]
         wanted = {column.name: column for column in [*policy.with_role("id"), *read, *derivation.reads]}
@@ -107,7 +109,7 @@ class AggregateJob(Job):
             amounts += [ticks, missing.view(np.uint8)]
             block.notes[measure.column.name, "clamped"] = clamped
             counts.append(Count(f"{MISSING} {position}", int(np.count_nonzero(missing))))
-        counts += remarks.counts(block, self.policy.columns)
+        counts += input_warnings.counts(block, self.policy.columns)
 
         rows = Tally(codes, texts, amounts, people.digests(block, self.policy, self.keys) if self.policy.id else None)
         return (rows if grouped.all() else rows.take(np.flatnonzero(grouped))), counts

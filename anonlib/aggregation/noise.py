@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from anonlib.keys import Prf
+from anonlib.privacy.keys import Prf
 
 MAX_SCALE = 2**50  # a draw then leaves int64 with probability below exp(-4000)
 MISS = 0.05  # how often an interval may miss

@@ -16,12 +16,13 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from anonlib import ledger
 from anonlib.aggregation import noise
-from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
-from anonlib.policy import Column, Grid, Names, Policy
-from anonlib.section import Section, is_number
+from anonlib.policy import Names, Policy
+from anonlib.privacy import ledger
+from anonlib.schema import Column, Grid
+from anonlib.schema.section import Section, is_number
+from anonlib.util.arguments import Argument
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
 MAX_TICKS = 10**9  # to a range; one row's value then fits 31 bits
@@ -29,7 +30,7 @@ MAX_SPREAD = 10**9  # the noise on a count
 
 
 @dataclass(frozen=True)
-class Query:
+class AggregateQuery:
     """The analyst's options, as given."""
 
     epsilon: float
@@ -84,7 +85,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Plan:
+class NoisePlan:
     by: tuple[Column, ...]
     count: bool
     measures: tuple[Measure, ...]
@@ -154,7 +155,7 @@ def outcomes(column: Column) -> int:
     return column.domain.size + column.blank
 
 
-def make_plan(policy: Policy, query: Query) -> Plan:
+def make_plan(policy: Policy, query: AggregateQuery) -> NoisePlan:
     """Validate `query`, and divide its ε."""
     _check_numbers(query)
     by, summed, averaged = (_columns(policy, names) for names in (query.by, query.sum, query.mean))
@@ -170,7 +171,7 @@ def make_plan(policy: Policy, query: Query) -> Plan:
     each = (epsilon - (people.epsilon if people else 0)) / max(len(valued), 1) or epsilon
     if groups * rows / each > MAX_SPREAD:
         raise PolicyError("The noise would drown any table. Raise epsilon, or lower the bounds on each person.")
-    plan = Plan(
+    plan = NoisePlan(
         by=by,
         count=count,
         measures=tuple(
@@ -190,7 +191,7 @@ def make_plan(policy: Policy, query: Query) -> Plan:
     return plan
 
 
-def _check_numbers(query: Query) -> None:
+def _check_numbers(query: AggregateQuery) -> None:
     options = Section("The aggregate", vars(query))
     if options.positive("epsilon") is None:
         raise options.error("set epsilon, the privacy loss that it may cost.")

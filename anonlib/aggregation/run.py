@@ -4,40 +4,47 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import ledger, manifest_parts, remarks
 from anonlib.aggregation import job
 from anonlib.aggregation.derive import Derivation, Hook
-from anonlib.aggregation.query import Plan, Query, make_plan
-from anonlib.arguments import Argument
+from anonlib.aggregation.query import AggregateQuery, NoisePlan, make_plan
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
-from anonlib.keys import Keys
 from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.records import manifest_parts
+from anonlib.util.arguments import Argument
 
 
 def run(
-    executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, query: Query, derive: Hook | None = None
+    executor: Executor,
+    inputs: Sequence[Any],
+    policy: Policy,
+    keys: Keys,
+    query: AggregateQuery,
+    derive: Hook | None = None,
 ) -> Outcome:
     plan = make_plan(policy, query)
     derivation = Derivation.of(derive, policy)
     ledger.ensure_affordable(policy, plan.epsilon, plan.delta)
     sources = executor.open(inputs, policy.input)
     buckets = job.buckets_for(sum(source.estimated_rows for source in sources))
-    draft = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
+    output = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
 
     used = policy.domains_of({column.name for column in (*policy.with_role("id"), *plan.used, *derivation.reads)})
     guarantee = [_guarantee(plan, policy), *manifest_parts.domain_caveat(used)]
-    described = manifest_parts.head("aggregate", used, keys, plan.header, draft.rows) | plan.describe()
+    described = manifest_parts.head("aggregate", used, keys, plan.header, output.rows) | plan.describe()
     described |= {"guarantee": " ".join(guarantee)}
     described |= {"person": policy.id.name if policy.id else None, "derived": derivation.describe()}
     ledger.charge(policy, _title(plan), plan.epsilon, plan.delta, keys.release_id)
-    draft.publish(described)
-    losses = _losses(draft.counts)
-    notes = [*losses, *_missing(plan, draft.counts), *remarks.sentences(draft.counts, policy.columns, sources)]
-    exact = [f"Not for publication: {_many(draft.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
-    return Outcome(described, "\n".join([*_summary(plan, policy, draft.rows), *guarantee[1:], *exact]), losses)
+    output.publish(described)
+    losses = _losses(output.counts)
+    notes = [*losses, *_missing(plan, output.counts), *input_warnings.sentences(output.counts, policy.columns, sources)]
+    exact = [f"Not for publication: {_many(output.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
+    return Outcome(described, "\n".join([*_summary(plan, policy, output.rows), *guarantee[1:], *exact]), losses)
 
 
-def _guarantee(plan: Plan, policy: Policy) -> str:
+def _guarantee(plan: NoisePlan, policy: Policy) -> str:
     delta = f" and delta {ledger.spell(plan.delta)}" if plan.delta else ""
     return (
         f"The figures are differentially private with epsilon {ledger.spell(plan.epsilon)}{delta}, for adding or "
@@ -45,12 +52,12 @@ def _guarantee(plan: Plan, policy: Policy) -> str:
     )
 
 
-def _title(plan: Plan) -> str:
+def _title(plan: NoisePlan) -> str:
     figures = ", ".join(plan.header[len(plan.by) :: 3])
     return f"aggregate: {figures}" + (f" by {', '.join(column.name for column in plan.by)}" if plan.by else "")
 
 
-def _summary(plan: Plan, policy: Policy, groups: int) -> list[str]:
+def _summary(plan: NoisePlan, policy: Policy, groups: int) -> list[str]:
     delta = f", δ = {ledger.spell(plan.delta)}" if plan.delta else ""
     lines = [f"Released {_many(groups, 'group')} at ε = {ledger.spell(plan.epsilon)}{delta}, with 95% intervals."]
     if policy.id is None:
@@ -88,7 +95,7 @@ def _losses(counts: Counter[str]) -> list[str]:
     return lines
 
 
-def _missing(plan: Plan, counts: Counter[str]) -> list[str]:
+def _missing(plan: NoisePlan, counts: Counter[str]) -> list[str]:
     return [
         f"{measure.column.name}: {_many(missing, 'value')} missing, and in no sum or mean."
         for position, measure in enumerate(plan.measures)

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, people
-from anonlib.aggregation.query import Plan
+from anonlib.aggregation.query import NoisePlan
 from anonlib.engine import packets
 from anonlib.engine.job import Cells
 from anonlib.errors import InputError
-from anonlib.keys import Keys
-from anonlib.runs import order_of
+from anonlib.privacy.keys import Keys
+from anonlib.records import people
+from anonlib.util import arrays
+from anonlib.util.ragged import order_of
 
 FOLD_RECORDS = 2**20
 MAX_ROWS = 2**33  # times the ticks of a range, this still fits int64
@@ -72,7 +73,7 @@ def fold(parts: Iterable[packets.Packet], merge: Callable[[Tally], Tally]) -> Ta
     return merge(Tally.of(packets.join(held)))
 
 
-def bound_groups(tally: Tally, plan: Plan, keys: Keys) -> Tally:
+def bound_groups(tally: Tally, plan: NoisePlan, keys: Keys) -> Tally:
     """One record for each person and group, in each person's first n groups by a keyed order.
 
     That order is uniform, and depends on neither values nor positions. A group that is among a person's first n in
@@ -112,7 +113,7 @@ def _priorities(tally: Tally, keys: Keys) -> np.ndarray:
     return keys.prf("aggregate order").draws(tally.people, groups)
 
 
-def totals(tally: Tally, plan: Plan) -> Tally:
+def totals(tally: Tally, plan: NoisePlan) -> Tally:
     """Bound each record to r rows, and add up by group. No two records may be of one person and one group."""
     rows, *values = tally.amounts
     heavy = np.flatnonzero(rows > plan.rows_per_group)
@@ -139,7 +140,7 @@ def totals(tally: Tally, plan: Plan) -> Tally:
     return summed
 
 
-def add_up(tally: Tally, plan: Plan) -> Tally:
+def add_up(tally: Tally, plan: NoisePlan) -> Tally:
     """One record for each group that has any."""
     if not tally.texts and plan.codes <= 4 * len(tally):
         slots, size = tally.codes.astype(np.intp), plan.codes

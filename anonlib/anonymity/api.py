@@ -5,12 +5,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
 from anonlib.anonymity.run import run
-from anonlib.arguments import as_keyword, naming
-from anonlib.checking import Gate
-from anonlib.frames import run_in_memory
-from anonlib.keys import Keys
+from anonlib.checking import PrivacyCriteria
+from anonlib.engine.frames import run_in_memory
 from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy.keys import Keys
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+from anonlib.util.arguments import as_keyword, naming
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +89,7 @@ def kanon(
         run,
         policy=Policy.load(policy),
         keys=Keys.make(key_file, release_id),
-        gate=Gate(k, l, entropy, t),
+        criteria=PrivacyCriteria(k, l, entropy, t),
         method=method,
         regions=regions,
         clean=clean,

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib.anonymity.layout import EMPTY, Layout, Rows
+from anonlib.anonymity.layout import EMPTY, KanonRows, Layout
 from anonlib.anonymity.search.criteria import Closeness, Criterion, Distinct, Entropy, Members, People
 from anonlib.anonymity.survey import Findings
-from anonlib.checking import Gate, matching, tally
+from anonlib.checking import PrivacyCriteria, matching, tally
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
 
@@ -22,7 +22,7 @@ class Demands:
     criteria: list[Criterion]
     values: list[np.ndarray]  # for entropy and t: each sensitive column's values in the whole table, in order
 
-    def sensitive(self, layout: Layout, rows: Rows) -> np.ndarray:
+    def sensitive(self, layout: Layout, rows: KanonRows) -> np.ndarray:
         """The codes that the criteria read, [column, row]."""
         if len(self.criteria) == 1:
             return np.empty((0, len(rows)), np.int64)
@@ -33,39 +33,39 @@ class Demands:
         return np.array(codes) if self.values else (np.array(codes) + 1) * (np.array(columns) != EMPTY)
 
 
-def check_policy(policy: Policy, gate: Gate) -> None:
-    if gate.k is None:
+def check_policy(policy: Policy, criteria: PrivacyCriteria) -> None:
+    if criteria.k is None:
         raise PolicyError("k must be a whole number, 1 or above.")
     if not policy.with_role("quasi"):
         raise PolicyError('No column forms classes. Give at least one role = "quasi" in the policy.')
-    if (asked := gate.asked().keys() - {"k"}) and not policy.with_role("sensitive"):
+    if (asked := criteria.asked().keys() - {"k"}) and not policy.with_role("sensitive"):
         raise PolicyError(f'{min(asked)} needs a column with role = "sensitive", and the policy has none.')
 
 
-def settle(layout: Layout, gate: Gate, found: Findings) -> Demands:
+def settle(layout: Layout, criteria: PrivacyCriteria, found: Findings) -> Demands:
     """The criteria, once it is known that the whole table, as one class, would meet them."""
-    k, sample = gate.k or 1, found.sample
+    k, sample = criteria.k or 1, found.sample
     person = np.arange(len(sample), dtype=np.uint64) if sample.person is None else sample.person
     if (people := len(np.unique(person))) < k:
         what = "people" if layout.policy.id else "rows"
         raise Unattainable(f"The table holds {people:,} {what}, so no class can hold k = {k:,}. Lower k, or add data.")
-    criteria: list[Criterion] = [People(k)]
+    checks: list[Criterion] = [People(k)]
     for number, (field, values) in enumerate(zip(layout.sensitive.values(), layout.values(sample), strict=True)):
         column = field.column
         empty = int(np.searchsorted(found.values[number], EMPTY)) if found.values else 0
-        if gate.l:
-            if (most := _most_diverse(values[values != EMPTY], person[values != EMPTY])) < gate.l:
+        if criteria.l:
+            if (most := _most_diverse(values[values != EMPTY], person[values != EMPTY])) < criteria.l:
                 raise Unattainable(
-                    f'l = {gate.l} cannot be met: in column "{column.name}", the whole table has only {most} '
+                    f'l = {criteria.l} cannot be met: in column "{column.name}", the whole table has only {most} '
                     f"different values{' from different people' if layout.policy.id else ''}. "
                     "Empty cells do not count. Lower l."
                 )
-            criteria.append(Distinct(number, gate.l, empty))
-        if gate.entropy is not None:
-            criteria.append(_entropy(number, column.name, gate.entropy, found.counts[number], empty))
-        if gate.t is not None:
-            criteria.append(Closeness(number, gate.t, found.counts[number] / found.rows, column.is_ordered))
-    return Demands(k, criteria, found.values)
+            checks.append(Distinct(number, criteria.l, empty))
+        if criteria.entropy is not None:
+            checks.append(_entropy(number, column.name, criteria.entropy, found.counts[number], empty))
+        if criteria.t is not None:
+            checks.append(Closeness(number, criteria.t, found.counts[number] / found.rows, column.is_ordered))
+    return Demands(k, checks, found.values)
 
 
 def _most_diverse(values: np.ndarray, person: np.ndarray) -> int:

@@ -2,22 +2,21 @@
 
 from typing import Any
 
-from anonlib import manifest_parts
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Quasi
-from anonlib.checking import Gate, Report
-from anonlib.releasing import selection
-from anonlib.releasing.fields import Field
+from anonlib.checking import PrivacyCriteria, Report
+from anonlib.records import manifest_parts, selection
+from anonlib.records.fields import Field
 
 
-def describe(layout: Layout, gate: Gate, report: Report) -> dict[str, Any]:
+def describe(layout: Layout, criteria: PrivacyCriteria, report: Report) -> dict[str, Any]:
     paper = layout.paper.describe() if layout.paper else {}
     fields = {field.column.name: field for field in layout.fields}
     return {
         "method": "paper" if paper else "local",
-        "criteria": gate.asked(),
+        "criteria": criteria.asked(),
         **selection.describe(layout.policy),
-        "guarantee": " ".join([*_guarantee(layout, gate), paper.get("guarantee", "No noise was added.")]),
+        "guarantee": " ".join([*_guarantee(layout, criteria), paper.get("guarantee", "No noise was added.")]),
         "epsilon": None,  # no figure holds for a person; the paper's, for a row, is in its own entry
         "columns": {name: _column(fields[name], paper.get("noise", {}).get(name)) for name in layout.header},
         "mostly_suppressed": _mostly_suppressed(report),
@@ -26,9 +25,9 @@ def describe(layout: Layout, gate: Gate, report: Report) -> dict[str, Any]:
     }
 
 
-def summary(layout: Layout, gate: Gate, report: Report, regions: int) -> list[str]:
+def summary(layout: Layout, criteria: PrivacyCriteria, report: Report, regions: int) -> list[str]:
     searched = f", searched in {regions:,} regions" if regions > 1 else ""
-    lines = [f"Released and checked{searched}: {report.summary()}", *_guarantee(layout, gate)]
+    lines = [f"Released and checked{searched}: {report.summary()}", *_guarantee(layout, criteria)]
     if layout.policy.has_noise:
         lines.append("No noise was added: the policy's epsilons are for `spsv release`.")
     if _mostly_suppressed(report):
@@ -43,18 +42,18 @@ def _mostly_suppressed(report: Report) -> bool:
     return 2 * report.suppressed > report.rows or (report.ncp or 0) > 50
 
 
-def _guarantee(layout: Layout, gate: Gate) -> list[str]:
+def _guarantee(layout: Layout, criteria: PrivacyCriteria) -> list[str]:
     person = layout.policy.id
     quasi = ", ".join(field.column.name for field in layout.quasi.values())
     lines = [
-        f"Rows that agree in {quasi} belong to at least {gate.k:,} {'people' if person else 'rows, each a person'}."
+        f"Rows that agree in {quasi} belong to at least {criteria.k:,} {'people' if person else 'rows, each a person'}."
     ]
     further = {
-        "l": f"at least {gate.l} different values{' from different people' if person else ''}",
-        "entropy": f"a normalised entropy of at least {gate.entropy}",
-        "t": f"a distance of at most {gate.t} from the whole table",
+        "l": f"at least {criteria.l} different values{' from different people' if person else ''}",
+        "entropy": f"a normalised entropy of at least {criteria.entropy}",
+        "t": f"a distance of at most {criteria.t} from the whole table",
     }
-    if asked := [phrase for name, phrase in further.items() if name in gate.asked()]:
+    if asked := [phrase for name, phrase in further.items() if name in criteria.asked()]:
         sensitive = ", ".join(field.column.name for field in layout.sensitive.values())
         lines.append(f"In {sensitive}, each such class has {' and '.join(asked)}.")
     if others := [field.column.name for field in layout.fields if field.column.role == "other"]:

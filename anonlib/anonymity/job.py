@@ -12,43 +12,45 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
 from anonlib.anonymity.demands import Demands
-from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.layout import KanonRows, Layout
 from anonlib.anonymity.passes import Pass
 from anonlib.anonymity.quasi import Quasi, numbered
 from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.problem import Classes, Problem
-from anonlib.checking import Witness, witness
-from anonlib.engine import sidecar
+from anonlib.checking import PersonCountCheck, person_count
+from anonlib.engine import worker_process
 from anonlib.engine.job import Cells, Count, Item, Packet
 from anonlib.engine.packets import join, scatter, take
 from anonlib.engine.shuffle import Shuffle
-from anonlib.releasing import rows as released
-from anonlib.releasing import slicing
-from anonlib.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
+from anonlib.records import rows as released
+from anonlib.records import slicing
+from anonlib.util import arrays
+from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 
 PILE_ROWS = 1 << 19
-SIDECAR_UNITS = 10_000  # a smaller search is over before another process has started
+WORKER_PROCESS_UNITS = 10_000  # a smaller search is over before another process has started
 
 
 class Region(NamedTuple):
     number: int
-    units: Rows  # one row for each set of rows that the search moves as one
+    units: KanonRows  # one row for each set of rows that the search moves as one
     weights: np.ndarray  # how many rows each unit stands for
     piles: Shuffle  # all rows, each with the number of its unit
 
 
-class Recode(Pass):
+class RecodeJob(Pass):
     name = "generalising"
 
-    def __init__(self, layout: Layout, demands: Demands, regions: Regions, attester: Witness | None) -> None:
+    def __init__(
+        self, layout: Layout, demands: Demands, regions: Regions, person_check: PersonCountCheck | None
+    ) -> None:
         super().__init__(layout, len(regions))
-        self.demands, self.regions, self.attester = demands, regions, attester
+        self.demands, self.regions, self.person_check = demands, regions, person_check
         self.k, self.header = demands.k, layout.header
 
-    def work(self, rows: Rows) -> Iterator[Packet]:
+    def work(self, rows: KanonRows) -> Iterator[Packet]:
         return scatter(self.regions.route(self.layout, rows), "rows", rows.pack(), (0, 0))
 
     def reduce(self, region: int, packets: Iterable[Packet]) -> Iterator[Item]:
@@ -66,40 +68,40 @@ class Recode(Pass):
                 waiting.add(Packet(pile, "rows", (sum(map(len, weights)) + unit, *rows.pack())))
                 found.append(Packet(pile, "units", rows.take(chosen).pack()))
                 weights.append(np.bincount(unit))
-            yield Region(region, Rows.unpack(join(found)), np.concatenate(weights), waiting)
+            yield Region(region, KanonRows.unpack(join(found)), np.concatenate(weights), waiting)
 
     def generalise(self, region: Region, classes: Classes) -> Iterator[Item]:
         """The region's rows in keyed random order, each with the cells that cover its class."""
         cells = self._spell(region.units, classes)
-        if self.attester:
+        if self.person_check:
             yield from self._attest(self._table(region.units, classes.labels, cells), region.units, fingerprint=False)
         for pile in region.piles.buckets():
             unit, *packed = join(region.piles.drain(pile))
-            rows = Rows.unpack(packed)
+            rows = KanonRows.unpack(packed)
             # Draws broke ties in the search, so the order of the release comes from other ones.
             order = np.argsort(self.layout.keys.prf("kanon order").draws(_digests(rows)))
             rows = rows.take(order)
             table = self._table(rows, classes.labels[unit[order]], cells)
-            if self.attester:
+            if self.person_check:
                 yield from self._attest(table, rows, fingerprint=True)
             yield table
 
-    def _piles(self, region: int, packets: Iterable[Packet]) -> Iterator[Rows]:
+    def _piles(self, region: int, packets: Iterable[Packet]) -> Iterator[KanonRows]:
         """The region's rows, sliced, and in an order that owes nothing to the input's."""
         layout, count = self.layout, max(1, math.ceil(self.regions.rows[region] / PILE_ROWS))
         with closing(Shuffle()) as piles:
             for packet in packets:
-                pile = Rows.unpack(packet.arrays).draws.astype(np.uint16) % count
+                pile = KanonRows.unpack(packet.arrays).draws.astype(np.uint16) % count
                 for part in scatter(pile, "rows", packet.arrays, packet.origin):
                     piles.add(part)
             for number in piles.buckets():
-                rows = Rows.unpack(join(piles.drain(number)))
+                rows = KanonRows.unpack(join(piles.drain(number)))
                 rows = rows.take(np.argsort(rows.draws))
                 whole = released.Rows(_digests(rows), rows.cells)
                 rows.cells = slicing.permute(whole, layout.fields, layout.policy.slice_rows, layout.keys).cells
                 yield rows
 
-    def _units(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _units(self, rows: KanonRows) -> tuple[np.ndarray, np.ndarray]:
         """A row of each unit, and the unit of each row. Rows that the search could not tell apart share one."""
         columns = [_integers(rows.cells[place]) for place in self.layout.quasi]
         alike = tuple_numbers([*columns, *self.demands.sensitive(self.layout, rows)])
@@ -124,20 +126,22 @@ class Recode(Pass):
         if layout.paper is None:
             seed = layout.keys.prf("kanon search").blocks(np.array([[region.number, 0]], np.uint64))
             rng = np.random.default_rng(seed[0])
-            is_long = len(self.regions) > 1 and len(problem) >= SIDECAR_UNITS
-            return Classes(problem, sidecar.call(partition, problem, rng) if is_long else partition(problem, rng))
+            is_long = len(self.regions) > 1 and len(problem) >= WORKER_PROCESS_UNITS
+            return Classes(
+                problem, worker_process.call(partition, problem, rng) if is_long else partition(problem, rng)
+            )
         plain = np.array([quasi.codes(units.cells[place]) for place, quasi in layout.quasi.items()], np.int64)
         further = (lambda labels: Classes(problem, labels).shortfall() == 0) if len(sensitive) else None
         return Classes(problem, layout.paper.group(plain.T, sensitive.T, people, self.k, further))
 
-    def _spell(self, units: Rows, classes: Classes) -> dict[int, pa.DictionaryArray]:
+    def _spell(self, units: KanonRows, classes: Classes) -> dict[int, pa.DictionaryArray]:
         """Each class's cell in every quasi-identifier."""
         return {
             place: quasi.spell(take(units.cells[place], classes.units), classes.starts).dictionary_encode("encode")
             for place, quasi in self.layout.quasi.items()
         }
 
-    def _table(self, rows: Rows, labels: np.ndarray, cells: dict[int, pa.DictionaryArray]) -> pa.Table:
+    def _table(self, rows: KanonRows, labels: np.ndarray, cells: dict[int, pa.DictionaryArray]) -> pa.Table:
         chosen, fields = arrays.to_arrow(labels), self.layout.fields
         columns = [
             cells[place].take(chosen) if isinstance(field, Quasi) else field.decode(rows.cells[place])
@@ -145,14 +149,14 @@ class Recode(Pass):
         ]
         return pa.Table.from_arrays(columns, [field.column.name for field in fields]).select(self.header)
 
-    def _attest(self, table: pa.Table, rows: Rows, fingerprint: bool) -> Iterator[Count]:
+    def _attest(self, table: pa.Table, rows: KanonRows, fingerprint: bool) -> Iterator[Count]:
         """A class may span piles, so its people are counted in the units, and the fingerprint comes from the rows."""
-        assert self.attester is not None and rows.person is not None
-        counts = self.attester.attest(table, rows.person)
-        return (count for count in counts if (count.name == witness.FINGERPRINT) == fingerprint)
+        assert self.person_check is not None and rows.person is not None
+        counts = self.person_check.attest(table, rows.person)
+        return (count for count in counts if (count.name == person_count.FINGERPRINT) == fingerprint)
 
 
-def _digests(rows: Rows) -> np.ndarray:
+def _digests(rows: KanonRows) -> np.ndarray:
     return np.column_stack([rows.draws, rows.draws])
 
 

@@ -11,26 +11,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, remarks
 from anonlib.anonymity.quasi import Quasi, quasi_for
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Cells, Count
 from anonlib.engine.packets import take
-from anonlib.keys import Keys
+from anonlib.io.readers import Block, Source
 from anonlib.policy import Policy
-from anonlib.releasing import selection
-from anonlib.releasing.fields import Coded, Field, field_for, in_input_order, released_columns
-from anonlib.table import Block, Source
+from anonlib.privacy.keys import Keys
+from anonlib.records import selection
+from anonlib.records.fields import Coded, Field, field_for, in_input_order, released_columns
+from anonlib.util import arrays
 
 if TYPE_CHECKING:
-    from anonlib.anonymity.paper.method import Plan
+    from anonlib.anonymity.paper.method import PaperMethod
 
 EMPTY = np.uint64(2**64 - 1)  # the value of an empty sensitive cell, after all others
 
 
 @dataclass
-class Rows:
+class KanonRows:
     draws: np.ndarray  # a keyed random word for each row
     people: np.ndarray  # a keyed digest of the id; with no id, no columns
     cells: list[Cells]  # one for each released column
@@ -38,14 +39,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.draws)
 
-    def take(self, rows: np.ndarray) -> Rows:
-        return Rows.unpack([take(cells, rows) for cells in self.pack()])
+    def take(self, rows: np.ndarray) -> KanonRows:
+        return KanonRows.unpack([take(cells, rows) for cells in self.pack()])
 
     def pack(self) -> tuple[Cells, ...]:
         return self.draws, self.people, *self.cells
 
     @classmethod
-    def unpack(cls, packed: Sequence[Cells]) -> Rows:
+    def unpack(cls, packed: Sequence[Cells]) -> KanonRows:
         return cls(packed[0], packed[1], list(packed[2:]))
 
     @property
@@ -57,7 +58,7 @@ class Rows:
 class Layout:
     """Fields are in the policy's order, so that the order of a file's columns has no say in the classes."""
 
-    def __init__(self, policy: Policy, keys: Keys, sources: Sequence[Source], paper: Plan | None) -> None:
+    def __init__(self, policy: Policy, keys: Keys, sources: Sequence[Source], paper: PaperMethod | None) -> None:
         self.policy, self.keys, self.paper = paper.policy if paper else policy, keys, paper
         self.columns = paper.columns if paper else policy.columns
         released = released_columns(self.policy)
@@ -71,12 +72,12 @@ class Layout:
         # In how many buckets people's rows meet to be selected; 0 where each row is known to be another person's.
         self.person_buckets = selection.buckets_for(estimated_rows, len(released)) if policy.id else 0
 
-    def read(self, block: Block) -> tuple[Rows, np.ndarray, list[Count]]:
+    def read(self, block: Block) -> tuple[KanonRows, np.ndarray, list[Count]]:
         """A block's rows; if they are to be merged, which cells it held, as [row, field]; and what reading did."""
         raw, (block, kept, counts) = block, self.paper.rewrite(block) if self.paper else (block, None, [])
         digests = selection.digests(block, self.policy, self.keys)
         cells = [field.encode(block) for field in self.fields]
-        rows = Rows(self._draws(digests, 0), digests if self.policy.id else digests[:, :0], cells)
+        rows = KanonRows(self._draws(digests, 0), digests if self.policy.id else digests[:, :0], cells)
         present = np.zeros((len(rows), 0), bool)
         if self.person_buckets and self.policy.rows == "merge":
             if self.paper:  # a cell that was imputed must not win over one that another row holds
@@ -84,9 +85,9 @@ class Layout:
             present = np.column_stack([field.present(own) for field, own in zip(self.fields, cells, strict=True)])
         if kept is not None:
             rows, present = rows.take(np.flatnonzero(kept)), present[kept]
-        return rows, present, [*counts, *remarks.counts(block, self.columns)]
+        return rows, present, [*counts, *input_warnings.counts(block, self.columns)]
 
-    def select(self, rows: Rows, present: np.ndarray) -> tuple[Rows, np.ndarray]:
+    def select(self, rows: KanonRows, present: np.ndarray) -> tuple[KanonRows, np.ndarray]:
         """What the policy keeps of each person, from what `read` gave, in input order."""
         chosen = selection.Selection.of(rows.people, self.policy)
         kept, filled = rows.take(chosen.rows), present[chosen.rows]
@@ -103,12 +104,12 @@ class Layout:
         """The paper's noise may be keyed by the same digests, so order and regions come from a further function."""
         return self.keys.prf("kanon row").draws(digests, ranks).copy()
 
-    def places(self, rows: Rows) -> tuple[list[Axis], np.ndarray]:
+    def places(self, rows: KanonRows) -> tuple[list[Axis], np.ndarray]:
         """The space that is cut into regions, and each row's point in it."""
         codes = np.array([quasi.place(rows.cells[place]) for place, quasi in self.quasi.items()], np.int32)
         return with_tie_break([quasi.axis for quasi in self.quasi.values()], codes, rows.draws >> np.uint64(16))
 
-    def values(self, rows: Rows) -> list[np.ndarray]:
+    def values(self, rows: KanonRows) -> list[np.ndarray]:
         """Each sensitive column as numbers, equal where the released cells are, and ordered as a range is."""
         return [
             np.where(field.present(rows.cells[place]), self._values(field, rows.cells[place]), EMPTY)

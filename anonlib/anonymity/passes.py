@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anonlib import people
-from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.layout import KanonRows, Layout
 from anonlib.engine.job import Count, Job, Packet, Reducer
 from anonlib.engine.packets import join, scatter
-from anonlib.releasing import selection
-from anonlib.table import Block
+from anonlib.io.readers import Block
+from anonlib.records import people, selection
 
 
 class Encoded(NamedTuple):
-    rows: Rows
+    rows: KanonRows
     present: np.ndarray  # which cells were filled, where rows are to be merged
     origin: tuple[int, int]
 
@@ -30,7 +29,7 @@ class Pass(Job):
         self._selects = bool(layout.person_buckets)
         self.buckets = layout.person_buckets or buckets
 
-    def work(self, rows: Rows) -> Iterable[Packet | Count]:
+    def work(self, rows: KanonRows) -> Iterable[Packet | Count]:
         """Some of the rows to be released -> packets for `reduce`."""
         raise NotImplementedError
 
@@ -55,7 +54,7 @@ class Pass(Job):
             buckets = people.buckets_of(rows.people, self.buckets)
             for packet in scatter(buckets, "people", (present, *rows.pack()), origin):
                 if selection.is_crowded(self.layout.policy, len(packet.arrays[0]), len(rows), self.buckets):
-                    fewer, filled = self.layout.select(Rows.unpack(packet.arrays[1:]), packet.arrays[0])
+                    fewer, filled = self.layout.select(KanonRows.unpack(packet.arrays[1:]), packet.arrays[0])
                     packet = packet._replace(arrays=(filled, *fewer.pack()))
                 yield packet
 
@@ -64,4 +63,4 @@ class Pass(Job):
 
     def _select(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Packet | Count]:
         present, *packed = join(sorted(packets, key=attrgetter("origin")))
-        return self.work(self.layout.select(Rows.unpack(packed), present)[0])
+        return self.work(self.layout.select(KanonRows.unpack(packed), present)[0])

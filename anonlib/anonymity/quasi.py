@@ -11,16 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
+from anonlib import encoding
 from anonlib.anonymity.search.axes import Axis, Bag, Line, Tree
 from anonlib.engine.job import Cells
-from anonlib.keys import Keys
-from anonlib.policy import Categories, Column, Grid, Policy
-from anonlib.policy.hierarchy import SUPPRESSED
-from anonlib.releasing.fields import Coded, Field, field_for
-from anonlib.runs import firsts, order_of
-from anonlib.table import Block
-from anonlib.table.intervals import Intervals, order_of_bands, read_bands
+from anonlib.io.readers import Block
+from anonlib.io.readers.intervals import Intervals, order_of_bands, read_bands
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.records.fields import Coded, Field, field_for
+from anonlib.schema import Categories, Column, Grid
+from anonlib.schema.hierarchy import SUPPRESSED
+from anonlib.util import arrays
+from anonlib.util.ragged import firsts, order_of
 
 MOST_MEMBERS = 256  # a larger set is released as `*`
 _FINEST = 1 << 22  # positions along a range that the search tells apart

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from anonlib.anonymity.demands import Demands
-from anonlib.anonymity.layout import Layout, Rows
+from anonlib.anonymity.layout import KanonRows, Layout
 from anonlib.anonymity.search.criteria import Closeness, Entropy, Members
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import Cuts, split
 from anonlib.anonymity.survey import Findings, Tallying, read_tallies, tally_packet
-from anonlib.checking import Gate
+from anonlib.checking import PrivacyCriteria
 from anonlib.engine.job import Executor, Packet
-from anonlib.table import Source
+from anonlib.io.readers import Source
 
 _SMALL, _LARGE = 1 << 17, 1 << 19  # rows: small regions fit the cache, but each block is cut into a packet for each
 _REGIONS = 256  # beyond which regions grow from small to large
@@ -30,7 +30,7 @@ class Regions:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def route(self, layout: Layout, rows: Rows) -> np.ndarray:
+    def route(self, layout: Layout, rows: KanonRows) -> np.ndarray:
         if len(self) == 1:
             return np.zeros(len(rows), np.uint8)
         return self.of_part.astype(np.min_scalar_type(len(self))).take(self.cuts.route(layout.places(rows)[1]))
@@ -45,7 +45,7 @@ class Census(Tallying):
         super().__init__(layout)
         self.regions = regions
 
-    def work(self, rows: Rows) -> Iterator[Packet]:
+    def work(self, rows: KanonRows) -> Iterator[Packet]:
         yield tally_packet(self.regions.route(self.layout, rows), self.layout.values(rows))
 
 
@@ -55,9 +55,9 @@ def region_rows(layout: Layout, rows: int, regions: int | None) -> float:
     return max(1, min(most, rows / regions)) if regions else most
 
 
-def sample_rate(gate: Gate, most: float) -> float:
+def sample_rate(criteria: PrivacyCriteria, most: float) -> float:
     """Enough to place the cuts, and to prove k people on both sides of each."""
-    return max(_SAMPLED, 8 * (gate.k or 1), 8 * (gate.l or 1)) / most
+    return max(_SAMPLED, 8 * (criteria.k or 1), 8 * (criteria.l or 1)) / most
 
 
 def plan_regions(

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import manifest_parts, remarks
 from anonlib.anonymity import description
 from anonlib.anonymity.demands import check_policy, settle
-from anonlib.anonymity.job import Recode
+from anonlib.anonymity.job import RecodeJob
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.regions import plan_regions, region_rows, sample_rate
 from anonlib.anonymity.survey import Survey
-from anonlib.checking import Gate, Witness, verify
+from anonlib.checking import PersonCountCheck, PrivacyCriteria, verify
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
 from anonlib.errors import InputError, PolicyError
-from anonlib.keys import Keys
 from anonlib.policy import Policy
-from anonlib.releasing import selection
+from anonlib.privacy.keys import Keys
+from anonlib.records import manifest_parts, selection
 
 METHODS = ("local", "paper")
 
@@ -25,7 +25,7 @@ def run(
     inputs: Sequence[Any],
     policy: Policy,
     keys: Keys,
-    gate: Gate,
+    criteria: PrivacyCriteria,
     *,
     method: str = "local",
     regions: int | None = None,
@@ -34,9 +34,9 @@ def run(
 ) -> Outcome:
     """`regions` asks for at least that many; `clean` and `epsilon` belong to the paper's method."""
     policy = policy.without_noise()
-    check_policy(policy, gate)
+    check_policy(policy, criteria)
     _check_options(method, regions, clean, epsilon)
-    keys = keys.within(policy.document, gate, method, regions, clean, epsilon)
+    keys = keys.within(policy.document, criteria, method, regions, clean, epsilon)
     sources = executor.open(inputs, policy.input)
     paper = None
     if method == "paper":
@@ -46,29 +46,29 @@ def run(
     layout = Layout(policy, keys, sources, paper)
 
     estimate = sum(source.estimated_rows for source in sources)
-    survey = Survey(layout, gate, sample_rate(gate, region_rows(layout, estimate, regions)))
+    survey = Survey(layout, criteria, sample_rate(criteria, region_rows(layout, estimate, regions)))
     surveyed = executor.collect(survey, sources)
     found, read = survey.findings(surveyed), surveyed.counts[selection.READ]
     if found.rows == read and policy.rows_per_person is None:
         layout.person_buckets = 0
-    demands = settle(layout, gate, found)
+    demands = settle(layout, criteria, found)
     cut = plan_regions(executor, sources, layout, demands, found, region_rows(layout, found.rows, regions))
 
-    witness = Witness(layout.policy, gate, keys) if policy.id else None
-    draft = executor.stage(Recode(layout, demands, cut, witness), sources)
-    if draft.rows != found.rows:
-        raise InputError(f"The input gave {found.rows:,} rows and then {draft.rows:,}. Run again once it is at rest.")
-    report = verify(executor, draft, layout.policy, gate, witness=witness)
+    person_check = PersonCountCheck(layout.policy, criteria, keys) if policy.id else None
+    output = executor.stage(RecodeJob(layout, demands, cut, person_check), sources)
+    if output.rows != found.rows:
+        raise InputError(f"The input gave {found.rows:,} rows and then {output.rows:,}. Run again once it is at rest.")
+    report = verify(executor, output, layout.policy, criteria, person_check=person_check)
 
-    record = manifest_parts.head("kanon", policy, keys, layout.header, draft.rows)
-    record |= description.describe(layout, gate, report)
+    record = manifest_parts.head("kanon", policy, keys, layout.header, output.rows)
+    record |= description.describe(layout, criteria, report)
     if paper:
         paper.charge()
-    draft.publish(record)
-    losses = selection.losses(policy, read, draft.rows)
-    lines = [selection.sentence(policy, read, draft.rows)] * (read > draft.rows) + losses
-    lines += description.summary(layout, gate, report, len(cut)) + ([paper.summary(draft.counts)] if paper else [])
-    return Outcome(record, "\n".join(lines + remarks.sentences(draft.counts, layout.columns, sources)), losses)
+    output.publish(record)
+    losses = selection.losses(policy, read, output.rows)
+    lines = [selection.sentence(policy, read, output.rows)] * (read > output.rows) + losses
+    lines += description.summary(layout, criteria, report, len(cut)) + ([paper.summary(output.counts)] if paper else [])
+    return Outcome(record, "\n".join(lines + input_warnings.sentences(output.counts, layout.columns, sources)), losses)
 
 
 def _check_options(method: str, regions: int | None, clean: bool, epsilon: float | None) -> None:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib.anonymity.layout import EMPTY, Layout, Rows
+from anonlib.anonymity.layout import EMPTY, KanonRows, Layout
 from anonlib.anonymity.passes import Pass
-from anonlib.checking import Gate
+from anonlib.checking import PrivacyCriteria
 from anonlib.engine.job import Collected, Count, Packet
 from anonlib.engine.packets import join
-from anonlib.runs import examples, firsts, place_in_run, tuple_numbers
+from anonlib.util.ragged import examples, firsts, place_in_run, tuple_numbers
 
 SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"
 
@@ -20,7 +20,7 @@ SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"
 @dataclass
 class Findings:
     rows: int
-    sample: Rows
+    sample: KanonRows
     weights: np.ndarray  # how many rows each sampled row stands for; 0 for those that were picked as evidence
     values: list[np.ndarray]  # for entropy and t: each sensitive column's distinct values, in order
     counts: list[np.ndarray]  # and how many rows hold each
@@ -50,22 +50,22 @@ class Survey(Tallying):
 
     name = "surveying"
 
-    def __init__(self, layout: Layout, gate: Gate, rate: float) -> None:
+    def __init__(self, layout: Layout, criteria: PrivacyCriteria, rate: float) -> None:
         super().__init__(layout)
-        self.gate, self.rate = gate, min(rate, 1.0)
+        self.criteria, self.rate = criteria, min(rate, 1.0)
 
-    def work(self, rows: Rows) -> Iterator[Packet | Count]:
+    def work(self, rows: KanonRows) -> Iterator[Packet | Count]:
         yield Count(ROWS, len(rows))
-        values = self.layout.values(rows) if self.gate.l or needs_tallies(self.gate) else []
+        values = self.layout.values(rows) if self.criteria.l or needs_tallies(self.criteria) else []
         weights = (_fraction(rows.draws) < self.rate) / self.rate
         chosen = weights > 0
         chosen[self._evidence(rows, values)] = True
         yield Packet(0, SAMPLE, (weights[chosen], *rows.take(np.flatnonzero(chosen)).pack()))
-        if needs_tallies(self.gate):
+        if needs_tallies(self.criteria):
             yield tally_packet(np.zeros(len(rows), np.int64), values)
 
-    def _evidence(self, rows: Rows, values: list[np.ndarray]) -> np.ndarray:
-        k, l = self.gate.k or 1, self.gate.l or 0  # noqa: E741
+    def _evidence(self, rows: KanonRows, values: list[np.ndarray]) -> np.ndarray:
+        k, l = self.criteria.k or 1, self.criteria.l or 0  # noqa: E741
         if rows.person is None:
             person, found = np.arange(len(rows)), [np.arange(min(k, len(rows)))]
         else:  # people are sampled as well as rows, or one person's many rows would crowd everyone else out
@@ -83,13 +83,13 @@ class Survey(Tallying):
     def findings(self, found: Collected) -> Findings:
         weights, *packed = join(packet for packet in found.packets if packet.kind == SAMPLE)
         order = np.argsort(packed[0])
-        tallies = read_tallies(found, len(self.layout.sensitive)) if needs_tallies(self.gate) else []
+        tallies = read_tallies(found, len(self.layout.sensitive)) if needs_tallies(self.criteria) else []
         values, counts = [tally[1] for tally in tallies], [tally[2] for tally in tallies]
-        return Findings(found.counts[ROWS], Rows.unpack(packed).take(order), weights[order], values, counts)
+        return Findings(found.counts[ROWS], KanonRows.unpack(packed).take(order), weights[order], values, counts)
 
 
-def needs_tallies(gate: Gate) -> bool:
-    return gate.entropy is not None or gate.t is not None
+def needs_tallies(criteria: PrivacyCriteria) -> bool:
+    return criteria.entropy is not None or criteria.t is not None
 
 
 def read_tallies(found: Collected, columns: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

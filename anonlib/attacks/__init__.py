@@ -1,18 +1,12 @@
 """The disclosure audit: attacks on a release, each measured against the same attack on people who are not in it.
 
-`run` is the way in. It goes through these stages:
-
-    the tables     published (a release as text), population and domains (the original as codes),
-                   release and cells (what each released cell says of a true value)
-    the attacker   background and generators (a synthetic table), stand_ins (outsiders, for want of a control)
-    a scene        targets (whom to attack), linking (their likeliest rows), rebuilding (vague cells filled in)
-    the attacks    one module for each name in `run.ATTACKS`; closeness and uniqueness serve them
-    the figures    result (risk and its interval), rules, usefulness and utility; crowds says what may be named
+`run` reads the original and the release (`tables`), builds the `attacker`, runs the seven attacks (`methods`), turns
+their trials into risks (`result`), measures `utility`, and writes the `report`.
 """
 
 from typing import TYPE_CHECKING
 
-from anonlib.lazy import submodules
+from anonlib.util.lazy import submodules
 
 if TYPE_CHECKING:
     from anonlib.attacks import generators as generators

@@ -2,18 +2,18 @@
 
 from typing import Literal
 
-from anonlib.arguments import as_keyword, naming
-from anonlib.attacks.background import Knowledge
+from anonlib.attacks.attacker.background import Knowledge
 from anonlib.attacks.generators import EPOCHS
+from anonlib.attacks.report.files import AuditReport, ReportFolder
 from anonlib.attacks.rules import RulesLike
 from anonlib.attacks.run import MAX_RISK, Settings, run
-from anonlib.frames import inputs_of
-from anonlib.manifest import places_of
+from anonlib.engine.frames import inputs_of
+from anonlib.io.manifest import places_of
+from anonlib.io.readers import files
 from anonlib.policy import Policy, PolicyLike
-from anonlib.progress import Progress
-from anonlib.report.files import AuditReport, ReportFolder
-from anonlib.table import files
 from anonlib.typed import FilePath, Inputs
+from anonlib.util.arguments import as_keyword, naming
+from anonlib.util.progress import Progress
 
 
 @naming(as_keyword)

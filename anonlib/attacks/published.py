@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.attacks import domains
+from anonlib.attacks.tables import domains
+from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError
-from anonlib.frames import inputs_of
-from anonlib.policy import Column, Policy
-from anonlib.policy.domain import fold
-from anonlib.published import PublishedRelease
+from anonlib.policy import Policy
+from anonlib.records.published import PublishedRelease
+from anonlib.schema import Column
+from anonlib.schema.domain import fold
 
 
 @dataclass(frozen=True)

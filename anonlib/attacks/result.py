@@ -9,7 +9,7 @@ import numpy as np
 
 from anonlib.errors import SpsvError
 
-DOUBT = 0.025  # the chance that the true risk lies beyond one bound
+ALPHA = 0.025  # the chance that the true risk lies beyond one bound
 LARGE_GROUP = 500
 # A small group's excess is large whenever it counts at all, and its errors are only roughly normal.
 FALSE_ALARM = 1e-6
@@ -59,13 +59,13 @@ class Trial:
         return float(np.clip(self.excess + errors * self.standard_error, 0, 1))
 
 
-def worst(trials: Sequence[Trial], doubt: float = DOUBT) -> Result:
+def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:
     """The risk of an attacker who picks the best trial.
 
     The largest true risk lies under its own trial's upper bound, so under the largest of them. The lower bounds are
     widened for the number of trials (Bonferroni), as any one of them could be high by chance.
     """
-    chances = doubt, doubt / len(trials), FALSE_ALARM / len(trials)
+    chances = alpha, alpha / len(trials), FALSE_ALARM / len(trials)
     plain, widened, sure = (-NormalDist().inv_cdf(chance) for chance in chances)
     counted = [trial for trial in trials if not trial.is_small or trial.bound(-sure) > 0]
     top = max(counted, key=lambda trial: trial.excess)

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from anonlib import arrays
-from anonlib.attacks import crowds
-from anonlib.attacks.population import Population
-from anonlib.attacks.records import missing_code, share, spell
-from anonlib.attacks.scene import Scene
-from anonlib.checking.cells import read_cells
+from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks.tables import nameable
+from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.records import missing_code, share, spell
 from anonlib.errors import PolicyError
-from anonlib.policy import Grid
 from anonlib.policy.loading import read_document
-from anonlib.section import Section
+from anonlib.records.notation import read_cells
+from anonlib.schema import Grid
+from anonlib.schema.section import Section
+from anonlib.util import arrays
 
 VERSION = 1
 MINED = 6
@@ -93,9 +93,9 @@ def _conditions(section: Section, population: Population) -> tuple[Condition, ..
     return tuple(conditions)
 
 
-def mine(scene: Scene) -> list[Rule]:
+def mine(context: AttackContext) -> list[Rule]:
     """The rules of one or two conditions that most change the odds of a secret in the synthetic table."""
-    population, table = scene.population, scene.background.table[:20_000]
+    population, table = context.population, context.background.table[:20_000]
     quasi = [i for i in population.quasi if i in population.listed][:MOST_COLUMNS]
     conditions = [condition for i in quasi for condition in _common(population, i)]
     outcomes = [condition for i in population.secrets for condition in _common(population, i)]
@@ -111,7 +111,7 @@ def mine(scene: Scene) -> list[Rule]:
         ]
     ).T
     support = (held @ held.T)[*pairs]
-    least = max(LEAST_SUPPORT, 2 * crowds.CROWD / population.original.people) * len(table)
+    least = max(LEAST_SUPPORT, 2 * nameable.CROWD / population.original.people) * len(table)
     found: list[tuple[float, int, Rule]] = []
     for outcome in outcomes:
         has = outcome.holds(table)
@@ -122,31 +122,31 @@ def mine(scene: Scene) -> list[Rule]:
                 known = tuple(conditions[i] for i in dict.fromkeys(pairs[:, best].tolist()))
                 found.append((-gains[best], len(found), Rule(known, outcome)))
     rules = (rule for _, _, rule in sorted(found))
-    return [rule for rule in rules if rule.count(population.original.records)[0] >= crowds.CROWD][:MINED]
+    return [rule for rule in rules if rule.count(population.original.records)[0] >= nameable.CROWD][:MINED]
 
 
 def _common(population: Population, position: int) -> Iterator[Condition]:
     """Conditions that many people meet: a common value, or a number above or below a quartile's common neighbour."""
     column, codes = population.columns[position], population.original.records[:, position]
     if not isinstance(column.domain, Grid):
-        for code, label in crowds.common_values(population, position).items():
+        for code, label in nameable.common_values(population, position).items():
             yield Condition(position, label, ((code, code),))
         return
     top = missing_code(column) - 1
     present = codes[codes <= top]
     for cut in np.unique(np.quantile(present, [0.25, 0.5, 0.75], method="lower")).tolist() if len(present) else ():
-        if np.sum(present == cut) >= crowds.CROWD and cut < top:  # a rarer cut would be one person's value
+        if np.sum(present == cut) >= nameable.CROWD and cut < top:  # a rarer cut would be one person's value
             yield Condition(position, f"<={spell(column, cut)}", ((0, cut),))
             yield Condition(position, f">{spell(column, cut)}", ((cut + 1, top),))
 
 
-def evaluate(scene: Scene, rules: Sequence[Rule]) -> list[dict[str, Any]]:
+def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, Any]]:
     """Each rule's D_risk (Eq. 6) in three tables, and how many of its people's records the attacker rebuilds.
 
     A rule about too few people gets no figures, as they would describe those people.
     """
-    population, records = scene.population, scene.population.original.records
-    tables = {"original": records, "release": scene.rebuilt, "synthetic": scene.background.table}
+    population, records = context.population, context.population.original.records
+    tables = {"original": records, "release": context.rebuilt, "synthetic": context.background.table}
     entries = []
     for rule in rules:
         entry: dict[str, Any] = {
@@ -154,13 +154,13 @@ def evaluate(scene: Scene, rules: Sequence[Rule]) -> list[dict[str, Any]]:
             for key, conditions in (("if", rule.known), ("then", [rule.inferred]))
         }
         true_of = rule.applies(records) & rule.inferred.holds(records)
-        if true_of.sum() >= crowds.CROWD:
+        if true_of.sum() >= nameable.CROWD:
             counts = {name: rule.count(table) for name, table in tables.items()}
             entry["d_risk"] = {name: hits / total if total else None for name, (hits, total) in counts.items()}
             entry["people"] = counts["original"][0]
             entry["support_difference"] = round(
                 abs(entry["people"] - counts["synthetic"][0] * len(records) / len(tables["synthetic"]))
             )
-            entry["recovered"] = share(scene.recovered[true_of])
+            entry["recovered"] = share(context.recovered[true_of])
         entries.append(entry)
     return entries

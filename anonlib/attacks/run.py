@@ -11,35 +11,34 @@ from typing import Any
 import numpy as np
 
 import anonlib
-from anonlib.arguments import Argument
-from anonlib.attacks import (
-    background,
+from anonlib.attacks import rules
+from anonlib.attacks.attacker import background, linking
+from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks.attacker.background import Background, Knowledge
+from anonlib.attacks.attacker.linking import ReleasedClasses
+from anonlib.attacks.attacker.targets import choose
+from anonlib.attacks.methods import (
     distribution,
     group,
     inference,
-    linking,
     membership,
     prediction,
     reconstruction,
     reidentification,
-    rules,
-    usefulness,
 )
-from anonlib.attacks.background import Background, Knowledge
-from anonlib.attacks.linking import Classes
-from anonlib.attacks.population import Population, read_population
 from anonlib.attacks.published import Published, read_published
-from anonlib.attacks.release import Release, read_release
-from anonlib.attacks.result import DOUBT, CannotRun, Result, worst
-from anonlib.attacks.scene import Scene
-from anonlib.attacks.targets import choose
+from anonlib.attacks.report import words
+from anonlib.attacks.report.advice import advise
+from anonlib.attacks.result import ALPHA, CannotRun, Result, worst
+from anonlib.attacks.tables.population import Population, read_population
+from anonlib.attacks.tables.release import ParsedRelease, read_release
+from anonlib.attacks.utility import of_release
 from anonlib.errors import PolicyError
-from anonlib.output import refuse_overwriting
+from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Policy
-from anonlib.policy.domain import fold
-from anonlib.report import words
-from anonlib.report.advice import advise
-from anonlib.section import is_number
+from anonlib.schema.domain import fold
+from anonlib.schema.section import is_number
+from anonlib.util.arguments import Argument
 
 REPORT_VERSION = 2
 MAX_RISK = 0.09
@@ -94,7 +93,7 @@ class Auditor:
         self._background = background.learn(population, settings.knowledge, self._random(0), tell)
         self._outsiders = background.outsiders(population, settings.targets or TARGETS, self._random(1))
 
-    def scene(self, release: Release, half: int | None = None, closer: bool = False) -> Scene:
+    def context(self, release: ParsedRelease, half: int | None = None, closer: bool = False) -> AttackContext:
         """An attack on targets from all the people, or from one of two halves that share nobody."""
         members, outsiders = np.arange(self.population.original.people), self._outsiders
         if half is not None:
@@ -102,28 +101,28 @@ class Auditor:
         affordable = WORK // (4 * linking.cost(*release.readings[""]))  # two groups, of members and outsiders
         count = self._settings.targets or int(np.clip(affordable, LEAST_TARGETS, TARGETS)) * (CLOSER if closer else 1)
         targets = choose(self.population, members, outsiders, count, self._random(3))
-        return Scene(targets, release, self._background, self._random(4))
+        return AttackContext(targets, release, self._background, self._random(4))
 
     def examine(
-        self, release: Release, names: Iterable[str], half: int | None = None
-    ) -> tuple[Scene, dict[str, Result]]:
+        self, release: ParsedRelease, names: Iterable[str], half: int | None = None
+    ) -> tuple[AttackContext, dict[str, Result]]:
         """Attack a sample and, if only its size leaves the verdict open, a larger one."""
-        scene = self.scene(release, half)
-        results = attack(scene, names)
-        is_sample = len(scene.targets.typical) < self.population.original.people // (1 if half is None else 2)
+        context = self.context(release, half)
+        results = attack(context, names)
+        is_sample = len(context.targets.typical) < self.population.original.people // (1 if half is None else 2)
         if (
             is_sample
             and not self._settings.targets
             and verdict(results, self._settings.max_risk)["status"] == "unproven"
         ):
-            scene = self.scene(release, half, closer=True)
-            results = attack(scene, results)
-        return scene, results
+            context = self.context(release, half, closer=True)
+            results = attack(context, results)
+        return context, results
 
     @cached_property
-    def before(self) -> Scene:
+    def before(self) -> AttackContext:
         """An attack on the original as it is. That has more classes than any release, so it may get fewer targets."""
-        return self.scene(Release.exact(self.population, self.population.original.rows))
+        return self.context(ParsedRelease.exact(self.population, self.population.original.rows))
 
     def _random(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, step])
@@ -142,11 +141,11 @@ def run(original: Any, release: Any, control: Any, policy: Policy, settings: Set
     return report(auditor.before, *auditor.examine(cells, ATTACKS), published, given, settings.max_risk, tell)
 
 
-def attack(scene: Scene, names: Iterable[str], doubt: float = DOUBT) -> dict[str, Result]:
+def attack(context: AttackContext, names: Iterable[str], alpha: float = ALPHA) -> dict[str, Result]:
     results = {}
     for name in names:
         try:
-            results[name] = worst(list(ATTACKS[name].trials(scene)), doubt)
+            results[name] = worst(list(ATTACKS[name].trials(context)), alpha)
         except CannotRun as error:
             results[name] = Result.failed(str(error))
     return results
@@ -167,19 +166,19 @@ def verdict(results: dict[str, Result], max_risk: float) -> dict[str, Any]:
 
 
 def report(
-    before: Scene,
-    scene: Scene,
+    before: AttackContext,
+    context: AttackContext,
     results: dict[str, Result],
     published: Published,
     given: list[rules.Rule] | None,
     max_risk: float,
     tell: Tell,
 ) -> dict[str, Any]:
-    """The content of report.json, around the `results` of all attacks on `scene`."""
-    population = scene.population
+    """The content of report.json, around the `results` of all attacks on `context`."""
+    population = context.population
     tell("attacking the original, and attacking unaided")
-    unaided = replace(scene, background=Background.blank(population, scene.rng))
-    attacks = {name: asdict(_explained(name, result, scene, before, unaided)) for name, result in results.items()}
+    unaided = replace(context, background=Background.blank(population, context.rng))
+    attacks = {name: asdict(_explained(name, result, context, before, unaided)) for name, result in results.items()}
     tell("measuring utility")
     document = {
         "report_version": REPORT_VERSION,
@@ -188,43 +187,48 @@ def report(
         "verdict": verdict(results, max_risk),
         "attacks": {name: {**entry, "on_individuals": name in ON_INDIVIDUALS} for name, entry in attacks.items()},
         "baseline": "control" if population.control else "synthetic",
-        "background": scene.background.source,
+        "background": context.background.source,
         "people": population.original.people,
         "control_people": population.control.people if population.control else None,
-        "rows": scene.release.rows,
-        **_guarantee(scene, published),
-        "columns": usefulness.columns(scene, before.release, published.manifest is not None),
-        "rules": {"mined": given is None, "list": rules.evaluate(scene, rules.mine(scene) if given is None else given)},
-        "utility": usefulness.measure(scene),
-        "notes": _notes(scene, published),
+        "rows": context.release.rows,
+        **_guarantee(context, published),
+        "columns": of_release.columns(context, before.release, published.manifest is not None),
+        "rules": {
+            "mined": given is None,
+            "list": rules.evaluate(context, rules.mine(context) if given is None else given),
+        },
+        "utility": of_release.measure(context),
+        "notes": _notes(context, published),
     }
     return document | {"advice": advise(document)}
 
 
-def _explained(name: str, result: Result, scene: Scene, before: Scene, unaided: Scene) -> Result:
+def _explained(
+    name: str, result: Result, context: AttackContext, before: AttackContext, unaided: AttackContext
+) -> Result:
     if result.error:
         return result
     return replace(
         result,
         before=attack(before, [name])[name].risk,
         unaided=next(trial.success for trial in ATTACKS[name].trials(unaided) if trial.scope == result.scope),
-        details=ATTACKS[name].details(scene),
+        details=ATTACKS[name].details(context),
     )
 
 
-def _guarantee(scene: Scene, published: Published) -> dict[str, Any]:
+def _guarantee(context: AttackContext, published: Published) -> dict[str, Any]:
     """What the manifest promises, unless the cells belie it, beside the smallest class that the audit itself finds."""
-    manifest = {} if scene.release.unnoised else published.manifest or {}
-    classes = Classes.of([scene.release.literal[i] for i in scene.population.quasi])
+    manifest = {} if context.release.unnoised else published.manifest or {}
+    classes = ReleasedClasses.of([context.release.literal[i] for i in context.population.quasi])
     return {
         "guarantee": manifest.get("guarantee", ""),
         "epsilon": manifest.get("epsilon"),
-        "smallest_class": int(classes.sizes[scene.shown[classes.example]].min(initial=published.rows)),
+        "smallest_class": int(classes.sizes[context.shown[classes.example]].min(initial=published.rows)),
     }
 
 
-def _notes(scene: Scene, published: Published) -> list[str]:
-    population, release = scene.population, scene.release
+def _notes(context: AttackContext, published: Published) -> list[str]:
+    population, release = context.population, context.release
     examined = {fold(column.name) for column in (*population.columns, *population.policy.columns)}
     findings = {
         "Released although the policy does not release them, and taken to be known to the attacker: {}.": [

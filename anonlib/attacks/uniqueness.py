@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from anonlib.attacks.utility import auc, by_frequency
+from anonlib.attacks.utility.metrics import auc, by_frequency
 from anonlib.errors import InputError
-from anonlib.policy import Column, Grid
+from anonlib.schema import Column, Grid
 
 __all__ = ["Mixture", "auc", "fit", "is_unique"]
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import cast
 
-from anonlib.arguments import as_keyword, naming
-from anonlib.checking.gate import Gate
+from anonlib.checking.privacy_criteria import PrivacyCriteria
 from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
+from anonlib.engine.frames import inputs_of
 from anonlib.engine.local import LocalExecutor
-from anonlib.frames import inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.typed import CheckReport, Inputs
+from anonlib.util.arguments import as_keyword, naming
 
 
 @naming(as_keyword)
@@ -39,7 +39,7 @@ def check(
             executor,
             inputs_of(table),
             Policy.load(policy),
-            Gate(k, l, entropy, t),
+            PrivacyCriteria(k, l, entropy, t),
             quasi=quasi,
             original=None if original is None else inputs_of(original),
             population=population,

@@ -14,18 +14,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from anonlib import people, remarks
 from anonlib.checking import matching
 from anonlib.checking.figures import measure, people_by_class
 from anonlib.checking.loss import Original, Penalty
 from anonlib.checking.rows import RowReader, is_suppressed
 from anonlib.checking.tally import RunningTally, Tally, added, mix
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Job, Packet, Reducer
 from anonlib.engine.packets import scatter
 from anonlib.errors import InputError
-from anonlib.keys import Keys
-from anonlib.policy import Column
-from anonlib.table import Block
+from anonlib.io.readers import Block
+from anonlib.privacy.keys import Keys
+from anonlib.records import people
+from anonlib.schema import Column
 
 BUCKET_ROWS = 1 << 19
 MAX_BUCKETS = 4096
@@ -34,7 +35,7 @@ BROADCAST_VALUES = 1 << 14  # the most that each block may send to all buckets t
 SHOWN, SUPPRESSED = "shown", "suppressed"  # the kinds of packet that hold `Figures`
 
 
-class Check(Job):
+class CheckJob(Job):
     name = "checking"
     command = "check"
     combines = True
@@ -67,7 +68,7 @@ class Check(Job):
         if not len(block):
             return
         rows = self.reader.read(block)
-        yield from remarks.counts(block, self.columns)
+        yield from input_warnings.counts(block, self.columns)
         yield Count("rows", len(block))
         yield Count("suppressed rows", int(rows.classes[-1][is_suppressed(rows.classes)].sum()))
         yield Count("fingerprint", rows.fingerprint())

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
-from anonlib.checking.cells import read_cells
+from anonlib import encoding
 from anonlib.checking.rows import attempt
 from anonlib.engine.job import Count, Executor, Job, Packet
-from anonlib.policy import Categories, Column, Grid
-from anonlib.table import Block, Source
+from anonlib.io.readers import Block, Source
+from anonlib.records.notation import read_cells
+from anonlib.schema import Categories, Column, Grid
+from anonlib.util import arrays
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anonlib.checking.figures import Figures, worst
-from anonlib.messages import printable
+from anonlib.util.messages import printable
 
 VERSION = 1
 

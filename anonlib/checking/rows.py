@@ -9,19 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
-from anonlib.checking.cells import read_cells
+from anonlib import encoding
 from anonlib.checking.tally import EMPTY, HIDDEN, Tally, mix, select
 from anonlib.errors import InputError, PolicyError
-from anonlib.keys import Keys
-from anonlib.policy import Column, Grid, Policy
-from anonlib.policy.hierarchy import SUPPRESSED
-from anonlib.table import Block
+from anonlib.io.readers import Block
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.records.notation import read_cells
+from anonlib.schema import Column, Grid
+from anonlib.schema.hierarchy import SUPPRESSED
+from anonlib.util import arrays
 
 FINGERPRINTS = 1 << 40  # few enough that millions of them add up in a cluster's counter
 
 
-class Coded(NamedTuple):
+class DistinctCells(NamedTuple):
     """A column as its distinct entries, and the entry of each row."""
 
     entries: pa.Array | np.ndarray
@@ -29,15 +31,15 @@ class Coded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class ClassifiedRows:
     """A class is a 128-bit digest in two words, and may be listed twice.
 
     Both are 0 for the rows that are `*` in every quasi-identifier."""
 
     words: tuple[np.ndarray, np.ndarray]  # of each class in the block
     of_row: np.ndarray  # each row's place in `words`
-    cells: list[Coded]  # text, by quasi-identifier
-    values: list[Coded]  # uint64, by sensitive column
+    cells: list[DistinctCells]  # text, by quasi-identifier
+    values: list[DistinctCells]  # uint64, by sensitive column
 
     @cached_property
     def classes(self) -> Tally:
@@ -71,7 +73,7 @@ class Rows:
             total += int(((mix([*words, words[0]]) >> np.uint64(24)) * counts.view(np.uint64)).sum())
         return total % FINGERPRINTS
 
-    def _pairs(self, values: Coded) -> Tally:
+    def _pairs(self, values: DistinctCells) -> Tally:
         pairs = _distinct(self.of_row.astype(np.int64) * len(values.entries) + values.of_row)
         classes, entries = np.divmod(pairs.entries, len(values.entries))
         return _visible((*(word[classes] for word in self.words), values.entries[entries], np.bincount(pairs.of_row)))
@@ -104,53 +106,53 @@ class RowReader:
             raise PolicyError("The id column names people, so it cannot also form their classes.")
         self._prfs = {column.name: keys.prf("check", column.name) for column in (*self.quasi, *self.sensitive)}
 
-    def read(self, block: Block) -> Rows:
+    def read(self, block: Block) -> ClassifiedRows:
         cells = [_texts(block, column) for column in self.quasi]
         of_row, examples = _combinations(cells)
         digests = np.zeros((len(examples), 2), np.uint64)
         for column, coded in zip(self.quasi, cells, strict=True):
             digests ^= self._digests(column, coded.entries).take(coded.of_row[examples], axis=0)
         words = digests[:, 0].copy(), digests[:, 1].copy()
-        return Rows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
+        return ClassifiedRows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
 
     def _digests(self, column: Column, texts: pa.Array) -> np.ndarray:
         """0 for `*`, and independent random words for all else: two classes meet with a chance of 2**-128."""
         digests = self._prfs[column.name].texts(pa.concat_arrays([texts, arrays.texts([SUPPRESSED])]))
         return digests[:-1] ^ digests[-1]
 
-    def _values(self, block: Block, column: Column) -> Coded:
+    def _values(self, block: Block, column: Column) -> DistinctCells:
         """Two spellings of one value must not pass for diversity: case is folded, and numbers go to their grid."""
         if column.is_ordered:
             try:
                 codes = _distinct(encoding.encode(block, column))
-                return Coded(_ranked(2 * codes.entries.astype(np.uint64), column), codes.of_row)
+                return DistinctCells(_ranked(2 * codes.entries.astype(np.uint64), column), codes.of_row)
             except InputError:
                 if attempt(block, column).ambiguous.any():
                     raise
                 return _midpoints(block, column)
         texts = _texts(block, column)
         folded = pc.utf8_lower(pc.utf8_normalize(texts.entries, "NFKC"))
-        return Coded(
+        return DistinctCells(
             np.where(arrays.is_valid(folded), self._digests(column, folded)[:, 0] ^ HIDDEN, EMPTY), texts.of_row
         )
 
 
-def _texts(block: Block, column: Column) -> Coded:
+def _texts(block: Block, column: Column) -> DistinctCells:
     """Entries may repeat, or stand in no row."""
     cells = block.table[column.name].combine_chunks()
     if pa.types.is_dictionary(cells.type) and not cells.indices.null_count and len(cells.dictionary) <= len(cells):
         entries = replace(block, table=pa.Table.from_arrays([cells.dictionary], [column.name]))
-        return Coded(encoding.text(entries, column), arrays.to_numpy(cells.indices))
+        return DistinctCells(encoding.text(entries, column), arrays.to_numpy(cells.indices))
     cells = pc.dictionary_encode(encoding.text(block, column), null_encoding="encode")
-    return Coded(cells.dictionary, arrays.to_numpy(cells.indices))
+    return DistinctCells(cells.dictionary, arrays.to_numpy(cells.indices))
 
 
-def _distinct(numbers: np.ndarray) -> Coded:
+def _distinct(numbers: np.ndarray) -> DistinctCells:
     coded = pc.dictionary_encode(arrays.to_arrow(numbers))
-    return Coded(arrays.to_numpy(coded.dictionary), arrays.to_numpy(coded.indices))
+    return DistinctCells(arrays.to_numpy(coded.dictionary), arrays.to_numpy(coded.indices))
 
 
-def _combinations(columns: list[Coded]) -> tuple[np.ndarray, np.ndarray]:
+def _combinations(columns: list[DistinctCells]) -> tuple[np.ndarray, np.ndarray]:
     """A number from 0 up for each row's combination of entries, and a row that has each."""
     combined, span = np.zeros(len(columns[0].of_row), np.int64), 1
     for entries, of_row in columns:
@@ -166,7 +168,7 @@ def _combinations(columns: list[Coded]) -> tuple[np.ndarray, np.ndarray]:
     return found.of_row, examples
 
 
-def _midpoints(block: Block, column: Column) -> Coded:
+def _midpoints(block: Block, column: Column) -> DistinctCells:
     """Cells that are not all plain numbers, each as its first code plus its last."""
     texts = _texts(block, column)
     coverage = read_cells(texts.entries, column)
@@ -180,7 +182,7 @@ def _midpoints(block: Block, column: Column) -> Coded:
     first = coverage.first.take(np.searchsorted(coverage.cell, cells, "left"), mode="clip")
     last = coverage.last[np.searchsorted(coverage.cell, cells, "right") - 1]
     values = _ranked((first + last).astype(np.uint64), column)
-    return Coded(np.where(coverage.sizes() == coverage.codes, HIDDEN, values), texts.of_row)
+    return DistinctCells(np.where(coverage.sizes() == coverage.codes, HIDDEN, values), texts.of_row)
 
 
 def _ranked(doubled_codes: np.ndarray, column: Column) -> np.ndarray:

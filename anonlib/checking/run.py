@@ -1,34 +1,35 @@
-"""Checking a table that a user names, and verifying a draft before it is published."""
+"""Checking a table that a user names, and verifying a staged output before it is published."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from anonlib import remarks
 from anonlib.checking import report as reports
 from anonlib.checking.figures import Figures, merged
-from anonlib.checking.gate import CheckFailed, Gate
-from anonlib.checking.job import SHOWN, SUPPRESSED, Check
+from anonlib.checking.job import SHOWN, SUPPRESSED, CheckJob
 from anonlib.checking.loss import Original, survey
+from anonlib.checking.person_count import PersonCountCheck
+from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
 from anonlib.checking.report import Report
 from anonlib.checking.risk import risks
 from anonlib.checking.rows import RowReader
-from anonlib.checking.witness import Witness
-from anonlib.engine.job import Collected, Draft, Executor
+from anonlib.engine import input_warnings
+from anonlib.engine.job import Collected, Executor, StagedOutput
 from anonlib.errors import InputError, PolicyError
-from anonlib.keys import Keys
-from anonlib.policy import Column, Policy
-from anonlib.published import PublishedRelease
-from anonlib.table import Source
-from anonlib.table.cells import name_key
+from anonlib.io.readers import Source
+from anonlib.io.readers.cells import name_key
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.records.published import PublishedRelease
+from anonlib.schema import Column
 
 
 def run(
     executor: Executor,
     inputs: Sequence[Any],
     policy: Policy,
-    gate: Gate,
+    criteria: PrivacyCriteria,
     *,
     quasi: Sequence[str] | None = None,
     original: Sequence[Any] | None = None,
@@ -38,50 +39,58 @@ def run(
     """Measure `inputs`. With `raw` they are laid out as the policy's [input] says, and otherwise as a release is."""
     if population is not None and (not isinstance(population, Integral) or population < 1):
         raise PolicyError("The population must be a whole number of people, 1 or above.")
-    if gate.asked().keys() - {"k"} and not policy.with_role("sensitive"):
+    if criteria.asked().keys() - {"k"} and not policy.with_role("sensitive"):
         raise PolicyError('l, entropy and t need a sensitive column. Give one role = "sensitive" in the policy.')
     keys, policy = Keys.make(), policy.without_noise()
     reader = RowReader(policy, keys, quasi)
     sources = PublishedRelease(inputs, policy).open(executor.open, raw=raw)
     person = _person(policy, sources)
     before = survey(executor, executor.open(original, policy.input), reader.quasi) if original else None
-    job = Check(reader, person, keys, sum(source.estimated_rows for source in sources), before)
+    job = CheckJob(reader, person, keys, sum(source.estimated_rows for source in sources), before)
     found = executor.collect(job, sources)
-    notes = remarks.sentences(found.counts, job.columns, sources)
+    notes = input_warnings.sentences(found.counts, job.columns, sources)
     if policy.id and not person:
         notes.append(f'The table has no column "{policy.id.name}", so k and l count rows, not people.')
-    return replace(_report(job, found, gate, before, population), notes=notes)
+    return replace(_report(job, found, criteria, before, population), notes=notes)
 
 
 def verify(
     executor: Executor,
-    draft: Draft,
+    output: StagedOutput,
     policy: Policy,
-    gate: Gate,
+    criteria: PrivacyCriteria,
     quasi: Sequence[str] | None = None,
     original: Original | None = None,
-    witness: Witness | None = None,
+    person_check: PersonCountCheck | None = None,
 ) -> Report:
-    """Measure the rows of `draft` as they were written, and raise `CheckFailed` unless they meet `gate`.
+    """Measure the rows of `output` as they were written, and raise `CheckFailed` unless they meet `criteria`.
 
-    The suppressed rows must meet it too. A policy with an id needs `witness`, unless the draft holds the id.
+    The suppressed rows must meet it too. A policy with an id needs `person_check`, unless the output holds the id.
     """
-    keys, sources = Keys.make(), draft.sources()
+    keys, sources = Keys.make(), output.sources()
     person = _person(policy, sources)
-    if policy.id and not person and not witness:
-        raise CheckFailed("The draft names no person, so k in people cannot be verified. Nothing was published.")
-    job = Check(witness.reader if witness else RowReader(policy, keys, quasi), person, keys, draft.rows, original)
+    if policy.id and not person and not person_check:
+        raise CheckFailed(
+            "The staged output names no person, so k in people cannot be verified. Nothing was published."
+        )
+    job = CheckJob(
+        person_check.reader if person_check else RowReader(policy, keys, quasi), person, keys, output.rows, original
+    )
     found = executor.collect(job, sources)
-    report = _report(job, found, gate, original, None)
+    report = _report(job, found, criteria, original, None)
 
     failures = list(report.failures)
     if report.suppressed_class and report.suppressed < report.rows:
-        measured = {name: value for name, value in gate.asked().items() if report.suppressed_class[name] is not None}
-        failures += [f"among suppressed rows {fault}" for fault in Gate(**measured).failures(report.suppressed_class)]
-    if report.rows != draft.rows:
-        failures.append(f"{draft.rows:,} rows were written and {report.rows:,} read back")
-    if witness:
-        failures += witness.failures(draft.counts, found.counts["fingerprint"])
+        measured = {
+            name: value for name, value in criteria.asked().items() if report.suppressed_class[name] is not None
+        }
+        failures += [
+            f"among suppressed rows {fault}" for fault in PrivacyCriteria(**measured).failures(report.suppressed_class)
+        ]
+    if report.rows != output.rows:
+        failures.append(f"{output.rows:,} rows were written and {report.rows:,} read back")
+    if person_check:
+        failures += person_check.failures(output.counts, found.counts["fingerprint"])
     if failures:
         raise CheckFailed(f"The release failed its check, so nothing was published: {'; '.join(failures)}.")
     return report
@@ -93,7 +102,9 @@ def _person(policy: Policy, sources: Sequence[Source]) -> Column | None:
     return policy.id if policy.id and name_key(policy.id.name) in names else None
 
 
-def _report(job: Check, found: Collected, gate: Gate, original: Original | None, population: int | None) -> Report:
+def _report(
+    job: CheckJob, found: Collected, criteria: PrivacyCriteria, original: Original | None, population: int | None
+) -> Report:
     rows, suppressed = found.counts["rows"], found.counts["suppressed rows"]
     if not rows:
         raise InputError("The table has no rows, so there is nothing to measure.")
@@ -115,12 +126,12 @@ def _report(job: Check, found: Collected, gate: Gate, original: Original | None,
         quasi=[column.name for column in job.reader.quasi],
         sensitive={c.name: reports.named(row) for c, row in zip(job.reader.sensitive, figures.diversity, strict=True)},
         suppressed_class=reports.criteria(hidden) if suppressed else None,
-        gate=gate.asked(),
-        failures=gate.failures(measured),
+        gate=criteria.asked(),
+        failures=criteria.failures(measured),
     )
 
 
-def _loss(job: Check, found: Collected, original: Original | None) -> dict[str, Any]:
+def _loss(job: CheckJob, found: Collected, original: Original | None) -> dict[str, Any]:
     """The report's fields about loss. A row of the original that the table lacks costs 1 in every column."""
     rows = found.counts["rows"]
     absent = original.rows - rows if original else 0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from anonlib.arrays import packed_sort
+from anonlib.util.arrays import packed_sort
 
 Tally = tuple[np.ndarray, ...]
 MERGE_ROWS = 1 << 18

@@ -1,6 +1,6 @@
 """`spsv init`: a policy drafted from the table that it is for."""
 
 from anonlib.drafting.options import PRESETS, Options
-from anonlib.drafting.run import Draft, draft
+from anonlib.drafting.run import PolicyDraft, draft
 
-__all__ = ["PRESETS", "Draft", "Options", "draft"]
+__all__ = ["PRESETS", "PolicyDraft", "Options", "draft"]

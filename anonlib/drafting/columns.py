@@ -7,18 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
-from anonlib.arguments import Argument, as_flag, naming
+from anonlib import encoding
 from anonlib.drafting import domains, shapes
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
 from anonlib.drafting.names import Kind, Meaning
 from anonlib.drafting.options import Options
 from anonlib.drafting.scan import Profile, Reading
-from anonlib.policy import Categories, Column, Grid
+from anonlib.io.readers import Source, cells
+from anonlib.io.readers.intervals import OpenEnds
 from anonlib.policy.columns import MAX_DIGITS
-from anonlib.policy.domain import fold
-from anonlib.table import Source, cells
-from anonlib.table.intervals import OpenEnds
+from anonlib.schema import Categories, Column, Grid
+from anonlib.schema.domain import fold
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument, as_flag, naming
 
 LEAST_COVERAGE = 0.5  # of the filled cells, by listed values
 FEW_NUMBERS = 8  # whole numbers with no more values are codes
@@ -38,7 +39,7 @@ _CATEGORIES = (*_CODES, Kind.PLACE)
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ColumnCandidate:
     """A column that its name does not rule out."""
 
     profile: Profile

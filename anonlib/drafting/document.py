@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from decimal import ROUND_FLOOR, Decimal
 from typing import Any
 
-from anonlib.arguments import Argument
 from anonlib.drafting import safe_harbor
 from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.hierarchies import Rows
 from anonlib.drafting.options import Options
-from anonlib.drafting.survey import Survey
+from anonlib.drafting.survey import TableSurvey
 from anonlib.drafting.toml_text import comment, spell, table
-from anonlib.policy import Grid
 from anonlib.policy.loading import VERSION
+from anonlib.schema import Grid
+from anonlib.util.arguments import Argument
 
 COLUMN_EPSILON = 1
 MOST_EPSILON = 8  # in total, however many columns share it
 
 
-def column_epsilon(survey: Survey, options: Options) -> tuple[Decimal, int]:
+def column_epsilon(survey: TableSurvey, options: Options) -> tuple[Decimal, int]:
     """An equal share of the total, rounded down to two figures, and the number of columns that get one."""
     noised = 0 if options.no_noise else sum(entry.length is None for entry in survey.entries)
     if not noised:
@@ -28,7 +28,9 @@ def column_epsilon(survey: Survey, options: Options) -> tuple[Decimal, int]:
     return share.quantize(Decimal(1).scaleb(share.adjusted() - 1), ROUND_FLOOR), noised
 
 
-def text(survey: Survey, settings: Mapping[str, Any], hierarchies: Mapping[str, Rows | str], options: Options) -> str:
+def text(
+    survey: TableSurvey, settings: Mapping[str, Any], hierarchies: Mapping[str, Rows | str], options: Options
+) -> str:
     """`hierarchies` gives a column's rows, or the name of the file that has them."""
     lines = [line for paragraph in _preamble(survey, options) for line in (*paragraph, "#")][:-1]
     lines += ["", f"version = {VERSION}"]
@@ -48,7 +50,7 @@ def text(survey: Survey, settings: Mapping[str, Any], hierarchies: Mapping[str, 
     return "\n".join(lines) + "\n"
 
 
-def protection(survey: Survey, options: Options) -> str:
+def protection(survey: TableSurvey, options: Options) -> str:
     epsilon, noised = column_epsilon(survey, options)
     if options.no_noise and not options.safe_harbor:
         return "No column has noise: this draft is for `spsv kanon`, and `spsv release` refuses it."
@@ -63,7 +65,7 @@ def protection(survey: Survey, options: Options) -> str:
     return said
 
 
-def people(survey: Survey) -> str:
+def people(survey: TableSurvey) -> str:
     if survey.id is None:
         return f"Each row counts as a person. If people have several rows, draft again with {Argument('id', 'COLUMN')}."
     if not survey.repeats:
@@ -75,7 +77,7 @@ def people(survey: Survey) -> str:
     )
 
 
-def _preamble(survey: Survey, options: Options) -> list[list[str]]:
+def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
     paragraphs = [
         "A policy drafted by `spsv init`. It runs as it stands, but every role is a guess: quasi is what a stranger "
         "could know about a person, and sensitive is what they must not learn. `spsv kanon` adds no noise: it "

@@ -10,11 +10,11 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
 from anonlib.drafting import shapes
-from anonlib.policy import Grid
 from anonlib.policy.columns import EPOCH
-from anonlib.policy.domain import fold
+from anonlib.schema import Grid
+from anonlib.schema.domain import fold
+from anonlib.util import arrays
 
 MOST_VALUES = 1000
 MOST_LETTERS = 200

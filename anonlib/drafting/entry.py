@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from anonlib.policy import Domain
+from anonlib.schema import Domain
 
 
 @dataclass

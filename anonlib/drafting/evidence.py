@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anonlib.drafting.names import Clue
-from anonlib.runs import order_of, tuple_numbers
+from anonlib.util.ragged import order_of, tuple_numbers
 
 MOST_PAIRS = 20_000
 # Agreement on a scale from chance (0) to always (1). Ages and spellings drift; sex and birth dates do not.

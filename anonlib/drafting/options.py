@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from anonlib.arguments import Argument, naming
 from anonlib.errors import PolicyError
-from anonlib.section import is_number
+from anonlib.schema.section import is_number
+from anonlib.util.arguments import Argument, naming
 
 SAFE_HARBOR = "safe-harbor"
 PRESETS = (SAFE_HARBOR,)
@@ -23,7 +23,7 @@ def as_option(argument: Argument) -> str:
 
 @dataclass(frozen=True)
 class Options:
-    """docs/init.md explains the flag of each."""
+    """docs/commands.md explains the flag of each."""
 
     input: Mapping[str, Any] = field(default_factory=dict)  # keys of the policy's [input]
     id: str | None = None

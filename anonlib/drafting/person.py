@@ -7,16 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
-from anonlib.arguments import Argument
+from anonlib import encoding
 from anonlib.drafting import shapes
 from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
 from anonlib.drafting.scan import MARKER, Profile
 from anonlib.errors import InputError
-from anonlib.policy import Column
-from anonlib.runs import examples, renumber
-from anonlib.table import block_of, cells
+from anonlib.io.readers import block_of, cells
+from anonlib.schema import Column
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument
+from anonlib.util.ragged import examples, renumber
 
 _PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
 _SEX = r"(?i)^(f|m|w|female|male|woman|man)$"

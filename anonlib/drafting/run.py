@@ -8,30 +8,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from anonlib.arguments import Argument, as_flag, naming
 from anonlib.drafting import document, hierarchies, safe_harbor
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.names import words
 from anonlib.drafting.options import Options, as_option
-from anonlib.drafting.survey import Survey, survey
+from anonlib.drafting.survey import TableSurvey, survey
+from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, OutputError
-from anonlib.frames import inputs_of
-from anonlib.policy import Grid
-from anonlib.section import Section
-from anonlib.table import InputSettings, Source, open_inputs
+from anonlib.io.readers import Source, open_inputs
+from anonlib.schema import Grid, InputSettings
+from anonlib.schema.section import Section
 from anonlib.typed import Inputs
+from anonlib.util.arguments import Argument, as_flag, naming
 
 MOST_REASONS = 8  # in the message for a table with nothing to release
 
 
 @dataclass(frozen=True)
-class Draft:
+class PolicyDraft:
     text: str  # the policy, as TOML
     summary: str
 
 
 @naming(as_option)
-def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> Draft:
+def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> PolicyDraft:
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
     inputs, options = inputs_of(inputs), options or Options()
     _refuse_existing([options.output] if options.output else [])
@@ -51,7 +51,7 @@ def draft(inputs: Inputs, options: Options | None = None, progress: bool = False
     with naming(as_flag, force=True):  # the file is the same whether Python or the command drafted it
         text = document.text(found, settings, references, options)
     _write(files | ({options.output: text} if options.output else {}))
-    return Draft(text, _summary(found, sources, options))
+    return PolicyDraft(text, _summary(found, sources, options))
 
 
 def _open(inputs: Sequence[Any], options: Options) -> list[Source]:
@@ -98,7 +98,7 @@ def _write(files: dict[Path, str]) -> None:
         raise OutputError(f"Cannot write {error.filename or 'the draft'}: {error.strerror}.") from None
 
 
-def _summary(found: Survey, sources: Sequence[Source], options: Options) -> str:
+def _summary(found: TableSurvey, sources: Sequence[Source], options: Options) -> str:
     lines = [note for source in sources for note in source.notes]
     lines.append(f"Drafted a policy that releases {len(found.entries)} of {len(sources[0].names)} columns.")
     for role in ("quasi", "sensitive"):

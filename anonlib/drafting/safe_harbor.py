@@ -7,14 +7,14 @@ from decimal import ROUND_CEILING, Decimal
 
 import numpy as np
 
-from anonlib import arrays
-from anonlib.arguments import Argument
 from anonlib.drafting import domains, shapes
-from anonlib.drafting.columns import YEARS, Candidate
+from anonlib.drafting.columns import YEARS, ColumnCandidate
 from anonlib.drafting.entry import Entry, LeftOut
 from anonlib.drafting.names import Kind, any_of, words
-from anonlib.policy import Categories, Grid
-from anonlib.table.intervals import read_bands
+from anonlib.io.readers.intervals import read_bands
+from anonlib.schema import Categories, Grid
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument
 
 # Three-digit ZIP areas of 20,000 people or fewer in the 2000 census, then those that the 2010 census added.
 SMALL_ZIP_AREAS = frozenset(
@@ -59,7 +59,7 @@ _PART_OF_A_DATE = (
 )
 
 
-def entry(candidate: Candidate) -> Entry:
+def entry(candidate: ColumnCandidate) -> Entry:
     """The column's usual entry, tightened where a rule applies."""
     kind, name = candidate.meaning.kind, words(candidate.profile.name)
     if kind is Kind.PLACE:
@@ -94,7 +94,7 @@ def _fits_its_name(usual: Entry, kind: Kind, name: str) -> bool:
     return not shapes.share(arrays.texts(values), r"\d{4}") and ("state" not in name or len(values) <= MOST_STATES)
 
 
-def _zip_area(candidate: Candidate) -> Entry:
+def _zip_area(candidate: ColumnCandidate) -> Entry:
     candidate.check_anonymous()
     digits = candidate.profile.digits
     if not digits or not (digits <= {5, 9} or digits == {3}):
@@ -116,7 +116,7 @@ def _year_of_date(usual: Entry) -> Entry:
     return replace(usual, domain=grid, length=4, notes=[note], is_public=True, bottom_coded=True, top_coded=True)
 
 
-def _year(candidate: Candidate, usual: Entry) -> Entry:
+def _year(candidate: ColumnCandidate, usual: Entry) -> Entry:
     numbers = candidate.profile.numbers
     if not (numbers.holds and YEARS[0] <= numbers.low and numbers.high <= YEARS[1]):
         raise LeftOut("holds parts of dates other than the year (Safe Harbor)")

@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
+from anonlib import encoding
 from anonlib.drafting.names import Kind, meaning_of
 from anonlib.errors import InputError
-from anonlib.policy import Column
-from anonlib.progress import Progress
-from anonlib.table import Block, Source, cells, map_blocks
-from anonlib.table.intervals import OpenEnds
+from anonlib.io.readers import Block, Source, cells, map_blocks
+from anonlib.io.readers.intervals import OpenEnds
+from anonlib.schema import Column
+from anonlib.util import arrays
+from anonlib.util.progress import Progress
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 10_000_000

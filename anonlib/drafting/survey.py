@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays, encoding
-from anonlib.arguments import Argument
+from anonlib import encoding
 from anonlib.drafting import safe_harbor, shapes
-from anonlib.drafting.columns import Candidate
+from anonlib.drafting.columns import ColumnCandidate
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
 from anonlib.drafting.names import UNSURE, Clue, Kind, clue_of, id_candidates, meaning_of
 from anonlib.drafting.options import Options
 from anonlib.drafting.person import check_complete, disagree, find_person
 from anonlib.drafting.scan import Profile, scan
 from anonlib.errors import InputError
-from anonlib.policy import Column
-from anonlib.table import Source, block_of, cells, dates, numbers
+from anonlib.io.readers import Source, block_of, cells, dates, numbers
+from anonlib.schema import Column
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument
 
 # For each [input] key that a column may need: what shows its value, the two values, and how to ask for one.
 _SETTINGS = {
@@ -29,7 +30,7 @@ MOST_SAMPLED = 100  # columns that are not to be released, and are read only to 
 
 
 @dataclass
-class Survey:
+class TableSurvey:
     id: str | None = None
     repeats: bool = False  # whether a person has several rows
     picks: bool = False  # whether a person's rows may disagree, so that one is picked and they are not merged
@@ -38,7 +39,7 @@ class Survey:
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
 
 
-def survey(sources: Sequence[Source], options: Options, progress: bool) -> Survey:
+def survey(sources: Sequence[Source], options: Options, progress: bool) -> TableSurvey:
     header = sources[0].names
     reasons = _unusable(sources)
     names = [name for place, name in enumerate(header) if place not in reasons]
@@ -54,14 +55,14 @@ def survey(sources: Sequence[Source], options: Options, progress: bool) -> Surve
     if "columns" not in options.input:
         _check_header(sources[0], {name: profiles[name] for name in (*ids, *wanted)})
 
-    found = Survey(next(iter(ids), None) if is_told else find_person(profiles, ids))
+    found = TableSurvey(next(iter(ids), None) if is_told else find_person(profiles, ids))
     people = np.arange(max((len(profile.cells) for profile in profiles.values()), default=0))
     if found.id is not None:
         is_scanned = is_whole or found.id in ids
         check_complete((profiles if is_scanned else scan(sources, [], [found.id], [], progress)[0])[found.id])
         people = arrays.to_numpy(profiles[found.id].cells.dictionary_encode().indices).astype(np.int64)
         found.repeats = people.max() + 1 < len(people)
-    candidates = {name: Candidate(profiles[name], meanings[name], people, sources[0], options) for name in wanted}
+    candidates = {name: ColumnCandidate(profiles[name], meanings[name], people, sources[0], options) for name in wanted}
     for place, name in enumerate(header):
         if name == found.id:
             continue

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from anonlib.policy import Column
-from anonlib.table import Block, InputSettings, Source
+from anonlib.io.readers import Block, Source
+from anonlib.schema import Column, InputSettings
 
 Cells: TypeAlias = np.ndarray | pa.Array
 
@@ -71,8 +71,8 @@ class Collected:
     counts: Counter[str]
 
 
-class Draft(Protocol):
-    """Rows that are written but not yet visible. Closing the executor discards a draft that was not published."""
+class StagedOutput(Protocol):
+    """Rows that are written but not yet visible. Closing the executor discards them unless they were published."""
 
     rows: int
     counts: Counter[str]
@@ -93,13 +93,13 @@ class Executor(Protocol):
     def collect(self, job: Job, sources: Sequence[Source]) -> Collected:
         """Run a job whose small result the driver needs."""
 
-    def stage(self, job: Job, sources: Sequence[Source]) -> Draft:
+    def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
         """Run a job whose result is rows."""
 
 
 @dataclass
 class Outcome:
-    """A published result, as the doors report it."""
+    """A published result, as a command or a Python function reports it."""
 
     manifest: dict[str, Any]
     summary: str  # it holds exact figures, so it is for the data holder alone

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from anonlib.engine.job import Collected, Count, Draft, Item, Job, Packet, Reducer
+from anonlib.engine.job import Collected, Count, Item, Job, Packet, Reducer, StagedOutput
 from anonlib.engine.shuffle import Shuffle
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import OutputError
-from anonlib.output import Destination, Memory
-from anonlib.progress import Progress
-from anonlib.table import InputSettings, Source, map_blocks, open_inputs
+from anonlib.io.readers import Source, map_blocks, open_inputs
+from anonlib.io.writers import Destination, Memory
+from anonlib.schema import InputSettings
+from anonlib.util.progress import Progress
+from anonlib.util.threads import in_parallel
 
 
 class LocalExecutor:
@@ -22,13 +23,13 @@ class LocalExecutor:
     def __init__(self, destination: Destination | None = None, progress: bool = False) -> None:
         self.destination = destination or Memory()
         self._progress = progress
-        self._drafts = ExitStack()
+        self._outputs = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._drafts.close()
+        self._outputs.close()
 
     def open(self, inputs: Sequence[Any], settings: InputSettings) -> list[Source]:
         return open_inputs(inputs, settings)
@@ -37,15 +38,15 @@ class LocalExecutor:
         counts: Counter[str] = Counter()
         return Collected(list(self._run(job, sources, counts, lambda item: item)), counts)
 
-    def stage(self, job: Job, sources: Sequence[Source]) -> Draft:
+    def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
         try:
-            draft = self._drafts.enter_context(closing(self.destination.begin(job.header)))
-            for rows in self._run(job, sources, draft.counts, draft.prepare):
-                draft.append(rows)
-            draft.finish()
+            output = self._outputs.enter_context(closing(self.destination.begin(job.header)))
+            for rows in self._run(job, sources, output.counts, output.prepare):
+                output.append(rows)
+            output.finish()
         except OSError as error:
             raise OutputError(f"Cannot write the result or its temporary files: {error.strerror or error}.") from None
-        return draft
+        return output
 
     def _run(
         self, job: Job, sources: Sequence[Source], counts: Counter[str], prepare: Callable[[pa.Table], Any]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
 from anonlib.engine.job import Cells, Packet
+from anonlib.util import arrays
 
 
 def take(cells: Cells, rows: np.ndarray) -> Cells:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from anonlib import frames
-from anonlib.arguments import Argument, as_keyword, naming
+from anonlib.engine import frames
 from anonlib.errors import PolicyError
 from anonlib.estimation.query import Widths
 from anonlib.estimation.run import Estimate, exact, run
-from anonlib.messages import log, printable
-from anonlib.output import refuse_overwriting
+from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Names, Policy, PolicyLike
-from anonlib.published import PublishedRelease
+from anonlib.records.published import PublishedRelease
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+from anonlib.util.arguments import Argument, as_keyword, naming
+from anonlib.util.messages import log, printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
 from anonlib.errors import PolicyError
-from anonlib.policy import Grid
+from anonlib.schema import Grid
+from anonlib.util import arrays
 
 MAX_BINS = 100_000
 MAX_UNBINNED = 5_000  # a longer range is binned unless the user says how

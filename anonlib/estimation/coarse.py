@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import is_flat
-from anonlib.mechanisms import Mechanism, Window, mechanism_for
-from anonlib.runs import by_count
+from anonlib.privacy.mechanisms import Mechanism, Window, mechanism_for
+from anonlib.util.ragged import by_count
 
 CELLS = 128
 SAMPLES = 8  # true codes that stand for a cell
@@ -27,7 +27,7 @@ class Coarse:
         return np.bincount(self.cells)
 
     @classmethod
-    def of(cls, axis: Axis, level: int, counts: np.ndarray) -> Self:
+    def of(cls, axis: Dimension, level: int, counts: np.ndarray) -> Self:
         """`counts` are the released counts of the axis alone."""
         mechanism = mechanism_for(axis.column, level) if axis.noised else None
         codes = np.arange(axis.codes)

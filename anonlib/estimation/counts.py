@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from anonlib.estimation.coarse import Coarse
-from anonlib.estimation.intervals import Evidence, noised_places
+from anonlib.estimation.intervals import UnbiasedSums, noised_places
 from anonlib.estimation.joint import likely_table, shrink
 from anonlib.estimation.marginal import likely_shares
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import Z, doubt
 
 MISFITS = np.geomspace(1e-5, 10, 13)  # variances of a model's relative error
 ROUNDS = 50
 
 
-class Figures(NamedTuple):
+class Estimates(NamedTuple):
     """One figure for each group, and its 95% interval."""
 
     point: np.ndarray
@@ -26,20 +26,20 @@ class Figures(NamedTuple):
     high: np.ndarray
 
 
-def estimate_counts(axes: Sequence[Axis], counts: np.ndarray) -> Figures:
+def estimate_counts(axes: Sequence[Dimension], counts: np.ndarray) -> Estimates:
     """Whole numbers, from the released `counts` by privacy level and code."""
     noised = noised_places(axes)
     if not noised or not counts.any():
         exact = as_released(axes, counts).astype(np.int64)
-        return Figures(exact, exact, exact)
+        return Estimates(exact, exact, exact)
     parts = [_at_level(axes, level, some) for level, some in enumerate(counts) if some.any()]
     evidence = reduce(add, (evidence for _, evidence in parts))
     point = _whole(reduce(add, (point for point, _ in parts)), noised)
     low, high = (np.rint(bound).clip(0, evidence.rows).astype(np.int64) for bound in evidence.bounds())
-    return Figures(point, np.minimum(low, point), np.maximum(high, point))
+    return Estimates(point, np.minimum(low, point), np.maximum(high, point))
 
 
-def as_released(axes: Sequence[Axis], counts: np.ndarray) -> np.ndarray:
+def as_released(axes: Sequence[Dimension], counts: np.ndarray) -> np.ndarray:
     """The groups' counts if the release is taken at its word."""
     counts = counts.sum(axis=0)
     for place in noised_places(axes):
@@ -47,8 +47,8 @@ def as_released(axes: Sequence[Axis], counts: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _at_level(axes: Sequence[Axis], level: int, counts: np.ndarray) -> tuple[np.ndarray, Evidence]:
-    rows, evidence = counts.sum(), Evidence.of(axes, level, counts)
+def _at_level(axes: Sequence[Dimension], level: int, counts: np.ndarray) -> tuple[np.ndarray, UnbiasedSums]:
+    rows, evidence = counts.sum(), UnbiasedSums.of(axes, level, counts)
     margins = [_margin(counts, place) for place in range(len(axes))]
     columns = [Coarse.of(axis, level, margin) for axis, margin in zip(axes, margins, strict=True)]
     shares, targets = [], {}
@@ -56,7 +56,7 @@ def _at_level(axes: Sequence[Axis], level: int, counts: np.ndarray) -> tuple[np.
         by_cell = column.gather(margin, 0)
         shares.append(likely_shares(column, by_cell) if axis.noised else by_cell / rows)
         if axis.noised:
-            alone = evidence if len(axes) == 1 else Evidence.of([axis], level, margin)
+            alone = evidence if len(axes) == 1 else UnbiasedSums.of([axis], level, margin)
             target = _blend(column.spread(rows * shares[-1], 0), alone, doubt([axis], level))
             targets[place] = target * rows / target.sum()
     if len(axes) == 1:
@@ -71,8 +71,8 @@ def _at_level(axes: Sequence[Axis], level: int, counts: np.ndarray) -> tuple[np.
     return _rake(_blend(model, evidence, doubt(axes, level)), targets, evidence.rows), evidence
 
 
-def _blend(model: np.ndarray, evidence: Evidence, caution: float) -> np.ndarray:
-    """Move each count from the model towards its unbiased sum, as far as that is the better witness.
+def _blend(model: np.ndarray, evidence: UnbiasedSums, caution: float) -> np.ndarray:
+    """Move each count from the model towards its unbiased sum, as far as that is the more precise of the two.
 
     A real count strays from the best model by about its square root, and from this one by a share of itself that is
     learnt from all the groups (the Fay-Herriot estimator). It never ends far outside its own interval.

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import Z, best_ramps, score
 
 
 @dataclass
-class Evidence:
+class UnbiasedSums:
     """What a release says about each group's count, before any smoothing."""
 
     sums: np.ndarray  # [lower or upper, group...]: unbiased for a total at most, or at least, the count
@@ -20,7 +20,7 @@ class Evidence:
     rows: np.ndarray  # all that share the group's values in the columns without noise
 
     @classmethod
-    def of(cls, axes: Sequence[Axis], level: int, counts: np.ndarray) -> Self:
+    def of(cls, axes: Sequence[Dimension], level: int, counts: np.ndarray) -> Self:
         """From the released `counts` of one privacy level."""
         ramps = best_ramps(axes, level, counts.sum())
         upper = score(axes, level, counts, counts, ramps)
@@ -46,5 +46,5 @@ class Evidence:
         return self.sums[0] - Z * np.sqrt(self.variances[0]), self.sums[1] + slope * (Z**2 + 1) / 2 + above
 
 
-def noised_places(axes: Sequence[Axis]) -> tuple[int, ...]:
+def noised_places(axes: Sequence[Dimension]) -> tuple[int, ...]:
     return tuple(place for place, axis in enumerate(axes) if axis.noised)

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from anonlib.estimation.counts import Figures
+from anonlib.estimation.counts import Estimates
 from anonlib.estimation.joint import shrink
 from anonlib.estimation.moments import Moments
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import Z, best_ramps, doubt, score
 
 SPREADS = np.geomspace(1e-5, 1 / 12, 12)  # variances of groups' means, as shares of the squared range
@@ -27,7 +27,7 @@ class Sums:
     own: np.ndarray  # see `Scored`
 
     @classmethod
-    def of(cls, axes: Sequence[Axis], terms: np.ndarray, ramps: Sequence[Sequence[int]]) -> Self:
+    def of(cls, axes: Sequence[Dimension], terms: np.ndarray, ramps: Sequence[Sequence[int]]) -> Self:
         """From a tally's sums for one mean: [term, level, code...]. `ramps` has an entry for each level."""
         parts = [score(axes, level, terms[:3, level], terms[3:, level], its) for level, its in enumerate(ramps)]
         plain = np.sum([part.plain for part in parts], axis=0)
@@ -40,10 +40,10 @@ class Sums:
         return (self.total_variance - 2 * mean * self.covariance + mean**2 * self.count_variance).clip(0)
 
 
-def estimate_mean(axes: Sequence[Axis], terms: np.ndarray, moments: Moments, counts: Figures) -> Figures:
+def estimate_mean(axes: Sequence[Dimension], terms: np.ndarray, moments: Moments, counts: Estimates) -> Estimates:
     """Each group's mean; NaN where it surely has no value. `counts` are the groups' estimated sizes."""
     if moments.low > moments.high or not counts.high.any():
-        return Figures(*[np.full(counts.point.shape, np.nan)] * 3)
+        return Estimates(*[np.full(counts.point.shape, np.nan)] * 3)
     ends = moments.low - moments.centre, moments.high - moments.centre
     overall = terms.reshape(len(terms), -1).sum(axis=1) / counts.point.sum()
     sharp = Sums.of(axes, terms, [()] * terms.shape[1])
@@ -54,7 +54,7 @@ def estimate_mean(axes: Sequence[Axis], terms: np.ndarray, moments: Moments, cou
     point = point.clip(low - (high - low) / 2, high + (high - low) / 2).clip(*ends)
     empty = (counts.high == 0) | ((np.abs(sharp.count) < 1e-3) & (sharp.count_variance < 1e-6))
     figures = (point, np.minimum(low, point), np.maximum(high, point))
-    return Figures(*(np.where(empty, np.nan, figure + moments.centre) for figure in figures))
+    return Estimates(*(np.where(empty, np.nan, figure + moments.centre) for figure in figures))
 
 
 def _interval(

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from anonlib.arguments import Argument
 from anonlib.errors import OutputError
-from anonlib.estimation.query import Axis
+from anonlib.estimation.query import Dimension
 from anonlib.estimation.run import Estimate
-from anonlib.messages import printable
-from anonlib.policy import Column, Grid
-from anonlib.staging import staged, writing
+from anonlib.schema import Column, Grid
+from anonlib.util.arguments import Argument
+from anonlib.util.messages import printable
+from anonlib.util.staging import staged, writing
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_SERIES = 20
@@ -45,11 +45,11 @@ def check_path(path: str | os.PathLike[str]) -> None:
 
 
 def save(path: str | os.PathLike[str], estimate: Estimate, truth: Estimate | None) -> None:
-    with matplotlib.rc_context(STYLE), writing(f"the plot {path}"), staged(path) as draft:  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE), writing(f"the plot {path}"), staged(path) as unfinished:  # type: ignore[arg-type]
         figure = draw(estimate, truth)
         for label in figure.findobj(Text):  # matplotlib quotes on the terminal each character that its font lacks
             label.set_text(printable(label.get_text()))
-        figure.savefig(draft, dpi=110)
+        figure.savefig(unfinished, dpi=110)
 
 
 def draw(estimate: Estimate, truth: Estimate | None) -> Figure:
@@ -142,7 +142,7 @@ def _draw_panel(plot: Axes, panel: _Panel, ticks: int, as_lines: bool) -> list[A
     return handles
 
 
-def _labels(axis: Axis) -> list[str]:
+def _labels(axis: Dimension) -> list[str]:
     texts = ("(empty)" if label is None else printable(str(label)) for label in axis.labels.to_pylist())
     return [text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 1] + "…" for text in texts]
 

@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
-from anonlib.policy import Categories, Column, Grid, Names, Policy
+from anonlib.policy import Names, Policy
+from anonlib.schema import Categories, Column, Grid
+from anonlib.util.arguments import Argument
 
 Widths = Mapping[str, object]
 
 
 @dataclass(eq=False)
-class Axis:
+class Dimension:
     """One `by` column. Group i holds the codes from `edges[i]` up to the next edge; the last group may be missing.
 
     An axis without noise is tallied by group, so its codes are its groups. Text with no public domain learns its
@@ -74,8 +75,8 @@ class Axis:
 
 
 @dataclass
-class Query:
-    axes: list[Axis]
+class EstimateQuery:
+    axes: list[Dimension]
     means: list[Column] = field(default_factory=list)
     levels: Column | None = None  # the column that picks each row's ε, where that matters
 
@@ -103,7 +104,7 @@ class Query:
         _check_slices([*grouped, *means])
         varies = any(len(set(column.epsilons)) > 1 for column in [*grouped, *means])
         levels = policy.column(policy.epsilon_by) if varies and policy.epsilon_by else None
-        return cls([Axis.of(column, binned.get(column.name)) for column in grouped], means, levels)
+        return cls([Dimension.of(column, binned.get(column.name)) for column in grouped], means, levels)
 
 
 def _has_released_domain(column: Column) -> bool:

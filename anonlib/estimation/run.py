@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
-from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
-from anonlib.estimation.counts import Figures, as_released, estimate_counts
+from anonlib.estimation.counts import Estimates, as_released, estimate_counts
 from anonlib.estimation.means import estimate_mean
-from anonlib.estimation.query import Query, Widths
+from anonlib.estimation.query import EstimateQuery, Widths
 from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
-from anonlib.policy import Column, Grid, Names, Policy
-from anonlib.published import PublishedRelease
+from anonlib.policy import Names, Policy
+from anonlib.records.published import PublishedRelease
+from anonlib.schema import Column, Grid
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument
 
 ENDINGS = ("", "_low", "_high")
 
@@ -26,10 +27,10 @@ ENDINGS = ("", "_low", "_high")
 class Estimate:
     """Arrays with one dimension for each of the query's axes."""
 
-    query: Query
+    query: EstimateQuery
     released: np.ndarray  # the counts as they stand in the release
-    counts: Figures
-    means: list[Figures]
+    counts: Estimates
+    means: list[Estimates]
     manifest_rows: int | None
 
     def table(self) -> pa.Table:
@@ -66,7 +67,7 @@ class Estimate:
 
 
 def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:
-    query = Query.of(release.policy, by, mean, widths)
+    query = EstimateQuery.of(release.policy, by, mean, widths)
     _header(query)
     for axis in query.axes:
         check_size(axis)
@@ -80,11 +81,11 @@ def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None
     return Estimate(query, as_released(query.axes, totals.counts), counts, means, release.rows)
 
 
-def exact(inputs: Sequence[Any], policy: Policy, query: Query) -> Estimate:
+def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estimate:
     """The true figures for `query`: the original goes through the same release with no noise, and stays in memory."""
     from anonlib.engine.local import LocalExecutor
-    from anonlib.keys import Keys
-    from anonlib.output import Memory
+    from anonlib.io.writers import Memory
+    from anonlib.privacy.keys import Keys
     from anonlib.releasing.run import run as release
 
     asked = {column.name: column for column in (*policy.with_role("id"), *query.columns)}
@@ -97,7 +98,7 @@ def exact(inputs: Sequence[Any], policy: Policy, query: Query) -> Estimate:
     return run(PublishedRelease([memory.table.replace_schema_metadata()], plain), by, mean, widths)
 
 
-def _header(query: Query) -> list[str]:
+def _header(query: EstimateQuery) -> list[str]:
     groups = [axis.column.name for axis in query.axes]
     figures = [name + ending for name in ("count", *(f"mean_{c.name}" for c in query.means)) for ending in ENDINGS]
     header = groups + figures
@@ -106,7 +107,7 @@ def _header(query: Query) -> list[str]:
     return header
 
 
-def _mean_cells(column: Column, figures: Figures) -> list[pa.Array]:
+def _mean_cells(column: Column, figures: Estimates) -> list[pa.Array]:
     """Dates to the day, and numbers without the digits that only noise or rounding could fill."""
     known = np.ravel(~np.isnan(figures.point))
     means = np.nan_to_num(np.reshape(figures, (3, -1)))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.arguments import Argument
 from anonlib.errors import PolicyError
-from anonlib.estimation.query import Axis
-from anonlib.mechanisms import Laplace, Mechanism, Window, mechanism_for
+from anonlib.estimation.query import Dimension
+from anonlib.privacy.mechanisms import Laplace, Mechanism, Window, mechanism_for
+from anonlib.util.arguments import Argument
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 MAX_SCORES = 250_000_000
@@ -30,7 +30,7 @@ class Scored(NamedTuple):
 
 
 def score(
-    axes: Sequence[Axis], level: int, plain: np.ndarray, squared: np.ndarray, ramps: Sequence[int] | None = None
+    axes: Sequence[Dimension], level: int, plain: np.ndarray, squared: np.ndarray, ramps: Sequence[int] | None = None
 ) -> Scored:
     """Turn totals by released code into totals by group. The last dimensions of each array are the `axes`."""
     own = jump = np.ones([1] * len(axes))
@@ -46,7 +46,7 @@ def score(
     return Scored(plain, squared, own, jump)
 
 
-def check_size(axis: Axis) -> None:
+def check_size(axis: Dimension) -> None:
     """Refuse, before the release is read, an axis whose scores would take too long."""
     for level in range(len(axis.column.epsilons)):
         if is_too_large(axis, level):
@@ -61,7 +61,7 @@ def check_size(axis: Axis) -> None:
             )
 
 
-def is_too_large(axis: Axis, level: int) -> bool:
+def is_too_large(axis: Dimension, level: int) -> bool:
     return not is_flat(mechanism_for(axis.column, level)) and axis.groups * axis.codes > MAX_SCORES
 
 
@@ -70,7 +70,7 @@ def is_flat(mechanism: Mechanism) -> bool:
     return isinstance(mechanism, Window) and mechanism.width == 1
 
 
-def doubt(axes: Sequence[Axis], level: int) -> int:
+def doubt(axes: Sequence[Dimension], level: int) -> int:
     """How many times its deviation a sum's error is taken to be, when patterns are sought among the groups.
 
     Except under randomised response, neighbouring groups err together, which would pass for a pattern in the data.
@@ -91,13 +91,13 @@ def even_sample(mechanism: Mechanism) -> np.ndarray:
     return ((np.arange(samples) + 0.5) * mechanism.size / samples).astype(int)
 
 
-def best_ramps(axes: Sequence[Axis], level: int, rows: float) -> list[int]:
+def best_ramps(axes: Sequence[Dimension], level: int, rows: float) -> list[int]:
     """The ramp of each axis, as if the other axes shared the `rows` evenly."""
     groups = math.prod(axis.groups for axis in axes)
     return [_best_ramp(axis, level, rows * axis.groups / groups) for axis in axes]
 
 
-def _best_ramp(axis: Axis, level: int, rows: float) -> int:
+def _best_ramp(axis: Dimension, level: int, rows: float) -> int:
     """How many codes the edges of a bin are softened over, for the narrowest interval among `rows` rows.
 
     A sharp edge on a long range takes enormous scores. A soft bin that contains the real one, and another inside it,
@@ -117,7 +117,7 @@ def _best_ramp(axis: Axis, level: int, rows: float) -> int:
     return best if 1.5 * least < half_width(0) else 0  # a bracket covers more often than it must, so prefer none
 
 
-def _score_axis(axis: Axis, mechanism: Mechanism, ramp: int, plain: np.ndarray, squared: np.ndarray) -> Scored:
+def _score_axis(axis: Dimension, mechanism: Mechanism, ramp: int, plain: np.ndarray, squared: np.ndarray) -> Scored:
     if is_flat(mechanism):
         assert isinstance(mechanism, Window)
         return _score_flat(axis.edges, mechanism, plain, squared)

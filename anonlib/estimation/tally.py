@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays, encoding
-from anonlib.arguments import Argument
+from anonlib import encoding
 from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.moments import Moments
-from anonlib.estimation.query import Axis, Query
-from anonlib.policy import Column, Grid
-from anonlib.progress import Progress
-from anonlib.table import Block, Source, map_blocks
+from anonlib.estimation.query import Dimension, EstimateQuery
+from anonlib.io.readers import Block, Source, map_blocks
+from anonlib.schema import Column, Grid
+from anonlib.util import arrays
+from anonlib.util.arguments import Argument
+from anonlib.util.progress import Progress
 
 MAX_GROUPS = 1_000_000
 MAX_CELLS = 30_000_000
@@ -24,7 +25,7 @@ TERMS = 6  # sums that one mean needs; see `Moments`
 
 
 @dataclass
-class Tally:
+class ReleasedCounts:
     """Arrays with one axis for the privacy level, then one for each of the query's."""
 
     counts: np.ndarray
@@ -38,7 +39,7 @@ class _Rows(NamedTuple):
     terms: list[np.ndarray]  # for each mean, [term, row]
 
 
-def tally(query: Query, sources: Sequence[Source], progress: bool = False) -> Tally:
+def tally(query: EstimateQuery, sources: Sequence[Source], progress: bool = False) -> ReleasedCounts:
     """Count the release. This also settles the groups of the axes without noise."""
     for source in sources:
         source.locate(query.columns)
@@ -59,10 +60,10 @@ def tally(query: Query, sources: Sequence[Source], progress: bool = False) -> Ta
             shown.show(f"{read:,} rows read")
     for place, axis in enumerate(query.axes):
         totals = _settle(totals, place + 2, axis, list(seen.get(place, ())))
-    return Tally(totals[0], totals[1:].reshape(len(moments), TERMS, *totals.shape[1:]), moments)
+    return ReleasedCounts(totals[0], totals[1:].reshape(len(moments), TERMS, *totals.shape[1:]), moments)
 
 
-def _shape(query: Query, seen: dict[int, dict[str | None, int]]) -> list[int]:
+def _shape(query: EstimateQuery, seen: dict[int, dict[str | None, int]]) -> list[int]:
     """The lengths that the tally needs so far, within the limits."""
     lengths = [max(1, len(seen[place])) if place in seen else axis.codes for place, axis in enumerate(query.axes)]
     groups = math.prod(axis.groups if axis.noised else n for axis, n in zip(query.axes, lengths, strict=True))
@@ -97,7 +98,7 @@ def _add(totals: np.ndarray, rows: _Rows) -> None:
         np.add.at(total, cells, amounts)
 
 
-def _read(query: Query, moments: Sequence[Moments], block: Block) -> _Rows:
+def _read(query: EstimateQuery, moments: Sequence[Moments], block: Block) -> _Rows:
     levels = _codes(block, query.levels, blank=False) if query.levels else np.zeros(len(block), np.uint8)
     rows = _Rows([levels], {}, [])
     for place, axis in enumerate(query.axes):
@@ -135,7 +136,7 @@ def _numbers(block: Block, column: Column) -> np.ndarray:
     return numbers
 
 
-def _settle(totals: np.ndarray, dimension: int, axis: Axis, texts: list[str | None]) -> np.ndarray:
+def _settle(totals: np.ndarray, dimension: int, axis: Dimension, texts: list[str | None]) -> np.ndarray:
     """Sort the groups of a text axis, and drop the group for missing if a column without noise has none."""
     if axis.is_text:
         order = sorted(range(len(texts)), key=lambda code: _natural(texts[code]))

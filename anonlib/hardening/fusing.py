@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from anonlib.arguments import Argument
 from anonlib.attacks import generators
-from anonlib.attacks.linking import link
-from anonlib.attacks.population import Population
+from anonlib.attacks.attacker.linking import link
 from anonlib.attacks.published import read_published
-from anonlib.attacks.release import read_release
+from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.release import read_release
 from anonlib.errors import PolicyError
-from anonlib.section import is_number
+from anonlib.schema.section import is_number
+from anonlib.util.arguments import Argument
 
 
 def check(share: float, kind: str, population: Population) -> None:

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from anonlib import ledger
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run as kanon
-from anonlib.arguments import Argument
-from anonlib.checking import Gate
+from anonlib.checking import PrivacyCriteria
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import PolicyError
-from anonlib.keys import Keys
-from anonlib.output import Memory
+from anonlib.io.writers import Memory
 from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
 from anonlib.releasing import description
 from anonlib.releasing.run import run as release
+from anonlib.util.arguments import Argument
 
 KS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
 FAMILIES = ("noise", "kanon")
@@ -40,7 +40,7 @@ class Recipe:
     def is_met_by(self, other: "Recipe", manifest: dict[str, Any]) -> bool:
         """Whether the release that `other` made, with this `manifest`, has the same k and this recipe's entropy."""
         is_tighter = self.entropy is not None and other == replace(self, entropy=None)
-        return is_tighter and not Gate(entropy=self.entropy).failures(manifest["check"])
+        return is_tighter and not PrivacyCriteria(entropy=self.entropy).failures(manifest["check"])
 
     def epsilon(self, policy: Policy) -> Decimal:
         return max(description.person_epsilons(self.policy(policy)), default=Decimal(0))
@@ -94,7 +94,9 @@ def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> M
             if recipe.k is None:
                 release(executor, inputs, recipe.policy(policy), keys)
             else:
-                kanon(executor, inputs, recipe.policy(policy), keys, Gate(recipe.k, recipe.l, recipe.entropy))
+                kanon(
+                    executor, inputs, recipe.policy(policy), keys, PrivacyCriteria(recipe.k, recipe.l, recipe.entropy)
+                )
         except Unattainable:
             return None
     return memory

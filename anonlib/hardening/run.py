@@ -10,29 +10,29 @@ from typing import Any, Generic, cast
 
 import pyarrow as pa
 
-from anonlib import ledger
-from anonlib.arguments import Argument
 from anonlib.attacks import rules
 from anonlib.attacks import run as audit
-from anonlib.attacks.population import read_population
+from anonlib.attacks.attacker.attack_context import AttackContext
 from anonlib.attacks.published import Published, read_published
-from anonlib.attacks.release import Release, read_release
-from anonlib.attacks.result import DOUBT, Result
-from anonlib.attacks.scene import Scene
-from anonlib.attacks.usefulness import information_loss
+from anonlib.attacks.report import words
+from anonlib.attacks.report.advice import advise
+from anonlib.attacks.report.files import AuditReport, ReportFolder
+from anonlib.attacks.result import ALPHA, Result
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.release import ParsedRelease, read_release
+from anonlib.attacks.utility.of_release import information_loss
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.hardening import fusing, recipes
 from anonlib.hardening.recipes import Recipe
 from anonlib.hardening.search import Candidate, Search
-from anonlib.keys import Keys
-from anonlib.manifest import places
-from anonlib.output import write_table
+from anonlib.io.manifest import places
+from anonlib.io.readers import files
+from anonlib.io.writers import write_table
 from anonlib.policy import Policy
-from anonlib.report import words
-from anonlib.report.advice import advise
-from anonlib.report.files import AuditReport, ReportFolder
-from anonlib.table import files
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
 from anonlib.typed import FrameT_co, KanonManifest, ReleaseManifest
+from anonlib.util.arguments import Argument
 
 SEARCH, CONFIRM = 0, 1  # halves of the people
 MOST_CONFIRMATIONS = 6
@@ -93,16 +93,16 @@ class Hardener:
         for look, candidate in enumerate(islice(self._search.proposals(), MOST_CONFIRMATIONS)):
             self._tell(f"confirming {self._name(candidate)}")
             release, published = self._read(candidate)
-            scene = self._auditor.scene(release, CONFIRM, closer=True)
-            # Each further look at this half gets half the doubt, so all together stay under 5%.
-            results = audit.attack(scene, audit.ATTACKS, DOUBT / 2**look)
+            context = self._auditor.context(release, CONFIRM, closer=True)
+            # Each further look at this half gets half the alpha, so all together stay under 5%.
+            results = audit.attack(context, audit.ATTACKS, ALPHA / 2**look)
             # What is published as passing must also pass a later `spsv audit`, which samples all the people.
             candidate.confirmed = self._passes(results) and self._passes(
                 self._auditor.examine(release, audit.ATTACKS)[1]
             )
             if candidate.confirmed:
                 manifest = cast(ReleaseManifest | KanonManifest, candidate.manifest)
-                return Hardened(candidate.table, manifest, self._report(candidate, scene, results, published))
+                return Hardened(candidate.table, manifest, self._report(candidate, context, results, published))
         safest = self._search.safest
         if safest is None:
             raise InputError(
@@ -134,7 +134,7 @@ class Hardener:
         hardened = {"max_risk": self._settings.max_risk, "fuse": self._fuse}
         return manifest | {"rows": table.num_rows, "guarantee": guarantee, "hardened": hardened}
 
-    def _read(self, candidate: Candidate) -> tuple[Release, Published]:
+    def _read(self, candidate: Candidate) -> tuple[ParsedRelease, Published]:
         published = replace(read_published(candidate.table, self._policy), manifest=candidate.manifest)
         return read_release(published, self._population), published
 
@@ -149,11 +149,11 @@ class Hardener:
         return words.recipe(self._describe(candidate))
 
     def _report(
-        self, subject: Candidate, scene: Scene, results: dict[str, Result], published: Published
+        self, subject: Candidate, context: AttackContext, results: dict[str, Result], published: Published
     ) -> AuditReport:
         before = self._auditor.before
         report = AuditReport(
-            audit.report(before, scene, results, published, self._rules, self._settings.max_risk, self._tell)
+            audit.report(before, context, results, published, self._rules, self._settings.max_risk, self._tell)
         )
         candidates = [
             self._describe(candidate)

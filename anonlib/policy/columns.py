@@ -6,11 +6,11 @@ from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from anonlib.policy.column import DOMAIN_KEYS, Column
-from anonlib.policy.domain import Categories, Domain, Grid
-from anonlib.policy.hierarchy import Hierarchy
-from anonlib.section import Section, is_number
-from anonlib.table.settings import InputSettings
+from anonlib.schema.column import DOMAIN_KEYS, Column
+from anonlib.schema.domain import Categories, Domain, Grid
+from anonlib.schema.hierarchy import Hierarchy
+from anonlib.schema.input_settings import InputSettings
+from anonlib.schema.section import Section, is_number
 
 ROLES = ("id", "quasi", "sensitive", "other")
 MECHANISMS = ("laplace", "optimal")
@@ -77,7 +77,7 @@ def _hierarchy(section: Section, folder: Path, settings: InputSettings) -> Hiera
     if rows is None:
         return None
     if isinstance(rows, str):
-        from anonlib.table import read_rows
+        from anonlib.io.readers import read_rows
 
         return Hierarchy.from_rows(read_rows(folder / rows, settings), f"The hierarchy {rows}")
     if not isinstance(rows, list | tuple) or not all(isinstance(row, list | tuple) for row in rows):

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.column import Column
 from anonlib.policy.columns import parse_column
-from anonlib.policy.domain import Categories, fold
-from anonlib.section import Section, is_number
-from anonlib.table.settings import InputSettings
+from anonlib.schema.column import Column
+from anonlib.schema.domain import Categories, fold
+from anonlib.schema.input_settings import InputSettings
+from anonlib.schema.section import Section, is_number
 
 VERSION = 1
 ROW_RULES = ("merge", "first", "last", "random")

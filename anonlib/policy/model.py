@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.column import DOMAIN_KEYS, Column
-from anonlib.policy.domain import fold
 from anonlib.policy.loading import SLICE_ROWS, Budget, read_fields
-from anonlib.table.settings import InputSettings
+from anonlib.schema.column import DOMAIN_KEYS, Column
+from anonlib.schema.domain import fold
+from anonlib.schema.input_settings import InputSettings
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, overload
 
-from anonlib.arguments import as_keyword, naming
-from anonlib.frames import run_in_memory
-from anonlib.keys import Keys
+from anonlib.engine.frames import run_in_memory
 from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy.keys import Keys
 from anonlib.releasing.run import run
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
+from anonlib.util.arguments import as_keyword, naming
 
 if TYPE_CHECKING:
     import pandas as pd

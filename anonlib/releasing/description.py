@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from anonlib import ledger, manifest_parts
 from anonlib.errors import PolicyError
-from anonlib.mechanisms import mechanism_for
-from anonlib.policy import Categories, Column, Policy
-from anonlib.releasing import selection
-from anonlib.releasing.fields import released_columns
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.records import manifest_parts, selection
+from anonlib.records.fields import released_columns
+from anonlib.schema import Categories, Column
 
 
 def check_releasable(policy: Policy) -> None:

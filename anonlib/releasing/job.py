@@ -10,16 +10,17 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from anonlib import people, remarks
+from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Item, Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import JobError
-from anonlib.keys import Keys
-from anonlib.policy import Column, Policy
-from anonlib.releasing import noise, selection
-from anonlib.releasing.fields import field_for
-from anonlib.releasing.rows import Rows, per_person, ranked
-from anonlib.table import Block
+from anonlib.io.readers import Block
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.records import noise, people, selection
+from anonlib.records.fields import field_for
+from anonlib.records.rows import Rows, per_person, ranked
+from anonlib.schema import Column
 
 RAW, NOISED = "raw", "noised"
 
@@ -60,7 +61,7 @@ class ReleaseJob(Job):
     def encode(self, block: Block) -> Batch:
         """Each value becomes a small code, and each id a keyed digest."""
         rows = Rows(selection.digests(block, self.policy, self.keys), [one.encode(block) for one in self.fields])
-        counts = [Count(selection.READ, len(rows)), *remarks.counts(block, self.columns)]
+        counts = [Count(selection.READ, len(rows)), *input_warnings.counts(block, self.columns)]
         return Batch(rows, RAW, None, [(*block.origin, len(rows))], counts)
 
     def partition(self, batch: Batch) -> Iterator[Packet | Count]:

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anonlib import ledger, manifest_parts, remarks
-from anonlib.arguments import Argument
-from anonlib.engine.job import Draft, Executor, Outcome
-from anonlib.keys import Keys
+from anonlib.engine import input_warnings
+from anonlib.engine.job import Executor, Outcome, StagedOutput
 from anonlib.policy import Policy
-from anonlib.releasing import description, selection
-from anonlib.releasing.fields import in_input_order, released_columns
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.records import manifest_parts, selection
+from anonlib.records.fields import in_input_order, released_columns
+from anonlib.records.noise import EMPTY
+from anonlib.releasing import description
 from anonlib.releasing.job import ReleaseJob
-from anonlib.releasing.noise import EMPTY
 from anonlib.releasing.sliced import SlicedReleaseJob
+from anonlib.util.arguments import Argument
 
 
 def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
@@ -23,26 +25,26 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
     columns = in_input_order(released_columns(policy), sources)
     kind = SlicedReleaseJob if any(column.treat == "slice" for column in columns) else ReleaseJob
     job = kind(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
-    draft = executor.stage(job, sources)
+    output = executor.stage(job, sources)
 
     account = description.describe(policy, columns)
-    record = manifest_parts.head("release", policy, keys, job.header, draft.rows) | account
+    record = manifest_parts.head("release", policy, keys, job.header, output.rows) | account
     ledger.charge(policy, "release", cost, 0, keys.release_id)
-    draft.publish(record)
-    read = draft.counts[selection.READ]
-    losses = selection.losses(policy, read, draft.rows)
-    lines = [selection.sentence(policy, read, draft.rows), *description.sentences(account), *losses]
-    lines += [*_notes(job, draft, sources[0].names), *remarks.sentences(draft.counts, job.columns, sources)]
+    output.publish(record)
+    read = output.counts[selection.READ]
+    losses = selection.losses(policy, read, output.rows)
+    lines = [selection.sentence(policy, read, output.rows), *description.sentences(account), *losses]
+    lines += [*_notes(job, output, sources[0].names), *input_warnings.sentences(output.counts, job.columns, sources)]
     return Outcome(record, "\n".join(lines), losses)
 
 
-def _notes(job: ReleaseJob, draft: Draft, input_names: Sequence[str]) -> list[str]:
+def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) -> list[str]:
     """What the data holder should know. These counts are exact, so they stay out of the manifest."""
     notes = []
     if unreleased := len(input_names) - len(job.header):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):
-        if (empty := draft.counts[EMPTY.format(place)]) and not field.column.blank:
+        if (empty := output.counts[EMPTY.format(place)]) and not field.column.blank:
             notes.append(
                 f"{field.column.name} was empty in {empty:,} rows, which got a random value so that this stays hidden. "
                 "Set blank = true to let estimates tell them apart."

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from anonlib import people
 from anonlib.engine.job import Count, Packet, Reducer
 from anonlib.engine.packets import join
-from anonlib.releasing import slicing
+from anonlib.records import people, slicing
+from anonlib.records.rows import Rows
 from anonlib.releasing.job import NOISED, RAW, Batch, ReleaseJob
-from anonlib.releasing.rows import Rows
 
 SLICED, UNSLICED = "sliced", "unsliced"
 

@@ -38,8 +38,8 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace, executor: Executor, derive: Hook | None = None) -> Outcome:
-    from anonlib.aggregation.query import Query
+    from anonlib.aggregation.query import AggregateQuery
     from anonlib.aggregation.run import run
 
-    query = Query(**{field.name: getattr(options, field.name) for field in fields(Query)})
+    query = AggregateQuery(**{field.name: getattr(options, field.name) for field in fields(AggregateQuery)})
     return run(executor, options.inputs, shared.policy(options), shared.keys(options), query, derive)

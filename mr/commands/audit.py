@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anonlib.arguments import as_flag, naming
-from anonlib.messages import say
+from anonlib.util.arguments import as_flag, naming
+from anonlib.util.messages import say
 from mr.commands import options as shared
-from mr.process import tune_process
+from mr.runtime.process import tune_process
 
 
 def configure(parser: shared.Parser) -> None:

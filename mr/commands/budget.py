@@ -17,8 +17,8 @@ from mr.commands.terminal import show
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from anonlib.ledger import Charge
     from anonlib.policy import Budget
+    from anonlib.privacy.ledger import Charge
 
 
 def configure(parser: shared.Parser) -> None:
@@ -27,8 +27,8 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from anonlib import ledger
     from anonlib.policy import Policy
+    from anonlib.privacy import ledger
 
     budget = Policy.load(options.policy).budget
     if budget is None:
@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
 
 
 def _balance(budget: Budget, charges: Sequence[Charge]) -> dict[str, tuple]:
-    from anonlib import ledger
+    from anonlib.privacy import ledger
 
     whole = (budget.epsilon, budget.delta)
     return {"budget": whole, "spent": ledger.spent(charges), "left": ledger.left(budget, charges)}
@@ -51,7 +51,7 @@ def _as_json(budget: Budget, charges: Sequence[Charge]) -> str:
 
 
 def _as_table(budget: Budget, charges: Sequence[Charge]) -> str:
-    from anonlib.ledger import spell
+    from anonlib.privacy.ledger import spell
 
     rows = [("time", "epsilon", "delta", "release id", "what")]
     rows += [(one.time, spell(one.epsilon), spell(one.delta), one.release_id, one.what) for one in charges]

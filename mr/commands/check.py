@@ -32,7 +32,7 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace, executor: Executor) -> Outcome:
-    from anonlib.checking.gate import CheckFailed, Gate
+    from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
     from anonlib.checking.run import run
     from anonlib.engine.job import Outcome
 
@@ -40,7 +40,7 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         executor,
         options.inputs,
         shared.policy(options),
-        Gate(options.k, options.l, options.entropy, options.t),
+        PrivacyCriteria(options.k, options.l, options.entropy, options.t),
         quasi=options.quasi,
         original=options.original,
         population=options.population,

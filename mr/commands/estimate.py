@@ -9,7 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from anonlib.errors import PolicyError, SpsvError
-from anonlib.messages import say
+from anonlib.util.messages import say
 from mr.commands import options as shared
 
 
@@ -28,7 +28,7 @@ def configure(parser: shared.Parser) -> None:
 def run(options: Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and starting threads is not
     from anonlib.estimation.api import estimate_and_plot
-    from anonlib.output import STDOUT, refuse_overwriting, write_table
+    from anonlib.io.writers import STDOUT, refuse_overwriting, write_table
     from anonlib.policy import Policy
     from mr.stores.inputs import expand
 

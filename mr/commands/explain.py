@@ -6,7 +6,7 @@ example:
 
 from argparse import Namespace
 
-from anonlib.arguments import as_flag, naming
+from anonlib.util.arguments import as_flag, naming
 from mr.commands import options as shared
 from mr.commands.terminal import show
 

@@ -9,11 +9,11 @@ example:
 from argparse import Namespace
 from pathlib import Path
 
-from anonlib.arguments import as_flag, naming
-from anonlib.messages import say
+from anonlib.util.arguments import as_flag, naming
+from anonlib.util.messages import say
 from mr.commands import audit
 from mr.commands import options as shared
-from mr.process import tune_process
+from mr.runtime.process import tune_process
 
 
 def configure(parser: shared.Parser) -> None:

@@ -8,8 +8,8 @@ import csv
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from anonlib.arguments import as_flag, naming
-from anonlib.messages import say
+from anonlib.util.arguments import as_flag, naming
+from anonlib.util.messages import say
 from mr.commands import options as shared
 from mr.commands.terminal import show
 

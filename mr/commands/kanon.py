@@ -31,14 +31,14 @@ def configure(parser: shared.Parser) -> None:
 
 def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.anonymity.run import run
-    from anonlib.checking import Gate
+    from anonlib.checking import PrivacyCriteria
 
     return run(
         executor,
         options.inputs,
         shared.policy(options),
         shared.keys(options),
-        Gate(options.k, options.l, options.entropy, options.t),
+        PrivacyCriteria(options.k, options.l, options.entropy, options.t),
         method=options.method,
         regions=options.regions,
         clean=not options.no_clean,

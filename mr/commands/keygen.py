@@ -10,7 +10,7 @@ example:
 from argparse import Namespace
 from pathlib import Path
 
-from anonlib.messages import say
+from anonlib.util.messages import say
 from mr.commands.options import Parser
 
 
@@ -19,7 +19,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from anonlib.keys import write_key
+    from anonlib.privacy.keys import write_key
 
     write_key(options.file)
     say(f"Wrote {options.file}. Guard it like the raw data.")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from anonlib.errors import OutputError
 
 if TYPE_CHECKING:
-    from anonlib.keys import Keys
-    from anonlib.output import Destination
+    from anonlib.io.writers import Destination
     from anonlib.policy import Policy
+    from anonlib.privacy.keys import Keys
 
 Parser = _ActionsContainer  # a parser, or a group of its flags
 
@@ -36,8 +36,8 @@ def add_keys(parser: Parser) -> None:
 
 def policy(options: Namespace) -> Policy:
     """The policy of a job. With it all the files that the job reads are known, and none may be the job's output."""
-    from anonlib.manifest import place_for
-    from anonlib.output import STDOUT, refuse_overwriting
+    from anonlib.io.manifest import place_for
+    from anonlib.io.writers import STDOUT, refuse_overwriting
     from anonlib.policy import Policy
 
     loaded, given = Policy.load(options.policy), vars(options)
@@ -47,18 +47,18 @@ def policy(options: Namespace) -> Policy:
 
 
 def keys(options: Namespace) -> Keys:
-    from anonlib.keys import Keys
+    from anonlib.privacy.keys import Keys
 
     return Keys.make(options.key_file, options.release_id)
 
 
 def destination(options: Namespace) -> Destination:
     """The local place that `--output` or `--output-dir` names; standard output without them."""
-    from anonlib.output import File, Folder, Stdout
+    from anonlib.io.writers import OutputFile, OutputFolder, Stdout
 
     output, folder = getattr(options, "output", None), getattr(options, "output_dir", None)
     if output and folder:
         raise OutputError("Give --output or --output-dir, not both.")
     if "://" in (output or folder or ""):
         raise OutputError("Only --output-dir with -r hadoop or -r emr writes to a URI. Name a local path.")
-    return File(output) if output else Folder(folder) if folder else Stdout()
+    return OutputFile(output) if output else OutputFolder(folder) if folder else Stdout()

@@ -11,9 +11,9 @@ import re
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
-from anonlib.messages import say
-from mr import packing
+from anonlib.util.messages import say
 from mr.commands.options import Parser
+from mr.runtime import packing
 
 
 def configure(parser: Parser) -> None:

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from anonlib.errors import SpsvError, fault
-from anonlib.messages import log, printable, say
-from anonlib.staging import writing
+from anonlib.util.messages import log, printable, say
+from anonlib.util.staging import writing
 
 DEBUG_VARIABLE = "SPSV_TRACEBACK"
 OUT_OF_MEMORY = "The machine ran out of memory. Use fewer rows or columns, or a machine with more."
@@ -40,7 +40,7 @@ def show(text: str) -> None:
 def exit_status(command: Callable[[], int]) -> int:
     """Run `command`. No fault prints a traceback, whose messages might quote the data."""
     if threading.current_thread() is threading.main_thread():
-        for name in ("SIGTERM", "SIGHUP"):  # unwind as Ctrl-C does, so that drafts are removed
+        for name in ("SIGTERM", "SIGHUP"):  # unwind as Ctrl-C does, so that staged outputs are removed
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
                 signal.signal(getattr(signal, name), signal.default_int_handler)
     try:

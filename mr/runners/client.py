@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from anonlib.progress import Progress
-from mr.notes import HOPELESS
+from anonlib.util.progress import Progress
+from mr.runtime.task_status import HOPELESS
 from mr.stores import hdfs
 
 log = logging.getLogger("mrjob.spsv")

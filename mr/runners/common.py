@@ -16,14 +16,14 @@ from typing import IO, Any, Protocol
 from mrjob.compat import translate_jobconf
 
 from anonlib.engine.job import Executor, Outcome
-from anonlib.staging import writing
-from anonlib.table.files import File, LocalFile
-from mr import wire
+from anonlib.io.readers.files import File, LocalFile
+from anonlib.util.staging import writing
 from mr.commands import options as shared
-from mr.executor import RemoteFolder, StepExecutor, StepRunner
-from mr.plan import PLAN_FILE, Plan
+from mr.runners.executor import RemoteFolder, StepExecutor, StepRunner
 from mr.runners.mrjob_private import RunnerAdapter
-from mr.sizing import Size
+from mr.runtime import wire
+from mr.runtime.plan import PLAN_FILE, StepPlan
+from mr.runtime.sizing import Size
 from mr.stores.inputs import expand
 
 
@@ -51,7 +51,7 @@ class Runner(StepRunner, RunnerAdapter):
         self._step_counters: list[dict[str, dict[str, int]]] = []
         self._copies: dict[tuple[str, ...], Path] = {}
         self._key = os.urandom(wire.KEY_BYTES)
-        self.seal = wire.Seal(self._key)
+        self.cipher = wire.Cipher(self._key)
         self.quiet = mr_job.options.quiet
 
     # mrjob's interface
@@ -150,12 +150,12 @@ class Runner(StepRunner, RunnerAdapter):
                 shutil.copyfileobj(stream, target, 1 << 20)
         return self._copies.setdefault(key, copy)
 
-    def begin_step(self, plan: Plan, jobconf: dict[str, Any]) -> None:
-        """Make `plan` the step that mrjob knows as step 0, and seal it into the tasks' working folder."""
+    def begin_step(self, plan: StepPlan, jobconf: dict[str, Any]) -> None:
+        """Make `plan` the step that mrjob knows as step 0, and encrypt it into the tasks' working folder."""
         step = {name: part for name, part in self._whole_step.items() if name != "combiner" or plan.combiner}
         self.step = step | {"jobconf": jobconf}
         self._step_counters.append({})
         path = self.tmp / PLAN_FILE
         with writing(path):
-            path.write_bytes(self.seal.close(plan))
+            path.write_bytes(self.cipher.encrypt(plan))
         self.ship("file", str(path), PLAN_FILE)

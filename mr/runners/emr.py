@@ -1,8 +1,8 @@
 """`-r emr`: one Amazon EMR cluster for all of an operation's steps, ended when the operation is.
 
 Anyone who may describe a cluster reads its steps' arguments, and they hold at most 10,240 characters. So a step is
-only the name of a folder on S3. The primary node moves that folder off S3, with the run's key and the sealed plan, and
-runs the Streaming command that it finds there.
+only the name of a folder on S3. The primary node moves that folder off S3, with the run's key and the encrypted plan,
+and runs the Streaming command that it finds there.
 """
 
 import logging
@@ -20,13 +20,14 @@ from typing import IO, Any
 from mrjob.emr import EMRJobRunner
 
 from anonlib.errors import OutputError, SpsvError
-from anonlib.progress import Progress
-from anonlib.table.files import File
-from mr import files, notes, packing
+from anonlib.io.readers.files import File
+from anonlib.util.progress import Progress
 from mr.runners.client import REASON
 from mr.runners.emr_storage import Prefix, S3Folder
 from mr.runners.mrjob_private import EmrAdapter
 from mr.runners.streaming import StreamingRunner
+from mr.runtime import packing, task_status
+from mr.stores import remote
 from mr.stores.inputs import expand
 from mr.stores.s3 import S3Store
 
@@ -98,16 +99,16 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         found: list[Any] = []
         for item in inputs:
             if _on_s3(item):
-                found += [replace(file, in_place=True) for file in files.remote_files(self.store, item)]
+                found += [replace(file, in_place=True) for file in remote.remote_files(self.store, item)]
             else:
                 found.append(item)
         return expand(found)
 
     def uri_of(self, file: File) -> str | None:
-        return file.uri if isinstance(file, files.RemoteFile) and _on_s3(file.uri) else None
+        return file.uri if isinstance(file, remote.RemoteFile) and _on_s3(file.uri) else None
 
     def remote_folder(self) -> S3Folder | None:
-        if not self.output_folder or not files.is_uri(self.output_folder):
+        if not self.output_folder or not remote.is_uri(self.output_folder):
             return None
         if not _on_s3(self.output_folder):
             raise OutputError("With -r emr, --output-dir is an s3:// folder or a local one.")
@@ -148,12 +149,12 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         if not counted:
             raise EmrError(f"A step on {self.cluster_id} ended, but its tasks left no counts in {notes_folder}.")
         with self._scratch.read(counted) as stream:
-            counts = notes.read_counts(stream.read())
-        self._step_counters[-1] = {notes.COUNTER_GROUP: dict(counts)}
+            counts = task_status.read_counts(stream.read())
+        self._step_counters[-1] = {task_status.COUNTER_GROUP: dict(counts)}
         return counts
 
     def _send_job(self, folder: str, log_uri: str) -> None:
-        links = [self.shipped(path, name) for name, path in self.shipped_files().items() if not files.is_uri(path)]
+        links = [self.shipped(path, name) for name, path in self.shipped_files().items() if not remote.is_uri(path)]
         self._send({f"{folder}/{link.name}": link for link in links})
         arguments = ["-D", "mapreduce.job.credentials.json=credentials.json", *self.streaming_arguments()]
         script = SCRIPT.format(arguments=shlex.join(arguments), log=shlex.quote(log_uri))
@@ -173,7 +174,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         """In the words of the task that was tried most often, else of Hadoop, else of EMR."""
         if errors := [name for name in noted if "/error-" in name and name[-1].isdigit()]:
             with self._scratch.read([max(errors, key=lambda name: int(name.rpartition("_")[2]))]) as note:
-                return notes.read_error(note.read())
+                return task_status.read_error(note.read())
         with self._scratch.read([name for name in noted if name.endswith("/log")]) as hadoop_log:
             found = next(filter(None, (REASON.search(line.decode(errors="replace")) for line in hadoop_log)), None)
         cluster = self._cluster_status()
@@ -251,7 +252,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         ]
 
     def shipped_as(self, path: str, name: str) -> str:
-        return path if files.is_uri(path) else self.shipped(path, name).name  # beside step.sh
+        return path if remote.is_uri(path) else self.shipped(path, name).name  # beside step.sh
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from anonlib import manifest as manifests
 from anonlib.errors import OutputError
-from mr.files import end_to_end
+from anonlib.io import manifest as manifests
+from mr.stores.remote import end_to_end
 from mr.stores.s3 import S3Store, split
 
 DELETES_PER_CALL = 1000

@@ -14,13 +14,14 @@ from typing import IO, Any
 
 from mrjob.hadoop import HadoopJobRunner
 
-from anonlib import manifest as manifests
 from anonlib.errors import OutputError, SpsvError
-from anonlib.progress import Progress
-from mr import files, notes
+from anonlib.io import manifest as manifests
+from anonlib.util.progress import Progress
 from mr.runners.client import Client
 from mr.runners.mrjob_private import HadoopAdapter
 from mr.runners.streaming import StreamingRunner
+from mr.runtime import task_status
+from mr.stores import remote
 from mr.stores.hdfs import HadoopError, HadoopStore, find_hadoop, literal
 from mr.stores.inputs import expand
 
@@ -65,12 +66,12 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         if not client.follow(progress, on_submission=credentials.unlink):
             raise self._failure(client, notes_folder)
         self._step_counters[-1] = dict(client.counters)
-        counts = Counter(client.counters.get(notes.COUNTER_GROUP, {}))
-        if not counts.pop(notes.FINISHED, 0):
+        counts = Counter(client.counters.get(task_status.COUNTER_GROUP, {}))
+        if not counts.pop(task_status.FINISHED, 0):
             raise HadoopError(f"Hadoop gave no counters for {client.job_id}. Is its job history server running?")
-        if counts.pop(notes.NOTED, 0):
+        if counts.pop(task_status.NOTED, 0):
             with self.store.cat(f"{literal(notes_folder)}/counts-*[0-9]") as noted:
-                counts.update(notes.read_counts(noted.read()))
+                counts.update(task_status.read_counts(noted.read()))
         elif not client.failed_attempt and not self.step_output.startswith(self.scratch):
             self._scratch_used = was_used
         return counts
@@ -83,7 +84,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
             name = client.failed_attempt or "*"
             with suppress(SpsvError), self.store.cat(f"{literal(notes_folder)}/error-{name}") as note:
                 if line := note.readline():
-                    return notes.read_error(line)
+                    return task_status.read_error(line)
         reason = client.reason or "it gave no reason."
         return HadoopError(f"Hadoop's {client.job_id or 'job'} failed: {reason}\n-v shows Hadoop's own log.")
 
@@ -99,7 +100,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         return [*map(str, command.parents[1].glob("lib/hadoop-streaming*.jar"))]
 
     def shipped_as(self, path: str, name: str) -> str:
-        return path if files.is_uri(path) else self.shipped(path, name).as_uri()
+        return path if remote.is_uri(path) else self.shipped(path, name).as_uri()
 
     def remove_scratch(self) -> None:
         self._remove(self.scratch)

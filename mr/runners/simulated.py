@@ -1,7 +1,7 @@
 """`-r inline` and `-r local`: mrjob's tasks on this machine, with splits and a shuffle of our own.
 
 mrjob would copy the input line by line, which is slow and drops all but the first member of a gzip file, and would
-sort text. Here a mapper gets tickets for parts of the original files, and records are grouped by their heads alone.
+sort text. Here a mapper gets splits for parts of the original files, and records are grouped by their heads alone.
 """
 
 import os
@@ -23,18 +23,18 @@ from mrjob.inline import InlineMRJobRunner
 from mrjob.local import LocalMRJobRunner
 from mrjob.parse import parse_mr_job_stderr
 
-from anonlib.engine.threads import cores
 from anonlib.errors import SpsvError
-from anonlib.progress import Progress
-from anonlib.staging import writing
-from anonlib.table import LocalFile, Source, written
-from anonlib.table.files import unchanged
-from mr import notes, wire
-from mr.files import RemoteFile, end_to_end
-from mr.plan import KEY_VARIABLE, Plan, Ticket, spell_key
+from anonlib.io.readers import LocalFile, Source, written
+from anonlib.io.readers.files import unchanged
+from anonlib.util.progress import Progress
+from anonlib.util.staging import writing
+from anonlib.util.threads import cores
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
-from mr.sizing import Size
+from mr.runtime import task_status, wire
+from mr.runtime.plan import KEY_VARIABLE, InputSplit, StepPlan, spell_key
+from mr.runtime.sizing import Size
+from mr.stores.remote import RemoteFile, end_to_end
 
 Span = tuple[int, Path, int, int]  # a record's bucket, and the file, start and length that hold it
 
@@ -44,7 +44,7 @@ class SimulatedRunner(Runner, SimulatedAdapter):
         return Size.of(input_bytes, buckets, self.user_jobconf(), self._workers())
 
     def run_step(
-        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
+        self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
         with (
             unchanged([source.file for source in plan.sources]),
@@ -58,7 +58,7 @@ class SimulatedRunner(Runner, SimulatedAdapter):
             self._prepare_tasks()
             folder = self.tmp / f"step-{len(self._step_counters)}"
             folder.mkdir()
-            inputs = _parts(previous) if previous else _write_tickets(plan, size.split_bytes, folder)
+            inputs = _parts(previous) if previous else _write_splits(plan, size.split_bytes, folder)
             mapped = self._run_all([partial(self._map, plan, *task) for task in enumerate(inputs)], "map", progress)
             shares: list[list[Span]] = [[] for _ in range(size.reducers)]
             for span in (span for spans in mapped for span in spans):
@@ -66,8 +66,8 @@ class SimulatedRunner(Runner, SimulatedAdapter):
             reduced = self._run_all(
                 [partial(self._reduce, folder, *task) for task in enumerate(shares)], "reduce", progress
             )
-        counts = notes.read_counts(b"".join(reduced))
-        self._step_counters[-1][notes.COUNTER_GROUP] = dict(counts)
+        counts = task_status.read_counts(b"".join(reduced))
+        self._step_counters[-1][task_status.COUNTER_GROUP] = dict(counts)
         return str(folder), counts
 
     def read(self, folder: str) -> IO[bytes]:
@@ -83,9 +83,9 @@ class SimulatedRunner(Runner, SimulatedAdapter):
             return source
         return source.at(LocalFile(self.local_copy(file), file.name))
 
-    def _map(self, plan: Plan, number: int, tickets: Path) -> list[Span]:
+    def _map(self, plan: StepPlan, number: int, splits: Path) -> list[Span]:
         output = self._task_file("mapper", number, "output")
-        self._run_task("mapper", number, tickets, output)
+        self._run_task("mapper", number, splits, output)
         if plan.combiner:
             records = _write_sorted(_spans(output), self._task_file("combiner", number, "input"))
             output = self._task_file("combiner", number, "output")
@@ -106,13 +106,13 @@ class SimulatedRunner(Runner, SimulatedAdapter):
     def _run_task(self, kind: str, number: int, source: Path, target: Path) -> bytes:
         """Run a task, and return the note that it left."""
         note, log = (self._task_file(kind, number, name) for name in ("note", "stderr"))
-        own = {KEY_VARIABLE: spell_key(self._key), notes.NOTE_VARIABLE: str(note)}
+        own = {KEY_VARIABLE: spell_key(self._key), task_status.NOTE_VARIABLE: str(note)}
         environment = self.task_environment(kind, number) | own
         with source.open("rb") as stdin, target.open("wb") as stdout, log.open("wb") as stderr:
             status = self._invoke(kind, number, (stdin, stdout, stderr), environment)
         other = parse_mr_job_stderr(log.read_bytes(), self._step_counters[-1])["other"]
         if status and note.exists() and note.stat().st_size:
-            raise notes.read_error(note.read_bytes())
+            raise task_status.read_error(note.read_bytes())
         if status:  # it never reached our code, or was killed
             raise SpsvError(f"A {kind} task ended with status {status}. {other[-1].strip() if other else ''}".strip())
         return note.read_bytes() if note.exists() else b""
@@ -224,26 +224,26 @@ def _parts(folder: str) -> list[Path]:
     return sorted(Path(folder).glob("part-*"))
 
 
-def _write_tickets(plan: Plan, split_bytes: int, folder: Path) -> list[Path]:
-    """A file of tickets for each map task. A large text file is shared among tasks, and small files share one."""
-    shares: list[list[Ticket]] = []
+def _write_splits(plan: StepPlan, split_bytes: int, folder: Path) -> list[Path]:
+    """A file of splits for each map task. A large text file is shared among tasks, and small files share one."""
+    shares: list[list[InputSplit]] = []
     room = 0
     for place, source in enumerate(plan.sources):
         size = source.size or 0
         if plan.splits(source) and size > split_bytes and not isinstance(source.file, RemoteFile):
             step = max(split_bytes, source.start + 1)
-            tickets = [(Ticket(place, at, at + step), min(step, size - at)) for at in range(0, size, step)]
+            splits = [(InputSplit(place, at, at + step), min(step, size - at)) for at in range(0, size, step)]
         else:
-            tickets = [(Ticket(place), size)]
-        for ticket, weight in tickets:
+            splits = [(InputSplit(place), size)]
+        for split, weight in splits:
             if not shares or weight > room + split_bytes // 10:
                 shares.append([])
                 room = split_bytes
-            shares[-1].append(ticket)
+            shares[-1].append(split)
             room -= weight
-    paths = [folder / f"tickets-{number}" for number in range(len(shares))]
+    paths = [folder / f"splits-{number}" for number in range(len(shares))]
     for path, share in zip(paths, shares, strict=True):
-        path.write_bytes(b"".join(ticket.line() for ticket in share))
+        path.write_bytes(b"".join(split.line() for split in share))
     return paths
 
 

@@ -10,17 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from anonlib.progress import Progress
-from anonlib.table import InputSettings, Source, open_inputs
-from anonlib.table.files import File, unchanged
-from mr import files, packing
-from mr.files import RemoteFile, Store
-from mr.plan import Plan, Ticket, path_of, spell_key
+from anonlib.io.readers import Source, open_inputs
+from anonlib.io.readers.files import File, unchanged
+from anonlib.schema import InputSettings
+from anonlib.util.progress import Progress
 from mr.runners import bundle
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import StreamingAdapter
-from mr.sizing import Size
+from mr.runtime import packing
+from mr.runtime.plan import InputSplit, StepPlan, path_of, spell_key
+from mr.runtime.sizing import Size
+from mr.stores import remote
 from mr.stores.hdfs import HadoopStore, literal
+from mr.stores.remote import RemoteFile, Store
 
 LAUNCHER = "spsv-task.sh"
 NODE_STORE = HadoopStore(("sh", LAUNCHER, "fs"))
@@ -81,13 +83,13 @@ class StreamingRunner(Runner, StreamingAdapter):
         return json.dumps({"spsv": spell_key(self._key)}).encode()
 
     def run_step(
-        self, plan: Plan, size: Size, previous: str | None, output: str | None, progress: Progress
+        self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
         with unchanged([source.file for source in plan.sources]):
             notes = self._prepare_step(plan, size, previous, output)
             return self.step_output, self.submit(notes, progress)
 
-    def _prepare_step(self, plan: Plan, size: Size, previous: str | None, output: str | None) -> str:
+    def _prepare_step(self, plan: StepPlan, size: Size, previous: str | None, output: str | None) -> str:
         """Returns the folder in which its tasks leave their notes."""
         step = f"step-{len(self._step_counters) + 1}"
         plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
@@ -104,13 +106,13 @@ class StreamingRunner(Runner, StreamingAdapter):
         return notes
 
     def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
-        return open_inputs(files.remote_files(self.store, literal(folder), header), InputSettings())
+        return open_inputs(remote.remote_files(self.store, literal(folder), header), InputSettings())
 
-    def _place_sources(self, plan: Plan, step: str) -> list[str]:
+    def _place_sources(self, plan: StepPlan, step: str) -> list[str]:
         """Bring the plan's sources within the cluster's reach, and return the step's inputs.
 
         Hadoop splits plain text and feeds it to the mappers. Any other file is read whole by the mapper that gets
-        its ticket.
+        its split.
         """
         staging = self.tmp / "raw" / step
         inputs, placed = [], []
@@ -126,8 +128,8 @@ class StreamingRunner(Runner, StreamingAdapter):
             ):
                 plan.streamed[path_of(uri)] = place
             else:
-                uri = self._new_file(staging, f"{step}/tickets/{place}")
-                (staging / step / "tickets" / str(place)).write_bytes(Ticket(place).line())
+                uri = self._new_file(staging, f"{step}/splits/{place}")
+                (staging / step / "splits" / str(place)).write_bytes(InputSplit(place).line())
             inputs.append(literal(uri))
         plan.sources = placed
         if staging.exists():

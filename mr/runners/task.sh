@@ -44,7 +44,7 @@ fi
 
 # A failure with no note: see whether the node's Python can run our tasks at all.
 if [ $status -ne 0 ] && [ $status -lt 128 ] && [ ! -f "$SPSV_NOTE" ]; then
-  needs='import sys; sys.version_info < (3, 11) and sys.exit("Python is older than 3.11"); import mr.base, mr.task'
+  needs='import sys; sys.version_info < (3, 11) and sys.exit("Python is older than 3.11"); import mr.base, mr.runtime.task'
   if ! said=$("$1" -c "$needs" 2>&1 </dev/null); then
     echo "SpsvError A node cannot run tasks with $1: $(echo "$said" | tail -n 1)." \
       'Name Python 3.11 or later with --python-bin, and ship libraries from `spsv pack` with --environment.' >"$SPSV_NOTE"

@@ -16,10 +16,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError, SpsvError
-from anonlib.table.folders import without_values
-from mr.files import HEAD_BYTES, Entry
+from anonlib.io.readers.folders import without_values
+from anonlib.util.threads import in_parallel
+from mr.stores.remote import HEAD_BYTES, ListedFile
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
 READ_THROUGH_BYTES = 128 << 20  # reading past a file of this size costs less than another JVM
@@ -95,11 +95,11 @@ class HadoopStore:
         found = filter(None, map(LISTED.fullmatch, lines))
         return [(m[4] if "://" in m[4] else root + m[4], None if m[1] == "d" else int(m[2]), m[3]) for m in found]
 
-    def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[ListedFile]:
         depth = len([name for name in pattern.split("/")[3:] if name])
         listed = self.listing(pattern, "-R", others=others)
         return sorted(
-            Entry(uri, size, "/".join(uri.split("/")[3 + depth :]), time)
+            ListedFile(uri, size, "/".join(uri.split("/")[3 + depth :]), time)
             for uri, size, time in listed
             if size is not None
         )
@@ -110,8 +110,8 @@ class HadoopStore:
     def cat(self, *patterns: str) -> BinaryIO:
         return io.BufferedReader(_Output([*self.command, "-cat", *patterns]), 1 << 20)
 
-    def heads(self, entries: Sequence[Entry]) -> list[bytes]:
-        found: dict[Entry, bytes] = {}
+    def heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
+        found: dict[ListedFile, bytes] = {}
         if sum(entry.size for entry in entries[:-1]) > READ_THROUGH_BYTES:
             for heads in in_parallel(self._copied_heads, _namesakes_apart(entries), JVMS):
                 found |= heads
@@ -119,7 +119,7 @@ class HadoopStore:
         found.update(zip(rest, chain.from_iterable(in_parallel(self._read_heads, _batches(rest), JVMS)), strict=True))
         return [found[entry] for entry in entries]
 
-    def _copied_heads(self, entries: Sequence[Entry]) -> dict[Entry, bytes]:
+    def _copied_heads(self, entries: Sequence[ListedFile]) -> dict[ListedFile, bytes]:
         """The heads that one JVM gets, of any number of files. An older Hadoop, whose `cp` has no -t, gets none.
 
         `hadoop fs` cannot read a part of a file. So it copies them all under a limit on the size of a file, at which
@@ -136,7 +136,7 @@ class HadoopStore:
                     heads[entry] = copy.read(HEAD_BYTES)
         return {entry: head for entry, head in heads.items() if len(head) == min(entry.size, HEAD_BYTES)}
 
-    def _read_heads(self, entries: Sequence[Entry]) -> list[bytes]:
+    def _read_heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
         heads, rest = [], 0
         with self.cat(*(literal(entry.uri) for entry in entries)) as stream:
             for entry in entries:
@@ -160,9 +160,9 @@ class HadoopStore:
         self.call("-rm", "-R", "-f", "-skipTrash", *map(literal, uris))
 
 
-def _namesakes_apart(entries: Sequence[Entry]) -> list[list[Entry]]:
+def _namesakes_apart(entries: Sequence[ListedFile]) -> list[list[ListedFile]]:
     """Files for one `cp` each: it puts all that it is given into one folder, so their names must differ."""
-    calls: dict[tuple[int, int], list[Entry]] = defaultdict(list)
+    calls: dict[tuple[int, int], list[ListedFile]] = defaultdict(list)
     namesakes: dict[str, dict[str, int]] = defaultdict(dict)
     places: dict[str, int] = {}
     for entry in entries:
@@ -172,9 +172,9 @@ def _namesakes_apart(entries: Sequence[Entry]) -> list[list[Entry]]:
     return list(calls.values())
 
 
-def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: Sequence[ListedFile]) -> Iterator[list[ListedFile]]:
     """Runs of files for one `cat` each, in which only the last may be large."""
-    batch: list[Entry] = []
+    batch: list[ListedFile] = []
     for entry in entries:
         batch.append(entry)
         if entry.size > READ_THROUGH_BYTES or len(batch) == FILES_PER_CALL:

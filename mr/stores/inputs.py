@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from anonlib.errors import InputError
-from mr.files import RemoteFile, Store, is_uri, remote_files
+from mr.stores.remote import RemoteFile, Store, is_uri, remote_files
 
 
 def expand(inputs: Iterable[Any], hadoop: Store | None = None) -> list[Any]:

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import Any, BinaryIO
 
-from anonlib.engine.threads import in_parallel
 from anonlib.errors import InputError
-from anonlib.table.folders import without_values
-from mr.files import HEAD_BYTES, Entry
+from anonlib.io.readers.folders import without_values
+from anonlib.util.threads import in_parallel
+from mr.stores.remote import HEAD_BYTES, ListedFile
 
 
 class S3Store:
@@ -31,7 +31,7 @@ class S3Store:
             self._client = boto3.client("s3")
         return self._client
 
-    def files(self, pattern: str, others: Sequence[str] = ()) -> list[Entry]:
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[ListedFile]:
         objects = cache(partial(_objects, self.client))  # patterns with one prefix share a listing
         with _reading(pattern):
             entries = _matches(pattern, objects)
@@ -46,8 +46,8 @@ class S3Store:
         with _reading(uri):
             return io.BufferedReader(_Body(uri, client.get_object(Bucket=bucket, Key=key, **request)["Body"]), 1 << 20)
 
-    def heads(self, entries: Sequence[Entry]) -> list[bytes]:
-        def head(entry: Entry) -> bytes:
+    def heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
+        def head(entry: ListedFile) -> bytes:
             if not entry.size:
                 return b""
             with self.open(entry.uri, Range=f"bytes=0-{HEAD_BYTES - 1}") as stream:
@@ -61,7 +61,7 @@ def _objects(client: Any, bucket: str, prefix: str) -> list[dict[str, Any]]:
     return [item for page in pages for item in page.get("Contents", ())]
 
 
-def _matches(pattern: str, objects: Callable[[str, str], list[dict[str, Any]]]) -> list[Entry]:
+def _matches(pattern: str, objects: Callable[[str, str], list[dict[str, Any]]]) -> list[ListedFile]:
     bucket, key = split(pattern.rstrip("/"))
     wanted, entries = key.split("/") if key else [], []
     for item in objects(bucket, re.split(r"[*?[]", key)[0]):
@@ -69,7 +69,7 @@ def _matches(pattern: str, objects: Callable[[str, str], list[dict[str, Any]]]) 
         matches = names[: len(wanted)] == wanted or all(map(fnmatchcase, names, wanted))
         if names[-1] and len(names) >= len(wanted) and matches:
             below, version = "/".join(names[len(wanted) :]), f"{item.get('ETag')} {item['LastModified']}"
-            entries.append(Entry(f"s3://{bucket}/{item['Key']}", item["Size"], below, version))
+            entries.append(ListedFile(f"s3://{bucket}/{item['Key']}", item["Size"], below, version))
     return entries
 
 

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib import frames
+from anonlib.engine import frames
 
 ROOT = Path(__file__).resolve().parents[2]
 FUNCTIONS = ("release", "aggregate", "kanon", "check", "estimate", "audit", "harden")

@@ -13,11 +13,11 @@ from anonlib.drafting import Options, draft
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 # Text that is stored in a file, which reads the same whoever made it, and one error about a command's output.
 MAY_NAME_FLAGS = {
-    "report/advice.py": "",
+    "attacks/report/advice.py": "",
     "anonymity/paper/method.py": "With --no-clean",
     "anonymity/paper/noising.py": "kanon --method paper",
     "hardening/run.py": "as --only kanon asked",
-    "output/destinations.py": "use --output-dir",
+    "io/writers/destinations.py": "use --output-dir",
 }
 
 

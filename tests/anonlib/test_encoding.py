@@ -8,8 +8,8 @@ import pytest
 
 from anonlib import encoding
 from anonlib.errors import InputError
-from anonlib.policy import Categories, Column, Grid
-from anonlib.table import InputSettings, block_of, open_inputs, read_table, streams
+from anonlib.io.readers import block_of, open_inputs, read_table, streams
+from anonlib.schema import Categories, Column, Grid, InputSettings
 
 ANY = Column("x")
 DAY = datetime.date(2020, 1, 31)

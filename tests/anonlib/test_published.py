@@ -3,7 +3,7 @@ import json
 import pytest
 
 import anonlib
-from anonlib.published import PublishedRelease
+from anonlib.records.published import PublishedRelease
 
 
 def test_the_policy_comes_from_the_manifest_which_must_count_the_rows(town):

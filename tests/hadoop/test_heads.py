@@ -5,8 +5,7 @@ import tempfile
 import pytest
 
 from hadoop import cluster
-from mr import files
-from mr.stores import hdfs
+from mr.stores import hdfs, remote
 
 pytestmark = pytest.mark.hadoop
 
@@ -33,9 +32,11 @@ def test_heads_come_in_few_calls_and_leave_no_copy(study, stored, monkeypatch):
     store = hdfs.HadoopStore([str(cluster.COMMAND), "fs"])
     for pattern, count, copies in (("in", 5, 1), ("in/*/day=1", 2, 2)):
         calls.clear()
-        found = files.remote_files(store, f"{study.home}/{pattern}")
-        assert len(found) == count and all(file.head == stored[file.uri][: files.HEAD_BYTES] for file in found)
+        found = remote.remote_files(store, f"{study.home}/{pattern}")
+        assert len(found) == count and all(file.head == stored[file.uri][: remote.HEAD_BYTES] for file in found)
         assert len(calls) == 1 + copies and list(study.tmp.iterdir()) == []
 
     monkeypatch.setattr(hdfs.HadoopStore, "_copied_heads", lambda *_: {})  # as on an older Hadoop
-    assert [file.head for file in files.remote_files(store, f"{study.home}/{pattern}")] == [file.head for file in found]
+    assert [file.head for file in remote.remote_files(store, f"{study.home}/{pattern}")] == [
+        file.head for file in found
+    ]

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from anonlib.errors import InputError, SpsvError
-from anonlib.table import InputSettings, map_blocks, open_inputs, read_table
-from mr import files
+from anonlib.io.readers import map_blocks, open_inputs, read_table
+from anonlib.schema import InputSettings
+from mr.stores import remote
 from mr.stores.hdfs import HadoopStore, find_hadoop
 from mr.stores.inputs import expand
 from mr.stores.s3 import S3Store
@@ -104,7 +105,9 @@ def test_a_listing_is_read_whatever_the_names():
         "-rw-r--r--+  3 ann domain users  12 2027-01-02 08:00 /d/sub/a 1 2027-01-01 09:00 b.csv\n"
     )
     name = "sub/a 1 2027-01-01 09:00 b.csv"
-    assert answering(listing).files("hdfs:///d") == [files.Entry(f"hdfs:///d/{name}", 12, name, "2027-01-02 08:00")]
+    assert answering(listing).files("hdfs:///d") == [
+        remote.ListedFile(f"hdfs:///d/{name}", 12, name, "2027-01-02 08:00")
+    ]
 
 
 def test_a_warning_does_not_hide_what_hadoop_says():

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from anonlib.errors import SpsvError
-from mr import notes, packing
+from mr.runtime import packing, task_status
 from tests.mr.support import ROOT, exports
 
 
@@ -27,7 +27,7 @@ def test_a_task_reads_every_format_with_what_is_packed(tmp_path):
 import sys
 from importlib import metadata
 from anonlib import table
-from mr.packing import LIBRARIES
+from mr.runtime.packing import LIBRARIES
 packed = {*LIBRARIES, "narwhals", "spsv"}
 modules = metadata.packages_distributions()
 sys.modules.update({name: None for name, owners in modules.items() if packed.isdisjoint(owners)})
@@ -77,12 +77,12 @@ def test_an_environment_for_another_python_is_named(tmp_path):
     assert launch(tmp_path, sys.executable) == (0, "")
     packed_for.write_text("3.99 aarch64\n")
     status, said = launch(tmp_path, sys.executable)
-    assert status == notes.HOPELESS
+    assert status == task_status.HOPELESS
     assert f"is for Python 3.99 aarch64, but a node's {sys.executable} is {own}." in said
 
 
 def test_a_node_without_the_python_is_named(tmp_path):
     status, said = launch(tmp_path, "python3.99")
-    assert status == notes.HOPELESS
+    assert status == task_status.HOPELESS
     assert "A node cannot run tasks with python3.99" in said
     assert "--python-bin" in said

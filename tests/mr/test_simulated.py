@@ -13,7 +13,7 @@ from contextlib import redirect_stderr
 import pyarrow.parquet
 import pytest
 
-from anonlib.table import open_inputs
+from anonlib.io.readers import open_inputs
 from mr import cli
 from mr.aggregate import MRAggregate
 from mr.check import MRCheck
@@ -197,7 +197,7 @@ def test_an_input_that_changes_during_a_run_is_an_error(study, direct, monkeypat
         change(tables[0])
         return sources
 
-    monkeypatch.setattr(f"{'mr.executor' if runner else 'anonlib.engine.local'}.open_inputs", open_and_change)
+    monkeypatch.setattr(f"{'mr.runners.executor' if runner else 'anonlib.engine.local'}.open_inputs", open_and_change)
     flags = *study.flags, "--output", study.folder / "r.csv", *tables
     said = refusal(study, MRRelease, "-r", runner, *flags) if runner else direct("release", *flags)
     assert "0.csv changed during the run" in said

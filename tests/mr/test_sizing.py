@@ -1,7 +1,7 @@
 import pytest
 
 from anonlib.errors import PolicyError
-from mr.sizing import MAPS, MAX_SPLIT, MB, MIN_SPLIT, PER_REDUCER, REDUCES, SORT_MB, SPLIT, Size
+from mr.runtime.sizing import MAPS, MAX_SPLIT, MB, MIN_SPLIT, PER_REDUCER, REDUCES, SORT_MB, SPLIT, Size
 
 
 @pytest.mark.parametrize("input_bytes", [100 * MB, 770 * MB, 7_700 * MB, 770_000 * MB])

@@ -5,20 +5,21 @@ from pathlib import PurePosixPath
 import pytest
 from cryptography.exceptions import InvalidTag
 
-from mr import executor, wire
-from mr.splits import LineRange
+from mr.runners import executor
+from mr.runtime import wire
+from mr.runtime.splits import LineRange
 
 
 def test_a_parcel_opens_only_unchanged_and_under_its_key():
-    seal = wire.Seal(b"k" * 32)
-    parcel = seal.close(["a secret"])
-    assert b"secret" not in parcel
-    assert seal.open(parcel) == ["a secret"]
-    assert seal.close(["a secret"]) != parcel
+    cipher = wire.Cipher(b"k" * 32)
+    ciphertext = cipher.encrypt(["a secret"])
+    assert b"secret" not in ciphertext
+    assert cipher.decrypt(ciphertext) == ["a secret"]
+    assert cipher.encrypt(["a secret"]) != ciphertext
     with pytest.raises(InvalidTag):
-        wire.Seal(b"x" * 32).open(parcel)
+        wire.Cipher(b"x" * 32).open(ciphertext)
     with pytest.raises(InvalidTag):
-        seal.open(parcel[:-1])
+        cipher.decrypt(ciphertext[:-1])
 
 
 def test_records_and_lines_carry_any_bytes():

@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import arrays, encoding
+from anonlib import encoding
 from anonlib.engine.job import Count, Packet
-from anonlib.keys import Keys
-from anonlib.policy import Column, Grid, Policy
-from anonlib.table import Block, Source
-from anonlib.table.cells import name_key
+from anonlib.io.readers import Block, Source
+from anonlib.io.readers.cells import name_key
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.schema import Column, Grid
+from anonlib.util import arrays
 
 IMPUTED, OUTLIERS, DUPLICATES = "cells imputed", "outliers dropped", "duplicates dropped"
 

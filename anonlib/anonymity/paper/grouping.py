@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anonlib import entropy, runs
+from anonlib import entropy
 from anonlib.anonymity.paper.similarity import Similarity
+from anonlib.util import ragged
 
 WINDOW_CLASSES = 64
 BATCH_ROWS = 1 << 16
@@ -83,8 +84,8 @@ def _joined(
     """Each round, failing classes join one that stays. While many fail, half of them stay, to pair with the others."""
     rng = np.random.default_rng(0)
     while True:
-        classes = runs.renumber(classes)
-        examples = runs.examples(classes)
+        classes = ragged.renumber(classes)
+        examples = ragged.examples(classes)
         failing = _people(classes, people) < k
         bonus = np.zeros(len(examples))
         if acceptable is not None:

@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from anonlib import ledger
 from anonlib.anonymity.paper import grouping
 from anonlib.anonymity.paper.cleaning import DUPLICATES, IMPUTED, OUTLIERS, Cleaner, is_number
 from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import attention, rank
 from anonlib.anonymity.paper.similarity import Similarity
-from anonlib.anonymity.paper.survey import Survey
+from anonlib.anonymity.paper.survey import CleaningSurvey
 from anonlib.engine.job import Count, Executor
 from anonlib.errors import PolicyError
-from anonlib.keys import Keys
-from anonlib.policy import Column, Policy
-from anonlib.table import Block, Source
+from anonlib.io.readers import Block, Source
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.schema import Column
 
 
-class Plan:
+class PaperMethod:
     """`policy` describes the blocks that `rewrite` gives: their noise is added, and noised numbers form no classes."""
 
     def __init__(self, policy: Policy, cleaner: Cleaner | None, noiser: Noiser) -> None:
@@ -111,13 +112,13 @@ def prepare(
     keys: Keys,
     clean: bool = True,
     epsilon: float | None = None,
-) -> Plan:
+) -> PaperMethod:
     """Survey the table and rank its quasi-identifiers. `epsilon` is for each numeric one, in place of the policy's."""
     cleaner, noiser = Cleaner(policy, sources, keys) if clean else None, Noiser(policy, keys, epsilon)
-    plan = Plan(policy, cleaner, noiser)
+    plan = PaperMethod(policy, cleaner, noiser)
     if noiser.columns:
         ledger.ensure_affordable(policy, noiser.epsilon)
-    survey = Survey(policy, cleaner, noiser, sum(source.estimated_rows for source in sources))
+    survey = CleaningSurvey(policy, cleaner, noiser, sum(source.estimated_rows for source in sources))
     found = executor.collect(survey, sources).packets
     sample = survey.sample(found)
     if cleaner:

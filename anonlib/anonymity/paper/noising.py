@@ -5,14 +5,16 @@ from numbers import Real
 
 import numpy as np
 
-from anonlib import ledger, people
 from anonlib.anonymity.paper.cleaning import is_number, with_cells
 from anonlib.errors import PolicyError
-from anonlib.keys import Keys
-from anonlib.mechanisms import mechanism_for
-from anonlib.policy import Column, Policy
-from anonlib.releasing.noise import Noised
-from anonlib.table import Block
+from anonlib.io.readers import Block
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.records import people
+from anonlib.records.noise import Noised
+from anonlib.schema import Column
 
 
 class Noiser:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from anonlib.anonymity.paper.cleaning import is_number, is_plain
-from anonlib.policy import Column, Grid
-from anonlib.runs import tuple_numbers
+from anonlib.schema import Column, Grid
+from anonlib.util.ragged import tuple_numbers
 
 ORDER_BITS = 10  # of each number, in the order of rows
 

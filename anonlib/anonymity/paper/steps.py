@@ -10,23 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from anonlib import arrays, entropy, ledger, people
+from anonlib import entropy
 from anonlib.anonymity.paper import grouping
 from anonlib.anonymity.paper.cleaning import Cleaner, is_number, values, with_cells
 from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import SAMPLE_ROWS, attention, codes_of, rank
 from anonlib.anonymity.paper.similarity import Similarity
 from anonlib.anonymity.quasi import quasi_for
-from anonlib.checking import Gate
+from anonlib.checking import PrivacyCriteria
+from anonlib.engine.frames import inputs_of, like
 from anonlib.engine.packets import take
 from anonlib.errors import InputError, PolicyError
-from anonlib.frames import inputs_of, like
-from anonlib.keys import Keys
-from anonlib.messages import log
-from anonlib.policy import Column, Policy, PolicyLike
-from anonlib.table import Block, block_of, read_table
-from anonlib.table.cells import name_key
+from anonlib.io.readers import Block, block_of, read_table
+from anonlib.io.readers.cells import name_key
+from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.records import people
+from anonlib.schema import Column
 from anonlib.typed import Inputs
+from anonlib.util import arrays
+from anonlib.util.messages import log
 
 
 def drop_identifiers(table: Inputs, policy: PolicyLike) -> Any:
@@ -72,7 +76,7 @@ def group_by_similarity(
     quasi = _generalised(policy)
     person = _within(block, policy).id
     who = None if person is None else arrays.to_numpy(people.ids(block, person).dictionary_encode().indices)
-    if Gate(k).failures({"k": len(block) if who is None else who.max(initial=-1) + 1}):
+    if PrivacyCriteria(k).failures({"k": len(block) if who is None else who.max(initial=-1) + 1}):
         raise InputError(f"The table holds fewer than {k} people, so no class can hold k. Lower k.")
     weights = attention(ranking or {column.name: 0.0 for column in quasi}, quasi)
     return grouping.group(Similarity(codes_of(block, quasi), quasi, weights), k, who)

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from anonlib import arrays
 from anonlib.anonymity.paper.cleaning import Cleaner, added_up, values
 from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import SAMPLE_ROWS
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Job, Packet
+from anonlib.io.readers import Block, block_of
 from anonlib.policy import Policy
-from anonlib.table import Block, block_of
+from anonlib.util import arrays
 
 MARGIN = 8  # the estimate of the rows may be this much too high before the sample shrinks
 
 
-class Survey(Job):
+class CleaningSurvey(Job):
     """The sample is taken after the noise, so the ranking never sees a true value of a noised column."""
 
     name = "surveying for cleaning and ranking"
@@ -35,10 +35,10 @@ class Survey(Job):
         if self._cleaner:
             kept = self._cleaner.sift(block)[0]
             yield from self._cleaner.observe(block, kept)
-        tickets = self._noiser.digests(block)[:, 0] / 2.0**64
-        rows = np.flatnonzero(kept & (tickets < self._share))
+        draws = self._noiser.digests(block)[:, 0] / 2.0**64
+        rows = np.flatnonzero(kept & (draws < self._share))
         noised = self._noiser.noise(block)
-        cells = [tickets, *(values(noised, column) for column in self._sampled)]
+        cells = [draws, *(values(noised, column) for column in self._sampled)]
         yield Packet(0, "sample", tuple(packing.take(column, rows) for column in cells))
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
@@ -53,8 +53,8 @@ class Survey(Job):
                 yield packet
         for kind, total in totals.items():
             yield Packet(bucket, kind, (arrays.texts(list(total)), np.array(list(total.values()), np.int64)))
-        tickets, *cells = packing.join(samples)
-        rows = np.argsort(tickets)[:SAMPLE_ROWS]
+        draws, *cells = packing.join(samples)
+        rows = np.argsort(draws)[:SAMPLE_ROWS]
         yield Packet(bucket, "sample", tuple(packing.take(column, rows) for column in cells))
 
     def sample(self, packets: Iterable[Packet]) -> Block:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from anonlib.runs import firsts
+from anonlib.util.ragged import firsts
 
 _TABLED_LEAVES = 512
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from anonlib import entropy
-from anonlib.runs import firsts, order_of
+from anonlib.util.ragged import firsts, order_of
 
 _ROUNDING = 1e-12
 

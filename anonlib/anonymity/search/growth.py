@@ -7,7 +7,7 @@ import numpy as np
 from anonlib.anonymity.search.nearby import batches
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import neighbourhoods
-from anonlib.runs import disjoint, firsts, ranks_of
+from anonlib.util.ragged import disjoint, firsts, ranks_of
 
 _NEIGHBOURHOOD = 1024  # units
 _CANDIDATES = 3  # times k: the units nearest a seed, from which its class is grown

@@ -6,7 +6,7 @@ import numpy as np
 
 from anonlib.anonymity.search.problem import Classes
 from anonlib.anonymity.search.splitting import neighbourhoods
-from anonlib.runs import order_of
+from anonlib.util.ragged import order_of
 
 _CLASSES = 256  # in a neighbourhood
 _PAIRS = 1 << 16  # compared at once, so that they stay in the processor's cache

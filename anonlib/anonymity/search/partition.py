@@ -6,13 +6,13 @@ import numpy as np
 
 from anonlib.anonymity.search import sweep
 from anonlib.anonymity.search.criteria import People
-from anonlib.anonymity.search.dealing import dealt
 from anonlib.anonymity.search.growth import grow
 from anonlib.anonymity.search.polish import Exchange
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.repair import repair
 from anonlib.anonymity.search.splitting import split
-from anonlib.runs import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
+from anonlib.anonymity.search.stratified import stratified_split
+from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 
 _WORTH_A_PASS = 0.005, 0.0002  # a pass must gain these shares of the loss, and of the most that could be lost
 _MOST_PASSES = 16
@@ -79,7 +79,7 @@ def _polished(classes: Classes, rng: np.random.Generator) -> Classes:
         if done % 3 == 0 and not problem.size_suffices:
             classes = _cut(problem, classes.labels)
         if len(problem.sensitive):
-            classes = dealt(classes)
+            classes = stratified_split(classes)
         exchange = Exchange(classes)
         if not len(movers := exchange.movers):
             break

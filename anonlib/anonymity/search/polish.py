@@ -5,7 +5,7 @@ import numpy as np
 from anonlib.anonymity.search.axes import Boxes
 from anonlib.anonymity.search.nearby import cheapest_hosts
 from anonlib.anonymity.search.problem import Classes
-from anonlib.runs import (
+from anonlib.util.ragged import (
     best_few,
     disjoint,
     examples,

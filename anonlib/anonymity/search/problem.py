@@ -8,7 +8,7 @@ import numpy as np
 
 from anonlib.anonymity.search.axes import Axis, Boxes
 from anonlib.anonymity.search.criteria import Criterion, Distinct, Members, People
-from anonlib.runs import order_of, spans
+from anonlib.util.ragged import order_of, spans
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 
 from anonlib.anonymity.search.nearby import cheapest_hosts
 from anonlib.anonymity.search.problem import Classes, Problem
-from anonlib.runs import best_few, disjoint, ranks_of, renumber
+from anonlib.util.ragged import best_few, disjoint, ranks_of, renumber
 
 _PARTNERS = 8
 _PATIENCE = 150  # rounds of merging in pairs, after which a class takes in ever more neighbours at once

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from anonlib.anonymity.search.axes import Axis, Line
-from anonlib.runs import firsts, renumber
+from anonlib.util.ragged import firsts, renumber
 
 Verdict = Callable[[np.ndarray, np.ndarray, int], np.ndarray]  # points, the part of each, parts -> a flag per part
 

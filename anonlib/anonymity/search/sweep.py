@@ -7,8 +7,8 @@ import numpy as np
 
 from anonlib.anonymity.search.axes import Axis, Line, Tree
 from anonlib.anonymity.search.problem import Problem
-from anonlib.arrays import packed_sort
-from anonlib.runs import disjoint, firsts, order_of, ranks_of, spans
+from anonlib.util.arrays import packed_sort
+from anonlib.util.ragged import disjoint, firsts, order_of, ranks_of, spans
 
 _MOST_MIXES = 4000
 _MOST_ENTRIES = 1 << 22  # past this the sweep stops, and leaves the free units to be grouped another way

@@ -11,7 +11,7 @@ import numpy as np
 from anonlib.attacks.generators import cart, gan
 from anonlib.attacks.generators.model import SAMPLERS, Model, fingerprint, load, save
 from anonlib.errors import InputError, PolicyError
-from anonlib.policy import Column
+from anonlib.schema import Column
 
 __all__ = ["EPOCHS", "KINDS", "Model", "load", "save", "train"]
 

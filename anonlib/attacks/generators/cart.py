@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from anonlib.attacks.generators.model import Part
-from anonlib.attacks.utility import best_predictors, in_classes
-from anonlib.engine.threads import in_parallel
-from anonlib.policy import Column
+from anonlib.attacks.utility.metrics import best_predictors, in_classes
+from anonlib.schema import Column
+from anonlib.util.threads import in_parallel
 
 LEAF_ROWS = 20  # fewer would copy more real rows, more would blur the relations between columns
 MOST_PREDICTORS = 12  # keeps the time linear in the number of columns

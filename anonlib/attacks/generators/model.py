@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from anonlib.errors import InputError, PolicyError
-from anonlib.policy import Categories, Column
-from anonlib.staging import staged, writing
+from anonlib.schema import Categories, Column
+from anonlib.util.staging import staged, writing
 
 Part = dict[str, np.ndarray]
 FORMAT = "spsv generator"
@@ -58,10 +58,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write an .npz archive that only its owner can read: a model is as confidential as the rows it learnt from."""
     head = {"format": FORMAT, "version": VERSION, "kind": model.kind, "domains": model.domains, "facts": model.facts}
     arrays: dict[str, Any] = {f"{i}.{key}": array for i, part in enumerate(model.parts) for key, array in part.items()}
-    with writing(f"the generator {path}"), staged(path) as draft:
-        with draft.open("wb") as file:
+    with writing(f"the generator {path}"), staged(path) as unfinished:
+        with unfinished.open("wb") as file:
             np.savez_compressed(file, head=np.array(json.dumps(head)), **arrays)
-        draft.chmod(0o600)
+        unfinished.chmod(0o600)
 
 
 def load(path: str | os.PathLike[str], columns: Sequence[Column]) -> Model:

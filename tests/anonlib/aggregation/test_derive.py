@@ -6,8 +6,8 @@ import pytest
 
 from anonlib.aggregation.derive import Derivation
 from anonlib.errors import PolicyError
+from anonlib.io.readers import block_of
 from anonlib.policy import Policy
-from anonlib.table import block_of
 
 TABLE = {"id": [1, 2, 3, 3, 4], "age": [10, 70, 80, 80, None], "town": ["x", "secret", "y", "y", "y"]}
 

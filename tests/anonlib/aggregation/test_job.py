@@ -13,21 +13,21 @@ from scipy import stats
 from anonlib.aggregation import tally
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.job import AggregateJob
-from anonlib.aggregation.query import Query, make_plan
+from anonlib.aggregation.query import AggregateQuery, make_plan
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import packets
 from anonlib.engine.job import Packet
 from anonlib.errors import InputError
-from anonlib.keys import Keys
+from anonlib.io.readers import block_of
 from anonlib.policy import Policy
-from anonlib.table import block_of
+from anonlib.privacy.keys import Keys
 
 FALSE_FAILURE = 1e-6
 
 
 def job_for(document, buckets=1, **query):
     policy = Policy.load(document)
-    plan = make_plan(policy, Query(**{"epsilon": 1.0} | query))
+    plan = make_plan(policy, AggregateQuery(**{"epsilon": 1.0} | query))
     return AggregateJob(policy, plan, Derivation.of(None, policy), Keys(bytes(32), "test"), buckets)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from anonlib.aggregation import noise
-from anonlib.keys import Keys
+from anonlib.privacy.keys import Keys
 
 FALSE_FAILURE = 1e-6
 SCALES = [Fraction(1, 2), Fraction(1), Fraction(10, 3), Fraction(10**9), Fraction(10**30 + 1, 7 * 10**15)]

@@ -13,13 +13,13 @@ import anonlib
 from anonlib.anonymity import job, regions
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run
-from anonlib.checking import CheckFailed, Gate
-from anonlib.engine import threads
+from anonlib.checking import CheckFailed, PrivacyCriteria
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
-from anonlib.keys import Keys
-from anonlib.output import File
+from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.util import threads
 
 JOBS = [["nurse", "care"], ["doctor", "care"], ["clerk", "office"], ["lawyer", "office"], ["pilot", "air"]]
 TOWNS = ["Ulm", "a|b", "{c}", "d\\e", "Pau", "Goa"]
@@ -160,9 +160,13 @@ def test_a_class_is_spelled_as_its_smallest_cover(name, values, cell):
 @pytest.mark.parametrize("file", ["out.csv", "out.parquet"])
 def test_awkward_cells_pass_the_check_as_written(tmp_path, names, file):
     columns = {name: COLUMNS[name] for name in [*names, "who"]}
-    with LocalExecutor(File(tmp_path / file)) as executor:
+    with LocalExecutor(OutputFile(tmp_path / file)) as executor:
         outcome = run(
-            executor, [table(300, gaps=0.2)], Policy.load(policy("who") | {"columns": columns}), Keys.make(), Gate(3)
+            executor,
+            [table(300, gaps=0.2)],
+            Policy.load(policy("who") | {"columns": columns}),
+            Keys.make(),
+            PrivacyCriteria(3),
         )
     assert outcome.manifest["rows"] == 300 and not outcome.manifest["check"]["unreadable_cells"]
 
@@ -352,6 +356,6 @@ def test_a_search_in_another_process_gives_the_same_release(monkeypatch, tmp_pat
     monkeypatch.setattr(threads, "cores", lambda: 2)
     options = {"k": 5, "l": 2, "regions": 3, "key_file": tmp_path / "key", "release_id": "one"}
     here = anonlib.kanon(original := table(900), policy("age", "kg", "job", "illness"), **options)
-    monkeypatch.setattr(job, "SIDECAR_UNITS", 1)
+    monkeypatch.setattr(job, "WORKER_PROCESS_UNITS", 1)
     monkeypatch.setattr("anonlib.anonymity.search.partition.repair", None)  # this process can no longer search
     assert anonlib.kanon(original, policy("age", "kg", "job", "illness"), **options).equals(here)

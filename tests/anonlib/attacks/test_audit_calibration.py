@@ -9,10 +9,10 @@ import pytest
 
 import anonlib
 from anonlib.attacks import run
-from anonlib.attacks.population import read_population
 from anonlib.attacks.published import read_published
-from anonlib.attacks.release import read_release
 from anonlib.attacks.result import Contrast, worst
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.release import read_release
 from anonlib.drafting import Options, draft
 from anonlib.policy import Policy
 from examples.make_hospital import admissions
@@ -21,12 +21,12 @@ ROWS = 2000
 DOUBT = 1e-4  # that one bound of one attack misses the true risk
 
 
-def risks(original, release, policy, control, doubt=0.025):
+def risks(original, release, policy, control, alpha=0.025):
     policy = Policy.load(policy)
     published = read_published(release, policy)
     population = read_population(policy, original, control, published).released_as(published)
-    scene = run.Auditor(population, run.Settings(targets=ROWS), print).scene(read_release(published, population))
-    return run.attack(scene, run.ATTACKS, doubt)
+    context = run.Auditor(population, run.Settings(targets=ROWS), print).context(read_release(published, population))
+    return run.attack(context, run.ATTACKS, alpha)
 
 
 @pytest.fixture(scope="module")

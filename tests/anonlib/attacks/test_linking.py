@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from anonlib.attacks import closeness, linking
-from anonlib.attacks.cells import Cells, Evidence
-from anonlib.policy import Categories, Column, Grid
+from anonlib.attacks.attacker import closeness, linking
+from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells
+from anonlib.schema import Categories, Column, Grid
 
 
 def column(size):
@@ -21,10 +21,10 @@ def test_links_are_those_of_comparing_every_row_in_logs(sizes, monkeypatch):
     rng = np.random.default_rng(0)
     people = rng.integers(sizes, size=(700, len(sizes)))
     released, targets = people[:600], people[500:]
-    columns = [Cells.exact(column(size), codes) for size, codes in zip(sizes, released.T, strict=True)]
-    priors, classes = np.sort(rng.integers(sizes, size=(2000, len(sizes))).T), linking.Classes.of(columns)
+    columns = [ReleasedCells.exact(column(size), codes) for size, codes in zip(sizes, released.T, strict=True)]
+    priors, classes = np.sort(rng.integers(sizes, size=(2000, len(sizes))).T), linking.ReleasedClasses.of(columns)
     logs = sum(
-        np.log(Evidence(cells, prior).of(cells.of_rows, codes), dtype=float)
+        np.log(Likelihoods(cells, prior).of(cells.of_rows, codes), dtype=float)
         for cells, prior, codes in zip(columns, priors, targets.T, strict=True)
     )
     links = linking.link(targets, columns, priors, classes)

@@ -113,13 +113,13 @@ def test_blocks_buckets_and_combiners_change_nothing(seed, with_id, broadcast, m
     monkeypatch.setattr(job, "BUCKET_ROWS", 20)
     monkeypatch.setattr(job, "BROADCAST_VALUES", broadcast)
     monkeypatch.setattr(tally, "MERGE_ROWS", 4)
-    plain_map, plain_collect = job.Check.map, LocalExecutor.collect
+    plain_map, plain_collect = job.CheckJob.map, LocalExecutor.collect
 
     def combined(self, block):
         for item in plain_map(self, block):
             yield from self.combine([packets.from_bytes(packets.to_bytes(item))]) if len(item) == 4 else [item]
 
-    monkeypatch.setattr(job.Check, "map", combined)
+    monkeypatch.setattr(job.CheckJob, "map", combined)
     monkeypatch.setattr(
         LocalExecutor, "collect", lambda self, j, s: plain_collect(self, pickle.loads(pickle.dumps(j)), s)
     )

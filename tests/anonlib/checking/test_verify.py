@@ -4,60 +4,65 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from anonlib.checking import CheckFailed, Gate, Witness, verify
+from anonlib.checking import CheckFailed, PersonCountCheck, PrivacyCriteria, verify
 from anonlib.engine.local import LocalExecutor
-from anonlib.keys import Keys
-from anonlib.output import File
+from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
 
 ROWS = {"age": ["-5..9"] * 3 + ["10..19"] * 3, "disease": ["=flu", "gout", None, "=flu", "gout", "gout"]}
 
 
 @pytest.fixture
 def verified(tmp_path):
-    def run(gate, written=ROWS, people=None, attested=ROWS, with_id=False):
+    def run(criteria, written=ROWS, people=None, attested=ROWS, with_id=False):
         columns = {"age": {"role": "quasi", "range": [-5, 99]}, "disease": {"role": "sensitive"}}
         ids = {"id": {"role": "id"}} if people or with_id else {}
         policy = Policy.load({"version": 1, "columns": columns | ids})
-        draft = File(tmp_path / "release.csv").begin(list(written))
+        draft = OutputFile(tmp_path / "release.csv").begin(list(written))
         draft.append(draft.prepare(pa.table(written)))
         draft.finish()
-        witness = Witness(policy, gate, Keys.make()) if people else None
+        person_check = PersonCountCheck(policy, criteria, Keys.make()) if people else None
         for start in (0, 3) if people else ():
             whole_class = pa.table(attested).slice(start, 3)
-            draft.counts.update(dict(witness.attest(whole_class, np.array(people[start : start + 3]))))
+            draft.counts.update(dict(person_check.attest(whole_class, np.array(people[start : start + 3]))))
         with LocalExecutor() as executor:
-            return verify(executor, draft, policy, gate, witness=witness)
+            return verify(executor, draft, policy, criteria, person_check=person_check)
 
     return run
 
 
 def test_a_draft_that_meets_the_gate_passes(verified):
-    report = verified(Gate(3, 2, 0.918, 0.34))
+    report = verified(PrivacyCriteria(3, 2, 0.918, 0.34))
     assert (report.k, report.l, report.classes) == (3, 2, 2)
 
 
 @pytest.mark.parametrize(
     ("gate", "message"),
-    [(Gate(k=4), "k is 3"), (Gate(l=3), "l is 2"), (Gate(entropy=0.919), "entropy is"), (Gate(t=0.16), "t is")],
+    [
+        (PrivacyCriteria(k=4), "k is 3"),
+        (PrivacyCriteria(l=3), "l is 2"),
+        (PrivacyCriteria(entropy=0.919), "entropy is"),
+        (PrivacyCriteria(t=0.16), "t is"),
+    ],
 )
-def test_a_draft_just_short_of_the_gate_fails(verified, gate, message):
+def test_a_draft_just_short_of_the_gate_fails(verified, criteria, message):
     with pytest.raises(CheckFailed, match=message):
-        verified(gate)
+        verified(criteria)
 
 
 def test_suppressed_rows_must_meet_the_gate_too(verified):
     with pytest.raises(CheckFailed, match="among suppressed rows k is 2"):
-        verified(Gate(3), {"age": ["1"] * 4 + ["*"] * 2, "disease": ROWS["disease"]})
+        verified(PrivacyCriteria(3), {"age": ["1"] * 4 + ["*"] * 2, "disease": ROWS["disease"]})
 
 
 def test_people_are_counted_though_the_draft_has_no_id(verified):
     shuffled = {name: cells[::-1] for name, cells in ROWS.items()}
-    assert verified(Gate(3, 2), shuffled, people=[1, 2, 3, 1, 4, 5]).k == 3
+    assert verified(PrivacyCriteria(3, 2), shuffled, people=[1, 2, 3, 1, 4, 5]).k == 3
     with pytest.raises(CheckFailed, match="fewer than 3 people"):
-        verified(Gate(3), people=[1, 2, 3, 4, 5, 5])
+        verified(PrivacyCriteria(3), people=[1, 2, 3, 4, 5, 5])
     with pytest.raises(CheckFailed, match="fewer than 2 values from different people"):
-        verified(Gate(l=2), people=[1, 2, 3, 4, 4, 4])
+        verified(PrivacyCriteria(l=2), people=[1, 2, 3, 4, 4, 4])
 
 
 @pytest.mark.parametrize(
@@ -69,9 +74,9 @@ def test_people_are_counted_though_the_draft_has_no_id(verified):
 )
 def test_the_witness_must_have_seen_the_rows_that_were_written(verified, change):
     with pytest.raises(CheckFailed, match="not those whose people were counted"):
-        verified(Gate(3), ROWS | change, people=[1, 2, 3, 4, 5, 6])
+        verified(PrivacyCriteria(3), ROWS | change, people=[1, 2, 3, 4, 5, 6])
 
 
 def test_rows_never_pass_for_people(verified):
     with pytest.raises(CheckFailed, match="cannot be verified"):
-        verified(Gate(3), with_id=True)
+        verified(PrivacyCriteria(3), with_id=True)

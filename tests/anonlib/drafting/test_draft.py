@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import anonlib
 from anonlib.drafting import Options, domains, draft, scan, toml_text
 from anonlib.errors import SpsvError
-from anonlib.table import source
+from anonlib.io.readers import source
 
 SEX = ["F", "M"] * 30
 AGES = list(range(21, 81))

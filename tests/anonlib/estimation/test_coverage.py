@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib.mechanisms import mechanism_for
 from anonlib.policy import Policy
+from anonlib.privacy.mechanisms import mechanism_for
 
 ROWS = 3000
 

@@ -9,7 +9,7 @@ import pytest
 import anonlib
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.estimation import plots, run, tally
-from anonlib.published import PublishedRelease
+from anonlib.records.published import PublishedRelease
 
 ROWS = 2000
 CITIES = ["_Mysuru", "$a^$, b", "Hubli"]

@@ -4,14 +4,14 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib import ledger
 from anonlib.attacks import run as audit
-from anonlib.attacks.population import read_population
-from anonlib.attacks.release import Release
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.errors import PolicyError, SpsvError
 from anonlib.hardening.recipes import Recipe
 from anonlib.hardening.search import Candidate, Search
 from anonlib.policy import Policy
+from anonlib.privacy import ledger
 
 QUASI = ["age", "sex", "job", "ward"]
 
@@ -82,9 +82,9 @@ def test_confirmation_uses_people_that_the_search_did_not(town, original, contro
     population = read_population(Policy.load(town.policy()), original, control.assign(age=18 + control.index % 72))
     auditor, release = (
         audit.Auditor(population, audit.Settings(), print),
-        Release.exact(population, population.original.rows),
+        ParsedRelease.exact(population, population.original.rows),
     )
-    first, second = (set(auditor.scene(release, half).targets.person) - {-1} for half in (0, 1))
+    first, second = (set(auditor.context(release, half).targets.person) - {-1} for half in (0, 1))
     assert len(first) == len(second) == 500 and not first & second
 
 

@@ -14,11 +14,12 @@ import anonlib
 from anonlib.engine.job import Packet
 from anonlib.engine.packets import from_bytes, to_bytes
 from anonlib.errors import InputError, PolicyError
-from anonlib.keys import Keys
-from anonlib.mechanisms import mechanism_for
+from anonlib.io.readers import block_of
 from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.releasing.job import ReleaseJob
-from anonlib.table import InputSettings, block_of
+from anonlib.schema import InputSettings
 from mr.job import MRRelease
 
 FALSE_FAILURE = 1e-6

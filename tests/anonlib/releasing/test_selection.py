@@ -7,7 +7,7 @@ from scipy import stats
 
 import anonlib
 from anonlib.errors import InputError, PolicyError
-from anonlib.table import source
+from anonlib.io.readers import source
 
 PEOPLE, VISITS = 2000, 5
 COLUMNS = {

@@ -11,8 +11,8 @@ import anonlib
 from anonlib.anonymity.paper import method
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import PolicyError, SpsvError
-from anonlib.keys import Keys
 from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
 
 TREE = {"nurse": "care", "doctor": "care", "clerk": "office", "boss": "office"}
 COLUMNS = {
@@ -49,7 +49,7 @@ def prepared(rows, **options):
 
 @pytest.mark.parametrize("block_rows", [1, 2, 3, 100])
 def test_cleaning_does_not_depend_on_where_blocks_are_cut(block_rows, monkeypatch):
-    monkeypatch.setattr("anonlib.table.source.BLOCK_ROWS", block_rows)
+    monkeypatch.setattr("anonlib.io.readers.source.BLOCK_ROWS", block_rows)
     rows = table(8).assign(age=[90, 10, 20, None, 30, 40, 50, 40]).iloc[[0, 0, 0, 1, 2, 2, 3, 4, 5, 6, 7, 7]]
     plan, blocks = prepared(pa.Table.from_pandas(rows, preserve_index=False))
     rewritten = [block.table.filter(kept) for block, kept, _ in map(plan.rewrite, blocks)]
@@ -111,7 +111,7 @@ def test_a_class_one_short_of_k_is_not_published(monkeypatch):
     def short(self, codes, *_):
         return np.arange(len(codes)) // 4
 
-    monkeypatch.setattr(method.Plan, "group", short)
+    monkeypatch.setattr(method.PaperMethod, "group", short)
     with pytest.raises(SpsvError, match="k is 4, below 5"):
         anonlib.kanon(table(12), POLICY, k=5, method="paper")
 

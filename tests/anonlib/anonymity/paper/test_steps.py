@@ -10,8 +10,8 @@ from anonlib.anonymity.paper import grouping, steps
 from anonlib.anonymity.paper.ranking import attention, codes_of
 from anonlib.anonymity.paper.similarity import Similarity
 from anonlib.errors import InputError, PolicyError
+from anonlib.io.readers import block_of
 from anonlib.policy import Policy
-from anonlib.table import block_of
 
 JOBS = [["nurse", "care"], ["doctor", "care"], ["clerk", "office"], ["boss", "office"]]
 

@@ -6,12 +6,12 @@ import pytest
 from anonlib.anonymity.search import repair, sweep
 from anonlib.anonymity.search.axes import Bag, Line, Tree
 from anonlib.anonymity.search.criteria import Closeness, Distinct, Entropy, Members, People
-from anonlib.anonymity.search.dealing import dealt
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.polish import Exchange
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.splitting import split
-from anonlib.runs import disjoint, tuple_numbers
+from anonlib.anonymity.search.stratified import stratified_split
+from anonlib.util.ragged import disjoint, tuple_numbers
 
 
 def tree(leaves, fan):
@@ -147,6 +147,6 @@ def test_a_mix_that_no_straight_cut_keeps_is_dealt_out():
     side, place = np.divmod(np.random.default_rng(0).permutation(1280), 640)
     criterion = Entropy(0, 0.99, 2)
     problem = problem_of([Line(2), Line(128)], [side, place // 10 + side * 64], 10, criterion, sensitive=side[None])
-    classes = dealt(Classes(problem, np.zeros(1280, int)))
+    classes = stratified_split(Classes(problem, np.zeros(1280, int)))
     assert not classes.shortfall().any()
     assert classes.loss() == pytest.approx(1280 * (1 + 64 / 127))

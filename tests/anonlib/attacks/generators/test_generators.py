@@ -9,7 +9,7 @@ import pytest
 
 from anonlib.attacks import generators
 from anonlib.attacks.generators import gan
-from anonlib.attacks.utility import distances
+from anonlib.attacks.utility.metrics import distances
 from anonlib.errors import SpsvError
 from anonlib.policy import Policy
 

@@ -1,0 +1,33 @@
+"""Membership inference: is this person in the release?
+
+The attacker says yes if some row could be the person's, or if the release makes them likelier than most targets. The
+risk is the rate of true alarms less that of false ones (Yeom et al. 2018).
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from anonlib.attacks.attacker.attack_context import AttackContext, phrase
+from anonlib.attacks.result import Trial
+from anonlib.attacks.tables.records import share
+
+
+def trials(context: AttackContext) -> Iterator[Trial]:
+    for match in context.matches:
+        for group in context.targets.groups:
+            yield group.trial(phrase("by a row that fits", match.how), match.fits[group.chosen])
+            # The few who stand out in a dense table lie close together, and the same stray rows make them all likelier.
+            # They are then no independent sample, and this rule would find leaks in pure noise.
+            if not group.is_small:
+                surprise = group.surprise(match.links.presence)
+                yield group.trial(phrase("by likelihood", match.how), surprise > np.median(surprise))
+
+
+def details(context: AttackContext) -> dict[str, Any]:
+    targets, fits = context.targets, context.matches[-1].fits
+    return {
+        "members_with_a_row_that_fits": share(fits[targets.typical]),
+        "outsiders_with_a_row_that_fits": share(fits[targets.random & ~targets.member]),
+    }

@@ -1,0 +1,190 @@
+"""A released column as an attacker reads it: how likely each cell is, given a person's true value."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anonlib.attacks.tables.records import count_between, missing_code
+from anonlib.privacy.mechanisms import Mechanism
+from anonlib.records.notation import Coverage
+from anonlib.schema import Column, Grid
+from anonlib.util.ragged import examples, renumber
+
+ERROR_RATE = 0.01  # the weight given to a cell being wrong about its person, as those of a synthetic table are
+PLAUSIBLE = 0.05  # noise rules out a value that is this much less likely than the value shown
+SUPPORT = 256  # points of a prior over which noise is summed
+
+
+def points(codes: np.ndarray, column: Column) -> Coverage:
+    """Cells that each cover one code."""
+    return Coverage(len(codes), missing_code(column) + 1, np.arange(len(codes)), codes, codes)
+
+
+@dataclass(frozen=True, eq=False)
+class ReleasedCells:
+    """Cells that cover the true value. Below, `cells` are positions of distinct cells, and a `prior` is sorted codes.
+
+    Arguments are broadcast against each other.
+    """
+
+    column: Column
+    of_rows: np.ndarray  # the cell of each row
+    coverage: Coverage
+
+    @classmethod
+    def exact(cls, column: Column, codes: np.ndarray) -> "ReleasedCells":
+        of_rows = renumber(codes)
+        return cls(column, of_rows, points(codes[examples(of_rows)], column))
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return self.coverage.first[np.searchsorted(self.coverage.cell, np.arange(self.coverage.cells))]
+
+    @cached_property
+    def last(self) -> np.ndarray:
+        return self.coverage.last[np.searchsorted(self.coverage.cell, np.arange(self.coverage.cells), "right") - 1]
+
+    @cached_property
+    def is_vague(self) -> np.ndarray:
+        """For each cell, whether it covers several codes."""
+        return self.first < self.last
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """For each row, whether its cell is `*`."""
+        return (self.coverage.sizes() == self.coverage.codes)[self.of_rows]
+
+    def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        if not self.is_vague.any():
+            return self.first[cells].astype(np.int32) == codes.astype(np.int32)
+        if len(self.coverage.cell) == self.coverage.cells:
+            return (self.first[cells] <= codes) & (codes <= self.last[cells])
+        return self.coverage.covers(cells, codes)
+
+    def fits(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Whether each cell could be that of a person with the code beside it."""
+        return self.likelihood(cells, codes)
+
+    def chance(self, prior: np.ndarray) -> np.ndarray:
+        """For each cell, its likelihood for a person drawn from `prior`."""
+        return np.maximum(self.held(prior), 0.5) / len(prior)
+
+    def held(self, prior: np.ndarray) -> np.ndarray:
+        """How many of the prior's codes each cell covers."""
+        return self.coverage.total(count_between(prior, self.coverage.first, self.coverage.last))
+
+    def bits(self, prior: np.ndarray, rng: np.random.Generator) -> float:
+        """What a cell tells about its person, on average. One bit halves the crowd in which they hide."""
+        return float(np.log2(1 / self.chance(prior))[self.of_rows].mean())
+
+    def loss(self, prior: np.ndarray, rng: np.random.Generator) -> float:
+        """The normalised certainty penalty: 0 for exact values, 1 for `*`."""
+        return float(np.minimum((self.coverage.sizes() - 1) / max(1, self.coverage.codes - 2), 1)[self.of_rows].mean())
+
+    def draw(self, cells: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A code under each of `cells`: one of the prior's if it has any, and otherwise any."""
+        start = np.searchsorted(prior, self.coverage.first, "left")
+        stop = np.searchsorted(prior, self.coverage.last, "right")
+        runs = start < stop
+        places = Coverage(self.coverage.cells, len(prior), self.coverage.cell[runs], start[runs], stop[runs] - 1)
+        held = places.known[cells]
+        codes = np.empty(len(cells), np.int64)
+        codes[held] = prior[places.draw(cells[held], rng)]
+        codes[~held] = self.coverage.draw(cells[~held], rng)
+        return codes
+
+    def guess(self, rng: np.random.Generator) -> np.ndarray:
+        """A code for each row, as an analyst with nothing but the release would fill it in."""
+        codes = self.first[self.of_rows]
+        vague = np.flatnonzero(self.is_vague[self.of_rows])
+        codes[vague] = self.coverage.draw(self.of_rows[vague], rng)
+        return codes
+
+
+@dataclass(frozen=True, eq=False)
+class NoisedCells(ReleasedCells):
+    """Cells that each show one noised code."""
+
+    mechanisms: Sequence[Mechanism]  # one for each privacy level
+    levels: np.ndarray  # of each cell
+
+    def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        shown, outcomes = self.first[cells], self.mechanisms[0].outcomes
+        chances, *others = (one.likelihood(np.minimum(codes, outcomes - 1), shown) for one in self.mechanisms)
+        for level, other in enumerate(others, 1):
+            chances = np.where(self.levels[cells] == level, other, chances)
+        if (codes < outcomes).all():
+            return chances
+        return np.where(codes < outcomes, chances, 1 / outcomes)  # a missing value was replaced by any value
+
+    def fits(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.likelihood(cells, codes) >= PLAUSIBLE * self.likelihood(cells, self.first[cells])
+
+    def chance(self, prior: np.ndarray) -> np.ndarray:
+        return self._chance(np.arange(self.coverage.cells), prior)
+
+    def bits(self, prior: np.ndarray, rng: np.random.Generator) -> float:
+        """The mutual information between true and released value."""
+        cells, (support, weights) = rng.choice(self.of_rows, 2000), _support(prior)
+        ratios = self.likelihood(cells[:, None], support) / self._chance(cells, prior)[:, None]
+        return max(0.0, float((ratios * np.log2(np.maximum(ratios, 1e-12)) @ weights).mean()))
+
+    def loss(self, prior: np.ndarray, rng: np.random.Generator) -> float:
+        """The mean error of a cell, as a share of the error of a value picked at random."""
+        outcomes = self.mechanisms[0].outcomes
+        true = np.minimum(rng.choice(prior, 20_000), outcomes - 1)
+        levels = self.levels[rng.choice(self.of_rows, len(true))]
+        draws = rng.integers(2**64, size=len(true), dtype=np.uint64)
+        noised = np.array([mechanism.apply(true, draws) for mechanism in self.mechanisms])[levels, np.arange(len(true))]
+        most = outcomes if isinstance(self.column.domain, Grid) else 1
+        error, blind = (np.abs(c - true).clip(0, most).mean() for c in (noised, rng.integers(outcomes, size=len(true))))
+        return float(min(1, error / blind)) if blind else 0.0
+
+    def _chance(self, cells: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        support, weights = _support(prior)
+        parts = np.array_split(cells, 1 + len(cells) // 4096)
+        chances = np.concatenate([self.likelihood(part[:, None], support) @ weights for part in parts])
+        return np.maximum(chances, self.likelihood(cells, self.first[cells]) * 0.5 / len(prior))
+
+
+def _support(prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, counts = np.unique(prior, return_counts=True)
+    if len(values) > SUPPORT:
+        values, counts = np.unique(
+            prior[(np.arange(SUPPORT) * 2 + 1) * len(prior) // (2 * SUPPORT)], return_counts=True
+        )
+    return values, counts / counts.sum()
+
+
+class Likelihoods:
+    """How much each cell of a column speaks for its row being that of a person with a given code."""
+
+    def __init__(self, cells: ReleasedCells, prior: np.ndarray) -> None:
+        self._cells, self._prior = cells, prior
+        self._is_ordered = isinstance(cells.column.domain, Grid) and not isinstance(cells, NoisedCells)
+        self._rarity = ((1 - ERROR_RATE) / cells.chance(prior)).astype(np.float32)
+        self._below, self._above = self._rank(cells.first), self._rank(cells.last + 1) + np.float32(1 / len(prior))
+        self.cells = cells.coverage.cells
+        most = np.max(self._rarity * cells.likelihood(np.arange(self.cells), cells.first))
+        self.reach = math.log(
+            max(1 / ERROR_RATE, most + ERROR_RATE * len(prior) * self._is_ordered)
+        )  # of a log ratio from 0
+
+    def of(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Likelihood ratios, cells by codes. A wrong number counts for more the fewer people lie in between."""
+        cells = cells[:, None]
+        ratios = np.multiply(self._cells.likelihood(cells, codes), self._rarity[cells], dtype=np.float32)
+        if not self._is_ordered:
+            ratios += np.float32(ERROR_RATE)
+            return ratios
+        between = np.maximum(self._above[cells], self._rank(codes + 1) + np.float32(1 / len(self._prior)))
+        between -= np.minimum(self._below[cells], self._rank(codes))
+        ratios += np.divide(np.float32(ERROR_RATE), between, out=between)
+        return ratios
+
+    def _rank(self, codes: np.ndarray) -> np.ndarray:
+        """The share of the prior below each code."""
+        return (np.searchsorted(self._prior, codes) / len(self._prior)).astype(np.float32)

@@ -1,0 +1,59 @@
+"""Evidence that k and l hold in people, for a release that names no person.
+
+Only the reducer that forms the classes knows whose rows they hold. It hands each finished table to `attest`, which
+counts people with the checker's own code and fingerprints the rows. The check of the written release must then find
+the same fingerprint. Classes that are spelled alike in two tables merge, which can only raise k and l.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from anonlib.checking import matching
+from anonlib.checking.figures import people_by_class
+from anonlib.checking.privacy_criteria import PrivacyCriteria
+from anonlib.checking.rows import FINGERPRINTS, RowReader
+from anonlib.checking.tally import added
+from anonlib.engine.job import Count
+from anonlib.io.readers import block_of
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+
+SHORT_OF_K, SHORT_OF_L, FINGERPRINT = (
+    "person check: short of k",
+    "person check: short of l",
+    "person check: fingerprint",
+)
+
+
+class PersonCountCheck:
+    def __init__(
+        self, policy: Policy, criteria: PrivacyCriteria, keys: Keys, quasi: Sequence[str] | None = None
+    ) -> None:
+        self.reader = RowReader(policy, keys, quasi)
+        self._criteria = criteria
+
+    def attest(self, table: pa.Table, people: np.ndarray) -> Iterator[Count]:
+        """`table` holds whole classes; `people` names each row's person, by a number or by a digest."""
+        if not table.num_rows:
+            return
+        rows = self.reader.read(block_of(table))
+        person = (people if people.ndim == 1 else people[:, 0]).astype(np.uint64)
+        yield Count(FINGERPRINT, rows.fingerprint())
+        if self._criteria.k:
+            yield Count(SHORT_OF_K, int((people_by_class(added(rows.members(person)))[-1] < self._criteria.k).sum()))
+        for number in range(len(rows.values) if self._criteria.l else 0):
+            edges = added(rows.edges(number, person))
+            yield Count(SHORT_OF_L, int(len(edges[0]) > 0 and matching.least_matching(edges) < (self._criteria.l or 0)))
+
+    def failures(self, attested: Mapping[str, int], fingerprint: int) -> list[str]:
+        """`attested` is the sum of what `attest` yielded, and `fingerprint` that of the rows as written."""
+        faults = {
+            f"a class holds fewer than {self._criteria.k} people": attested.get(SHORT_OF_K),
+            f"a class has fewer than {self._criteria.l} values from different people": attested.get(SHORT_OF_L),
+            "the rows written are not those whose people were counted": (
+                (attested.get(FINGERPRINT, 0) - fingerprint) % FINGERPRINTS
+            ),
+        }
+        return [fault for fault, found in faults.items() if found]

@@ -1,0 +1,1 @@
+"""Reading tables, writing results, and the manifest that stands beside them."""

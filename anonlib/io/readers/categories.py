@@ -1,0 +1,90 @@
+"""Matching cells to a policy's list of values."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anonlib.io.readers import cells
+from anonlib.util import arrays
+
+UNLISTED = -1
+
+
+class _Lookup:
+    """Codes by key. A key that several values share stands for none of them."""
+
+    def __init__(self, keys: Sequence[str | None]) -> None:
+        counts = Counter(keys)
+        codes = [code for code, key in enumerate(keys) if key is not None and counts[key] == 1]
+        self._keys = arrays.texts([keys[code] for code in codes])
+        self._codes = np.array([*codes, UNLISTED], np.int64)
+
+    def find(self, texts: pa.StringArray) -> np.ndarray:
+        found = pc.index_in(texts, self._keys)
+        return self._codes[np.where(arrays.is_valid(found), arrays.to_numpy(found), -1)]
+
+
+class Matcher:
+    """A cell is, in this order: a value as listed, missing, a value in another case, or the same number."""
+
+    def __init__(self, values: tuple[str, ...]) -> None:
+        self._size, self._values = len(values), values
+        self._exact = _Lookup(values)
+
+    def codes(self, distinct: pa.StringArray, missing: tuple[str, ...], typed: bool) -> np.ndarray:
+        """The code of each cell, or UNLISTED. `typed` says that numbers may have lost the zeros around them."""
+        codes = np.where(arrays.is_valid(distinct), self._exact.find(distinct), self._size)
+
+        def unlisted() -> tuple[np.ndarray, pa.StringArray]:
+            rest = np.flatnonzero(codes == UNLISTED)
+            return rest, cells.cleaned(distinct.take(arrays.to_arrow(rest)))
+
+        rest, texts = unlisted()
+        if len(rest):
+            absent = np.where(arrays.is_valid(cells.present(texts, missing)), UNLISTED, self._size)
+            found = self._exact.find(texts)
+            codes[rest] = np.where(found == UNLISTED, absent, found)
+            rest, texts = unlisted()
+        if len(rest):
+            codes[rest] = self._folded.find(cells.folded(texts))
+            rest, texts = unlisted()
+        if len(rest):
+            codes[rest] = self._same_number(texts, typed)
+        return codes
+
+    @cached_property
+    def _folded(self) -> _Lookup:
+        return _Lookup(cells.folded(cells.cleaned(arrays.texts(self._values))).to_pylist())
+
+    @cached_property
+    def _numbers(self) -> _Lookup:
+        return _Lookup([_as_stored(value) for value in self._values])
+
+    @cached_property
+    def _has_decimals(self) -> bool:
+        return any(re.search(r"\d[.,]\d", value) for value in self._values)
+
+    def _same_number(self, texts: pa.StringArray, typed: bool) -> np.ndarray:
+        """pandas writes 1 as "1.0" in a column with gaps; but among codes such as "250.1", "250.0" is not "250"."""
+        if typed:
+            texts = pc.replace_substring_regex(texts, r"^0+(\d)", r"\1")
+            return self._numbers.find(pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1"))
+        if self._has_decimals:
+            return np.full(len(texts), UNLISTED)
+        return self._exact.find(pc.replace_substring_regex(texts, r"^(-?\d+)[.,]0$", r"\1"))
+
+
+def _as_stored(value: str) -> str | None:
+    """A listed value as a cell spells it once it has been stored as a number: "02155" is "2155", "1.50" is "1.5"."""
+    number = re.fullmatch(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?", value)
+    return number and number[1] + number[2] + (f".{number[3]}" if number[3] else "")
+
+
+@lru_cache(maxsize=1024)
+def matcher(values: tuple[str, ...]) -> Matcher:
+    return Matcher(values)

@@ -1,0 +1,95 @@
+"""Parquet and ORC: files of typed columns, of which only the wanted ones are read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Protocol
+
+import pyarrow as pa
+
+from anonlib.io.readers import cells, formats, header, source, spelling
+from anonlib.io.readers.files import File, LocalFile, reading
+from anonlib.io.readers.source import Piece, Source, Wanted, names_of, selected
+from anonlib.schema.input_settings import InputSettings
+
+
+class Reader(Protocol):
+    schema: pa.Schema
+    rows: int
+
+    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """The columns `keys` in any order, at most `rows` at a time. The `repeating` ones may come as dictionaries."""
+
+    def whole(self) -> pa.Table: ...
+
+
+def reader(kind: str, stream: Any, name: str) -> Reader:
+    if kind == formats.ORC:
+        from anonlib.io.readers.orc import OrcReader
+
+        return OrcReader(stream, name)
+    from anonlib.io.readers.parquet import ParquetReader
+
+    return ParquetReader(stream, name)
+
+
+@dataclass(kw_only=True)
+class ColumnarSource(Source):
+    file: File
+    kind: str
+
+    def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
+        positions = self.locate(columns)
+        with _opened(self.file, self.kind) as stored:
+            keys = [stored.schema.names[position] for position in positions]
+            repeating = [key for key, position in zip(keys, positions, strict=True) if self.spellings[position].repeats]
+            tables = _tables(stored, keys, source.BLOCK_ROWS, repeating)
+            yield from self.in_pieces(selected(table, keys, names_of(columns)) for table in tables)
+
+
+def open_columnar(file: File, kind: str, settings: InputSettings) -> ColumnarSource:
+    """Only text has a spelling, so no other column is sampled, and none that is not wanted stops a run."""
+    with _opened(file, kind) as stored:
+        names = stored.schema.names
+        texts = [field.name for field in stored.schema if cells.is_text(field.type) and names.count(field.name) == 1]
+        sample = next(_tables(stored, texts, spelling.SAMPLE_ROWS))
+    header.refuse_import_ids(file.name, sample)
+    nothing = pa.nulls(sample.num_rows)
+    sample = pa.Table.from_arrays(
+        [sample[name] if name in texts else nothing for name in names],
+        schema=pa.schema(sample.field(name) if name in texts else (name, pa.null()) for name in names),
+    )
+    return ColumnarSource(
+        name=file.name,
+        names=column_names(names, settings),
+        settings=settings,
+        spellings=spelling.decide(sample, settings),
+        file=file,
+        estimated_rows=stored.rows,
+        kind=kind,
+    )
+
+
+def column_names(stored: list[str], settings: InputSettings) -> tuple[str, ...]:
+    """Hive and Spark number the columns whose names they keep elsewhere, or do not know."""
+    are_numbered = all(re.fullmatch(r"_c(ol)?\d+", name) for name in stored)
+    return (
+        settings.columns if settings.columns and are_numbered and len(settings.columns) == len(stored) else (*stored,)
+    )
+
+
+@contextmanager
+def _opened(file: File, kind: str) -> Iterator[Reader]:
+    with reading(file.name), pa.OSFile(str(file.path)) if isinstance(file, LocalFile) else file.open_seekable() as data:
+        yield reader(kind, data, file.name)
+
+
+def _tables(stored: Reader, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+    """At least one table."""
+    if not stored.rows:
+        return iter([pa.Table.from_batches([], stored.schema)])
+    if not keys:
+        lengths = (min(rows, stored.rows - first) for first in range(0, stored.rows, rows))
+        return (pa.table([pa.nulls(length)], [""]) for length in lengths)
+    return stored.tables(list(dict.fromkeys(keys)), rows, repeating)

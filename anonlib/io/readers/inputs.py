@@ -1,0 +1,161 @@
+"""From what a user names to sources."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, islice
+from os import PathLike
+from typing import Any
+
+import pyarrow as pa
+
+from anonlib.errors import InputError
+from anonlib.io.readers import cells, dialect, files, folders, formats
+from anonlib.io.readers.files import File, LocalFile
+from anonlib.io.readers.formats import Identified, identify
+from anonlib.io.readers.header import hierarchy_rows
+from anonlib.io.readers.memory import open_table
+from anonlib.io.readers.partitions import Partitions
+from anonlib.io.readers.source import MANY_FILES, Source, Wanted, names_of
+from anonlib.io.readers.spelling import Spelling
+from anonlib.schema.input_settings import InputSettings
+from anonlib.util import arrays
+
+_PART = re.compile(r"part-|\d+_\d+")  # as Hadoop, Spark and Hive name the output of a task
+_CATALOGUE = re.compile(r"(?i)\.sas7bcat$")  # SAS itself knows one by its name
+
+
+def open_inputs(inputs: Sequence[Any], settings: InputSettings) -> list[Source]:
+    """Look at the head of each input: a path, a folder, a pattern, "-", a `File`, or a pandas or Arrow table."""
+    items = files.expand(inputs)
+    if not items:
+        raise InputError("No input: name a file.")
+    _check_distinct(items)
+    with files.unchanged([item for item in items if isinstance(item, LocalFile)]):
+        sources = _sources(items, settings)
+    for index, source in enumerate(sources):
+        source.index = index
+    return sources
+
+
+def written(path: str | PathLike[str], header: Sequence[str], index: int = 0) -> Source:
+    """One of SP-SV's own headerless CSV parts."""
+    return replace(
+        _open_file(identify(LocalFile.at(path, tuple(header)), InputSettings()), InputSettings()), index=index
+    )
+
+
+def read_table(inputs: Sequence[Any], settings: InputSettings, columns: "Wanted | None" = None) -> pa.Table:
+    """All rows in memory, with cells as they stand. By default, the named columns of the first input."""
+    sources = open_inputs(inputs, settings)
+    wanted = [name for name in sources[0].names if name] if columns is None else columns
+    names = names_of(wanted)
+    with files.unchanged([source.file for source in sources]):
+        tables = [piece().table for source in sources for piece in source.pieces(wanted)]
+    joined = [_joined([table.column(i) for table in tables]) for i in range(len(names))]
+    fields = [
+        Spelling.shared([source.spelling(name) for source in sources]).marked(pa.field(name, column.type))
+        for name, column in zip(names, joined, strict=True)
+    ]
+    return pa.table(joined, schema=pa.schema(fields))
+
+
+def read_rows(path: str | PathLike[str], settings: InputSettings) -> list[list[str]]:
+    """The rows of a hierarchy: a small file with no header, whose delimiter need not be the table's."""
+    found = identify(file := LocalFile.at(path), settings)
+    if found.kind == formats.WORKBOOK:
+        from anonlib.io.readers.workbook import plain_rows
+
+        rows = plain_rows(file)
+    elif found.head is None:
+        raise InputError(f"{file.name} is {found.kind}. A hierarchy is delimited text or a workbook.")
+    else:
+        with files.reading(file.name), found.head.storage.unpacked(file) as unpacked:
+            rows = dialect.plain_rows(file.name, found.head.storage.decoded(unpacked).read().decode("utf-8-sig"))
+    clean = iter(cells.cleaned(arrays.texts([cell for row in rows for cell in row])).to_pylist())
+    return hierarchy_rows(file.name, [list(islice(clean, len(row))) for row in rows], settings)
+
+
+def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
+    partitions = Partitions(filter(files.is_file, items), settings)
+    catalogues = [item for item in items if files.is_file(item) and _CATALOGUE.search(item.name)]
+    open_file = partial(_open_file, settings=settings, catalogues=catalogues)
+    empty: list[Identified] = []
+
+    def with_rows(run: Iterable[File]) -> Iterator[Identified]:
+        """One at a time, so that few heads are held."""
+        for found in (identify(file, settings) for file in run if not _CATALOGUE.search(file.name)):
+            if found.is_empty and (getattr(found.file, "listed", False) or _is_from_a_job(found.file)):
+                empty.append(found)
+            else:
+                yield found
+
+    sources: list[Source] = []
+    gathers = len(items) >= MANY_FILES and not any(
+        getattr(item, "in_place", False) for item in filter(files.is_file, items)
+    )
+    for are_files, run in groupby(items, files.is_file):
+        if are_files and gathers:
+            from anonlib.io.readers import gathering
+
+            sources += gathering.sources(with_rows(run), open_file, partitions)
+        elif are_files:
+            sources += map(partitions.added, map(open_file, with_rows(run)))
+        else:
+            for table in run:
+                name = f"table {len(sources) + 1}" if len(items) > 1 else "the table"
+                sources.append(open_table(table, settings, name))
+    if not sources:
+        return [partitions.added(open_file(empty[0] if empty else identify(items[0], settings)))]
+    sources = [source for source in sources if source.file is None or source.names] or sources
+    if others := [found.file.name for found in empty if not _is_from_a_job(found.file)]:
+        more = f", and so were {len(others) - 1:,} more" * (len(others) > 1)
+        sources[0].notes += (f"{others[0]} is empty, and was passed over{more}.",)
+    return sources
+
+
+def _is_from_a_job(file: File) -> bool:
+    """Hadoop, Hive and Spark leave a part for each task without rows, and markers that a shell's pattern matches."""
+    name = file.name.rpartition("/")[2]
+    return _PART.match(name) is not None or not folders.is_data_file(name)
+
+
+def _check_distinct(items: list[Any]) -> None:
+    seen = set()
+    for item in items:
+        if isinstance(item, LocalFile):
+            if (identity := (item.stamp.device, item.stamp.inode) if item.stamp else item.path) in seen:
+                raise InputError(f"{item.name} is among the inputs twice, which would double its rows. Name it once.")
+            seen.add(identity)
+
+
+def _open_file(found: Identified, settings: InputSettings, catalogues: Sequence[File] = ()) -> Source:
+    """A format's library is imported only for a file that has it."""
+    file, kind, head = found.file, found.kind, found.head
+    if head is not None and (header := getattr(file, "header", None)):
+        return dialect.open_written(file, head, tuple(header))
+    if head is not None and kind == formats.DELIMITED:
+        return dialect.open_delimited(file, head, settings)
+    if head is not None:
+        from anonlib.io.readers.jsonl import open_jsonl
+
+        return open_jsonl(file, head, settings)
+    if kind in (formats.PARQUET, formats.ORC):
+        from anonlib.io.readers.columnar import open_columnar
+
+        return open_columnar(file, kind, settings)
+    if kind == formats.WORKBOOK:
+        from anonlib.io.readers.workbook import open_workbook
+
+        return open_workbook(file, settings)
+    from anonlib.io.readers.statistical import open_statistical
+
+    return open_statistical(file, kind, settings, catalogues)
+
+
+def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Parts of one column; as text if their types differ."""
+    chunks = [cells.whole(part) for part in parts]
+    chunks = [chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks]
+    return pa.chunked_array(chunks if len({chunk.type for chunk in chunks}) == 1 else map(cells.spelled, chunks))

@@ -1,0 +1,157 @@
+"""What every input offers: a header, and blocks of rows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, BinaryIO, Self, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from anonlib.errors import InputError
+from anonlib.io.readers.cells import name_key
+from anonlib.io.readers.files import File, LocalFile, unchanged
+from anonlib.io.readers.spelling import Spelling
+from anonlib.schema.domain import fold
+from anonlib.schema.input_settings import InputSettings
+from anonlib.util.threads import in_parallel
+
+if TYPE_CHECKING:
+    from anonlib.schema import Column
+
+R = TypeVar("R")
+
+BLOCK_ROWS = 2**17  # of a source that is not text
+MAX_COLUMNS = 20_000
+MANY_FILES = 20  # so many small files that are alike make one source; fewer each have their own spelling
+
+Wanted: TypeAlias = "Sequence[Column | str]"
+
+
+def names_of(columns: Wanted) -> list[str]:
+    return [column if isinstance(column, str) else column.name for column in columns]
+
+
+@dataclass
+class Block:
+    """Some rows of one source. `table` holds the wanted columns under the names by which they were asked for."""
+
+    table: pa.Table
+    source: "Source"
+    offset: int  # unique in the source, and rising in the order of its rows
+    place: Callable[[int], str]  # where a row stands, for a message: "patients.csv line 4012"
+    notes: Counter[tuple[str, str]] = field(default_factory=Counter)  # cells by column, and "clamped" or "other"
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        return self.source.index, self.offset
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+
+Piece = Callable[[], Block]
+
+
+@dataclass(kw_only=True)
+class Source:
+    """One input, known by its head. It can be read any number of times, and a file's source pickles without a cell."""
+
+    index: int = 0  # its place among the inputs
+    name: str
+    names: tuple[str, ...]
+    settings: InputSettings
+    spellings: tuple[Spelling, ...] = ()
+    file: File | None = None
+    estimated_rows: int = 0
+    notes: tuple[str, ...] = ()  # what was passed over, as sentences for a summary
+    splittable: bool = False  # whether any run of whole lines, as stored, can be read alone
+    start: int = 0  # of a splittable file: the first row starts no later than at this byte
+    chunk_bytes: int | None = None  # how much text makes a piece, if not the usual amount
+    typed: bool = False  # whether numbers were stored as numbers, so that 02155 lost its zero
+
+    def __post_init__(self) -> None:
+        if len(self.names) > MAX_COLUMNS:
+            raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns. Export only those that you need.")
+
+    @property
+    def size(self) -> int | None:
+        """Bytes as stored."""
+        return self.file.size if self.file else None
+
+    def at(self, file: File | str | PathLike[str]) -> Self:
+        """This source, read from a copy of its file."""
+        return replace(self, file=LocalFile.at(file) if isinstance(file, str | PathLike) else file)
+
+    def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
+        """Cut the rows into one or more pieces, in order. Calling a piece does the costly work, on any thread.
+
+        A splittable source can be given a `stream` of the lines from byte `start` of its file on.
+        """
+        raise NotImplementedError
+
+    def locate(self, columns: Wanted) -> list[int]:
+        """The position of each column in the header."""
+        found: dict[int, str] = {}
+        positions = [self._position(name) for name in names_of(columns)]
+        for position, name in zip(positions, names_of(columns), strict=True):
+            if found.setdefault(position, name) != name:
+                raise InputError(f'{self.name} has only one column for both "{found[position]}" and "{name}".')
+        return positions
+
+    def spelling(self, name: str) -> Spelling:
+        try:
+            return self.spellings[self._position(name)]
+        except InputError:  # a job has derived this column from others
+            return Spelling()
+
+    def numbered(self, table: pa.Table, start: int) -> Block:
+        """A block whose first row is row `start` of this source, counted from 0."""
+        return Block(table, self, start, lambda row: f"{self.name} row {start + row + 1}")
+
+    def in_pieces(self, tables: Iterable[pa.Table]) -> Iterator[Piece]:
+        """For a source that is not text, given one table or more with all its rows."""
+        before = 0
+        for table in tables:
+            for first in range(0, table.num_rows or 1, BLOCK_ROWS):
+                rows = min(BLOCK_ROWS, table.num_rows - first)
+                yield partial(self.numbered, table.slice(first, rows), before + first)
+            before += table.num_rows
+
+    def _position(self, wanted: str) -> int:
+        if self.names.count(wanted) == 1:
+            return self.names.index(wanted)
+        for form in (str.strip, fold, name_key):
+            key = form(wanted)
+            found = [position for position, name in enumerate(self.names) if form(name) == key]
+            if len(found) > 1:
+                places = " and ".join(str(position + 1) for position in found[:2])
+                raise InputError(f'{self.name}: columns {places} are both called "{wanted}". Rename one.')
+            if found:
+                return found[0]
+        raise InputError(f'{self.name} has no column "{wanted}". {self._advice(wanted)}')
+
+    def _advice(self, wanted: str) -> str:
+        """The names are not listed: in a file without a header they are somebody's values."""
+        keys = {name_key(name): name for name in self.names}
+        if close := difflib.get_close_matches(name_key(wanted), keys, 1, cutoff=0.8):
+            return f'Did you mean "{keys[close[0]]}"?'
+        if self.settings.columns:
+            return "Check the policy, and the names in [input] columns."
+        if self.typed or keys.keys() & set(map(name_key, self.settings.expected)):
+            return "Correct the name in the policy, or leave the column out of it."
+        return "If it has no header, name its columns in [input] columns; check [input] delimiter too."
+
+
+def map_blocks(work: Callable[[Block], R], sources: Sequence[Source], columns: Wanted) -> Iterator[R]:
+    """`work` of each block, in order, with parsing and work spread over all cores."""
+    pieces = (piece for source in sources for piece in source.pieces(columns))
+    with unchanged([source.file for source in sources]):
+        yield from in_parallel(lambda piece: work(piece()), pieces)
+
+
+def selected(table: pa.Table, keys: Sequence[int | str], names: Sequence[str]) -> pa.Table:
+    """The columns `keys` under `names`. A table of no columns keeps its length."""
+    return table.select(keys).rename_columns(names) if keys else table.select([])

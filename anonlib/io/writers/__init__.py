@@ -1,0 +1,18 @@
+"""Writing results: whole or not at all."""
+
+from anonlib.io.writers.csv_text import CsvText, header_line
+from anonlib.io.writers.destinations import Destination, Memory, OutputFile, OutputFolder, Stdout, write_table
+from anonlib.io.writers.overwriting import STDOUT, refuse_overwriting
+
+__all__ = [
+    "CsvText",
+    "Destination",
+    "OutputFile",
+    "OutputFolder",
+    "Memory",
+    "STDOUT",
+    "Stdout",
+    "header_line",
+    "refuse_overwriting",
+    "write_table",
+]

@@ -1,0 +1,242 @@
+"""Rows on their way to a destination. Nothing is visible before `publish`, and `close` removes what is left."""
+
+import shutil
+import sys
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from anonlib.errors import OutputError
+from anonlib.io import manifest as manifests
+from anonlib.io.readers import Source, open_inputs, written
+from anonlib.io.writers.csv_text import CsvText, header_line
+from anonlib.schema import InputSettings
+from anonlib.schema.input_settings import OWN_CSV
+from anonlib.util import arrays
+from anonlib.util.messages import log, printable
+from anonlib.util.staging import StagingFolder, writing
+
+PART_BYTES = 128 << 20
+ROW_GROUP = 1 << 19
+
+
+class PreparedRows(NamedTuple):
+    """Rows in the form that a staged output appends: CSV lines, or a table."""
+
+    number: int
+    content: Any
+
+
+class LocalOutput(ABC):
+    def __init__(self, header: Sequence[str]) -> None:
+        self.header = list(header)
+        self.rows = 0
+        self.counts: Counter[str] = Counter()
+
+    def prepare(self, table: pa.Table) -> PreparedRows:
+        """The costly half of writing; safe on many threads at once."""
+        return PreparedRows(
+            table.num_rows, pa.Table.from_arrays([_plain(cells) for cells in table.columns], self.header)
+        )
+
+    def append(self, rows: PreparedRows) -> None:
+        self.rows += rows.number
+        self._write(rows.content)
+
+    @abstractmethod
+    def _write(self, content: Any) -> None: ...
+
+    @abstractmethod
+    def finish(self) -> None:
+        """All rows have been appended."""
+
+    @abstractmethod
+    def sources(self) -> list[Source]: ...
+
+    @abstractmethod
+    def publish(self, manifest: dict[str, Any] | None) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _no_rows(self) -> pa.Table:
+        return pa.Table.from_arrays([arrays.texts([])] * len(self.header), self.header)
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    return pa.chunked_array([chunk.dictionary_decode() for chunk in cells.chunks], cells.type.value_type)
+
+
+class MemoryOutput(LocalOutput):
+    def __init__(self, header: Sequence[str], deliver: Callable[[pa.Table, dict[str, Any] | None], None]) -> None:
+        super().__init__(header)
+        self._tables: list[pa.Table] = []
+        self._deliver = deliver
+
+    def _write(self, content: pa.Table) -> None:
+        self._tables.append(content)
+
+    def finish(self) -> None:
+        self._table = pa.concat_tables(self._tables or [self._no_rows()], promote_options="permissive")
+
+    def sources(self) -> list[Source]:
+        return open_inputs([self._table], InputSettings())
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        self._deliver(self._table, manifest)
+
+    def close(self) -> None:
+        self._tables.clear()
+
+
+class DiskOutput(LocalOutput):
+    """Written in a private folder under `parent`, so that publishing is a rename."""
+
+    def __init__(self, header: Sequence[str], parent: Path | None) -> None:
+        super().__init__(header)
+        self._stage = StagingFolder(parent)
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def _publish_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None) -> None:
+        with writing(target):
+            if manifest is not None:
+                beside = manifests.place_for(target)
+                tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
+                (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
+                self._stage.publish("manifest", beside)
+                if beside != (usual := manifests.places(target)[0]):
+                    log.info(f"The manifest is {beside}, since {usual} belongs to another file.")
+            self._stage.publish(staged.name, target)
+
+
+class CsvOutput(DiskOutput):
+    """Lines of CSV in part files."""
+
+    def __init__(self, header: Sequence[str], parent: Path | None) -> None:
+        super().__init__(header, parent)
+        self._text = CsvText()
+        self._parts: list[Path] = []
+        self._file = self._next_part()
+
+    def prepare(self, table: pa.Table) -> PreparedRows:
+        return PreparedRows(table.num_rows, self._text.lines(table))
+
+    def _next_part(self) -> IO[bytes]:
+        self._parts.append(self._stage.path / f"part-{len(self._parts):05}")
+        return self._parts[-1].open("wb")
+
+    def _write(self, content: bytes) -> None:
+        self._file.write(content)
+
+    def finish(self) -> None:
+        self._file.close()
+
+    def sources(self) -> list[Source]:
+        return [written(part, self.header, index) for index, part in enumerate(self._parts)]
+
+    def close(self) -> None:
+        with suppress(OSError):  # a disk that is still full
+            self._file.close()
+        super().close()
+
+
+class StdoutOutput(CsvOutput):
+    def __init__(self, header: Sequence[str]) -> None:
+        super().__init__(header, None)
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        with writing("to standard output"), self._parts[0].open("rb") as part:
+            sys.stdout.flush()
+            if sys.stdout.isatty():
+                for lines in chain([[header_line(self.header)]], iter(lambda: part.readlines(1 << 20), [])):
+                    sys.stdout.buffer.write(printable(b"".join(lines).decode()).encode())
+            else:
+                sys.stdout.buffer.write(header_line(self.header))
+                shutil.copyfileobj(part, sys.stdout.buffer, 1 << 20)
+            sys.stdout.buffer.flush()
+
+
+class CsvFileOutput(CsvOutput):
+    def __init__(self, header: Sequence[str], target: Path) -> None:
+        super().__init__(header, target.parent)
+        self._target = target
+        self._file.write(header_line(header))
+
+    def sources(self) -> list[Source]:
+        return open_inputs(self._parts, OWN_CSV)
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        self._publish_file(self._parts[0], self._target, manifest)
+
+
+class FolderOutput(CsvOutput):
+    def __init__(self, header: Sequence[str], folder: Path) -> None:
+        self._folder, self._made_folder = folder, not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        super().__init__(header, folder)
+
+    def _write(self, content: bytes) -> None:
+        if self._file.tell() >= PART_BYTES:
+            self._file.close()
+            self._file = self._next_part()
+        super()._write(content)
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        with writing(self._folder):
+            if [path.name for path in self._folder.iterdir()] != [self._stage.path.name]:
+                raise OutputError(f"Something else wrote to {self._folder} during the run. Name an empty folder.")
+            (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest or {}))
+            (self._stage.path / "_SUCCESS").touch()
+            for name in [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]:
+                self._stage.publish(name, self._folder / name)
+
+    def close(self) -> None:
+        super().close()
+        if self._made_folder:
+            with suppress(OSError):  # it holds the result
+                self._folder.rmdir()
+
+
+class ParquetOutput(DiskOutput):
+    def __init__(self, header: Sequence[str], target: Path) -> None:
+        super().__init__(header, target.parent)
+        self._target = target
+        self._staged = self._stage.path / "rows.parquet"
+        self._writer: Any = None
+        self._waiting: list[pa.Table] = []
+        self._waiting_rows = 0
+
+    def _write(self, content: pa.Table) -> None:
+        self._waiting.append(content)
+        self._waiting_rows += content.num_rows
+        if self._waiting_rows >= ROW_GROUP:
+            self._flush()
+
+    def _flush(self) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        table = pa.concat_tables(self._waiting or [self._no_rows()])
+        self._writer = self._writer or ParquetWriter(self._staged, table.schema)
+        self._writer.write_table(table)
+        self._waiting, self._waiting_rows = [], 0
+
+    def finish(self) -> None:
+        if self._waiting or not self._writer:
+            self._flush()
+        self._writer.close()
+
+    def sources(self) -> list[Source]:
+        return open_inputs([self._staged], InputSettings())
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        self._publish_file(self._staged, self._target, manifest)

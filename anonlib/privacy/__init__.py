@@ -1,0 +1,1 @@
+"""Keys, noise mechanisms and the budget ledger."""

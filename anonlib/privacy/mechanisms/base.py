@@ -1,0 +1,82 @@
+"""What every mechanism offers, and the exact arithmetic between ε and a ratio of probabilities."""
+
+import math
+from abc import ABC, abstractmethod
+from decimal import ROUND_CEILING, Context, Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from anonlib.privacy.mechanisms.thresholds import DRAWS
+
+_PRECISE = Context(prec=60)
+_UPWARDS = Context(prec=9, rounding=ROUND_CEILING)
+
+
+class Mechanism(ABC):
+    """Maps a true code and a uniform 64-bit draw to a released code, both from 0 to `outcomes` - 1.
+
+    Neighbours are any two true codes of one person's cell. `ratio` is the largest quotient of their chances of one
+    released code, counted in whole draws, so the mechanism is ln(ratio)-locally-differentially-private.
+    """
+
+    name: str
+    ratio: Fraction
+
+    def __init__(self, size: int, blank: bool, epsilon: float) -> None:
+        self.size, self.blank, self.declared = size, blank, epsilon
+        self.outcomes = size + blank
+
+    @abstractmethod
+    def apply(self, codes: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """The released codes, in the dtype of `codes`."""
+
+    @abstractmethod
+    def weights(self, true: np.ndarray, released: np.ndarray) -> np.ndarray:
+        """How many of the 2**64 draws turn `true` into `released` (int64 arrays, broadcast), as uint64."""
+
+    @abstractmethod
+    def below(self, true: np.ndarray, edge: np.ndarray) -> np.ndarray:
+        """The chance that the value `true` is released as a code below `edge`, from 1 to `size` - 1; broadcast."""
+
+    @abstractmethod
+    def unbiased(self, figures: np.ndarray) -> np.ndarray:
+        """A score for each released code, whose expectation is the figure of the true code. Codes are the last axis."""
+
+    @abstractmethod
+    def _parameters(self) -> dict[str, Any]:
+        """What `describe` says about this kind of mechanism alone."""
+
+    @property
+    def epsilon(self) -> float:
+        """The realised ε, rounded up to nine digits."""
+        loss = _PRECISE.ln(_PRECISE.divide(self.ratio.numerator, self.ratio.denominator))
+        rounded = float(_UPWARDS.plus(loss))
+        if rounded < loss:
+            rounded = math.nextafter(rounded, math.inf)
+        return min(rounded, self.declared) if self.ratio <= ratio_bound(self.declared) else rounded
+
+    def likelihood(self, true: np.ndarray, released: np.ndarray) -> np.ndarray:
+        """P(released | true), broadcast."""
+        if self.outcomes == 1:
+            return np.ones(np.broadcast(true, released).shape)
+        return self.weights(np.asarray(true, np.int64), np.asarray(released, np.int64)) / float(DRAWS)
+
+    def matrix(self) -> np.ndarray:
+        """P[true, released]. It has `outcomes` squared entries, so it suits small domains only."""
+        codes = np.arange(self.outcomes)
+        return self.likelihood(codes[:, None], codes)
+
+    def describe(self) -> dict[str, Any]:
+        """The entry for a manifest: `epsilon` is what holds, whatever was declared."""
+        common = {"epsilon": self.epsilon, "declared_epsilon": self.declared, "outcomes": self.outcomes}
+        return {"mechanism": self.name, **common, **self._parameters()}
+
+
+def ratio_bound(epsilon: float) -> Fraction:
+    """A fraction just below e**epsilon, also where the float is a little above the decimal that the user typed.
+
+    No quotient of two counts of draws exceeds 2**64, which is below e**45, so a larger ε binds nothing.
+    """
+    return Fraction(_PRECISE.exp(Decimal(math.nextafter(min(epsilon, 45.0), 0))).next_minus(_PRECISE))

@@ -1,0 +1,1 @@
+"""Arrays, threads, progress, messages and files: plumbing that knows nothing about privacy."""

@@ -1,0 +1,36 @@
+"""Progress on standard error, for runs long enough to need it."""
+
+import sys
+import time
+from typing import Self
+
+from anonlib.util.messages import printable, write_stderr
+
+QUIET_SECONDS = 2.0
+
+
+class Progress:
+    """One line that rewrites itself on a terminal; elsewhere, a line every few seconds."""
+
+    def __init__(self, title: str, enabled: bool = True) -> None:
+        self._title = title
+        self._due = time.monotonic() + QUIET_SECONDS if enabled else float("inf")
+        self._width = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._width:
+            write_stderr("\r" + " " * self._width + "\r")
+
+    def show(self, state: str) -> None:
+        if time.monotonic() < self._due:
+            return
+        line = printable(f"{self._title}: {state}")
+        if sys.stderr and sys.stderr.isatty():
+            self._width = max(self._width, len(line))
+            write_stderr("\r" + line.ljust(self._width))
+        else:
+            write_stderr(line + "\n")
+        self._due = time.monotonic() + (0.2 if self._width else 5.0)

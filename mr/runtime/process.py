@@ -1,0 +1,32 @@
+"""Settings for a whole process that runs jobs. The Python functions leave their caller's process alone."""
+
+import atexit
+import ctypes
+import gc
+import os
+import resource
+import sys
+
+from anonlib.engine.worker_process import MALLOC
+
+_MALLOPT = {"TRIM_THRESHOLD": -1, "TOP_PAD": -2, "MMAP_THRESHOLD": -3}
+
+
+def tune_process() -> None:
+    """Call this before numpy is imported."""
+    # Starting BLAS threads takes longer than a small job, and jobs run threads of their own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        # Under `ulimit -v`, Arrow's own allocator reserves so much that Arrow aborts when it next starts a thread.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Searching for cycles among the imported modules and the packets, and again at exit, takes a tenth of a run.
+    gc.set_threshold(50_000)
+    atexit.register(_skip_last_collection)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for name, size in MALLOC.items():
+            mallopt(_MALLOPT[name], size)
+
+
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # it would print pages about the objects that it takes to be leaked
+        gc.freeze()

@@ -1,0 +1,80 @@
+"""A mapper's input: the lines that Hadoop feeds it, or the files and ranges that its splits name."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, TypeVar
+
+from anonlib.errors import InputError
+from anonlib.io.readers import Block, Piece, Source
+from anonlib.io.readers.records import UnclosedQuote
+from anonlib.io.readers.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
+from anonlib.util.threads import chained
+from mr.runtime.plan import InputSplit, StepPlan, path_of
+from mr.runtime.task_status import SplitInQuotes
+
+T = TypeVar("T")
+Work = Callable[[Block], Iterable[T]]
+
+
+def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
+    """What `work` yields for each block of this task's input."""
+    streamed = plan.streamed.get(path_of(os.environ.get("mapreduce_map_input_file", "")))  # noqa: SIM112
+    if streamed is not None:
+        start = int(os.environ["mapreduce_map_input_start"])  # noqa: SIM112
+        yield from _map_split(plan, plan.sources[streamed], stdin, start, work)
+        return
+    for line in stdin:
+        split = InputSplit(*map(int, line.split()))
+        source = plan.sources[split.source]
+        if split.end < 0:
+            yield from chained(lambda piece: work(piece()), source.pieces(plan.job.columns), plan.threads)
+        else:
+            assert source.file is not None
+            with source.file.open_seekable() as file:
+                yield from _map_split(plan, source, LineRange(file, split.start, split.end), split.start, work)
+
+
+def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:
+    """Splits are cut at line ends, and one of those may stand inside a cell, quoted or escaped.
+
+    The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
+    it takes the cell's text for rows; then the closing quote is within a row's length of its start.
+    """
+    head = lines.read(MAX_ROW_BYTES) if start and plan.on_hadoop else b""  # elsewhere, the earliest failure counts
+    marks = filter(None, ('"', source.settings.quote, source.settings.escape))
+    may_be_in_cell = any(mark.encode() in head for mark in marks)
+    first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
+    pieces = source.pieces(plan.job.columns, stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
+
+    def counted() -> Iterator[Piece]:
+        nonlocal may_be_in_cell
+        for number, piece in enumerate(pieces):
+            may_be_in_cell &= number * CHUNK_BYTES <= MAX_ROW_BYTES
+            yield piece
+
+    try:
+        yield from chained(lambda piece: work(piece()), counted(), plan.threads)
+    except InputError as error:
+        if may_be_in_cell or isinstance(error, UnclosedQuote):
+            raise SplitInQuotes(str(error)) from None
+        raise
+
+
+class LineRange(io.RawIOBase):
+    """The lines of a file that Hadoop would give the split from `start` to `end`: those that start in (start, end]."""
+
+    def __init__(self, file: IO[bytes], start: int, end: int) -> None:
+        self._file = file
+        file.seek(end)
+        self._end = end + len(file.readline())
+        file.seek(start)
+        if start:
+            file.readline()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        left = max(self._end - self._file.tell(), 0)
+        return self._file.readinto(memoryview(buffer)[:left])  # type: ignore[attr-defined]

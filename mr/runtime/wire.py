@@ -1,0 +1,82 @@
+"""What passes between tasks: encrypted ciphertexts, framed as Hadoop Streaming's typed bytes.
+
+A ciphertext is a pickle under AES-GCM with the run's key. So a spill, a cache or an intermediate folder holds nothing
+readable, and a task unpickles only what this run wrote. In the shuffle a ciphertext is one record, keyed by its bucket;
+in a step's output it is one line of base64.
+"""
+
+import base64
+import os
+import pathlib
+import pickle
+import re
+import struct
+import sys
+from collections.abc import Iterator
+from typing import IO, Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+# Python 3.13 alone pickles a path under this module, and a node may have another version than the driver.
+sys.modules.setdefault("pathlib._local", pathlib)
+
+KEY_BYTES = 32
+NONCE_BYTES = 12
+BYTES, INT, STRING = 0, 3, 7  # Hadoop's type codes
+RECORD_HEAD = struct.Struct(">BiBi")  # INT, the bucket, BYTES, the ciphertext's length
+TEXT_HEAD = struct.Struct(">Bi")  # STRING, its length
+TEXT_BYTES = 1 << 20  # Java holds several copies of a record
+_LINE_END = re.compile(b"\n")
+
+
+class Cipher:
+    def __init__(self, key: bytes) -> None:
+        self._cipher = AESGCM(key)
+
+    def encrypt(self, content: Any) -> bytes:
+        nonce = os.urandom(NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, pickle.dumps(content, protocol=5), None)
+
+    def decrypt(self, ciphertext: bytes) -> Any:
+        return pickle.loads(self._cipher.decrypt(ciphertext[:NONCE_BYTES], memoryview(ciphertext)[NONCE_BYTES:], None))
+
+
+def write_record(stream: IO[bytes], bucket: int, ciphertext: bytes) -> None:
+    stream.write(RECORD_HEAD.pack(INT, bucket, BYTES, len(ciphertext)))
+    stream.write(ciphertext)
+
+
+def read_records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    while head := stream.read(RECORD_HEAD.size):
+        _, bucket, _, length = RECORD_HEAD.unpack(head)
+        yield bucket, stream.read(length)
+
+
+def index_records(stream: IO[bytes]) -> Iterator[tuple[int, int, int]]:
+    """The bucket, start and length of each record in a file."""
+    start = 0
+    while head := stream.read(RECORD_HEAD.size):
+        _, bucket, _, length = RECORD_HEAD.unpack(head)
+        yield bucket, start, len(head) + length
+        start = stream.seek(length, os.SEEK_CUR)
+
+
+def to_line(bucket: int, ciphertext: bytes) -> bytes:
+    return b"%d %s\n" % (bucket, base64.b64encode(ciphertext))
+
+
+def from_line(line: bytes) -> tuple[int, bytes]:
+    bucket, ciphertext = line.split()
+    return int(bucket), base64.b64decode(ciphertext)
+
+
+def write_lines(stream: IO[bytes], lines: bytes | memoryview) -> None:
+    """Many lines as the key of a record with an empty value. Hadoop writes them as they are, and the last LF."""
+    rest = memoryview(lines)
+    while rest:
+        line_end = _LINE_END.search(rest, TEXT_BYTES)
+        length = line_end.start() if line_end else len(rest) - 1
+        stream.write(TEXT_HEAD.pack(STRING, length))
+        stream.write(rest[:length])
+        stream.write(TEXT_HEAD.pack(STRING, 0))
+        rest = rest[length + 1 :]
