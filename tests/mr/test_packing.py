@@ -26,12 +26,13 @@ def test_a_task_reads_every_format_with_what_is_packed(tmp_path):
     script = """
 import sys
 from importlib import metadata
-from anonlib import table
+from anonlib.io import readers
+from anonlib.schema import InputSettings
 from mr.runtime.packing import LIBRARIES
 packed = {*LIBRARIES, "narwhals", "spsv"}
 modules = metadata.packages_distributions()
 sys.modules.update({name: None for name, owners in modules.items() if packed.isdisjoint(owners)})
-assert table.read_table(sys.argv[1:], table.InputSettings()).num_rows == 130
+assert readers.read_table(sys.argv[1:], InputSettings()).num_rows == 130
 """
     subprocess.run([sys.executable, "-c", script, *exports(tmp_path)], check=True, cwd=ROOT)
 

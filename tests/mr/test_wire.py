@@ -10,14 +10,14 @@ from mr.runtime import wire
 from mr.runtime.splits import LineRange
 
 
-def test_a_parcel_opens_only_unchanged_and_under_its_key():
+def test_a_ciphertext_opens_only_unchanged_and_under_its_key():
     cipher = wire.Cipher(b"k" * 32)
     ciphertext = cipher.encrypt(["a secret"])
     assert b"secret" not in ciphertext
     assert cipher.decrypt(ciphertext) == ["a secret"]
     assert cipher.encrypt(["a secret"]) != ciphertext
     with pytest.raises(InvalidTag):
-        wire.Cipher(b"x" * 32).open(ciphertext)
+        wire.Cipher(b"x" * 32).decrypt(ciphertext)
     with pytest.raises(InvalidTag):
         cipher.decrypt(ciphertext[:-1])
 

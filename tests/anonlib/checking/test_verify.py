@@ -32,13 +32,13 @@ def verified(tmp_path):
     return run
 
 
-def test_a_draft_that_meets_the_gate_passes(verified):
+def test_an_output_that_meets_the_criteria_passes(verified):
     report = verified(PrivacyCriteria(3, 2, 0.918, 0.34))
     assert (report.k, report.l, report.classes) == (3, 2, 2)
 
 
 @pytest.mark.parametrize(
-    ("gate", "message"),
+    ("criteria", "message"),
     [
         (PrivacyCriteria(k=4), "k is 3"),
         (PrivacyCriteria(l=3), "l is 2"),
@@ -46,12 +46,12 @@ def test_a_draft_that_meets_the_gate_passes(verified):
         (PrivacyCriteria(t=0.16), "t is"),
     ],
 )
-def test_a_draft_just_short_of_the_gate_fails(verified, criteria, message):
+def test_an_output_just_short_of_the_criteria_fails(verified, criteria, message):
     with pytest.raises(CheckFailed, match=message):
         verified(criteria)
 
 
-def test_suppressed_rows_must_meet_the_gate_too(verified):
+def test_suppressed_rows_must_meet_the_criteria_too(verified):
     with pytest.raises(CheckFailed, match="among suppressed rows k is 2"):
         verified(PrivacyCriteria(3), {"age": ["1"] * 4 + ["*"] * 2, "disease": ROWS["disease"]})
 

@@ -22,7 +22,8 @@ def budget(path, epsilon=1.0, delta=0.0):
 
 def in_a_process(path, code):
     start = (
-        "import os, pathlib, sys; from anonlib import ledger; from anonlib.policy import Budget, Policy\n"
+        "import os, pathlib, sys; from anonlib.privacy import ledger\n"
+        "from anonlib.policy import Budget, Policy\n"
         "policy = Policy((), budget=Budget(1.0, 0.0, pathlib.Path(sys.argv[1])))\n"
     )
     return subprocess.Popen([sys.executable, "-c", start + code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -186,7 +186,8 @@ def test_reading_imports_no_pandas(save, tmp_path):
     ]
     script = """
 import sys
-from anonlib import encoding, table
+from anonlib import encoding
+from anonlib.io import readers as table
 from anonlib.policy import Categories, Column
 for source in table.open_inputs(sys.argv[1:], table.InputSettings()):
     for piece in source.pieces(["n", "d"]):
