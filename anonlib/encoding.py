@@ -113,7 +113,7 @@ def _date32(seconds: np.ndarray) -> pa.Array:
 
 @dataclass(frozen=True)
 class _Cells:
-    """One column of a block, as values and which of them each row has. Some values may be in no row."""
+    """One column of a block, dictionary-encoded: row i holds `values[rows[i]]`. Some values may be unused."""
 
     block: Block
     column: Column
@@ -150,7 +150,7 @@ class _Cells:
         return cells.present(cells.cleaned(self._spelled()), markers)
 
     def ids(self) -> pa.StringArray:
-        """Ids that were taken for numbers on their way here would split one person in two, or merge several."""
+        """The ids as text. Undoes number formatting, which would split a person in two, and refuses rounded ids."""
         texts = self.text()
         if pa.types.is_floating(self.values.type):
             exact_below = 2.0 ** (np.finfo(arrays.to_numpy(self.values).dtype).nmant + 1)
@@ -167,7 +167,7 @@ class _Cells:
         return texts
 
     def _without_exponents(self, texts: pa.StringArray, found: np.ndarray) -> pa.StringArray:
-        """An id with an exponent is sure if it has all its digits, or is spelled as by a program that drops none."""
+        """Write out ids such as 1e+05. Raises unless each has all its digits, or a notation that drops none."""
         spelled = texts.filter(arrays.to_arrow(found))
         values = number_cells.floats(pc.replace_substring(spelled, ",", "."))
         digits = arrays.to_numpy(pc.binary_length(pc.replace_substring_regex(spelled, "[.,]|[eE].*", "")))
@@ -254,7 +254,7 @@ class _Cells:
             self.block.notes[self.column.name, what] = int(np.count_nonzero(self.per_row(where)))
 
     def _without_markers(self, values: np.ndarray) -> np.ndarray:
-        """A marker for missing such as -99 also covers a typed -99, and "-99.0"."""
+        """`values` with NaN for numeric missing markers: "-99" also covers a typed -99, and "-99.0"."""
         markers = self.block.source.settings.missing
         if not markers:
             return values

@@ -155,7 +155,7 @@ class BlockJob(JobAdapter):
 
     @classmethod
     def mr_job_script(cls) -> str:
-        """A class that was typed at a prompt has none. It runs inline, where mrjob only needs some file to copy."""
+        """The job's script, or this file for a class typed at a prompt: that runs inline, where any file will do."""
         with suppress(OSError):
             if (script := super().mr_job_script()) and Path(script).is_file():
                 return script
@@ -190,7 +190,7 @@ class BlockJob(JobAdapter):
             raise SystemExit(task_status.leave_error(error)) from None
 
     def _program(self) -> Program:
-        """This class's stages in place of the pass's own, unless the pass is another command's, as a check is."""
+        """The stages to run: this class's, or the pass's own if it belongs to another command, as a check does."""
         from mr.runtime.task import Program, Stage
 
         job, step = self.stages, self._step
@@ -206,7 +206,7 @@ class BlockJob(JobAdapter):
         return Program(mapper, combiner if step["combiner"] else program.combiner, reducers, is_thread_safe=is_ours)
 
     def _show_life(self) -> None:
-        """Hadoop ends a task that is silent for ten minutes, as a long search may be."""
+        """Send heartbeats: Hadoop kills a task that is silent for ten minutes, as a long search may be."""
         while True:
             time.sleep(HEARTBEAT_SECONDS)
             os.write(2, b"reporter:status:working\n")

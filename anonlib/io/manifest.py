@@ -26,7 +26,7 @@ def dumps(manifest: dict[str, Any]) -> bytes:
 
 
 def fingerprint(result: Path) -> str:
-    """Tells one result file from another by its size and both its ends, at a cost that does not grow with it."""
+    """The file's size and a hash of its first and last END_BYTES, so the cost does not grow with the file."""
     size = result.stat().st_size
     with result.open("rb") as file:
         digest = hashlib.sha256(file.read(END_BYTES))
@@ -54,13 +54,13 @@ def place_for(result: Path) -> Path:
 
 
 def places_of(inputs: Sequence[Any]) -> list[Path]:
-    """All that `manifests_of` may read."""
+    """Every path that `manifests_of` may read."""
     local = (item.path for item in inputs if isinstance(item, files.LocalFile))
     return [place for path in local for place in (*places(path), path.with_name(files.MANIFEST))]
 
 
 def manifests_of(inputs: Sequence[Any]) -> list[dict[str, Any]]:
-    """Those of the files among `inputs`, which `files.expand` gave, and those attached to its tables."""
+    """The manifests of `inputs`, as `files.expand` returns them: beside the files, or attached to the tables."""
     local = [item for item in inputs if isinstance(item, files.LocalFile)]
     folders = sorted({file.path.parent for file in local if file.header})
     found = [read_manifest(folder / files.MANIFEST) for folder in folders]
@@ -85,7 +85,7 @@ def _beside(result: Path) -> dict[str, Any] | None:
 
 
 def _describes(manifest: dict[str, Any], result: Path) -> bool:
-    """One that names no file is taken for that of `result` only if no other result could claim it."""
+    """Whether this is `result`'s manifest. One that names no file counts only if no other result could claim it."""
     if "file" in manifest:
         return result.is_file() and _file(manifest, "fingerprint") == fingerprint(result)
     others = {result.with_suffix(suffix) for suffix in RESULT_SUFFIXES} - {result}

@@ -23,8 +23,8 @@ class Policy:
     budget: Budget | None = None
     document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # self-contained, as JSON
     rows: str = "merge"  # how a person's rows become one, or which of them are kept: one of `ROW_RULES`
-    files: tuple[Path, ...] = field(default=(), compare=False)  # its own, its hierarchies' and its ledger's
-    is_manifest: bool = field(default=False, compare=False)  # read from one, and so without its budget
+    files: tuple[Path, ...] = field(default=(), compare=False)  # the policy, hierarchy and ledger files
+    is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
 
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":

@@ -27,7 +27,7 @@ class Column:
     level: int | None = None  # generalise
     sets: tuple[tuple[str, tuple[float, float, float, float]], ...] = ()  # fuzzy: label and trapezoid
     days: int | None = None  # shift
-    # Not in the repr, which labels an aggregate's noise:
+    # Left out of the repr, because the repr labels an aggregate's noise:
     from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
     bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
     top_coded: bool = field(default=False, repr=False)

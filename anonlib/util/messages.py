@@ -1,4 +1,4 @@
-"""Text for the person who runs SP-SV. It quotes names from their files, which must not drive their terminal."""
+"""Messages to the user. They quote names from input files, so terminal control characters are made harmless."""
 
 import logging
 import sys
@@ -15,7 +15,7 @@ def say(text: str) -> None:
 
 
 def write_stderr(text: str) -> None:
-    """Nothing happens if it is closed or full. `print` would fall back on standard output, and so into the result."""
+    """Write to standard error, unless it is closed or full. `print` would fall back on stdout, into the result."""
     if sys.stderr is not None:
         with suppress(OSError):
             sys.stderr.write(text)

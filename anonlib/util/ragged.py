@@ -1,4 +1,4 @@
-"""Ragged lists as flat arrays, and quick sorts and ranks of integers. The checker keeps apart from these too."""
+"""Ragged lists as flat arrays, and fast sorts and ranks of integers. The independent checker does not use them."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,7 @@ def tuple_numbers(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
 
 
 def tuple_keys(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """The same with gaps between the numbers, which stay below 2**62."""
+    """Like `tuple_numbers`, but the numbers may have gaps. They stay below 2**62."""
     keys, span = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
         size = int(column.max(initial=0)) + 1
@@ -57,12 +57,12 @@ def tuple_keys(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
 
 
 def by_count(counts: np.ndarray, most: int) -> np.ndarray:
-    """The rank of each count, largest first. All from rank `most` - 1 on share that number."""
+    """min(rank, most - 1) for each count, where the largest count has rank 0."""
     return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), most - 1)
 
 
 def disjoint(claims: np.ndarray, claimant: np.ndarray, rank: np.ndarray, items: int) -> np.ndarray:
-    """The claimants that get all they claim when they choose in order of `rank`, lowest first. Ranks are distinct."""
+    """Greedy set packing: the claimants that get all their items, choosing by distinct `rank`, lowest first."""
     won, taken = np.zeros(len(rank), bool), np.zeros(items, bool)
     best = np.empty(items, rank.dtype)
     while len(claims):
@@ -101,7 +101,7 @@ def best_few(groups: np.ndarray, costs: np.ndarray, count: int | np.ndarray) -> 
 
 
 def examples(numbers: np.ndarray) -> np.ndarray:
-    """A position of each number, where they run from 0 with no gaps."""
+    """For each i, one position p with numbers[p] == i. The numbers run from 0 with no gaps."""
     positions = np.empty(numbers.max(initial=-1) + 1, np.int64)
     positions[numbers] = np.arange(len(numbers))
     return positions

@@ -35,7 +35,7 @@ def add_keys(parser: Parser) -> None:
 
 
 def policy(options: Namespace) -> Policy:
-    """The policy of a job. With it all the files that the job reads are known, and none may be the job's output."""
+    """Load a job's policy, and refuse an output that would overwrite any file that the job reads."""
     from anonlib.io.manifest import place_for
     from anonlib.io.writers import STDOUT, refuse_overwriting
     from anonlib.policy import Policy

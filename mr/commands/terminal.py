@@ -18,7 +18,7 @@ OUT_OF_MEMORY = "The machine ran out of memory. Use fewer rows or columns, or a 
 
 
 def reserve_streams() -> None:
-    """Stand in for each standard stream that was closed. The next file to be opened would take its number.
+    """Open /dev/null for each closed standard stream, or the next file opened would take its descriptor.
 
     Standard output gets a descriptor that refuses every write, since a result must not vanish with exit status 0.
     """
@@ -92,7 +92,7 @@ def _log_on_stderr() -> Iterator[None]:
 
 
 def _drop_unwritable() -> None:
-    """Python would try again at exit to write what a stream refused, and print that it failed."""
+    """Redirect a stream that cannot be flushed to /dev/null, or Python would retry at exit and print an error."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

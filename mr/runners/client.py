@@ -78,7 +78,7 @@ class Client:
             self._hopeless = True
 
     def _stop(self) -> None:
-        """Ending the client would leave its job running, so wait to learn the job's id, and kill that."""
+        """Kill the job if it still runs, first waiting for its id. Ending only the client would leave it running."""
         patience = threading.Timer(STOP_SECONDS, self._process.kill)
         patience.daemon = True
         patience.start()

@@ -39,7 +39,7 @@ class Operation(Protocol):
 
 
 class Runner(StepRunner, RunnerAdapter):
-    """Comes before one of mrjob's runners among a class's bases."""
+    """A mixin for our runners. List it before mrjob's runner class among the bases."""
 
     DEFAULT_OPTIONS: dict[str, Any] = {"cleanup_on_failure": ["TMP", "JOB"]}
     outcome: Outcome  # after a run
@@ -81,7 +81,7 @@ class Runner(StepRunner, RunnerAdapter):
             return tempfile.mkdtemp(prefix=prefix, dir=parent)  # private to the user
 
     def cleanup(self, mode: Sequence[str] | None = None) -> None:
-        """Copies of the input go whatever the options say."""
+        """Clean up as mrjob does, but always remove copies of the input."""
         if self.has_tmp_folder:
             shutil.rmtree(self.tmp / "raw", ignore_errors=True)
         super().cleanup(mode)
@@ -134,7 +134,7 @@ class Runner(StepRunner, RunnerAdapter):
         return self.tmp / "stdout"
 
     def user_jobconf(self) -> dict[str, Any]:
-        """The user's Hadoop settings, under today's names."""
+        """The user's Hadoop settings, under their Hadoop 3 names."""
         given = (self.options["jobconf"] or {}) | self._whole_step.get("jobconf", {})
         return {translate_jobconf(name, "3"): value for name, value in given.items() if value is not None}
 

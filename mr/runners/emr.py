@@ -171,7 +171,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
             time.sleep(self.options["check_cluster_every"])
 
     def _failure(self, status: dict[str, Any], noted: list[str]) -> SpsvError:
-        """In the words of the task that was tried most often, else of Hadoop, else of EMR."""
+        """The error for a failed step: that of the most retried task, else Hadoop's, else EMR's."""
         if errors := [name for name in noted if "/error-" in name and name[-1].isdigit()]:
             with self._scratch.read([max(errors, key=lambda name: int(name.rpartition("_")[2]))]) as note:
                 return task_status.read_error(note.read())
@@ -267,7 +267,7 @@ def _asking_aws() -> Iterator[None]:
 
 
 def _attempt(clean: Callable[[], object], otherwise: str) -> None:
-    """One failure must not keep the rest from being cleaned, nor hide why the run ended."""
+    """Run `clean`, and only warn if it fails, so that other cleanup goes on and the run's own error is not hidden."""
     try:
         with _asking_aws():
             clean()

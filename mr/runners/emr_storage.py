@@ -73,7 +73,7 @@ class Prefix:
 
     @cached_property
     def _encryption(self) -> dict[str, str]:
-        """The bucket's own choice, so that a KMS key is never overridden; S3's keys if it has made none."""
+        """Encryption arguments: the bucket's default, so that a KMS key is never overridden, or else SSE-S3."""
         try:
             rules = self._client.get_bucket_encryption(Bucket=self._bucket)["ServerSideEncryptionConfiguration"]
         except self._client.exceptions.ClientError as error:

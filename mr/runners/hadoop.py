@@ -41,7 +41,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         return expand(inputs, self.store)
 
     def remote_folder(self) -> "HadoopFolder | None":
-        """As in mrjob, a bare path is on HDFS."""
+        """The `--output-dir` folder, unless it is a file:// URI. As in mrjob, a bare path is on HDFS."""
         options = self._mr_job.options
         if options.output_dir and options.output_dir.startswith("file://"):
             options.output_dir = self.output_folder = options.output_dir.removeprefix("file://")
@@ -95,7 +95,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         return jar
 
     def streaming_jars(self) -> list[str]:
-        """The command may be a link into Hadoop's folder."""
+        """The Streaming jars of the installation that the `hadoop` command is in, or links to."""
         command = Path(shutil.which(self.options["hadoop_bin"][0]) or "/none/none").resolve()
         return [*map(str, command.parents[1].glob("lib/hadoop-streaming*.jar"))]
 
@@ -130,7 +130,7 @@ class HadoopFolder:
         pool.shutdown(wait=False)
 
     def _refuse_if_filled(self) -> bool:
-        """Whether the folder exists."""
+        """Raise if the folder is not empty; otherwise return whether it exists."""
         if not self._store.listing(literal(self._uri), "-d"):
             return False
         if self._store.listing(literal(self._uri)):

@@ -55,7 +55,7 @@ class RunnerAdapter(MRJobRunner):
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those of the command line, mrjob.conf and the job's class together."""
+        """The merged options of the command line, mrjob.conf and the job's class."""
         return self._opts
 
     @property
@@ -95,7 +95,7 @@ class RunnerAdapter(MRJobRunner):
         self._working_dir_mgr.add(kind, path, name=name)
 
     def shipped_files(self) -> dict[str, str]:
-        """The path of each, by its name in a task's working folder."""
+        """The path of each shipped file, by its name in a task's working folder."""
         return self._working_dir_mgr.name_to_path("file") | self._working_dir_mgr.name_to_path("archive_file")
 
     def pack_shipped_folders(self) -> None:
@@ -230,7 +230,7 @@ class EmrAdapter(StreamingAdapter):
 
     @abstractmethod
     def check_options(self, options: dict[str, Any]) -> None:
-        """Called before mrjob acts on them."""
+        """Validate the merged options before mrjob acts on them."""
 
     @abstractmethod
     def python_installation(self) -> list[list[str]]:

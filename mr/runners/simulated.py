@@ -1,7 +1,7 @@
 """`-r inline` and `-r local`: mrjob's tasks on this machine, with splits and a shuffle of our own.
 
 mrjob would copy the input line by line, which is slow and drops all but the first member of a gzip file, and would
-sort text. Here a mapper gets splits for parts of the original files, and records are grouped by their heads alone.
+sort text. Here a mapper gets input splits of the original files, and records are grouped by their headers alone.
 """
 
 import os
@@ -104,7 +104,7 @@ class SimulatedRunner(Runner, SimulatedAdapter):
         return folder / name
 
     def _run_task(self, kind: str, number: int, source: Path, target: Path) -> bytes:
-        """Run a task, and return the note that it left."""
+        """Run a task, and return its status note (see `task_status`)."""
         note, log = (self._task_file(kind, number, name) for name in ("note", "stderr"))
         own = {KEY_VARIABLE: spell_key(self._key), task_status.NOTE_VARIABLE: str(note)}
         environment = self.task_environment(kind, number) | own

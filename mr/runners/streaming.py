@@ -90,7 +90,7 @@ class StreamingRunner(Runner, StreamingAdapter):
             return self.step_output, self.submit(notes, progress)
 
     def _prepare_step(self, plan: StepPlan, size: Size, previous: str | None, output: str | None) -> str:
-        """Returns the folder in which its tasks leave their notes."""
+        """Set up the step, and return the folder for its tasks' status notes."""
         step = f"step-{len(self._step_counters) + 1}"
         plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
         inputs = [literal(previous)] if previous else self._place_sources(plan, step)
@@ -112,7 +112,7 @@ class StreamingRunner(Runner, StreamingAdapter):
         """Bring the plan's sources within the cluster's reach, and return the step's inputs.
 
         Hadoop splits plain text and feeds it to the mappers. Any other file is read whole by the mapper that gets
-        its split.
+        the `InputSplit` that names it.
         """
         staging = self.tmp / "raw" / step
         inputs, placed = [], []

@@ -1,4 +1,4 @@
-"""What the driver tells the tasks of one step, and how a task finds the key that opens it."""
+"""What the driver tells the tasks of one step, and how a task finds the key that decrypts it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class StepPlan:
 
 
 class InputSplit(NamedTuple):
-    """A line of input that tells a mapper to read a source by itself: the lines that start in a range, or all."""
+    """A line of mapper input that names a source to read: the lines that start in a byte range, or all of it."""
 
     source: int  # its place in `StepPlan.sources`
     start: int = 0

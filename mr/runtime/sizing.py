@@ -55,12 +55,12 @@ class Size:
         return min(self.input_bytes // 4096, 64 * MB) if self.input_bytes > 32 * 1024 * MB else None
 
     def affords_combiners(self, files: int) -> bool:
-        """Hadoop starts a combiner process for each reducer in each spill of each map task."""
+        """Whether combiner tasks are cheap enough: Hadoop starts one per reducer in each spill of each map task."""
         maps = max(files, _share(self.input_bytes, self.split_bytes))
         return self.input_bytes <= SMALL and maps * self.reducers <= FEW_COMBINERS
 
     def splits(self, least_bytes: int) -> dict[str, int]:
-        """Streaming takes a split's size from the number of maps and the least size, and ignores the greatest."""
+        """Settings for the split size. Streaming uses the number of maps and the minimum, and ignores the maximum."""
         split = max(self.split_bytes, least_bytes)
         return {MAPS: _share(self.input_bytes, split) + 1, MIN_SPLIT: split}
 
@@ -74,7 +74,7 @@ class Size:
             "mapreduce.reduce.shuffle.input.buffer.percent": 0.5,  # the usual 0.7 overflows the heap's old generation
         }
         for kind, share in (("map", self.split_bytes), ("reduce", self.input_bytes // self.reducers)):
-            compiler = " -XX:TieredStopAtLevel=1" if share <= 2 * SMALL else ""  # a short task never repays the other
+            compiler = " -XX:TieredStopAtLevel=1" if share <= 2 * SMALL else ""  # a short task never repays the C2 JIT
             settings[f"mapreduce.{kind}.memory.mb"] = heap + PYTHON_MB
             settings[f"mapreduce.{kind}.java.opts"] = f"-Xmx{heap}m -XX:+UseSerialGC{compiler}"
         if self.input_bytes <= SMALL and self.reducers == 1 and self.sort_mb < MAX_SORT_MB // 4:

@@ -36,7 +36,7 @@ def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
 
 
 def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:
-    """Splits are cut at line ends, and one of those may stand inside a cell, quoted or escaped.
+    """Map one split. It is cut at line ends, and one of those may be inside a cell, quoted or escaped.
 
     The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
     it takes the cell's text for rows; then the closing quote is within a row's length of its start.

@@ -1,4 +1,4 @@
-"""What passes between tasks: encrypted ciphertexts, framed as Hadoop Streaming's typed bytes.
+"""What passes between tasks: ciphertexts, framed as Hadoop Streaming's typed bytes.
 
 A ciphertext is a pickle under AES-GCM with the run's key. So a spill, a cache or an intermediate folder holds nothing
 readable, and a task unpickles only what this run wrote. In the shuffle a ciphertext is one record, keyed by its bucket;

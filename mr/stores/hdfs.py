@@ -57,7 +57,7 @@ def start(command: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
 
 
 def run(command: Sequence[str], harmless: str | None = None) -> str:
-    """The output of a Hadoop client. It may fail if all its complaints hold the words `harmless`."""
+    """Run a Hadoop client, and return its output. A failure is ignored if every error line contains `harmless`."""
     with start(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             output, log = process.communicate()
@@ -161,7 +161,7 @@ class HadoopStore:
 
 
 def _namesakes_apart(entries: Sequence[ListedFile]) -> list[list[ListedFile]]:
-    """Files for one `cp` each: it puts all that it is given into one folder, so their names must differ."""
+    """Batches for one `cp` each, with no name twice in a batch, because `cp` copies everything into one folder."""
     calls: dict[tuple[int, int], list[ListedFile]] = defaultdict(list)
     namesakes: dict[str, dict[str, int]] = defaultdict(dict)
     places: dict[str, int] = {}

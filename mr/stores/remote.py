@@ -140,7 +140,7 @@ def is_uri(name: object) -> bool:
 
 
 def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None) -> list[RemoteFile]:
-    """With a `header`, they are the parts that a step of this run wrote, and nobody else knows of them."""
+    """The data files that `pattern` names. With a `header`, they are this run's own, private parts."""
     from anonlib.io.readers import folders, manifest_header
 
     listed = store.files(pattern, [] if header else folders.logs_above(pattern))

@@ -30,7 +30,7 @@ class _Lookup:
 
 
 class Matcher:
-    """A cell is, in this order: a value as listed, missing, a value in another case, or the same number."""
+    """Maps cells to codes. Tries in order: exact match, missing marker, match ignoring case, equal number."""
 
     def __init__(self, values: tuple[str, ...]) -> None:
         self._size, self._values = len(values), values
@@ -70,7 +70,7 @@ class Matcher:
         return any(re.search(r"\d[.,]\d", value) for value in self._values)
 
     def _same_number(self, texts: pa.StringArray, typed: bool) -> np.ndarray:
-        """pandas writes 1 as "1.0" in a column with gaps; but among codes such as "250.1", "250.0" is not "250"."""
+        """Codes by numeric value: pandas may write 1 as "1.0". But beside codes like "250.1", "250.0" is not "250"."""
         if typed:
             texts = pc.replace_substring_regex(texts, r"^0+(\d)", r"\1")
             return self._numbers.find(pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1"))

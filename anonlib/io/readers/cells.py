@@ -30,7 +30,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    """Old writers of Parquet store text as plain bytes."""
+    """Whether the type is string or binary: old Parquet writers store text as plain bytes."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
@@ -54,7 +54,7 @@ def among(texts: pa.StringArray, values: list[str]) -> np.ndarray:
 
 
 def loosely_among(texts: pa.StringArray, words: list[str]) -> np.ndarray:
-    """Whatever the letter case, and any padding or quotes around them."""
+    """Which `texts` are among `words`, ignoring letter case and surrounding padding or quotes."""
     lowered = (pc.utf8_lower(pc.utf8_trim(side, PADDING + '"')) for side in (texts, arrays.texts(words)))
     return arrays.to_numpy(pc.is_in(*lowered))
 
@@ -91,7 +91,7 @@ def _spelled_uuids(cells: pa.FixedSizeBinaryArray) -> pa.StringArray:
 
 
 def _spelled_floats(cells: pa.Array) -> pa.StringArray:
-    """Arrow would give long whole numbers, such as ids that pandas made floats, an exponent."""
+    """Floats as text. Whole numbers, such as ids that pandas made floats, get no exponent, unlike in Arrow's cast."""
     values = arrays.to_numpy(cells)
     with np.errstate(invalid="ignore"):  # a signalling NaN
         is_whole = (np.abs(values) < np.float64(2**63)) & (np.trunc(values) == values) & arrays.is_valid(cells)

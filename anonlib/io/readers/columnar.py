@@ -49,7 +49,7 @@ class ColumnarSource(Source):
 
 
 def open_columnar(file: File, kind: str, settings: InputSettings) -> ColumnarSource:
-    """Only text has a spelling, so no other column is sampled, and none that is not wanted stops a run."""
+    """Open a Parquet or ORC file. Only text has a spelling and is sampled, so other unwanted columns stop no run."""
     with _opened(file, kind) as stored:
         names = stored.schema.names
         texts = [field.name for field in stored.schema if cells.is_text(field.type) and names.count(field.name) == 1]
@@ -72,7 +72,7 @@ def open_columnar(file: File, kind: str, settings: InputSettings) -> ColumnarSou
 
 
 def column_names(stored: list[str], settings: InputSettings) -> tuple[str, ...]:
-    """Hive and Spark number the columns whose names they keep elsewhere, or do not know."""
+    """The stored names, or [input] columns if they are placeholders from Hive or Spark, such as _c0 or _col0."""
     are_numbered = all(re.fullmatch(r"_c(ol)?\d+", name) for name in stored)
     return (
         settings.columns if settings.columns and are_numbered and len(settings.columns) == len(stored) else (*stored,)

@@ -33,7 +33,7 @@ def _literal(text: str) -> str:
 
 
 def split_rows(text: str, dialect: Dialect) -> Any:
-    """For the few rows that are looked at one by one."""
+    """A `csv.reader` over `text`, for the few rows that are examined one by one."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * streams.MAX_ROW_BYTES))
     if dialect.escape:
         text = dialect.doubled(np.frombuffer(text.encode(), np.uint8)).tobytes().decode()
@@ -145,7 +145,7 @@ class DelimitedSource(LineSource):
         raise self._ragged(place(chunk.line_at(bounds[record])), int(widths[record]), texts[record].as_py())
 
     def _blank(self, texts: pa.StringArray) -> np.ndarray:
-        """SP-SV writes a row whose cells are all missing as `"",,`, which is how it differs from a blank one."""
+        """Which records are blank. `"",,` is not: that is how SP-SV writes a row whose cells are all missing."""
         if self.verbatim:
             return cells.matches(texts, r"^[\r\n]*$")
         delimiter, quote = _literal(self.dialect.delimiter), _literal(self.dialect.mark)
@@ -175,7 +175,7 @@ class DelimitedSource(LineSource):
         return next(split_rows(last_line, self.dialect), [])
 
     def _ends_in_totals(self, chunk: Chunk) -> bool:
-        """A label that other rows have too is a category, such as a "Total" hip replacement."""
+        """Whether the last row is totals. A label that other rows have too is a category ("Total" hip replacement)."""
         tail = chunk.data[-streams.HEAD_BYTES :].tobytes().decode(errors="ignore")
         label = header.total_label(self.last_row(tail))
         return label is not None and len(re.findall(f'{label}"?{re.escape(self.dialect.delimiter)}', tail)) == 1

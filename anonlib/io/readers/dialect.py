@@ -34,7 +34,7 @@ class _Reading:
 
     @property
     def score(self) -> tuple[int, float]:
-        """Under a delimiter that never occurs, all rows agree too; so one column counts half."""
+        """(Known names, share of rows as wide as the header). One column counts half: any absent delimiter fits it."""
         width = len(self.header.names)
         widths = [len(row) for row in self.rows if any(row)]
         agreeing = widths.count(width) / max(1, len(widths))
@@ -91,7 +91,7 @@ def plain_rows(name: str, text: str) -> list[list[str]]:
 
 
 def _swallowing(data: np.ndarray, dialect: Dialect, width: int) -> list[tuple[int, str]]:
-    """The faults that would lose rows. In titles, names and labels, a quote that is merely dropped does no harm."""
+    """The quoting faults that would lose rows. A quote that is merely dropped is harmless in titles and labels."""
     return [fault for fault in records.faults(dialect.masked(data), dialect, width) if fault[1] != records.GOES_ON]
 
 

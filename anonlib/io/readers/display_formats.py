@@ -26,7 +26,7 @@ _ZEROS = re.compile(r"(?:[NZ]|%0)(\d+)(?:\.0?f?)?")  # N5, Z5. and %05.0f
 
 
 def shown(values: pa.Array, display: str | None, kind: str) -> pa.Array:
-    """`kind` is the format of the file."""
+    """`values` as the dates, times or zero-padded codes that `display` shows. `kind` is the file's format."""
     display = display or ""
     numbers, valid = np.nan_to_num(arrays.to_numpy(values).astype(float)).clip(-1e15, 1e15), arrays.is_valid(values)
     for pattern, (origin, unit) in _DATES.get(kind, _SAS_DATES).items():

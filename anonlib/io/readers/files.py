@@ -51,7 +51,7 @@ class File(Protocol):
 
 
 class Stamp(NamedTuple):
-    """A local file as it was found. No program can put back the time of its last change, `changed`."""
+    """A file's status when it was found, to detect changes. `changed` is the ctime, which no program can reset."""
 
     size: int
     device: int
@@ -163,7 +163,7 @@ def reading(name: str) -> Iterator[None]:
 
 @contextmanager
 def unchanged(files: Iterable[Any]) -> Iterator[None]:
-    """Around a reading of `files`. A change is the likely cause of any other failure, so it is reported first."""
+    """Raise if `files` have changed when the block ends. This replaces any other error, as it is the likely cause."""
     try:
         yield
     except Exception:

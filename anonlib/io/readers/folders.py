@@ -36,7 +36,7 @@ def is_data_file(relative_name: str) -> bool:
 
 
 def is_data_match(pattern: str, path: str) -> bool:
-    """Whether `path` is data, as far as it was not spelled out in the `pattern` that found it or a folder above it."""
+    """Whether `path` is a data file. Only the path components that `pattern` does not give literally are tested."""
     given, found = re.findall("[^/]+", pattern), re.findall("[^/]+/?", path)
     return all(
         is_data_file(name) for depth, name in enumerate(found) if depth >= len(given) or _WILDCARD.search(given[depth])
@@ -44,7 +44,7 @@ def is_data_match(pattern: str, path: str) -> bool:
 
 
 def logs_above(pattern: str) -> list[str]:
-    """Patterns for the log of a table of which `pattern` may name only some files or partitions."""
+    """Globs for the transaction log (Delta, Iceberg, ...) of a table of which `pattern` may name only a part."""
     names, found = pattern.rstrip("/").split("/"), []
     while len(names) > (3 if "://" in pattern else 1):
         name = names.pop()
@@ -58,7 +58,7 @@ def logs_above(pattern: str) -> list[str]:
 
 
 def refuse_logs(name: str, paths: Iterable[str]) -> None:
-    """`paths` is what was found in, and above, the input `name`."""
+    """Raise if a table's transaction log is among `paths`, which were found in and above the input `name`."""
     for path in paths:
         if found := _LOG.search(path):
             raise InputError(
@@ -80,6 +80,6 @@ def without_values(text: str) -> str:
 
 
 def printable(given: str, path: str, number: int) -> str:
-    """The name of the file `number` that the input `given` led to. A partition's value is a cell, so none is shown."""
+    """A name for messages for file `number` of the input `given`. Partition values are data, so they are masked."""
     name = re.sub("=[^/]*/", lambda value: value[0] if given.startswith(path[: value.end() - 1]) else "=*/", path)
     return path if name == path else f"{name} (file {number})"

@@ -68,12 +68,12 @@ class Identified:
 
     @property
     def is_empty(self) -> bool:
-        """Hadoop's snappy and lz4 write nothing as four zero bytes, which are one character of UTF-32."""
+        """Whether the file is blank. Hadoop's empty snappy or lz4 file is four zero bytes, read as one UTF-32 NUL."""
         return self.head is not None and self.head.is_all and self.head.data.strip() in (b"", b"\0")
 
 
 def identify(file: File, settings: InputSettings) -> Identified:
-    """Raises for a format that is not read."""
+    """Detect the file's format from its first bytes. Raises for an unsupported one."""
     with reading(file.name), file.open() as stored:
         compression, content = streams.unpack(streams.read(stored, _MAGIC_BYTES), stored)
         first = streams.read(content, _MAGIC_BYTES)

@@ -67,7 +67,7 @@ class _Run(ABC):
         self._bytes = 0
 
     def add(self, found: Identified) -> bool:
-        """Whether the file was taken. The first is offered first, and if it is not taken, no other is."""
+        """Add the file if it fits, and return whether it did. If the run's first file is refused, so are all others."""
         is_first = found is self.members[0]
         is_open = is_first or 0 < self._bytes < streams.CHUNK_BYTES
         if not is_open or (part := self._part(found)) is None:
@@ -172,7 +172,7 @@ def _runs(found: Iterable[Identified], open_file: Opener, partitions: Partitions
 
 
 def _gathered(run: _Run, partitions: Partitions) -> "GatheredSource | None":
-    """None if the files write their numbers or dates in different ways."""
+    """The run as one source, or None if its files write their numbers or dates in different ways."""
     rows, files, first = run.rows(), tuple(member.file for member in run.members), run.source
     if any(one.mixed for one in rows.spellings) or not rows.table.num_columns:
         return None
@@ -220,7 +220,7 @@ class _Held:
 
 @dataclass(kw_only=True)
 class GatheredSource(Source):
-    """Its file has the table's columns, and then the member and the line or row that each row is from."""
+    """Many small files as one source. Two extra columns in `file` give each row's original file and line or row."""
 
     file: File
     places: tuple[str, ...]  # such as "a.csv line", for each member

@@ -39,7 +39,7 @@ class Header:
     above_labels: bool = False  # whether the next row seems to give units or labels
 
     def check(self, name: str, unit: str, numbers: Sequence[int]) -> None:
-        """`numbers` gives the line of each row."""
+        """Raise if data seems to stand above the header, or labels below it. `numbers` gives each row's line."""
         if self.misplaced is not None:
             header = numbers[self.rows - self.further - 1]
             raise InputError(
@@ -102,7 +102,7 @@ def survey_rows(names: Row, rows: Sequence[Row]) -> int:
 
 
 def refuse_import_ids(name: str, sample: pa.Table) -> None:
-    """For a format without header rows, into which those of a Qualtrics export were read as data."""
+    """Raise if a Qualtrics export's header rows were stored as data, in a format that has no header rows."""
     texts = next((column for column in sample.columns if cells.is_text(column.type)), None)
     if texts is not None and (found := cells.matches(cells.whole(texts).cast(pa.binary()), _IMPORT_ID)).any():
         raise InputError(
@@ -112,7 +112,7 @@ def refuse_import_ids(name: str, sample: pa.Table) -> None:
 
 
 def _without_header(rows: Sequence[Row], used: list[int], columns: tuple[str, ...]) -> Header:
-    """A row with one value may be data, so a title needs to lack delimiters, or to have a blank row below it."""
+    """The `Header` of a headerless file. A one-value row is a title only without delimiters, or above a blank row."""
     first = next((number for number in used if _filled(rows[number]) > 1), 0)
     titles = [number for number in used if number < first]
     if first - 1 in titles:
@@ -152,7 +152,7 @@ def _is_missing(cell: str, settings: InputSettings) -> bool:
 
 
 def _names(header: Row, below: Sequence[Row]) -> tuple[str, ...]:
-    """Some exports end only the header, or only the rows, with a delimiter.
+    """The column names, allowing for a trailing delimiter on only the header, or on only the rows.
 
     A row of several lines is no evidence, since a stray quote may have made it.
     """
@@ -172,7 +172,7 @@ def _filled(row: Row) -> int:
 
 
 def _is_full(row: Row, width: int) -> bool:
-    """Titles, export details ("Date:", "2024-01-31") and names of column groups fill few cells."""
+    """Whether `row` fills enough cells for a header or data. Titles, export details and group names fill few."""
     return _filled(row) >= min(width, max(3, width // 2 + 1))
 
 

@@ -116,7 +116,7 @@ def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
 
 
 def _is_from_a_job(file: File) -> bool:
-    """Hadoop, Hive and Spark leave a part for each task without rows, and markers that a shell's pattern matches."""
+    """Whether it is a part or marker file of Hadoop, Hive or Spark. These are often empty, and globs match them."""
     name = file.name.rpartition("/")[2]
     return _PART.match(name) is not None or not folders.is_data_file(name)
 
@@ -131,7 +131,7 @@ def _check_distinct(items: list[Any]) -> None:
 
 
 def _open_file(found: Identified, settings: InputSettings, catalogues: Sequence[File] = ()) -> Source:
-    """A format's library is imported only for a file that has it."""
+    """Open a file with its format's reader, whose library is imported only when it is needed."""
     file, kind, head = found.file, found.kind, found.head
     if head is not None and (header := getattr(file, "header", None)):
         return dialect.open_written(file, head, tuple(header))

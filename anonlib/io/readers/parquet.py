@@ -21,7 +21,7 @@ class ParquetReader:
         self.rows = sum(group.num_rows for group in self._groups)  # some writers leave the file's own count at 0
 
     def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
-        """Arrow cannot decode a delta encoding into a dictionary, even where its own stored schema asks for one."""
+        """Read in batches. Arrow cannot decode a delta encoding into a dictionary, so such columns are read plain."""
         stored = [field.name for field in self.schema if field.name in keys and pa.types.is_dictionary(field.type)]
         with self._decrypting():
             deltas = self._delta_encoded({*stored, *repeating})
@@ -58,7 +58,7 @@ class ParquetReader:
         }
 
     def _in_stored_zones(self, table: pa.Table) -> pa.Table:
-        """Only the stored schema knows a column's time zone."""
+        """Restore the timestamps' time zones, which only the stored Arrow schema records."""
         for place, field in enumerate(table.schema):
             if pa.types.is_timestamp(field.type) and field.type != (stored := self.schema.field(field.name)).type:
                 table = table.set_column(place, stored, table[place].cast(stored.type))

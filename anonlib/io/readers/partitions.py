@@ -37,7 +37,7 @@ class Partitions:
         return tuple(key for key in self._values[_location(file)] if key in self._spellings)
 
     def columns(self, files: Sequence[File], own: Sequence[str]) -> dict[str, list[str | None]]:
-        """What files with the same keys, and the columns `own`, add to those: a value for each file."""
+        """The partition columns that are not among `own`, with a value for each file. The files share their keys."""
         keys = self.keys(files[0])
         taken = set(map(name_key, own)) if keys else set()
         return {

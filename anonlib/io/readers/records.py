@@ -81,7 +81,7 @@ class Dialect:
         return np.insert(data, idle, data[idle]) if len(idle) else data
 
     def _escapes(self, data: np.ndarray) -> np.ndarray:
-        """Those that are not escaped themselves."""
+        """The positions of the escape characters that are not themselves escaped."""
         found = np.flatnonzero(data == ord(self.escape)) if self.escape else np.zeros(0, np.int64)
         run_starts = np.maximum.accumulate(np.where(np.diff(found, prepend=-2) > 1, found, 0))
         return found[(found - run_starts) % 2 == 0]
@@ -119,12 +119,12 @@ class _Runs(NamedTuple):
         return cls(first, last, before + 1, at_start)
 
     def odd(self) -> "_Runs":
-        """An even run is an empty cell or escaped quotes, and never leads into or out of a quoted cell."""
+        """The runs of odd length. An even run, an empty cell or escaped quotes, never moves in or out of quotes."""
         is_odd = (self.last - self.first) % 2 == 0
         return _Runs(*(part[is_odd] for part in self))
 
     def spans(self, length: int) -> Spans:
-        """After an odd run that is not at a cell's start we are outside quotes. Any other odd run switches sides."""
+        """The quoted cells. An odd run at a cell's start toggles in or out of quotes; after any other we are out."""
         runs = self.odd()
         number = np.arange(len(runs.first))
         opening = np.flatnonzero((number - np.maximum.accumulate(np.where(runs.at_start, -1, number))) % 2)
@@ -186,9 +186,9 @@ def whole_records(data: np.ndarray, delimiter: str | None) -> int:
 
 
 def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray | None:
-    """Which bytes are no spaces before an opening quote, which Arrow would take for the start of an unquoted cell.
+    """A mask that drops the spaces before opening quotes, where Arrow would start an unquoted cell.
 
-    None stands for all.
+    None if there is nothing to drop.
     """
     ends = [ord(delimiter), LF, CR]
     spaces = [start + np.flatnonzero((part[:-1] == SPACE) & (part[1:] == QUOTE)) for start, part in _parts(data, 1)]
@@ -221,7 +221,7 @@ def holds_any(data: np.ndarray, marks: bytes) -> bool:
 
 
 def is_regular(data: np.ndarray, delimiter: str) -> bool:
-    """A quick look that spares most text `faults`: no quote is in mid-cell or after a backslash, and no CR is alone."""
+    """Whether `faults` can be skipped: no quote is in mid-cell or after a backslash, and no CR is without its LF."""
     for _, part in _parts(data, 2):
         is_quote, is_feed, is_return = part == QUOTE, part == LF, part == CR
         is_edge = is_quote | is_feed | is_return | (part == ord(delimiter))

@@ -65,7 +65,7 @@ class Package:
         self._formats = {number: code for number, code in enumerate(styles) if number_formats.has_zeros(code)}
 
     def scan(self, sheet: str) -> Scan:
-        """Raises if a stray cell would make the sheet take far more memory than its table."""
+        """Find the long and the zero-padded numbers. Raises if a stray cell would make the sheet far too large."""
         place = f'{self._name} sheet "{sheet}"'
         member = self._members[self._sheets[sheet].lower()]
         if self._is_plain(member):
@@ -85,7 +85,7 @@ class Package:
         return Scan(set(columns[is_long].tolist()), groups)
 
     def _is_plain(self, member: str) -> bool:
-        """A quick look that spares most sheets the scan: no long number, no style with zeros, and no far cell."""
+        """Whether the full scan can be skipped: no long number, no zero-padding style, and no far-off cell."""
         with self._zip.open(member) as xml:
             declared = _DIMENSION.search(xml.read(2**12))
             xml.seek(0)

@@ -134,7 +134,7 @@ class Source:
         raise InputError(f'{self.name} has no column "{wanted}". {self._advice(wanted)}')
 
     def _advice(self, wanted: str) -> str:
-        """The names are not listed: in a file without a header they are somebody's values."""
+        """A hint for a missing column. It does not list the names: in a headerless file they are somebody's values."""
         keys = {name_key(name): name for name in self.names}
         if close := difflib.get_close_matches(name_key(wanted), keys, 1, cutoff=0.8):
             return f'Did you mean "{keys[close[0]]}"?'

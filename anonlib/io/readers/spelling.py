@@ -37,12 +37,12 @@ class Spelling:
         return cls(point, comma, day_first)
 
     def marked(self, field: pa.Field) -> pa.Field:
-        """A column that was read from a file keeps the file's spelling when it is used as a table in memory."""
+        """`field` with this spelling in its metadata, so that a table read into memory keeps its file's spelling."""
         return field.with_metadata({_MARK: json.dumps(astuple(self))})
 
 
 def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> tuple[Spelling, ...]:
-    """A spelling for each column. Its own cells speak first, and then the other columns, if they agree."""
+    """A spelling for each column: from its own cells or, if they do not tell, from other columns that agree."""
     distinct = [_distinct(column) for column in sample.columns]
     texts = cells.cleaned(pa.concat_arrays([arrays.texts([]), *distinct]))
     owner = np.repeat(np.arange(len(distinct)), [len(values) for values in distinct])
@@ -74,7 +74,7 @@ def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> t
 
 
 def _distinct(column: pa.ChunkedArray) -> pa.StringArray:
-    """Typed numbers, and whatever has no spelling, say nothing of how people wrote the other columns."""
+    """A text column's distinct values. Other types give none: they say nothing of how the text was written."""
     try:
         return cells.spelled(cells.whole(column)).unique() if cells.is_text(column.type) else arrays.texts([])
     except pa.ArrowException:
@@ -90,7 +90,7 @@ def _marks(decimal_point: bool | None) -> tuple[bool | None, bool | None]:
 
 
 def _usual_marks(points: np.bool, commas: np.bool, delimiter: str) -> tuple[bool | None, bool | None]:
-    """For a column whose own cells do not tell.
+    """The (`point`, `comma`) of a column whose own cells do not show its decimal mark.
 
     Codes such as "250.8" and lists such as "1,2" pass for numbers, so the other columns count only where the
     delimiter agrees with them: semicolons go with decimal commas.

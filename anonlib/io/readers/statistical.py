@@ -121,7 +121,7 @@ def open_statistical(file: File, kind: str, settings: InputSettings, catalogues:
 
 
 def _check_whole(file: File, stored: BinaryIO, kind: str, meta: Any) -> None:
-    """pyreadstat does not miss the labels at the end of a Stata file, and a transport file has no count of rows."""
+    """Raise for truncation that pyreadstat overlooks: in Stata's final labels, or in XPORT, which has no row count."""
     size = stored.seek(0, os.SEEK_END)
     stored.seek(0)
     if kind == formats.DTA and stored.read(1) == b"<":
@@ -141,7 +141,7 @@ def _check_whole(file: File, stored: BinaryIO, kind: str, meta: Any) -> None:
 
 
 def _is_unicode(stored: Any, kind: str, settings: InputSettings) -> bool:
-    """Like a byte-order mark, this overrides the policy's code page."""
+    """Whether the file declares UTF-8 although the policy names an encoding. Like a byte-order mark, it wins."""
     if settings.encoding is None:
         return False
     stored.seek(0)
@@ -175,7 +175,7 @@ def _format_name(display: str | None) -> str:
 
 @contextmanager
 def _opened(file: File) -> Iterator[BinaryIO]:
-    """pyreadstat's messages may quote cells."""
+    """Open the file, and replace pyreadstat's errors, which may quote cells, with our own."""
     with files.reading(file.name), file.open_seekable() as stored:
         try:
             yield stored
@@ -195,7 +195,7 @@ def _call(reader: Any, stored: BinaryIO, encoding: str | None, **options: Any) -
 
 
 def _array(values: list[Any], kind: str) -> pa.Array:
-    """A float stays one, so that an id beyond its 7 digits is known to be rounded."""
+    """`values` as an Arrow array. A float32 keeps its type, so that an id beyond its 7 digits is seen as rounded."""
     if kind == "string":
         return arrays.texts(values)
     numbers = np.array(values, np.float32 if kind == "float" else np.float64)

@@ -100,7 +100,7 @@ def read(stream: Any, size: int) -> bytes:
 
 
 def _fill(stream: Any, buffer: memoryview) -> int:
-    """A pipe may give less than was asked for before its end."""
+    """Read until `buffer` is full or the stream ends, since a pipe may give short reads. Returns the count."""
     filled = 0
     while filled < len(buffer) and (count := stream.readinto(buffer[filled:])):
         filled += count
@@ -167,7 +167,7 @@ class Chunk:
         return self.first_line + 1 + np.searchsorted(records.line_ends(self.data), positions)
 
     def undecodable_at(self) -> int | None:
-        """Arrow validates without the interpreter's lock, and Python says where."""
+        """The position of the first invalid UTF-8, or None. Arrow validates without the GIL; Python finds the place."""
         if self.data.max(initial=0) < 128:
             return None
         try:

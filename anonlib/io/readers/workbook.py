@@ -83,7 +83,7 @@ class SheetSource(Source):
             raise header.totals_row(self._place(rows[-1]))
 
     def _refuse_notes(self, table: pa.Table, rows: np.ndarray) -> None:
-        """A row with cells only to the right of the header, or a lone cell that stands apart below the table."""
+        """Raise for a row with cells only to the right of the header, or a lone cell set apart below the table."""
         width = max((position + 1 for position, name in enumerate(self.names) if name), default=len(self.names))
         notes = _rows_of_only(table.select(range(width)), rows, [""]).tolist()
         gaps = np.flatnonzero(np.diff(rows) > 1)
@@ -144,7 +144,7 @@ def open_workbook(file: File, settings: InputSettings) -> SheetSource:
 
 
 def _point(sample: pa.ChunkedArray, settings: InputSettings) -> bool | None:
-    """A number cell is spelled with a decimal point. But among texts such as 1.234,5, a 1.234 may be text too."""
+    """The column's `Spelling.point`: true for number cells, but among texts like 1.234,5 a 1.234 may be text too."""
     texts = cells.whole(sample)
     if not (cells.content(texts) == ord(",")).any():
         return True
@@ -180,7 +180,7 @@ def _sheets(file: File, settings: InputSettings) -> list[_Sheet]:
 
 
 def _check_only_one(name: str, chosen: _Sheet, sheets: list[_Sheet]) -> None:
-    """Another sheet that fits as well may hold more of the rows."""
+    """Raise if another sheet fits as well as `chosen`, since it may hold more of the rows."""
 
     def fit(sheet: _Sheet) -> object:
         return sheet.header.known or sorted(map(cells.name_key, sheet.header.names))
@@ -247,7 +247,7 @@ class _Book:
 
 
 def _replaced(texts: pa.StringArray, rows: np.ndarray, others: pa.StringArray) -> pa.StringArray:
-    """`rows` rise."""
+    """`texts` with `others` at `rows`, which must be ascending."""
     mask = np.zeros(len(texts), bool)
     mask[rows] = True
     return pc.replace_with_mask(texts, arrays.to_arrow(mask), others)

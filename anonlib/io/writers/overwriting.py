@@ -15,7 +15,7 @@ STDOUT = "Standard output"
 
 
 def refuse_overwriting(written: Iterable[Any], read: Iterable[Any]) -> None:
-    """`written` holds paths and STDOUT, and `read` any inputs or lists of them. Either may hold None."""
+    """Raise if an output (a path or STDOUT) is also an input. `read` may nest lists, and either may hold None."""
     targets = {identity: target for target in filter(None, written) if (identity := _identity(target))}
     for source in _sources(read) if targets else ():
         if (identity := _identity(source)) and (target := targets.get(identity)):
@@ -39,7 +39,7 @@ def _sources(read: Iterable[Any]) -> Iterator[Any]:
 
 
 def _identity(place: Any) -> tuple[int, int] | None:
-    """The same for all names of one stored file. None if there is no such file."""
+    """(device, inode), which all names of a file share. None if it is not an existing regular file."""
     stream = sys.stdout if place is STDOUT else sys.stdin if place == "-" else None
     try:
         status = os.fstat(stream.fileno()) if stream else Path(place).stat()

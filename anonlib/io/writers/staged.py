@@ -1,4 +1,4 @@
-"""Rows on their way to a destination. Nothing is visible before `publish`, and `close` removes what is left."""
+"""Staged outputs: nothing is visible at the destination before `publish`, and `close` removes what is left."""
 
 import shutil
 import sys
@@ -40,7 +40,7 @@ class LocalOutput(ABC):
         self.counts: Counter[str] = Counter()
 
     def prepare(self, table: pa.Table) -> PreparedRows:
-        """The costly half of writing; safe on many threads at once."""
+        """Convert a table for `append`. This is the costly half of writing, and is thread-safe."""
         return PreparedRows(
             table.num_rows, pa.Table.from_arrays([_plain(cells) for cells in table.columns], self.header)
         )
