@@ -94,7 +94,7 @@ class Derivation:
 
 
 def _fitted(expression: pc.Expression, kind: pa.DataType, column: Column) -> pc.Expression:
-    """Numbers and dates must not come as text: how text is read may depend on the other rows of its block."""
+    """`expression` in its column's type. Text is refused for a range: its parsing may depend on other rows."""
     if not isinstance(column.domain, Grid):
         return expression
     if column.domain.is_date:

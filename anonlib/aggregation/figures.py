@@ -52,7 +52,7 @@ def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> pa.Table
 
 
 def _in_order(wide: Tally, plan: NoisePlan) -> Tally:
-    """Groups in the order of their keys, which owes nothing to the order of rows; public ones even if empty."""
+    """The groups sorted by key, so that row order does not show. Public groups are included even if empty."""
     if plan.people:
         table = pa.Table.from_arrays(_keys(wide, plan, decode=False), names=[str(i) for i in range(len(plan.by))])
         return wide.take(arrays.to_numpy(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])))
@@ -101,10 +101,10 @@ def _chosen(plan: NoisePlan, groups: int, people: np.ndarray | None, count: Figu
 
 
 def _allow_for_luck(count: Figure, cut: int) -> None:
-    """Widen the intervals of groups that barely made a cut: they may be of any size, and have had high noise.
+    """Widen the intervals of groups that barely made a cut: they may be small groups that drew high noise.
 
-    Noise that is known to pass one point passes a further distance no more often than positive noise passes that
-    distance, so reaching down to 0 here keeps coverage at 95% among the groups that are released.
+    For noise Z, P(Z > a + d | Z > a) <= P(Z > d | Z > 0), so extending these intervals down to 0 keeps coverage at 95%
+    among the groups that are released.
     """
     near = count.low <= cut
     count.low[near] = np.minimum(count.low[near], 0)
@@ -145,10 +145,10 @@ def _sum(measure: Measure, split: list[np.ndarray]) -> Figure:
 
 
 def _mean(measure: Measure, split: list[np.ndarray]) -> Figure:
-    """The mean lies at origin + width · (1/2 + u), for u within ±1/2.
+    """The mean and its interval. Write mean = origin + width · (1/2 + u), with |u| <= 1/2.
 
-    The interval is Fieller's: each u for which (1/2 - u) · below - (1/2 + u) · above, pure noise at the true u, is
-    within the reach of such noise. That reach is sqrt(middle + rise · u²) to within half a percent.
+    The interval is Fieller's: all u with |(1/2 - u) · below - (1/2 + u) · above| <= r(u). At the true u the left side
+    is pure noise, whose 95% bound r(u) is sqrt(middle + rise · u²) to within half a percent.
     """
     below, above = (total / float(measure.share.scale) for total in split[:2])
     middle = (1.005 * noise.reach_of_sum([0.5, 0.5])) ** 2
@@ -169,7 +169,7 @@ def _mean(measure: Measure, split: list[np.ndarray]) -> Figure:
 
 
 def _rounded(figure: Figure, places: int) -> Figure:
-    """Without digits that are all noise; the interval only grows. Adding 0 turns -0 into 0."""
+    """`figure` rounded to `places`, to drop digits that are all noise. Ends round outwards; + 0.0 turns -0 into 0."""
     unit = 10.0**places
     ways = np.rint, np.floor, np.ceil
     return Figure(*(way(values * unit) / unit + 0.0 for way, values in zip(ways, figure, strict=True)))

@@ -26,7 +26,7 @@ SAMPLE_ROWS = 2048
 
 
 def buckets_for(rows: int) -> int:
-    """Small buckets sort faster, but every block is cut into as many packets."""
+    """The number of buckets. Small buckets sort faster, but every block is cut into one packet for each."""
     return 1 + max(math.isqrt(rows) // 100, rows // BUCKET_ROWS)
 
 
@@ -55,7 +55,7 @@ class AggregateJob(Job):
         return [self.bound, self.reduce] if self.policy.id else [self.reduce]
 
     def partition(self, rows: Tally) -> Iterator[Packet]:
-        """By person, so that each can be bounded. With no id there is no need, and only totals are sent."""
+        """Send rows by person, so that each person's contribution can be bounded. With no id, send only totals."""
         if rows.people is None:
             yield self._totals(rows)
         elif not len(rows):

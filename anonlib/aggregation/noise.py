@@ -88,19 +88,19 @@ def _bernoulli_exp(stream: Stream, numerators: np.ndarray, denominator: int) -> 
 
 
 def tail_start(scale: Fraction, log_chance: float) -> int:
-    """The least k from 1 up for which a draw is k or more with probability at most exp(`log_chance`)."""
+    """The least k >= 1 with P(z >= k) <= exp(`log_chance`), for a draw z."""
     # P(z >= k) = a^k / (1 + a), where a = exp(-1 / scale). The last factor outweighs the rounding of these floats.
     bound = float(scale) * (-log_chance - math.log1p(math.exp(-1 / scale))) * (1 + 1e-12)
     return max(1, math.ceil(bound))
 
 
 def reach(scale: Fraction) -> int:
-    """How far a draw lies from 0 at most, 95 times in 100."""
+    """The half-width of a draw's 95% interval: the least r with P(|z| > r) <= MISS."""
     return tail_start(scale, math.log(MISS / 2)) - 1
 
 
 def reach_of_sum(scales: Sequence[float]) -> float:
-    """The same for a sum of independent draws, on a grid far finer than their `scales`.
+    """`reach` for a sum of independent draws, on a grid far finer than their `scales`.
 
     Inverts the characteristic function: P(|x| < r) = 2/π ∫ sin(rt)/t Π 1/(1 + s²t²) dt.
     """

@@ -25,8 +25,8 @@ from anonlib.schema.section import Section, is_number
 from anonlib.util.arguments import Argument
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
-MAX_TICKS = 10**9  # to a range; one row's value then fits 31 bits
-MAX_SPREAD = 10**9  # the noise on a count
+MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits
+MAX_SPREAD = 10**9  # the largest scale of noise on a count
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class AggregateQuery:
 
 @dataclass(frozen=True)
 class Share:
-    """A share of ε, spent on totals that one person can move by at most `sensitivity` in all."""
+    """A share of ε, spent on totals whose L1 sensitivity to one person is `sensitivity`."""
 
     epsilon: Fraction
     sensitivity: int
@@ -232,7 +232,7 @@ def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:
 
 
 def _measure(column: Column, summed: bool, averaged: bool, counted: bool, epsilon: Fraction, rows: int) -> Measure:
-    """`rows` is the most that one person weighs; `counted` says that the count must follow from this column."""
+    """The noise plan for one column. `rows` is the most that a person adds; with `counted` it also gives the count."""
     grid = column.domain
     if not isinstance(grid, Grid) or grid.is_date:
         raise PolicyError(f'A sum or mean of "{column.name}" needs numbers: set range = [min, max] in the policy.')

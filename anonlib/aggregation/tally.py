@@ -175,13 +175,13 @@ def widen(tally: Tally) -> Tally:
 
 
 def _compact(limb: np.ndarray) -> np.ndarray:
-    """In the smallest type that holds it: with many groups, limbs are most of what is shuffled."""
+    """`limb` in the smallest dtype that holds it: with many groups, limbs are most of what is shuffled."""
     ends = int(limb.min(initial=0)), int(limb.max(initial=0))
     return limb.astype(np.result_type(*map(np.min_scalar_type, ends)))
 
 
 def carry(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The one pair of limbs that spells high · 2³² + low, however the sum was reached."""
+    """The canonical limbs of high · 2³² + low, with 0 <= low < 2³², however the sum was reached."""
     return high + (low >> LIMB), low & (2**LIMB - 1)
 
 

@@ -77,7 +77,10 @@ def _most_diverse(values: np.ndarray, person: np.ndarray) -> int:
 
 
 def _entropy(number: int, name: str, least: float, counts: np.ndarray, empty: int) -> Entropy:
-    """Entropy is concave, so some class has at most that of the whole table. All codes before `empty` are values."""
+    """The entropy criterion, or `Unattainable` if the whole table misses it: by concavity, some class then would too.
+
+    Codes below `empty` are values.
+    """
     table = Members(np.zeros(len(counts), int), 1, counts, None, np.tile(np.arange(len(counts)), (number + 1, 1)))
     criterion = Entropy(number, least, empty, empty)
     if criterion.shortfall(table).any():

@@ -17,7 +17,7 @@ def describe(layout: Layout, criteria: PrivacyCriteria, report: Report) -> dict[
         "criteria": criteria.asked(),
         **selection.describe(layout.policy),
         "guarantee": " ".join([*_guarantee(layout, criteria), paper.get("guarantee", "No noise was added.")]),
-        "epsilon": None,  # no figure holds for a person; the paper's, for a row, is in its own entry
+        "epsilon": None,  # no ε holds for a person; Majeed and Hwang's ε per row is under "paper"
         "columns": {name: _column(fields[name], paper.get("noise", {}).get(name)) for name in layout.header},
         "mostly_suppressed": _mostly_suppressed(report),
         "check": report.as_dict(),

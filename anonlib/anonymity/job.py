@@ -59,7 +59,7 @@ class RecodeJob(Pass):
 
     @contextmanager
     def gather(self, region: int, packets: Iterable[Packet]) -> Iterator[Region]:
-        """A region that could not be cut small enough waits on disk, in random piles; only its units stay in memory."""
+        """Collect a region. Its units stay in memory; if it is too large, its rows wait on disk in random piles."""
         with closing(Shuffle()) as waiting:
             found: list[Packet] = []
             weights: list[np.ndarray] = []
@@ -106,7 +106,7 @@ class RecodeJob(Pass):
         columns = [_integers(rows.cells[place]) for place in self.layout.quasi]
         alike = tuple_numbers([*columns, *self.demands.sensitive(self.layout, rows)])
         if rows.person is None:
-            # Of many identical rows the search needs 2k singly; the rest ride on k more units.
+            # Among identical rows, the first 2k are a unit each, and the rest are spread over k more units.
             order, copy = order_of(alike), np.empty(len(rows), np.int64)
             copy[order] = place_in_run(firsts(alike[order]))
             copy = np.where(copy < 2 * self.k, copy, 2 * self.k + copy % self.k)
@@ -150,7 +150,7 @@ class RecodeJob(Pass):
         return pa.Table.from_arrays(columns, [field.column.name for field in fields]).select(self.header)
 
     def _attest(self, table: pa.Table, rows: KanonRows, fingerprint: bool) -> Iterator[Count]:
-        """A class may span piles, so its people are counted in the units, and the fingerprint comes from the rows."""
+        """The person check's counts. A class may span piles, so units give the people and rows the fingerprint."""
         assert self.person_check is not None and rows.person is not None
         counts = self.person_check.attest(table, rows.person)
         return (count for count in counts if (count.name == person_count.FINGERPRINT) == fingerprint)

@@ -51,12 +51,12 @@ class KanonRows:
 
     @property
     def person(self) -> np.ndarray | None:
-        """Two people whose digests collide count as one, which errs on the safe side."""
+        """A 64-bit number for each row's person. A collision counts two people as one, which errs on the safe side."""
         return self.people[:, 0] if self.people.shape[1] else None
 
 
 class Layout:
-    """Fields are in the policy's order, so that the order of a file's columns has no say in the classes."""
+    """The released fields, in the policy's order, so that the order of a file's columns cannot affect the classes."""
 
     def __init__(self, policy: Policy, keys: Keys, sources: Sequence[Source], paper: PaperMethod | None) -> None:
         self.policy, self.keys, self.paper = paper.policy if paper else policy, keys, paper
@@ -101,7 +101,7 @@ class Layout:
         return kept, filled
 
     def _draws(self, digests: np.ndarray, ranks: np.ndarray | int) -> np.ndarray:
-        """The paper's noise may be keyed by the same digests, so order and regions come from a further function."""
+        """A random word for each row, under its own key: Majeed and Hwang's noise may be keyed by the same digests."""
         return self.keys.prf("kanon row").draws(digests, ranks).copy()
 
     def places(self, rows: KanonRows) -> tuple[list[Axis], np.ndarray]:

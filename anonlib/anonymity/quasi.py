@@ -49,13 +49,14 @@ class Quasi(Field):
 
     @abstractmethod
     def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
-        """The smallest cover of each class, whose cells are a run from one of `starts`; null if all are missing."""
+        """The narrowest cell that covers each class, or null if all are missing. Classes begin at `starts`."""
 
 
 class Ranges(Quasi):
     """Numbers and dates. Cell 2i is grid point i, and 2i + 1 lies between two points and is covered by both.
 
-    Nobody chose a drafted range, so a value beyond it must not pass for its end. Two cells after missing mark such.
+    A range drafted from the data was chosen by nobody, so a value beyond it must not be released as its end. The two
+    cells after the one for missing mean "below the range" and "above the range".
     """
 
     cells = "ranges, in which each end of the policy's range stands also for the values beyond it"
@@ -172,7 +173,7 @@ class Sets(Quasi):
 
 
 class Bands(Sets):
-    """Categories that are intervals, such as `[20-30)`. The search takes those that are not, and missing, for one."""
+    """Categories that are intervals, such as `[20-30)`. The search treats all others, and missing, as one value."""
 
     cells = "ranges of its bands"
 
@@ -251,7 +252,7 @@ def numbered(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 
 def _sets(values: pa.Array, codes: np.ndarray, starts: np.ndarray, complete: bool) -> pa.Array:
-    """`complete` says that `values` is the whole domain, with missing last."""
+    """Each class's values as a set `{a|b}`. `complete` says that `values` is the whole domain, with missing last."""
     keys = np.repeat(np.arange(len(starts)) * len(values), np.diff(starts, append=len(codes))) + codes
     keys = keys[order_of(keys)]
     owner, members = np.divmod(keys[firsts(keys)], len(values))

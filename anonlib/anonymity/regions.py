@@ -56,7 +56,7 @@ def region_rows(layout: Layout, rows: int, regions: int | None) -> float:
 
 
 def sample_rate(criteria: PrivacyCriteria, most: float) -> float:
-    """Enough to place the cuts, and to prove k people on both sides of each."""
+    """The share of rows to sample: enough to place the cuts, and to prove k people on both sides of each."""
     return max(_SAMPLED, 8 * (criteria.k or 1), 8 * (criteria.l or 1)) / most
 
 
@@ -82,7 +82,7 @@ def plan_regions(
 
 
 def _joined(parts: int, demands: Demands, tallies: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Neighbouring parts put together until all meet entropy and t. At worst that is the whole table, which does."""
+    """Each part's region. Neighbours merge until all meet entropy and t, at worst into the whole table, which does."""
     of_part = np.arange(parts)
     while count := of_part[-1]:
         failing = np.zeros(count + 1, bool)

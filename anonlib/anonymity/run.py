@@ -32,7 +32,7 @@ def run(
     clean: bool = True,
     epsilon: float | None = None,
 ) -> Outcome:
-    """`regions` asks for at least that many; `clean` and `epsilon` belong to the paper's method."""
+    """Publish the release. `regions` is a minimum; `clean` and `epsilon` are for Majeed and Hwang's method."""
     policy = policy.without_noise()
     check_policy(policy, criteria)
     _check_options(method, regions, clean, epsilon)

@@ -46,7 +46,7 @@ class Tallying(Pass):
 
 
 class Survey(Tallying):
-    """Besides random rows, the sample holds evidence: if the table has k people and l values, so has the sample."""
+    """Samples random rows, plus evidence rows so that if the table has k people and l values, the sample does too."""
 
     name = "surveying"
 

@@ -1,6 +1,6 @@
 """Distinct l, entropy and t of classes, from their counts of each sensitive value.
 
-Time and memory follow the pairs of a class and a value that occur, not classes times values.
+Time and memory grow with the number of (class, value) pairs that occur, not with classes × values.
 """
 
 import numpy as np
@@ -34,7 +34,7 @@ def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, fl
 
 
 def _tidy(figure: float) -> float:
-    """Without the last bits, which depend on the order of a sum."""
+    """`figure` rounded to 12 places, since its last bits depend on the order of a sum."""
     return abs(round(float(figure), 12))
 
 

@@ -18,7 +18,7 @@ class Figures(NamedTuple):
 
 
 def people_by_class(members: Tally) -> Tally:
-    """From a tally that holds each pair of a class and a person once."""
+    """People per class, from a tally that holds each (class, person) pair once."""
     return added((*members[:2], np.ones(len(members[0]), np.int64)))
 
 

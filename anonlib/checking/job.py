@@ -6,8 +6,8 @@ Packets are tallies. Those of a sensitive column have its number after their kin
     pairs     class, value -> rows             edges     class, value, person -> rows
     overall   value -> rows
 
-A first reducer, `_gather`, is there when it is needed: to count people, who are spread over buckets so that a huge
-class burdens none; or to add up a long list of sensitive values once, before every bucket is sent it.
+An extra first reducer, `_gather`, runs in two cases: to count people, who are spread over buckets so that a huge class
+overloads none; or to add up a long list of sensitive values once, before it is sent to every bucket.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -54,7 +54,7 @@ def _firsts(numbers: np.ndarray) -> np.ndarray:
 
 
 def _greedy(values: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The edges of a matching that no edge can join. With edges in random order it takes few rounds."""
+    """The edges of a maximal matching, found greedily. With edges in random order it takes few rounds."""
     matched = np.zeros(len(values), bool)
     value_taken, person_taken = np.zeros(values.max() + 1, bool), np.zeros(people.max() + 1, bool)
     left = np.arange(len(values))

@@ -35,7 +35,9 @@ class PersonCountCheck:
         self._criteria = criteria
 
     def attest(self, table: pa.Table, people: np.ndarray) -> Iterator[Count]:
-        """`table` holds whole classes; `people` names each row's person, by a number or by a digest."""
+        """Counts of failures of k and l, and the fingerprint. `table` holds whole classes; `people` names each row's
+        person, by a number or by a digest.
+        """
         if not table.num_rows:
             return
         rows = self.reader.read(block_of(table))
@@ -48,7 +50,7 @@ class PersonCountCheck:
             yield Count(SHORT_OF_L, int(len(edges[0]) > 0 and matching.least_matching(edges) < (self._criteria.l or 0)))
 
     def failures(self, attested: Mapping[str, int], fingerprint: int) -> list[str]:
-        """`attested` is the sum of what `attest` yielded, and `fingerprint` that of the rows as written."""
+        """A phrase for each fault, from the sum of `attest`'s counts and the fingerprint of the rows as written."""
         faults = {
             f"a class holds fewer than {self._criteria.k} people": attested.get(SHORT_OF_K),
             f"a class has fewer than {self._criteria.l} values from different people": attested.get(SHORT_OF_L),

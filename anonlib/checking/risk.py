@@ -27,10 +27,10 @@ def risks(sizes: np.ndarray, classes: np.ndarray, population: int | None, suppre
 
 
 def _match_chances(sizes: np.ndarray, fraction: float) -> np.ndarray:
-    """The mean of 1 / F for a class of f people in a uniform sample, F being its size in the population.
+    """E[1 / F] for a class of f people in a uniform sample, where F is its size in the population.
 
-    With F - f negative binomial (Benedetti and Franconi's model) and p the fraction, this is the integral of
-    y**(f-1) p / (p + (1-p) y) over y from 0 to 1. It is taken by Gauss-Legendre over s = -f ln y.
+    With F - f negative binomial (Benedetti and Franconi's model) and sampling fraction p, E[1 / F] = ∫₀¹ y**(f-1) p /
+    (p + (1-p) y) dy. It is computed by Gauss-Legendre quadrature over s = -f ln y.
     """
     nodes, weights = np.polynomial.legendre.leggauss(256)
     end = 40 - np.log(fraction)

@@ -67,7 +67,7 @@ class ClassifiedRows:
         return _visible((first, second, entries[of_row], *rest))
 
     def fingerprint(self) -> int:
-        """Modulo `FINGERPRINTS`, its sum over a table's blocks depends on the rows, not on their order or blocks."""
+        """A checksum whose sum over a table's blocks, modulo `FINGERPRINTS`, ignores row order and block borders."""
         total = 0
         for *words, counts in (self.classes, *self.pairs):
             total += int(((mix([*words, words[0]]) >> np.uint64(24)) * counts.view(np.uint64)).sum())
@@ -116,12 +116,12 @@ class RowReader:
         return ClassifiedRows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
 
     def _digests(self, column: Column, texts: pa.Array) -> np.ndarray:
-        """0 for `*`, and independent random words for all else: two classes meet with a chance of 2**-128."""
+        """A digest of each text: 0 for `*`, else pseudo-random, so two classes collide with probability 2**-128."""
         digests = self._prfs[column.name].texts(pa.concat_arrays([texts, arrays.texts([SUPPRESSED])]))
         return digests[:-1] ^ digests[-1]
 
     def _values(self, block: Block, column: Column) -> DistinctCells:
-        """Two spellings of one value must not pass for diversity: case is folded, and numbers go to their grid."""
+        """A sensitive column's values, case-folded or put on their grid, so that two spellings count as one."""
         if column.is_ordered:
             try:
                 codes = _distinct(encoding.encode(block, column))
@@ -138,7 +138,7 @@ class RowReader:
 
 
 def _texts(block: Block, column: Column) -> DistinctCells:
-    """Entries may repeat, or stand in no row."""
+    """A column as dictionary-encoded text. Entries may repeat, or be used by no row."""
     cells = block.table[column.name].combine_chunks()
     if pa.types.is_dictionary(cells.type) and not cells.indices.null_count and len(cells.dictionary) <= len(cells):
         entries = replace(block, table=pa.Table.from_arrays([cells.dictionary], [column.name]))
@@ -169,7 +169,7 @@ def _combinations(columns: list[DistinctCells]) -> tuple[np.ndarray, np.ndarray]
 
 
 def _midpoints(block: Block, column: Column) -> DistinctCells:
-    """Cells that are not all plain numbers, each as its first code plus its last."""
+    """The values of an ordered column that holds ranges: each cell's first code + last code, or twice its midpoint."""
     texts = _texts(block, column)
     coverage = read_cells(texts.entries, column)
     if not coverage.known[texts.of_row].all():

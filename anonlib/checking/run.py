@@ -65,7 +65,7 @@ def verify(
 ) -> Report:
     """Measure the rows of `output` as they were written, and raise `CheckFailed` unless they meet `criteria`.
 
-    The suppressed rows must meet it too. A policy with an id needs `person_check`, unless the output holds the id.
+    The suppressed rows must meet them too. A policy with an id needs `person_check`, unless the output holds the id.
     """
     keys, sources = Keys.make(), output.sources()
     person = _person(policy, sources)
@@ -97,7 +97,7 @@ def verify(
 
 
 def _person(policy: Policy, sources: Sequence[Source]) -> Column | None:
-    """The id column, if the table has it. One file with it is enough for the others to be refused without it."""
+    """The id column, if any file has it. Files without it are then refused."""
     names = {name_key(name) for source in sources for name in source.names}
     return policy.id if policy.id and name_key(policy.id.name) in names else None
 

@@ -16,7 +16,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(words: Sequence[np.ndarray]) -> np.ndarray:
-    """One word for each key, in an order that has nothing to do with any single word of it."""
+    """A 64-bit hash of each key, whose order is unrelated to that of any single word of the key."""
     mixed = words[0] * _ODD
     for word in words[1:]:
         mixed ^= mixed >> np.uint64(29)
@@ -31,14 +31,14 @@ def runs(words: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     is_first = changes([mixed])
     tied = np.flatnonzero(~is_first)
     rows, before = order[tied], order[tied - 1]
-    if any((word[rows] != word[before]).any() for word in words):  # two keys met in one word
+    if any((word[rows] != word[before]).any() for word in words):  # two keys have the same hash
         order = np.lexsort(words)
         is_first = changes([word[order] for word in words])
     return order, is_first
 
 
 def _sorted(mixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of some well-mixed words, and the words in it. A sort of their top bits is faster than an argsort."""
+    """The argsort of some hashes, and the sorted hashes. Sorting their top bits is faster than `np.argsort`."""
     bits = len(mixed).bit_length()
     order, _ = packed_sort(mixed & ~np.uint64((1 << bits) - 1), bits)
     mixed = mixed[order]

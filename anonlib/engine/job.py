@@ -1,4 +1,4 @@
-"""What a job is, and what an executor owes it. Each operation is written once against these types."""
+"""The interfaces of jobs and executors. Each operation is written once against these types."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -18,7 +18,7 @@ from anonlib.util.threads import in_parallel
 
 
 class LocalExecutor:
-    """Runs jobs on all cores of this process. It never runs a combiner: there is no network to spare."""
+    """Runs jobs on all cores of this process. It never runs a combiner, as there is no network traffic to save."""
 
     def __init__(self, destination: Destination | None = None, progress: bool = False) -> None:
         self.destination = destination or Memory()

@@ -14,7 +14,7 @@ BYTES_PER_ARRAY = 150  # what Python spends on an array beside its data
 
 
 class Shuffle:
-    """One thread adds; afterwards many may read. The file is never linked, so not even a crash leaves it behind."""
+    """A store that one thread fills and many may then read. Its file has no name, so even a crash leaves nothing."""
 
     def __init__(self) -> None:
         self._held: dict[int, list[Packet]] = defaultdict(list)

@@ -36,7 +36,7 @@ def call(function: Callable[..., R], *arguments: Any) -> R:
 
 
 class _WorkerProcess:
-    """It ends with its thread. All that it gets and gives goes through pipes."""
+    """A child process that runs pickled calls sent over pipes, and ends with the thread that started it."""
 
     def __init__(self) -> None:
         settings = {f"MALLOC_{name}_": str(size) for name, size in MALLOC.items()}

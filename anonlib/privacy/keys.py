@@ -50,7 +50,7 @@ class Keys:
 
     @property
     def fingerprint(self) -> str | None:
-        """Equal for runs under one key file. It is the output of a derived key, so it tells nothing of the secret."""
+        """An id of the key file, or None without one. It comes from a derived key, so the secret stays hidden."""
         block = self.lasting_prf("fingerprint").blocks(np.zeros((1, 2), WORDS))
         return block.tobytes().hex() if self.from_file else None
 

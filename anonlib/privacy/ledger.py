@@ -106,7 +106,7 @@ def charge(policy: Policy, what: str, epsilon: Amount, delta: Amount, release_id
 
 
 def charges_of(budget: Budget) -> list[Charge]:
-    """What a budget has spent. A copy of a policy, or one that was renamed, must not find a fresh ledger."""
+    """A budget's charges. Refuses a new default ledger beside another, or a renamed policy would reset the budget."""
     if not budget.ledger_is_named and not budget.ledger.exists() and (others := _ledgers_in(budget.ledger.parent)):
         raise BudgetError(
             f"This policy's ledger would be {budget.ledger}, which does not exist, and {others[0]} stands beside it. "
@@ -117,7 +117,7 @@ def charges_of(budget: Budget) -> list[Charge]:
 
 
 def _ledgers_in(folder: Path) -> list[str]:
-    """By their suffix or, under any name, by their lock and their content."""
+    """The ledgers in `folder`: files named *.ledger, and any non-empty ledger with a lock file beside it."""
     found = {path.name for path in folder.glob("*.ledger")}
     for lock in folder.glob("*.lock"):
         with suppress(BudgetError):
@@ -189,6 +189,6 @@ def _write(path: Path, charges: Sequence[Charge]) -> None:
             shutil.copymode(path, unfinished)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
-        os.fsync(folder)  # the rename must outlive a power cut that the published rows outlive
+        os.fsync(folder)  # if the published rows survive a power cut, the charge must too
     finally:
         os.close(folder)

@@ -1,4 +1,4 @@
-"""What the manifests of all commands say alike."""
+"""The fields and sentences that the manifests of all commands share."""
 
 import datetime
 import platform

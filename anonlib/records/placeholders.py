@@ -21,7 +21,9 @@ _BIRTH = re.compile(r"birth|born|dob|geb|naiss|nacim|nasc", re.IGNORECASE)
 
 
 def is_placeholder(days: np.ndarray, column: str) -> np.ndarray:
-    """Among birth dates a recent epoch is somebody's real birthday, and is hidden among its neighbours once moved."""
+    """Which days are placeholders. In a column of birth dates, epochs such as 1970-01-01 are not: they are real
+    birthdays, and once shifted they hide among their neighbours.
+    """
     found = np.isin(days, _SINGLE_DAYS if _BIRTH.search(column) else np.append(_SINGLE_DAYS, _RECENT_EPOCHS))
     for first, last in _YEARS:
         found |= (days >= first) & (days <= last)

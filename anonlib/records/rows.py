@@ -27,7 +27,7 @@ class Rows:
         return Rows(take(self.digests, rows), [take(cells, rows) for cells in self.cells])
 
     def pack(self, fields: Sequence[Field]) -> tuple[Cells, ...]:
-        """As few arrays as can be, since a packet costs time for each: all codes share one matrix."""
+        """The rows as few arrays, since each array in a packet costs time: all codes share one matrix."""
         coded = [(field, cells) for field, cells in zip(fields, self.cells, strict=True) if isinstance(field, Coded)]
         kind = np.min_scalar_type(max((field.absent for field, _ in coded), default=0))
         matrix = np.empty((len(self), len(coded)), kind)

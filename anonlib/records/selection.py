@@ -40,7 +40,7 @@ def pick_draws(ids: pa.Array, release_id: str) -> np.ndarray:
 
 
 def buckets_for(rows: int, columns: int, most: int = 1 << 16) -> int:
-    """A power of two. More buckets fit the cache better, but every block is cut into as many packets."""
+    """The number of buckets, a power of two. More fit the cache better, but each block is cut into as many packets."""
     cells = rows * (columns + 4)  # a digest weighs about four cells
     wanted = max(math.sqrt(cells / SMALL_BUCKET) * 2, cells / LARGE_BUCKET) if cells > SMALL_BUCKET else 1
     return min(most, 2 ** round(math.log2(wanted)))

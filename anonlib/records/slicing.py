@@ -19,7 +19,7 @@ CELLS = 4096
 
 
 def leftovers(digests: np.ndarray, size: int) -> np.ndarray:
-    """Which of these ordered rows go to the last reducer. The rest of each range is a multiple of `size`."""
+    """Which rows, sorted by digest, go to the last reducer. Each range keeps a multiple of `size` rows."""
     cells = people.buckets_of(digests, CELLS)
     counts = np.bincount(cells)
     ends = np.cumsum(counts) - counts + size + counts % size

@@ -85,7 +85,7 @@ class ReleaseJob(Job):
         return Batch(Rows.unpack(join(raw), self.fields), RAW, raw[0].bucket, runs)
 
     def add_noise(self, batch: Batch) -> Batch:
-        """Each cell's noise depends on its person and its true code alone, so it is the same in any task."""
+        """Noise the rows. A cell's noise depends only on its person and true code, so it is the same in any task."""
         if batch.kind != RAW:
             raise JobError("These rows already have their noise. Add it only where kind is raw.")
         if batch.runs and not self.combines:

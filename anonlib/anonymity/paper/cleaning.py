@@ -95,7 +95,8 @@ class Cleaner:
     def observe(self, block: Block, kept: np.ndarray) -> Iterator[Packet]:
         """Sums for the means, counts for the rarest values, and digests of the first and last row.
 
-        A first row that repeats the block before is not yet known as such. It is set apart, with the origin.
+        Only `settle` can tell whether a block's first row repeats the last row of the block before, so that row's
+        totals go in a separate packet, marked with the block's origin.
         """
         if not len(block):
             return

@@ -61,7 +61,7 @@ def _windows(rows: np.ndarray, k: int) -> list[np.ndarray]:
 
 
 def _take_turns(similarity: Similarity, rows: np.ndarray, k: int) -> np.ndarray:
-    """The rows of some windows as [class, member]."""
+    """The classes of some windows, as rows [class, member]. In turn, the most remote row takes its k - 1 nearest."""
     classes = []
     closeness = similarity.between(rows, rows[:, :1])
     while rows.shape[1]:
@@ -81,7 +81,7 @@ def _joined(
     sensitive: np.ndarray | None,
     acceptable: Acceptable | None,
 ) -> np.ndarray:
-    """Each round, failing classes join one that stays. While many fail, half of them stay, to pair with the others."""
+    """Merge failing classes into others until none fails. While many fail, half stay put as hosts for the rest."""
     rng = np.random.default_rng(0)
     while True:
         classes = ragged.renumber(classes)

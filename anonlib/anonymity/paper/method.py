@@ -1,4 +1,4 @@
-"""`--method paper`: the paper's steps as a plan that the k-anonymity jobs follow.
+"""`--method paper`: Majeed and Hwang's steps, as a plan that the k-anonymity jobs follow.
 
 What holds. k, l, entropy and t hold over the generalised columns; a noised number differs from row to row and is no
 part of a class. Ranking and grouping see noised columns only after their noise, so they are post-processing. Cleaning
@@ -27,7 +27,7 @@ from anonlib.schema import Column
 
 
 class PaperMethod:
-    """`policy` describes the blocks that `rewrite` gives: their noise is added, and noised numbers form no classes."""
+    """The method's state. `policy` describes `rewrite`'s output, in which noised numbers are no quasi-identifiers."""
 
     def __init__(self, policy: Policy, cleaner: Cleaner | None, noiser: Noiser) -> None:
         self.columns = cleaner.columns if cleaner else policy.columns
@@ -63,7 +63,7 @@ class PaperMethod:
         return grouping.group(similarity, k, people, sensitive_codes, acceptable)
 
     def charge(self) -> None:
-        """Call it just before publishing."""
+        """Charge the noise's ε to the ledger. Call it just before publishing."""
         self._noiser.charge(self.policy)
 
     def describe(self) -> dict[str, Any]:

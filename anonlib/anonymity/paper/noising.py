@@ -18,7 +18,7 @@ from anonlib.schema import Column
 
 
 class Noiser:
-    """Each row gets draws of its own: noise that a person's rows shared would show that they are one person's."""
+    """Adds the noise, with separate draws for each row: shared noise would link the rows of one person."""
 
     def __init__(self, policy: Policy, keys: Keys, epsilon: float | None = None) -> None:
         """`epsilon` is for each column, in place of the policy's. A column with neither gets no noise."""
@@ -46,7 +46,7 @@ class Noiser:
             ledger.charge(policy, "kanon --method paper", self.epsilon, 0.0, self._keys.release_id)
 
     def digests(self, block: Block) -> np.ndarray:
-        """One for each row, whoever it belongs to."""
+        """A digest for each row, whoever it belongs to."""
         return people.row_digests(block, self._keys)
 
     def noise(self, block: Block) -> Block:

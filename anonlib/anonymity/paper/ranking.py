@@ -47,7 +47,7 @@ def rank(sample: Block, policy: Policy) -> dict[str, float]:
 
 
 def attention(ranking: dict[str, float], columns: Sequence[Column]) -> np.ndarray:
-    """Each column's weight in the similarity. A vulnerable one counts down to half, so it is generalised sooner."""
+    """Each column's weight in the similarity: up to 50% less for a vulnerable one, so that it is generalised sooner."""
     losses = np.maximum([ranking[column.name] for column in columns], 0)
     return np.array([column.weight for column in columns]) * (1 - losses / (2 * losses.max() or 1))
 
@@ -64,7 +64,7 @@ def _importance(features: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _coarse(target: np.ndarray, ordered: bool) -> np.ndarray:
-    """A forest's memory grows with its classes: many numbers become quantiles, and rare categories one class."""
+    """`target` with fewer labels, to bound the forest's memory: numbers become quantiles, and rare categories merge."""
     _, numbers, counts = np.unique(target, return_inverse=True, return_counts=True)
     most = min(MAX_TARGETS, len(target) // 4)
     if len(counts) <= most:

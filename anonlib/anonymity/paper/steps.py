@@ -1,4 +1,4 @@
-"""Each step of the paper's defence by itself, on a pandas, Arrow or polars table, or a file, that fits in memory.
+"""Each step of Majeed and Hwang's defence by itself, on a pandas, Arrow or polars table or a file that fits in memory.
 
 Only `anonlib.kanon(..., method="paper")` shuffles the rows and checks the result. These functions keep the rows in
 their order, so what they return is not yet a release.

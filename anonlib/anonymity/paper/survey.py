@@ -1,4 +1,4 @@
-"""The first pass of the paper's method: what cleaning needs to know, and a random sample for the forest."""
+"""The first pass of Majeed and Hwang's method: the totals that cleaning needs, and a random sample for the forest."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator

@@ -3,5 +3,5 @@
 the problem    problem (units and classes), axes (what a class costs), criteria (what it must meet)
 first classes  sweep (hierarchies and one range), else growth or splitting, whichever loses less
 valid classes  repair merges those that fall short
-better ones    splitting and dealing halve them; polish moves and swaps units among those that are nearby
+better ones    splitting and stratified halve them; polish moves and swaps units between nearby classes
 """

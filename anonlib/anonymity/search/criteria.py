@@ -22,7 +22,7 @@ class Members(NamedTuple):
     group: np.ndarray  # the class of each member, ascending
     groups: int
     rows: np.ndarray
-    people: np.ndarray | None  # None: every member is someone else
+    people: np.ndarray | None  # None: each member is a different person
     sensitive: np.ndarray  # codes, [column, member]
 
     def one_each(self) -> np.ndarray | slice:
@@ -88,7 +88,7 @@ class Distinct:
 
 @dataclass(frozen=True)
 class Entropy:
-    """Shannon entropy of at least `least` times that of `values` equally likely values."""
+    """Shannon entropy H >= least * ln(values)."""
 
     column: int
     least: float

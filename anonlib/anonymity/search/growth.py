@@ -1,4 +1,4 @@
-"""The cheapest classes first, where there are too many kinds of box to list: grow them around random seeds."""
+"""Greedy search that grows classes around random seeds, for problems with too many generalisations for `sweep`."""
 
 import math
 
@@ -47,7 +47,7 @@ def grow(problem: Problem, rng: np.random.Generator) -> np.ndarray:
 def _proposals(
     problem: Problem, seeds: np.ndarray, effort: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The members [class, k] and the cost of a class around each seed; infinite for want of people."""
+    """The members [class, k] and the cost of a class around each seed. The cost is infinite if it lacks k people."""
     k, count = problem.k, len(problem)
     area = neighbourhoods(problem.axes, problem.codes, max(_NEIGHBOURHOOD * effort // 2, 32 * k), rng)
     wanted = min(_CANDIDATES * k, count)
@@ -65,7 +65,7 @@ def _nearest(problem: Problem, seeds: np.ndarray, offered: np.ndarray, count: in
     """For each seed, up to `count` of the units `offered` that lie nearest, each of another person."""
     if problem.people is not None:
         offered = offered[np.argsort(problem.people[offered])]
-    # Floats from 0 up sort as their bits do, and a unit's position rides in the last of those.
+    # Non-negative floats sort like their bit patterns, so the lowest bits can carry each unit's position.
     low_bits = (1 << len(offered).bit_length()) - 1
     keys = problem.points.take(offered).cost_with(problem.codes.take(seeds, axis=1)).view(np.int32)
     keys &= ~low_bits

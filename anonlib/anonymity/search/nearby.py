@@ -13,7 +13,7 @@ _PAIRS = 1 << 16  # compared at once, so that they stay in the processor's cache
 
 
 def batches(asking: np.ndarray, offered: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Given the neighbourhood of everything that asks and is offered: those that share one, a few askers at a time."""
+    """Batches of positions in `asking` and in `offered` that share a neighbourhood. Both hold neighbourhood numbers."""
     count = int(offered.max()) + 1
     groups = (
         np.split(order_of(side), np.cumsum(np.bincount(side, minlength=count))[:-1]) for side in (asking, offered)

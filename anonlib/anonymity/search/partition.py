@@ -17,7 +17,7 @@ from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumb
 _WORTH_A_PASS = 0.005, 0.0002  # a pass must gain these shares of the loss, and of the most that could be lost
 _MOST_PASSES = 16
 _TRIAL = 2000  # units that a first pass tries, to see whether a whole one is worth its time
-_SMALL = 50_000  # rows, up to which a whole one is
+_SMALL = 50_000  # rows, up to which the first pass is run in full without a trial
 
 
 def partition(problem: Problem, rng: np.random.Generator) -> np.ndarray:
@@ -41,9 +41,9 @@ def _first_classes(problem: Problem, rng: np.random.Generator) -> np.ndarray:
 
 
 def _exact(point: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
-    """Points that hold k people by themselves lose nothing.
+    """Classes of units with equal quasi-identifiers, which lose nothing; -1 where a point has fewer than k people.
 
-    Where there are enough, the k lightest form a class apart, which an outlier can later join at little cost.
+    At a point with 2k or more, the k with the fewest rows form their own class, which an outlier can join cheaply.
     """
     order = order_of(point * (int(rows.max()) + 1) + rows)
     place, people = np.empty(len(point), np.int64), np.bincount(point)[point]
@@ -56,7 +56,7 @@ def _swept(problem: Problem, _: np.random.Generator) -> np.ndarray:
 
 
 def _grown_or_cut(problem: Problem, rng: np.random.Generator) -> np.ndarray:
-    """With two or three numbers, cuts tile the space better than grown classes, which leave gaps between them."""
+    """Grown or cut classes, whichever lose less. With two or three numeric axes cuts win, as growth leaves gaps."""
     cut = _cut(problem, np.zeros(len(problem), np.int64))
     return min(cut, repair(problem, grow(problem, rng), rng), key=Classes.loss).labels
 

@@ -19,7 +19,7 @@ from anonlib.util.ragged import (
 
 _HOSTS = 3  # tried for each unit
 _PAIRS = 1 << 15  # swaps that are priced at once
-_KINDS = 16  # of sensitive values, tried for each class: a trial lists the whole class
+_KINDS = 16  # the most combinations of sensitive values tried per class, as each trial reads the whole class
 _GAIN = 1e-6
 
 
@@ -63,7 +63,7 @@ class Exchange:
         return unit[kept], host[kept]
 
     def _together(self, unit: np.ndarray, host: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The moves that can all be made. While a class fails, it keeps the better half of those it has a part in."""
+        """The moves that are valid together. A class that fails drops the worse half of its moves, until none fails."""
         kept, home, count = np.arange(len(unit)), self.labels[unit], len(self.classes)
         while len(kept):
             labels = self.labels.copy()

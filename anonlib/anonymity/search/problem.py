@@ -20,7 +20,7 @@ class Problem:
     criteria: Sequence[Criterion]
     sensitive: np.ndarray  # [column, unit]
     rows: np.ndarray  # how many rows each unit stands for
-    people: np.ndarray | None = None  # None: every unit is someone else
+    people: np.ndarray | None = None  # None: each unit is a different person
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -101,7 +101,7 @@ class Classes:
 
     @staticmethod
     def batches(sizes: np.ndarray) -> list[np.ndarray]:
-        """Positions in `sizes`, few enough at a time for their members to be listed."""
+        """Positions in `sizes`, in batches of about 2**18 members, to bound memory."""
         return (
             np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(np.cumsum(sizes) >> 18)) + 1) if len(sizes) else []
         )

@@ -30,7 +30,7 @@ def repair(problem: Problem, labels: np.ndarray, rng: np.random.Generator) -> Cl
 
 
 def _merges(classes: Classes, failing: np.ndarray, shortfall: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The class that each class becomes part of. A merge is ranked by what it loses for the shortfall that it ends."""
+    """The class that each class merges into. Merges are ranked by loss added / shortfall removed."""
     guest, host = cheapest_hosts(classes, classes.units[classes.starts[failing]], _PARTNERS, rng)
     guest = failing[guest]
     rows, loss = classes.rows, classes.rows * classes.costs
@@ -55,7 +55,9 @@ def _merges(classes: Classes, failing: np.ndarray, shortfall: np.ndarray, rng: n
 
 
 def _gathered(classes: Classes, failing: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each failing class takes in its `count` nearest, and a few failing ones unite. As `count` grows, this ends."""
+    """Like `_merges`, but each failing class absorbs its `count` nearest, and up to `count` failing classes unite. A
+    growing `count` therefore ends the repair.
+    """
     guest, host = cheapest_hosts(classes, classes.units[classes.starts[failing]], count, rng)
     becomes = np.arange(len(classes))
     becomes[host] = failing[guest]

@@ -1,6 +1,6 @@
 """Halving classes that no straight cut can split, because one side would lack the mix of sensitive values.
 
-The holders of each value are cut apart from the rest, so both halves keep the mix of the whole.
+The rows with each sensitive value (a stratum) are halved separately, so both halves keep the mix of the whole.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ def stratified_split(classes: Classes) -> Classes:
 
 
 def _best_halves(whole: Classes) -> tuple[np.ndarray, np.ndarray]:
-    """Which units leave for a second half, and which classes that halves. A stratum is a class's holders of a value."""
+    """A mask of the units that move to a second half, and a mask of the classes that are halved."""
     problem, labels = whole.problem, whole.labels
     stratum = tuple_numbers([labels, *problem.sensitive])
     rarest = np.minimum.reduceat(np.bincount(stratum)[stratum[whole.units]], whole.starts)

@@ -1,4 +1,7 @@
-"""The cheapest classes first, found exactly: windows along one ordered column, under every mix of hierarchy levels."""
+"""Greedy search that finds the cheapest classes exactly, as windows along one ordered column.
+
+A mix is a choice of one level in each hierarchy. A cell is the units that look alike under one mix.
+"""
 
 import math
 from typing import NamedTuple
@@ -28,7 +31,7 @@ class Entries(NamedTuple):
 
 
 def suits(problem: Problem) -> bool:
-    """Whether mixes of levels, and one range, spell every box there is, and whether the mixes are few enough."""
+    """Whether `sweep` applies: all axes but one range are hierarchies or binary, and the mixes are few enough."""
     line = _line(problem)
     others = {i: axis for i, axis in enumerate(problem.axes) if i != line}
     if not all(isinstance(axis, Tree) or _is_binary(axis, problem.codes[i]) for i, axis in others.items()):
@@ -72,7 +75,7 @@ class _Sweep:
         self.labels, self.free, self.classes = np.full(len(problem), -1), np.ones(len(problem), bool), 0
         self.entries = Entries(np.empty(0, np.int32), np.empty(0, np.int32))
         self.cell_costs = np.empty(0, np.float32)
-        # A unit's key spells its path in every tree, so that a mix of levels is one mask.
+        # A unit's key packs its path in every tree into bits, so that a mix of levels is one bit mask.
         self.keys = np.zeros(len(problem), np.uint64)
         self.mixes, self.masks, self.floors = np.zeros((0, 1), int), np.zeros(1, np.uint64), np.zeros(1)
         shift = 0
@@ -205,7 +208,7 @@ def _paths(tree: Tree) -> tuple[np.ndarray, list[int]]:
 
 
 def _reach(values: np.ndarray, distinct: int) -> np.ndarray:
-    """From each position, the position by which `distinct` different values have come; the length if they never do."""
+    """For each start, the end of the shortest window with `distinct` different values; len(values) if there is none."""
     count = len(values)
     order = order_of(values)
     again = np.empty(count, np.int64)

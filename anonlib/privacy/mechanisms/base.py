@@ -17,8 +17,8 @@ _UPWARDS = Context(prec=9, rounding=ROUND_CEILING)
 class Mechanism(ABC):
     """Maps a true code and a uniform 64-bit draw to a released code, both from 0 to `outcomes` - 1.
 
-    Neighbours are any two true codes of one person's cell. `ratio` is the largest quotient of their chances of one
-    released code, counted in whole draws, so the mechanism is ln(ratio)-locally-differentially-private.
+    Neighbours are any two true codes x, x' of one person's cell. `ratio` = max P(y | x) / P(y | x') over released codes
+    y, counted exactly in draws, so the mechanism is ln(ratio)-locally-differentially-private.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""The paper's x + Lap(Δf/ε), on the column's grid and clamped to its range."""
+"""The SP-SV paper's x + Lap(Δf/ε), on the column's grid and clamped to its range."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from anonlib.privacy.mechanisms.thresholds import DRAWS, Thresholds
 
 @dataclass(frozen=True)
 class _Weights:
-    """Counts of draws. Missing is no point on the line, so it has a row of its own."""
+    """How many of the 2**64 draws give each outcome. Missing is no point on the line, so it has a row of its own."""
 
     rate: float
     side: np.ndarray  # of each offset from 0 up; the last stands for all that cross the whole range
@@ -22,7 +22,7 @@ class _Weights:
 
     @property
     def extremes(self) -> list[tuple[int, ...]]:
-        """The weights among which lie the least and the most of an inner code, of an end code, and of missing.
+        """For an inner code, an end code and missing as the output: weights that include its least and its greatest.
 
         Weights do not grow with the offset. An inner code has that of one offset: 0 at most, the last but one at
         least. An end code has that of a tail: all offsets from 0 outwards at most, the last alone at least.
@@ -118,7 +118,7 @@ def _weights_within(span: int, rate: float, bound: Fraction, blank: bool) -> tup
 
 
 def _of_values(span: int, rate: float, bound: Fraction, blank: int) -> _Weights:
-    """Floats propose the inner offsets' weights; the outermost takes the draws that are left."""
+    """The weights for a true value. Inner offsets' are computed in floats; the outermost takes the remaining draws."""
     spare = 2**16 + 4 * span  # more than rounding can add
     centre = max(2, int((DRAWS - blank - spare) * math.tanh(rate / 2)) // 2 * 2)
     side = (float(centre) * np.exp(-rate * np.arange(span + 1))).astype(np.uint64)
@@ -129,7 +129,7 @@ def _of_values(span: int, rate: float, bound: Fraction, blank: int) -> _Weights:
 
 
 def _with_missing(plain: _Weights, bound: Fraction) -> _Weights:
-    """Missing must spend `share` of its draws on values; the blank weight lets it keep all the rest."""
+    """`plain` with missing added. Missing spends `share` of its draws on values; `blank` lets it keep all the rest."""
     span = len(plain.side) - 1
     share = (DRAWS + span * int(plain.side[0])) / bound / DRAWS
     blank = 2 * math.ceil(DRAWS // 2 * (1 - share) / (bound - share))
