@@ -30,7 +30,7 @@ MAX_PAIRS = 2_000_000
 
 @naming(as_keyword)
 def explain(policy: Policy, rows: int) -> str:
-    """The account of a release of `rows` rows."""
+    """The text of `spsv explain`, for a release of `rows` rows."""
     if not 1 <= rows <= MAX_ROWS:
         raise PolicyError(
             f"{Argument('rows')} is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}."
@@ -162,5 +162,5 @@ def _count(margin: float, rows: int, groups: int) -> str:
 
 
 def _amount(number: float, grid: Grid) -> str:
-    """Two digits, with no exponent."""
+    """`number` to two significant digits, with no exponent."""
     return f"{Decimal(f'{round(number, grid.places + 4):.2g}'):,f}{' days' * grid.is_date}"

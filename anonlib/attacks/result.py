@@ -11,7 +11,8 @@ from anonlib.errors import SpsvError
 
 ALPHA = 0.025  # the chance that the true risk lies beyond one bound
 LARGE_GROUP = 500
-# A small group's excess is large whenever it counts at all, and its errors are only roughly normal.
+# The significance level at which a small group counts. It is strict because the group's errors are only roughly
+# normal, and any excess that is significant in so few people is large.
 FALSE_ALARM = 1e-6
 
 
@@ -30,15 +31,15 @@ class Result:
     baseline: float | None = None  # on people who are not
     unaided: float | None = None  # success with no synthetic knowledge
     before: float | None = None  # the risk of releasing the original
-    scope: str = ""  # whom the attack went for, and how
+    scope: str = ""  # the group attacked, and the method
     targets: int = 0
     outsiders: int = 0
-    details: Mapping[str, Any] = field(default_factory=dict)  # the paper's own figures
+    details: Mapping[str, Any] = field(default_factory=dict)  # the figures that Majeed and Hwang report
     error: str | None = None
 
     @classmethod
     def failed(cls, reason: str) -> "Result":
-        """An attack that did not run has shown nothing, so it counts as the highest risk."""
+        """The result of an attack that could not run. It has shown nothing, so it counts as the highest risk."""
         return cls(1.0, 0.0, 1.0, error=reason)
 
 
@@ -53,7 +54,7 @@ class Trial:
     standard_error: float
     targets: int
     outsiders: int
-    is_small: bool = False  # a part of the people too small to bound its risk, though a leak may show in it
+    is_small: bool = False  # a subgroup too small to bound its risk, though a leak may show in it
 
     def bound(self, errors: float) -> float:
         return float(np.clip(self.excess + errors * self.standard_error, 0, 1))
@@ -100,14 +101,14 @@ class Contrast:
         self._leverage = np.einsum("ij,ji->i", self._design, self._solver)
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
-        """For all targets' `values`, how far those of this group lie above what their traits predict."""
+        """This group's residuals: its `values` (given for all targets) minus what its traits predict."""
         own = values[self.chosen] - values[self.chosen].mean()
         return np.round(own - self._design[:, 2:] @ (self._solver[2:] @ own), 4)  # rounding errors follow the traits
 
     def trial(self, how: str, successes: np.ndarray, least_room: float = 1.0) -> Trial:
-        """`successes` are those of this group's targets, each from 0 to 1.
+        """The trial in which this group's targets have these `successes`, each from 0 to 1.
 
-        The excess is a share of the room above the baseline, which is taken to be at least `least_room`.
+        excess = (success - baseline) / max(1 - baseline, least_room)
         """
         successes = successes.astype(float)
         fit = self._solver @ successes

@@ -1,4 +1,4 @@
-"""Background knowledge as rules, "people like this have that value": as in the paper's Tables 4 and 5.
+"""Background knowledge as rules, "people like this have that value", as in Majeed and Hwang's Tables 4 and 5.
 
 Rules come from a file, or are mined from the synthetic table.
 """
@@ -47,7 +47,7 @@ class Rule:
     inferred: Condition
 
     def count(self, table: np.ndarray) -> tuple[int, int]:
-        """The rows of which the whole rule is true, and those to which it applies."""
+        """How many rows meet both the rule's "if" and its "then", and how many meet its "if"."""
         applies = self.applies(table)
         return int(np.sum(applies & self.inferred.holds(table))), int(applies.sum())
 
@@ -126,7 +126,7 @@ def mine(context: AttackContext) -> list[Rule]:
 
 
 def _common(population: Population, position: int) -> Iterator[Condition]:
-    """Conditions that many people meet: a common value, or a number above or below a quartile's common neighbour."""
+    """Conditions that many people meet: a common value, or either side of a quartile that is a common value."""
     column, codes = population.columns[position], population.original.records[:, position]
     if not isinstance(column.domain, Grid):
         for code, label in nameable.common_values(population, position).items():
@@ -141,7 +141,7 @@ def _common(population: Population, position: int) -> Iterator[Condition]:
 
 
 def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, Any]]:
-    """Each rule's D_risk (Eq. 6) in three tables, and how many of its people's records the attacker rebuilds.
+    """Each rule's D_risk (Majeed and Hwang, Eq. 6) in three tables, and the share of its people who are rebuilt.
 
     A rule about too few people gets no figures, as they would describe those people.
     """

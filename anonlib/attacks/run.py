@@ -83,7 +83,7 @@ class Settings:
 
 
 class Auditor:
-    """An attacker who is ready for any release of one population.
+    """An attacker, trained once, who can attack any release of one population.
 
     Each step has random numbers of its own, so a release gets the same figures whatever was attacked before it.
     """
@@ -94,7 +94,7 @@ class Auditor:
         self._outsiders = background.outsiders(population, settings.targets or TARGETS, self._random(1))
 
     def context(self, release: ParsedRelease, half: int | None = None, closer: bool = False) -> AttackContext:
-        """An attack on targets from all the people, or from one of two halves that share nobody."""
+        """The context for attacking `release`, with targets from all people or from one of two disjoint halves."""
         members, outsiders = np.arange(self.population.original.people), self._outsiders
         if half is not None:
             members, outsiders = (self._random(2).permutation(people)[half::2] for people in (members, outsiders))
@@ -121,7 +121,7 @@ class Auditor:
 
     @cached_property
     def before(self) -> AttackContext:
-        """An attack on the original as it is. That has more classes than any release, so it may get fewer targets."""
+        """The context for attacking the original. It has more classes than any release, so it may get fewer targets."""
         return self.context(ParsedRelease.exact(self.population, self.population.original.rows))
 
     def _random(self, step: int) -> np.random.Generator:
@@ -217,7 +217,7 @@ def _explained(
 
 
 def _guarantee(context: AttackContext, published: Published) -> dict[str, Any]:
-    """What the manifest promises, unless the cells belie it, beside the smallest class that the audit itself finds."""
+    """The manifest's guarantee and ε, unless declared noise is absent, and the smallest class that the audit finds."""
     manifest = {} if context.release.unnoised else published.manifest or {}
     classes = ReleasedClasses.of([context.release.literal[i] for i in context.population.quasi])
     return {

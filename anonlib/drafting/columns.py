@@ -101,7 +101,7 @@ class ColumnCandidate:
         return domains.common_values(texts, self.people, self.options.min_people)
 
     def categories(self, values: list[str], other: str = "Other", length: int | None = None) -> Entry:
-        """`other` is set even if nobody needs it: its presence would tell that somebody does."""
+        """An entry that lists `values`. `other` is always set, or its presence would reveal that rare values exist."""
         other = next((value for value in values if fold(value) == fold(other)), other)
         domain, empty = Categories(tuple(values), other), ~arrays.is_valid(self.profile.cells)
         is_code = self.meaning.kind in _CODES and shapes.share(arrays.texts(values), r"^\S*\d\S*( \w{3})?$") >= 0.5
@@ -110,7 +110,7 @@ class ColumnCandidate:
         )
 
     def without_unknowns(self, entry: Entry) -> Entry:
-        """The entry of a sensitive column, in which a word for "missing" would pass for one more diagnosis."""
+        """A sensitive column's `entry` with words such as "unknown" read as missing, not as one more diagnosis."""
         is_unknown = cells.matches(self.profile.cells, _UNKNOWN)
         if not isinstance(entry.domain, Categories) or entry.length or not is_unknown.any():
             return entry
@@ -147,7 +147,7 @@ class ColumnCandidate:
         return domains.holders(self.people[is_bound[arrays.to_numpy(self._encoded.indices)]])
 
     def _coded(self, entry: Entry, grid: Grid, ends: domains.Ends) -> Entry:
-        """The range ends at the bounds. One that few people have must not show, unless it is HIPAA's `> 89`."""
+        """`entry`, top- or bottom-coded at its bounds. A rare bound must not show, unless it is HIPAA's `> 89`."""
         limits = {}
         for side, bound in self._bounds.items():
             is_known = self._bounded(side) >= self.options.min_people or (self.meaning.kind, bound) == (Kind.AGE, 90)
@@ -170,7 +170,7 @@ class ColumnCandidate:
         return self.profile.cells.dictionary_encode(null_encoding="encode")
 
     def _attempt(self, as_dates: bool) -> encoding.Attempt:
-        """Of each distinct cell."""
+        """The result of parsing each distinct cell as a date or a number."""
         return self._read(self._encoded.dictionary, as_dates)
 
     def _read(self, texts: pa.Array, as_dates: bool = False) -> encoding.Attempt:
@@ -206,7 +206,7 @@ class ColumnCandidate:
         return self._coded(entry, grid, ends) if reading.bounds else entry
 
     def _number_grid(self, reading: Reading, ends: domains.Ends, stretch: float) -> Grid:
-        """Any row may show that a column is unfit for release, but only `ends` shape its range."""
+        """A numeric column's grid. Any row may get the column left out, but only `ends` shape its range."""
         kind, largest, numbers = self.meaning.kind, max(-reading.low, reading.high), self._distinct_numbers
         if largest >= 10 ** (MAX_DIGITS - 3):
             raise LeftOut("holds numbers so long that they may be ids")
@@ -250,7 +250,7 @@ class ColumnCandidate:
         return entry
 
     def _shortened(self, why: LeftOut) -> Entry:
-        """Rare codes may have common prefixes. Truncation is outside ε, so only a draft without noise uses it."""
+        """An entry of rare codes' common prefixes, or raise `why`. Needs `no_noise`: ε does not cover truncation."""
         if self.meaning.kind not in _CODES or (prefixes := self.common(PREFIX)).coverage < LEAST_COVERAGE:
             raise why
         if not self.options.no_noise:

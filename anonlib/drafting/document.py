@@ -31,7 +31,7 @@ def column_epsilon(survey: TableSurvey, options: Options) -> tuple[Decimal, int]
 def text(
     survey: TableSurvey, settings: Mapping[str, Any], hierarchies: Mapping[str, Rows | str], options: Options
 ) -> str:
-    """`hierarchies` gives a column's rows, or the name of the file that has them."""
+    """The policy as TOML. `hierarchies` maps a column to its hierarchy's rows, or to the file that has them."""
     lines = [line for paragraph in _preamble(survey, options) for line in (*paragraph, "#")][:-1]
     lines += ["", f"version = {VERSION}"]
     if settings:

@@ -52,7 +52,7 @@ def common_values(cells: pa.Array, people: np.ndarray, least: int) -> Common:
 
 
 def _fit(value: str) -> bool:
-    """`*` is how a release spells a suppressed cell."""
+    """Whether a policy can list `value`. `*` is reserved for suppressed cells."""
     return value.strip() not in ("", "*") and len(value) <= MOST_LETTERS
 
 
@@ -67,13 +67,13 @@ def round_number(least: Decimal) -> Decimal:
 
 
 def holders(people: np.ndarray) -> int:
-    """How many different ones there are."""
+    """The number of distinct people."""
     return int(np.count_nonzero(np.bincount(people)))
 
 
 @dataclass(frozen=True)
 class Ends:
-    """What a range is built on: values that `least` people each reach or pass, so that no fewer can move them."""
+    """The `least`-th lowest and highest values, counted by person, so that fewer people cannot set a range's ends."""
 
     low: float
     high: float
@@ -82,7 +82,7 @@ class Ends:
 
     @classmethod
     def of(cls, values: np.ndarray, people: np.ndarray, least: int) -> "Ends":
-        """`values` has no NaN. Among fewer than twice `least` people, both ends are the middle one's."""
+        """The ends of `values`, which has no NaN. With under 2 * `least` people, both ends are at the median."""
         count = holders(people)
         rank, ends = min(least, (count + 1) // 2) - 1, []
         for sign in (1, -1):
@@ -92,7 +92,7 @@ class Ends:
         return cls(min(ends), max(ends), 5 * max((least - 1) / count - 0.01, 0), count < 5 * (least - 1))
 
     def widened(self, decimals: int) -> tuple[float, float]:
-        """With the margin, which never makes a number change its sign."""
+        """The ends moved outwards by the margin, but never across 0."""
         extra = math.floor((self.high - self.low) * self.margin * 10**decimals) / 10**decimals
         low, high = self.low - extra, self.high + extra
         return max(low, 0.0) if self.low >= 0 else low, min(high, 0.0) if self.high <= 0 else high

@@ -14,7 +14,7 @@ class Entry:
     notes: list[str] = field(default_factory=list)  # comments
     markers: frozenset[str] = frozenset()  # what [input] missing must list for this column to be read
     length: int | None = None  # truncated to so many characters, instead of noised
-    is_code: bool = False  # its values share more the longer their common prefix
+    is_code: bool = False  # hierarchical codes: a longer common prefix means closer values
     is_public: bool = False  # its domain owes nothing to the data
     bottom_coded: bool = False
     top_coded: bool = False

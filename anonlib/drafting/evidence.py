@@ -1,4 +1,4 @@
-"""Whether the rows that share a column's value are one person's, judged by what people keep from row to row."""
+"""Whether the rows that share a column's value are one person's, judged by stable traits such as sex and age."""
 
 import math
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from anonlib.drafting.names import Clue
 from anonlib.util.ragged import order_of, tuple_numbers
 
 MOST_PAIRS = 20_000
-# Agreement on a scale from chance (0) to always (1). Ages and spellings drift; sex and birth dates do not.
+# Thresholds of kappa: agreement from chance (0) to always (1). Ages and spellings drift; sex and birth dates do not.
 STEADY, DRIFTING, UNRELATED = 0.98, 0.8, 0.5
 # Log-likelihood ratios against chance: 1 in 1,000 where the name suggests a person, and otherwise 1 in a million.
 SOME_EVIDENCE, STRONG_EVIDENCE = 7.0, 14.0
 LEAST_ODDS = 5  # times chance: namesakes are a little more often of an age, since names follow fashion
-# Of a column that only its values suggest. With weak evidence, one that has few values is taken for a category.
+# Limits for an id that only its values suggest. With weak evidence, a column of few values is taken for a category.
 LEAST_PEOPLE, MANY_VALUES, MOST_ROWS_EACH = 10, 15, 50
 
 
@@ -50,7 +50,7 @@ class Sample:
 
     @cached_property
     def pairs(self) -> np.ndarray:
-        """[2, pair]: each row beside another that has its value. Not the next: the file may be sorted by age."""
+        """[2, pair]: pairs of rows with the same value. They are random, as the file may be sorted by age."""
         rows = np.flatnonzero(self.codes >= 0)
         if self.distinct == len(rows):
             return np.empty((2, 0), np.int64)
@@ -60,7 +60,7 @@ class Sample:
         return rows[[same, same + 1]]
 
     def chance(self, slack: int) -> float:
-        """That two rows picked at random agree."""
+        """The probability that two random rows agree to within `slack`."""
         shares = self.counts / self.counts.sum()
         return float(shares @ np.convolve(shares, np.ones(2 * slack + 1))[slack : slack + len(shares)])
 
@@ -127,7 +127,7 @@ def judge(column: Sample, others: Sequence[Sample]) -> Verdict:
 
 
 def _traits(column: Sample, others: Sequence[Sample]) -> list[Sample]:
-    """Names and contacts change and are misspelt, so they count only where no age or birth date can."""
+    """The traits to compare. Names and contacts change and are misspelt, so they count only without age or birth."""
     clues = {Clue.SEX, Clue.AGE, Clue.BIRTH}
     if not any(other.clue in (Clue.AGE, Clue.BIRTH) for other in others):
         clues |= {Clue.NAME, Clue.CONTACT}
@@ -135,12 +135,12 @@ def _traits(column: Sample, others: Sequence[Sample]) -> list[Sample]:
 
 
 def _is_implied(trait: Sample, column: Sample) -> bool:
-    """Namesakes share their sex, and people with one birthday their age."""
+    """Whether sharing `column` implies sharing `trait`, as a name implies a sex and a birth date an age."""
     return (column.clue, trait.clue) in ((Clue.NAME, Clue.SEX), (Clue.BIRTH, Clue.AGE), (Clue.BIRTH, Clue.BIRTH))
 
 
 def _untested(column: Sample, others: Sequence[Sample]) -> Verdict:
-    """No column is known to hold a trait, though some may under names that say nothing."""
+    """The verdict when no known trait can test `column`. Columns with unrecognised names may still hold traits."""
     if column.clue in (Clue.PERSON, Clue.KEY, Clue.NATIONAL, Clue.CONTACT):
         return Verdict.YES
     if column.clue not in (Clue.NAME, Clue.SERIAL, Clue.NONE) or column.distinct < LEAST_PEOPLE:
@@ -168,7 +168,7 @@ def _is_partly_people(column: Sample, found: Sequence[Agreement], telling: Seque
 
 
 def _is_stratum(column: Sample, found: Sequence[Agreement]) -> bool:
-    """Whether age and sex settle the column in turn, as they do a stratum's code. Among people, some are alike."""
+    """Whether age and sex determine the column, as for a stratum's code. Not so for an id: some people share both."""
     if any(one.trait.clue not in (Clue.AGE, Clue.SEX) for one in found):
         return False
     traits = [one.trait for one in found]

@@ -15,7 +15,7 @@ Rows = list[list[str]]
 
 
 def rows_for(entry: Entry) -> Rows | None:
-    """None where the values have no order or structure to build on."""
+    """The entry's hierarchy; None where the values have no order or structure to build on."""
     domain = entry.domain
     if entry.length is not None:
         return None

@@ -21,11 +21,11 @@ class Kind(Enum):
 
 
 class Clue(Enum):
-    """What a column may tell about whose a row is."""
+    """What a column may tell about which person a row belongs to."""
 
     NONE = auto()
     PERSON = auto()  # an id that is called a person's
-    KEY = auto()  # a bare id: of a person, or as well of a visit
+    KEY = auto()  # a bare id, which may be a person's or a visit's
     SERIAL = auto()  # any other id
     NATIONAL = auto()
     CONTACT = auto()
@@ -86,7 +86,7 @@ PERSON_IDS = (
     rf"|^(?:id|no|numero) (?:de |du )?{_PERSON}$|{_RECORD}|^(?:pid|usubjid)$",
     rf"^{_PERSON}$",
     rf"^{_NATIONAL}(?: {_SERIAL})?$",
-    _only("id uid uuid guid identifier record_id"),  # of a person, or as well of a visit
+    _only("id uid uuid guid identifier record_id"),  # may be a person's or a visit's
 )
 _SERIAL_NUMBER = _identifier("an id or serial number")
 

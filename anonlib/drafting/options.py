@@ -23,7 +23,7 @@ def as_option(argument: Argument) -> str:
 
 @dataclass(frozen=True)
 class Options:
-    """docs/commands.md explains the flag of each."""
+    """The options of `spsv init`. docs/commands.md explains each one's flag."""
 
     input: Mapping[str, Any] = field(default_factory=dict)  # keys of the policy's [input]
     id: str | None = None

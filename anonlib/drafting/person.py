@@ -1,4 +1,4 @@
-"""Which column says whose each row is: what names suggest, unless the values show something else."""
+"""Finding the person id column: the one that column names suggest, unless the values show otherwise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -49,7 +49,7 @@ def _ask() -> str:
 
 
 def check_complete(profile: Profile) -> None:
-    """All rows with no id would be merged into one person."""
+    """Refuse an id column with gaps: all rows with no id would be merged into one person."""
     if not _is_complete(profile):
         raise InputError(
             f'{profile.gap() if profile.gap else "In some rows"}: column "{profile.name}" should say whose the row is, '
@@ -72,7 +72,7 @@ def disagree(people: np.ndarray, columns: Sequence[Profile]) -> bool:
 def _by_name(
     named: Sequence[Sample], profiles: Mapping[str, Profile], every: Sequence[Sample]
 ) -> tuple[Sample | None, str | None]:
-    """The first that every row has; and the name of one that was passed over because people share it."""
+    """The first of `named` that is a usable id, and the name of one skipped because different people share it."""
     colliding = None
     for sample in named:
         held = profiles[sample.name].cells.filter(arrays.to_arrow(sample.codes >= 0))
@@ -87,7 +87,10 @@ def _by_name(
 
 
 def _collides(sample: Sample, every: Sequence[Sample]) -> bool:
-    """A name such as "Patient Id" outweighs age and sex, unless names differ too, or the ids restart at each site."""
+    """Whether different people share values of this id.
+
+    A name such as "Patient Id" outweighs differing age and sex, unless names differ too, or ids restart at each site.
+    """
     verdict = judge(sample, every)
     if sample.clue is not Clue.PERSON:
         return verdict is Verdict.NO or (verdict is Verdict.UNSURE and sample.clue is Clue.NATIONAL)
@@ -109,7 +112,7 @@ def _repeating(person: Sample | None, every: Sequence[Sample]) -> list[tuple[Sam
     for sample, among_people in zip(every, once_each, strict=True):
         if sample.clue not in (Clue.SEX, Clue.AGE, Clue.OTHER_THING):
             verdict = judge(among_people, once_each)
-            # Where the id is beyond much doubt, neither namesakes nor a hint in another column unseat it.
+            # A well-supported id is not overruled by namesakes, or by weak evidence from another column.
             is_hint = sample.clue not in _PERSONAL or not any(one.clue in (Clue.AGE, Clue.BIRTH) for one in every)
             if verdict is Verdict.YES or (verdict is Verdict.UNSURE and not (is_settled and is_hint)):
                 found.append((sample, verdict))
@@ -117,7 +120,7 @@ def _repeating(person: Sample | None, every: Sequence[Sample]) -> list[tuple[Sam
 
 
 def _can_replace(rival: Sample, person: Sample | None, profiles: Mapping[str, Profile]) -> bool:
-    """It must be one column, in every row and in one spelling, and must not split anyone whom `person` joins."""
+    """Whether `rival` can be the id: one column, with no gaps or variant spellings, that splits no `person`."""
     profile = profiles.get(rival.name)
     if profile is None or not _is_complete(profile) or len(pc.unique(profile.cells)) > rival.distinct:
         return False
@@ -137,7 +140,7 @@ def _is_no_value(values: pa.Array) -> np.ndarray:
 
 
 def _sample(profile: Profile) -> Sample:
-    """Letter case does not count, and a word for "missing" is missing."""
+    """A column's sample as codes. Letter case is ignored, and a word for "missing" counts as missing."""
     encoded = pc.dictionary_encode(profile.cells, null_encoding="encode")
     values, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
     held = arrays.is_valid(values) & ~_is_no_value(values)

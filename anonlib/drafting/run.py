@@ -73,7 +73,7 @@ def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hier
         path = options.hierarchies.resolve() / f"{number}-{words(entry.name).replace(' ', '-')[:40]}.csv"
         content = io.StringIO()
         csv.writer(content, delimiter=";", lineterminator="\n").writerows([*row, "*"] for row in rows)
-        files[path] = "\ufeff" + content.getvalue()  # the mark overrules [input] encoding
+        files[path] = "\ufeff" + content.getvalue()  # the byte order mark overrules [input] encoding
         # A policy's paths are relative to it, and nobody knows where standard output goes.
         references[entry.name] = os.path.relpath(path, options.output.resolve().parent) if options.output else str(path)
     return references, files
@@ -86,7 +86,7 @@ def _refuse_existing(paths: Sequence[Path]) -> None:
 
 
 def _write(files: dict[Path, str]) -> None:
-    """All of the files, or none."""
+    """Write all of the files, or none."""
     _refuse_existing(list(files))
     try:
         for path, content in files.items():

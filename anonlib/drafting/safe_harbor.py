@@ -85,7 +85,7 @@ def _other_words(name: str, known: str) -> bool:
 
 
 def _fits_its_name(usual: Entry, kind: Kind, name: str) -> bool:
-    """Only a medical code or an amount may hold long numbers. Under another name they may be geocodes or ids."""
+    """Whether the values suit the name. Long numbers may be geocodes or ids, except in a medical code or amount."""
     if kind in (Kind.MEDICAL_CODE, Kind.AMOUNT):
         return True
     if isinstance(usual.domain, Grid):
@@ -159,7 +159,7 @@ def _top_coded_age(usual: Entry, name: str) -> Entry:
 
 
 def _bands_to_list(bands: tuple[str, ...]) -> tuple[str, ...]:
-    """Those that end before 90; and one that holds every age from 90 on, if no other may hold any."""
+    """The age bands that end before 90, plus one that holds all ages from 90 on if no other band may hold any."""
     ends = read_bands(bands)
     is_young = (ends.high < TOP_AGE) | ((ends.high == TOP_AGE) & ends.high_excluded)
     holds_all_old = (ends.high == np.inf) & (ends.low + ends.low_excluded <= TOP_AGE) & (np.sum(~is_young) == 1)

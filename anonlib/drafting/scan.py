@@ -80,8 +80,8 @@ def scan(
 ) -> tuple[dict[str, Profile], bool]:
     """A profile of each column, and whether the sample is the whole table.
 
-    Of `ids` only the gaps are looked for, and of `sampled` nothing. The sample is the rows with the lowest random
-    keys, and the same in every run.
+    All columns are sampled. Every row is also parsed for `wanted`, and checked for gaps for `ids`. The sample is the
+    rows with the lowest random keys, and the same in every run.
     """
     names = [*ids, *wanted, *sampled]
     scanner = _Scanner({name: Profile(name) for name in names}, wanted, ids)
@@ -97,7 +97,7 @@ def scan(
 
 
 class _Scanner:
-    """`look` runs on worker threads. It reads what `add` has gathered so far only to skip work."""
+    """Gathers profiles and the sample. `look` runs on worker threads, and reads `add`'s state only to skip work."""
 
     def __init__(self, profiles: dict[str, Profile], wanted: Collection[str], ids: Collection[str]) -> None:
         self.profiles, self._wanted, self._ids = profiles, set(wanted), ids
@@ -153,7 +153,7 @@ class _Scanner:
 
 
 def _first_gap(block: Block, column: Column) -> Place | None:
-    """An id such as "unknown" is a gap too, or all who have it would be merged into one person."""
+    """The place of the first missing id. "unknown" counts, or all who have it would be merged into one person."""
     texts = encoding.text(block, column)
     gaps = ~arrays.is_valid(texts)
     offsets, data = arrays.text_buffers(texts)

@@ -33,7 +33,7 @@ MOST_SAMPLED = 100  # columns that are not to be released, and are read only to 
 class TableSurvey:
     id: str | None = None
     repeats: bool = False  # whether a person has several rows
-    picks: bool = False  # whether a person's rows may disagree, so that one is picked and they are not merged
+    picks: bool = False  # whether a person's rows may disagree, so that one is picked instead of merging them
     entries: list[Entry] = field(default_factory=list)
     left_out: dict[str, LeftOut] = field(default_factory=dict)  # a column, as it may be printed, and the reason
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again

@@ -19,7 +19,7 @@ class Coarse:
     cells: np.ndarray  # the cell of each code
     channel: np.ndarray  # P[true cell, released cell]
     places: np.ndarray  # where each cell lies in the range, from 0 to 1; NaN for categories and for missing
-    masses: np.ndarray  # how each code shares in its cell
+    masses: np.ndarray  # each code's weight within its cell
     edges: np.ndarray  # the axis's groups
 
     @property
@@ -28,7 +28,7 @@ class Coarse:
 
     @classmethod
     def of(cls, axis: Dimension, level: int, counts: np.ndarray) -> Self:
-        """`counts` are the released counts of the axis alone."""
+        """The coarse form of `axis` at one privacy level, from its released marginal `counts`."""
         mechanism = mechanism_for(axis.column, level) if axis.noised else None
         codes = np.arange(axis.codes)
         values = axis.codes - (not axis.labels[-1].is_valid)
@@ -63,7 +63,7 @@ class Coarse:
 
 
 def _runs(values: int, codes: int) -> np.ndarray:
-    """Runs of neighbouring codes. Each end stands alone, as clamping piles rows there; and so does missing."""
+    """Each code's cell: a run of neighbours. Missing and both ends (where clamping piles rows) get their own."""
     if values <= CELLS:
         return np.arange(codes)
     inner = 1 + np.arange(values - 2) * (CELLS - 2) // (values - 2)

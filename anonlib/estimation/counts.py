@@ -1,4 +1,4 @@
-"""Counts: a smooth model where the noise is loud, the unbiased sums where it is quiet, and totals that agree."""
+"""Counts: a smooth model where noise dominates, the unbiased sums where it does not, raked to consistent totals."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -27,7 +27,7 @@ class Estimates(NamedTuple):
 
 
 def estimate_counts(axes: Sequence[Dimension], counts: np.ndarray) -> Estimates:
-    """Whole numbers, from the released `counts` by privacy level and code."""
+    """Each group's estimated true count, in whole numbers, from the released `counts` by privacy level and code."""
     noised = noised_places(axes)
     if not noised or not counts.any():
         exact = as_released(axes, counts).astype(np.int64)
@@ -40,7 +40,7 @@ def estimate_counts(axes: Sequence[Dimension], counts: np.ndarray) -> Estimates:
 
 
 def as_released(axes: Sequence[Dimension], counts: np.ndarray) -> np.ndarray:
-    """The groups' counts if the release is taken at its word."""
+    """The groups' counts as released, with no correction for noise."""
     counts = counts.sum(axis=0)
     for place in noised_places(axes):
         counts = np.add.reduceat(counts, axes[place].edges[:-1], place)
@@ -74,8 +74,8 @@ def _at_level(axes: Sequence[Dimension], level: int, counts: np.ndarray) -> tupl
 def _blend(model: np.ndarray, evidence: UnbiasedSums, caution: float) -> np.ndarray:
     """Move each count from the model towards its unbiased sum, as far as that is the more precise of the two.
 
-    A real count strays from the best model by about its square root, and from this one by a share of itself that is
-    learnt from all the groups (the Fay-Herriot estimator). It never ends far outside its own interval.
+    This is the Fay-Herriot estimator. A true count n differs from the model by about sqrt(n) through sampling, plus a
+    relative error whose variance is learnt from all the groups. The result never lies far outside its own interval.
     """
     low, high = evidence.bounds()
     gap, scale = evidence.sums.mean(axis=0) - model, model + 1

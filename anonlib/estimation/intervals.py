@@ -14,10 +14,10 @@ from anonlib.estimation.scores import Z, best_ramps, score
 class UnbiasedSums:
     """What a release says about each group's count, before any smoothing."""
 
-    sums: np.ndarray  # [lower or upper, group...]: unbiased for a total at most, or at least, the count
+    sums: np.ndarray  # [lower or upper, group...]: unbiased for a lower, and an upper, bound on the count
     variances: np.ndarray  # of those sums
     slope: np.ndarray  # how much more variance there would be with one more row in the group
-    rows: np.ndarray  # all that share the group's values in the columns without noise
+    rows: np.ndarray  # how many rows share the group's values in the columns without noise
 
     @classmethod
     def of(cls, axes: Sequence[Dimension], level: int, counts: np.ndarray) -> Self:

@@ -23,7 +23,7 @@ POLISH_CELLS = 4_000_000  # over all steps, which bounds their time
 
 
 class _Basis(NamedTuple):
-    """One column's patterns. The first is the constant."""
+    """One column's patterns (singular vectors). The first is the constant."""
 
     reading: np.ndarray  # [pattern, released cell]
     gain: np.ndarray
@@ -54,10 +54,10 @@ def _polish(table: np.ndarray, channels: Sequence[np.ndarray], counts: np.ndarra
 
 
 def shrink(noisy: np.ndarray, noise: np.ndarray, variances: np.ndarray, caution: float = 1) -> np.ndarray:
-    """The expected true values behind `noisy` ones, whose errors have the variances `noise`.
+    """The posterior means of the true values behind `noisy`, whose errors have the variances `noise`.
 
-    The true values are taken to be normal around 0, with one of `variances`; each counts by how well it fits,
-    were the errors `caution` times as large.
+    The prior is N(0, v), for a v among `variances`. Each v is weighted by its likelihood, computed as if the errors
+    were `caution` times as large.
     """
     feared = noise * caution**2
     fits = np.array([-(noisy**2 / (v + feared) + np.log(v + feared)).sum() / 2 for v in variances])

@@ -44,7 +44,7 @@ def likely_shares(coarse: Coarse, counts: np.ndarray) -> np.ndarray:
     fits = [_fit(counts, coarse.channel, prior) for prior in priors]
     likely = np.zeros(len(counts))
     for prior, (shares, _), chance in zip(priors, fits, _softmax(np.array([e for _, e in fits])), strict=True):
-        if not prior.normal and chance > 1e-3:  # the median errs least, and a gamma's is a third below its mean
+        if not prior.normal and chance > 1e-3:  # the median errs least, and Gamma(a)'s is about a - 1/3
             shares, _ = _fit(counts, coarse.channel, replace(prior, pseudo_counts=prior.pseudo_counts - 1 / 3))
         likely += chance * shares
     return likely
@@ -64,7 +64,7 @@ def _of_categories(coarse: Coarse) -> Iterator[_Prior]:
 
 
 def _of_numbers(coarse: Coarse) -> Iterator[_Prior]:
-    """Each curve comes twice, once with room for piles at the ends of the range. Missing always has room."""
+    """Priors for numbers. Smooth curves also come with spikes at the range's ends; missing may always spike."""
     sizes, missing = coarse.sizes, np.isnan(coarse.places)
     offset = np.log(np.maximum(sizes, np.median(sizes) / 8))  # a lone code among long runs is an end, or missing
     ends = np.isin(np.arange(len(sizes)), np.flatnonzero(~missing)[[0, -1]])

@@ -36,7 +36,7 @@ class Sums:
         return cls(plain[0], plain[1], variances[0].clip(0), variances[1], variances[2], own)
 
     def variance_at(self, mean: np.ndarray) -> np.ndarray:
-        """Of total - mean * count."""
+        """Var(total - mean * count)."""
         return (self.total_variance - 2 * mean * self.covariance + mean**2 * self.count_variance).clip(0)
 
 
@@ -60,7 +60,7 @@ def estimate_mean(axes: Sequence[Dimension], terms: np.ndarray, moments: Moments
 def _interval(
     sums: Sums, ends: tuple[float, float], overall: np.ndarray, least_variance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every mean for which total - mean * count could be 0; the whole range if the count itself could be.
+    """Fieller's interval: every mean for which total - mean * count could be 0; the whole range if count could be.
 
     A variance that rests on a few rows is unsure, so it is at least what the noise must cause, and it is doubled
     where a handful of rows could account for it.
@@ -82,7 +82,7 @@ def _interval(
 def _point(
     sums: Sums, ends: tuple[float, float], overall: np.ndarray, rows: np.ndarray, least_variance: float, caution: float
 ) -> np.ndarray:
-    """Each group's own ratio where that is precise, drawn towards the mean of all rows where it is not."""
+    """Point estimates: each group's total / count, shrunk towards the mean of all rows as far as it is imprecise."""
     common = np.clip(overall[1] / max(overall[0], 1e-9), *ends)
     if sums.count.size == 1:
         return np.full(sums.count.shape, common)

@@ -37,7 +37,7 @@ class Moments:
         return _with_products(self._powers(numbers))
 
     def observe(self, terms: np.ndarray) -> None:
-        """Without a public range, a mean lies between the least and the greatest value released."""
+        """Track the least and greatest value released, which bound the mean of a column with no public range."""
         if self._observed:
             self.low = terms[1].min(initial=self.low, where=terms[0] > 0)
             self.high = terms[1].max(initial=self.high, where=terms[0] > 0)

@@ -53,7 +53,7 @@ def save(path: str | os.PathLike[str], estimate: Estimate, truth: Estimate | Non
 
 
 def draw(estimate: Estimate, truth: Estimate | None) -> Figure:
-    """With `truth`, the counts before and after the noise stand above the estimate, all on one scale."""
+    """The estimate's figure. With `truth`, panels of the counts before and after noise stand above it, on one scale."""
     axes = estimate.query.axes
     ticks = _labels(axes[0]) if axes else ["all rows"]
     series = [", ".join(labels) for labels in product(*map(_labels, axes[1:]))]

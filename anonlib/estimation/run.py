@@ -25,7 +25,7 @@ ENDINGS = ("", "_low", "_high")
 
 @dataclass
 class Estimate:
-    """Arrays with one dimension for each of the query's axes."""
+    """A query's result. Each array has one dimension for each of the query's axes."""
 
     query: EstimateQuery
     released: np.ndarray  # the counts as they stand in the release
@@ -108,7 +108,7 @@ def _header(query: EstimateQuery) -> list[str]:
 
 
 def _mean_cells(column: Column, figures: Estimates) -> list[pa.Array]:
-    """Dates to the day, and numbers without the digits that only noise or rounding could fill."""
+    """A mean and its bounds as columns: dates to the day, numbers without digits that are mere noise or rounding."""
     known = np.ravel(~np.isnan(figures.point))
     means = np.nan_to_num(np.reshape(figures, (3, -1)))
     if isinstance(column.domain, Grid) and column.domain.is_date:

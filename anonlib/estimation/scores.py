@@ -71,7 +71,7 @@ def is_flat(mechanism: Mechanism) -> bool:
 
 
 def doubt(axes: Sequence[Dimension], level: int) -> int:
-    """How many times its deviation a sum's error is taken to be, when patterns are sought among the groups.
+    """The factor by which a sum's standard error is inflated when patterns are sought among the groups.
 
     Except under randomised response, neighbouring groups err together, which would pass for a pattern in the data.
     """
@@ -132,7 +132,7 @@ def _score_axis(axis: Dimension, mechanism: Mechanism, ramp: int, plain: np.ndar
 
 
 def _score_flat(edges: np.ndarray, mechanism: Window, plain: np.ndarray, squared: np.ndarray) -> Scored:
-    """A row has one score if it is released in the group and another if not, so no table of scores is needed."""
+    """Scores for randomised response. A row has one score inside the group and one outside, so no table is needed."""
     stray = np.diff(edges) * (1 - mechanism.lift) / mechanism.outcomes
     inside, outside = (1 - stray) / mechanism.lift, -stray / mechanism.lift
 
@@ -149,7 +149,7 @@ def _chunks(edges: np.ndarray, groups: int) -> Iterator[np.ndarray]:
 
 
 def _membership(mechanism: Mechanism, edges: np.ndarray, ramp: int) -> np.ndarray:
-    """[group, true code]: 1 inside the group. It fades to 0 over `ramp` codes outside it, or if negative inside it."""
+    """[group, true code]: 1 inside the group. It fades to 0 over abs(ramp) codes: outside, or inside if ramp < 0."""
     size, length = mechanism.size, abs(ramp)
     rise = np.arange(1, length + 1) / (length + 1)
     if isinstance(mechanism, Laplace):  # its scores follow the curvature, which a corner would make infinite

@@ -1,1 +1,1 @@
-"""The paper's feedback loop: tighten a release until the audit's attacks fail."""
+"""`spsv harden`: a feedback loop that tightens a release until the audit's attacks fail."""

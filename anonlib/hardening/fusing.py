@@ -31,7 +31,7 @@ def check(share: float, kind: str, population: Population) -> None:
 
 
 def fuse(table: pa.Table, population: Population, share: float) -> pa.Table:
-    """`table` and `share` times as many synthetic rows, in an order that nobody can repeat.
+    """`table` plus `share` times as many synthetic rows, shuffled with an unseeded generator.
 
     Every cell of a synthetic row is a copy of some released cell, so its spelling does not give it away.
     """

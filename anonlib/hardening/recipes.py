@@ -1,4 +1,4 @@
-"""The releases that `harden` may try, as ladders from loose to tight."""
+"""The releases that `harden` may try, as ladders: lists of recipes from weakest to strongest protection."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +66,7 @@ def family(policy: Policy, only: str | None) -> str:
 
 
 def ladders(policy: Policy, people: int, kind: str) -> list[list[Recipe]]:
-    """Noise from the policy's ε downwards, or k-anonymity at each diversity."""
+    """The ladders to search: one of falling ε for noise, or one of rising k for each of `ENTROPIES`."""
     if kind == "noise":
         return [[Recipe(scale) for scale in _affordable_scales(policy)]]
     return [[Recipe(k=k, l=LEAST_L, entropy=entropy) for k in KS if k <= people / 2] for entropy in ENTROPIES]

@@ -94,7 +94,7 @@ class Hardener:
             self._tell(f"confirming {self._name(candidate)}")
             release, published = self._read(candidate)
             context = self._auditor.context(release, CONFIRM, closer=True)
-            # Each further look at this half gets half the alpha, so all together stay under 5%.
+            # Alpha halves with each look at these people, so the sum over all looks stays under 2 * ALPHA = 5%.
             results = audit.attack(context, audit.ATTACKS, ALPHA / 2**look)
             # What is published as passing must also pass a later `spsv audit`, which samples all the people.
             candidate.confirmed = self._passes(results) and self._passes(
@@ -171,14 +171,14 @@ class Hardener:
 
 
 def check_folder(folder: ReportFolder) -> None:
-    """An earlier release must not be lost, nor be left beside a report that is not about it."""
+    """Refuse a folder that holds a release, which would be lost or left beside a report that is not about it."""
     for path in (folder.path / RELEASE, *places(folder.path / RELEASE)):
         if path.exists():
             raise OutputError(f"{folder.path} already holds a {path.name}. Name another folder, or move it away.")
 
 
 def publish(result: Hardened[pa.Table], policy: Policy, folder: ReportFolder | None) -> None:
-    """Only a release that passed is charged, and only once all its files are ready."""
+    """Write the report and any release that passed. The ledger is charged for that only once all files are ready."""
     with folder.staged(result.report) if folder else nullcontext() as stage:
         if result.manifest is None:
             return

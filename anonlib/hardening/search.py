@@ -24,7 +24,7 @@ class Candidate:
 
 
 class Search:
-    """Risk is taken to fall, and loss to rise, along a ladder. `attempt` gives None if a recipe cannot be met."""
+    """Bisects each ladder, assuming that risk falls and loss rises along it. `attempt` gives None if it fails."""
 
     def __init__(self, ladders: Sequence[Sequence[Recipe]], attempt: Callable[[Recipe], Candidate | None]) -> None:
         self._ladders, self._attempt = ladders, attempt
@@ -52,7 +52,7 @@ class Search:
 
     def _bisect(self, ladder: Sequence[Recipe]) -> None:
         # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and an entropy
-        # that loses too much at one k often does at all.
+        # that loses too much at one k often does so at every k.
         low, high, loosest = 0, len(ladder), not ladder or ladder[0].k is None
         while low < high:
             middle = low if loosest else (low + high) // 2
@@ -65,7 +65,7 @@ class Search:
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:
-            # A release that is diverse enough unasked is what asking would give.
+            # Reuse a candidate with the same k that already meets this entropy: asking for it would give the same.
             alike = (one for one in self.candidates if recipe.is_met_by(one.recipe, one.manifest))
             self._tried[recipe] = next(alike, None) or self._attempt(recipe)
             for candidate in self.candidates:

@@ -17,7 +17,7 @@ from anonlib.attacks.tables.records import count_between, missing_code, occurren
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.schema import Grid
 
-CLOSE = 0.025  # a guessed number is right within this share of its column's spread
+CLOSE = 0.025  # a guessed number counts as right if it is within this share of its column's spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +58,14 @@ class AttackContext:
     def recovers(self, records: np.ndarray) -> np.ndarray:
         """Whether each of `records`, its quasi-identifiers and secrets, is among the rebuilt rows.
 
-        A row with no quasi-identifier left is passed over: whom it recovers is owed to the synthetic table alone.
+        A row with no quasi-identifier left is skipped: any match would be due to the synthetic table alone.
         """
         whole = self.population.quasi + self.population.secrets
         return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[self.shown]) > 0
 
     @cached_property
     def recovered(self) -> np.ndarray:
-        """The same for each of the original's people."""
+        """`recovers` for each of the original's people."""
         return self.recovers(self.population.original.records)
 
     @cached_property
@@ -86,7 +86,7 @@ class AttackContext:
         return self.population.secrets
 
     def guesses(self) -> Iterator[tuple[int, Match, np.ndarray]]:
-        """For each secret and reading, the share of each target's class that has the target's value: Eq. 6."""
+        """For each secret and reading, the share of each target's class with their value (Majeed and Hwang, Eq. 6)."""
         for secret in self.secrets():
             truth = self.targets.codes[:, secret]
             for match in self.matches:
@@ -111,5 +111,5 @@ def about(context: AttackContext, secret: int, match: Match) -> str:
 
 
 def phrase(*parts: str) -> str:
-    """The words that tell one trial from another."""
+    """A trial's label: the non-empty `parts`, joined by commas."""
     return ", ".join(filter(None, parts))

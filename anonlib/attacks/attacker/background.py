@@ -105,12 +105,12 @@ def outsiders(population: Population, wanted: int, rng: np.random.Generator) -> 
     records = population.original.records
     modelled = [i for i in range(len(population.columns)) if i not in population.identifiers]
     alone = int(np.sum(population.twins == 0))
-    enough = 2 * min(wanted, 4 * alone) * len(records) // max(alone, 1)  # to hold plenty who stand out
+    enough = 2 * min(wanted, 4 * alone) * len(records) // max(alone, 1)  # so that plenty of them are unique
     table = _unrelated(population, int(np.clip(enough, min(wanted, 4 * len(records)), MOST_STAND_INS)), rng)
     table[:, modelled] = stand_ins.invent(records[:, modelled], population.pick(modelled), len(table), rng)
     return table
 
 
 def _unrelated(population: Population, rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows in which each cell comes from another person."""
+    """Random rows, with each cell drawn independently from its column of the original."""
     return np.array([rng.choice(codes, rows) for codes in population.original.records.T]).T

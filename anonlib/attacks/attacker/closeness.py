@@ -20,7 +20,7 @@ MOST_TABLES = 30
 
 
 def trial(context: AttackContext, scope: str, tables: Sequence[tuple[int, ...]]) -> Trial:
-    """`tables` are the columns to count by. Success is one less their mean total variation distance."""
+    """The trial on `tables`, each a tuple of columns to count by. Success = 1 - mean total variation distance."""
     original, rebuilt = context.population.original.rows, context.rebuilt
     tables = tables[:: 1 + len(tables) // MOST_TABLES]
     both = {i: np.concatenate([original[:, i], rebuilt[:, i]], dtype=np.int32) for i in set().union(*tables)}
@@ -28,7 +28,7 @@ def trial(context: AttackContext, scope: str, tables: Sequence[tuple[int, ...]])
     found, expected, spread = np.mean(list(measured), axis=0)
     if not expected:  # everyone has the same values
         return Trial(scope, 1.0, 1.0, 0.0, 0.0, len(original), len(rebuilt))
-    # The mean of the spreads bounds the spread of the mean, however the tables depend on each other.
+    # The mean of the standard deviations bounds that of the mean, however the tables depend on each other.
     ratio = found / expected
     error = min(ratio, 1) * spread / expected
     return Trial(

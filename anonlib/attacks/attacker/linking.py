@@ -1,7 +1,7 @@
 """Linking: for each target, the released rows that best match what the attacker knows of them.
 
 Every target is compared with every class of the release, because a target's own row may be any of them. A class's odds
-are the product of its cells' likelihood ratios. Arrays run classes by targets, so that looking up a class copies a row.
+are the product of its cells' likelihood ratios. Arrays are [class, target], so that looking up a class copies a row.
 """
 
 import math
@@ -57,7 +57,7 @@ def cost(columns: Sequence[ReleasedCells], classes: ReleasedClasses) -> int:
 def link(
     targets: np.ndarray, columns: Sequence[ReleasedCells], priors: Sequence[np.ndarray], classes: ReleasedClasses
 ) -> Links:
-    """`targets` holds one code for each of `columns`."""
+    """Link each target, a row with one code for each of `columns`, to its likeliest class."""
     _, example, inverse = np.unique(row_hashes(targets), return_index=True, return_inverse=True)
     bundles = _bundles(columns, priors, classes)
     order = order_of(max(bundles, key=lambda bundle: bundle.entries).of_classes)  # the largest table is read in order
@@ -73,7 +73,7 @@ def link(
 
 @dataclass(frozen=True)
 class _Bundle:
-    """Columns whose cells occur in so few combinations, its entries, that each is worked out once."""
+    """Columns whose cells occur in few combinations ("entries"), so that each entry's odds are computed only once."""
 
     of_classes: np.ndarray  # the entry of each class
     entries: int
@@ -116,7 +116,7 @@ class _Bundle:
 
 
 def _bundles(columns: Sequence[ReleasedCells], priors: Sequence[np.ndarray], classes: ReleasedClasses) -> list[_Bundle]:
-    """Each column, from the widest on, joins one of the last few bundles if that stays far smaller than the table."""
+    """Bundle the columns greedily, widest first. One joins a recent bundle if that leaves entries <= classes / 8."""
     bundles: list[_Bundle] = []
     for position in sorted(range(len(columns)), key=lambda position: -columns[position].coverage.cells):
         cells, evidence = columns[position], Likelihoods(columns[position], priors[position])
@@ -154,7 +154,7 @@ def _search(bundles: Sequence[_Bundle], sizes: np.ndarray, targets: np.ndarray) 
     for chunk in _chunks(len(sizes), len(targets)):
         odds, reach, scale = factors[0](bundles[0].of_classes[chunk]), reaches[0], np.zeros(len(targets))
         for bundle, factor, further in zip(bundles[1:], factors[1:], reaches[1:], strict=True):
-            if reach + further > 2 * ROOM:  # measure from the leader so far; a class that lags by ROOM is held there
+            if reach + further > 2 * ROOM:  # rescale for float32: divide by the best odds, and floor at exp(-ROOM)
                 leader = odds.max(axis=0)
                 odds /= leader
                 odds.clip(math.exp(-ROOM), 1, out=odds)

@@ -44,11 +44,11 @@ def _fill(
     lift: np.ndarray | None,
     chunk: tuple[np.ndarray, np.random.Generator],
 ) -> None:
-    """Fill in one column of some rows. `lift` says how much likelier each class of the `clue` makes each of its own."""
+    """Fill in one column of some rows. lift[a, b] = P(a, b) / (P(a) P(b)), for class a of `clue` and b of it."""
     rows, rng = chunk
     drawn = cells.draw(np.repeat(cells.of_rows[rows], CANDIDATES), background.priors[position], rng)
     candidates = drawn.reshape(-1, CANDIDATES)
-    races = rng.exponential(size=candidates.shape)  # the first to arrive is a draw weighted by the rates
+    races = rng.exponential(size=candidates.shape)  # argmin(Exp(1) / weight) is a draw in proportion to weight
     if clue is not None and lift is not None:
         races /= lift[background.classes(clue, table[rows, clue])[:, None], background.classes(position, candidates)]
     table[rows, position] = candidates[np.arange(len(rows)), races.argmin(axis=1)]

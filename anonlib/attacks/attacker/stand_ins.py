@@ -2,7 +2,7 @@
 
 The attacker's generators will not do: CART stays too close to the very people it learnt from, and CTGAN strays too
 far from everyone. This is a small masked network (MADE; Germain et al. 2015) that gives each column's classes a
-probability from the columns before it. It is kept as it was when it best predicted rows that it had not seen.
+probability from the columns before it. Training keeps the weights with the lowest loss on held-out rows.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Whom the attacks go for: members of the release and outsiders, chosen alike."""
+"""The attacks' targets: members of the release and outsiders, sampled in the same way."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ EVERYONE, ALONE = "everyone", "people who stand out"
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """A random sample of the people, and more of those who stand out: nobody else has their quasi-identifiers.
+    """A random sample of the people, plus extra people who "stand out": their quasi-identifiers are unique.
 
     An average over everyone would hide these few, who are the first that a release harms.
     """
@@ -84,7 +84,7 @@ class Targets:
                 for i in range(len(self._classes))
             ]
         )
-        # These large counts keep the target in. The attacker's priors do too, and the difference would mark members.
+        # These counts include the target, as the attacker's priors do. Otherwise the difference would mark members.
         broad = [10 + occurrences(own, everyone) for everyone, own in self._classes]
         counts = [self.twins, near.sum(axis=0), *near, *broad]
         return np.column_stack([*np.log1p(counts), self.twins > 0, near.any(axis=0)])
@@ -107,7 +107,7 @@ class Targets:
 def choose(
     population: Population, members: np.ndarray, outsiders: np.ndarray, count: int, rng: np.random.Generator
 ) -> Targets:
-    """Up to `count` in each group, from the people numbered `members` and from the records `outsiders`."""
+    """Up to `count` random and `count` unique targets each from `members` (numbers) and `outsiders` (records)."""
     sides = []
     for is_member, codes, twins in (
         (True, population.original.records[members], population.twins[members]),

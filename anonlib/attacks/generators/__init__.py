@@ -29,7 +29,7 @@ def train(
     epochs: int = EPOCHS,
     progress: Callable[[str], None] | None = None,
 ) -> Model:
-    """Learn `codes`. `epochs` and `progress`, which is told of each epoch, matter to CTGAN only."""
+    """Train a generator on `codes`. Only CTGAN uses `epochs` and `progress`, which it calls after each epoch."""
     if kind not in KINDS:
         raise PolicyError(f'There is no generator "{kind}". Choose {" or ".join(KINDS)}.')
     if epochs < 1:

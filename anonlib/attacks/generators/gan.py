@@ -28,7 +28,7 @@ def fit(
     epochs: int,
     progress: Callable[[str], None],
 ) -> tuple[list[Part], str]:
-    """The network, then one part per column; and the device that trained it."""
+    """Train CTGAN. Returns the parts (the network, then one per column) and the type of device that trained it."""
     parts = []
     inputs: list[np.ndarray] = []
     for column, cells in zip(columns, codes.T, strict=True):
@@ -77,7 +77,7 @@ def _train(inputs: list[np.ndarray], seed: int, epochs: int, progress: Callable[
     frame = pd.DataFrame({f"c{i}": cells for i, cells in enumerate(inputs)})
     gan = Reporting(epochs=epochs, enable_gpu=True)
     gan.set_random_state(seed)
-    # Worker processes would be handed the rows through a temporary folder.
+    # Sequential, because joblib would pass the private rows to worker processes through a temporary folder.
     with joblib.parallel_config(backend="sequential"), warnings.catch_warnings(), _repeatable(gan._device, seed):
         warnings.simplefilter("ignore")
         gan.fit(frame, [name for name in frame if frame[name].dtype != float])
@@ -86,7 +86,7 @@ def _train(inputs: list[np.ndarray], seed: int, epochs: int, progress: Callable[
 
 @contextmanager
 def _repeatable(device: Any, seed: int) -> Iterator[None]:
-    """The package seeds only the CPU's random numbers, but on a GPU it draws its noise from the GPU's own."""
+    """Seed the GPU's random generator. ctgan draws its noise from that one, but seeds only the CPU's."""
     import torch
 
     if device.type != "cuda":

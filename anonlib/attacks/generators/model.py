@@ -41,7 +41,7 @@ class Model:
 
 
 def fingerprint(column: Column) -> str:
-    """Equal for two columns only if every code means the same in both."""
+    """A hash of the column's domain, equal for two columns only if every code means the same in both."""
     domain = column.domain
     if column.role == "id":
         raise PolicyError(f'Column "{column.name}" is the id, and an identifier never reaches a generator.')

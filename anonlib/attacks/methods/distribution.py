@@ -1,4 +1,4 @@
-"""Disclosure of the sensitive values' distribution (the paper's V-A), within groups of one or two quasi-identifiers.
+"""Disclosure of the sensitive values' distribution (Majeed and Hwang, V-A), by one or two quasi-identifiers.
 
 A useful release is meant to show distributions, so this is reported but is no part of the verdict.
 """
@@ -23,7 +23,7 @@ def trials(context: AttackContext) -> Iterator[Trial]:
 
 
 def details(context: AttackContext) -> dict[str, Any]:
-    """The paper's Figure 8: each sensitive column in the original, the release and the synthetic table."""
+    """Majeed and Hwang's Figure 8: each sensitive column in the original, the release and the synthetic table."""
     population, by_column = context.population, []
     tables = {"original": population.original.rows, "release": context.rebuilt, "synthetic": context.background.table}
     for secret in context.secrets():

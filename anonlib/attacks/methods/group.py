@@ -1,4 +1,4 @@
-"""Group privacy (the paper's V-B): what a release shows of the groups that quasi-identifiers form.
+"""Group privacy (Majeed and Hwang, V-B): what a release shows of the groups that quasi-identifiers form.
 
 It concerns groups and not individuals, so it is reported but is no part of the verdict.
 """
@@ -24,7 +24,7 @@ def trials(context: AttackContext) -> Iterator[Trial]:
 
 
 def details(context: AttackContext) -> dict[str, Any]:
-    """The paper's Table 3: the share of people in dominant groups that the attacker's tables also find dominant."""
+    """Majeed and Hwang's Table 3: each dominant value, and whether the attacker's tables give it the same status."""
     population, dominant = context.population, []
     for i in population.quasi:
         if not isinstance(population.columns[i].domain, Categories):

@@ -1,4 +1,4 @@
-"""Inference of a sensitive value (the paper's V-C).
+"""Inference of a sensitive value (Majeed and Hwang, V-C).
 
 The attacker links a target to a class by the quasi-identifiers. D_risk (Eq. 6) is the share of that class that has
 the target's value.
@@ -13,7 +13,7 @@ from anonlib.attacks.attacker.attack_context import AttackContext, about
 from anonlib.attacks.result import Trial
 from anonlib.attacks.tables.nameable import CROWD
 
-# Where nearly everyone has one value, little is left to learn, and chance would loom large as a share of that little.
+# Floor on 1 - baseline, the excess's divisor. If nearly everyone has one value, it would magnify sampling error.
 LEAST_ROOM = 0.2
 EXPOSURE_RATES = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5)
 
@@ -37,7 +37,7 @@ def details(context: AttackContext) -> dict[str, Any]:
                     "column": context.population.columns[secret].name,
                     "exposed": rate,
                     "d_risk": float(exposed.mean()),
-                    "disclosed": rate * float(np.mean(exposed == 1)),  # of all people, with no other value in sight
+                    "disclosed": rate * float(np.mean(exposed == 1)),  # share of all people whose whole class agrees
                 }
             )
     return {"linking": linking}

@@ -1,7 +1,7 @@
 """Membership inference: is this person in the release?
 
 The attacker says yes if some row could be the person's, or if the release makes them likelier than most targets. The
-risk is the rate of true alarms less that of false ones (Yeom et al. 2018).
+risk is the true positive rate minus the false positive rate (Yeom et al. 2018).
 """
 
 from collections.abc import Iterator

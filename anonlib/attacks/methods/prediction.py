@@ -1,4 +1,4 @@
-"""Prediction from classes with no diversity (the paper's V-E).
+"""Prediction from classes with no diversity (Majeed and Hwang, V-E).
 
 The attacker answers only where all rows of the target's class agree, and succeeds if that answer is right.
 """
@@ -21,7 +21,7 @@ def trials(context: AttackContext) -> Iterator[Trial]:
 
 
 def details(context: AttackContext) -> dict[str, Any]:
-    """Coverage and accuracy, which the paper's Table 6 gives as one figure."""
+    """Coverage and accuracy, which Majeed and Hwang's Table 6 gives as one figure."""
     match, typical = context.matches[0], context.targets.typical
     classes, by_column = match.classes, []
     for secret in context.secrets():

@@ -1,4 +1,4 @@
-"""Reconstruction (the paper's V-D).
+"""Reconstruction (Majeed and Hwang, V-D).
 
 The attacker turns every released row into an exact record with the help of the synthetic table, and succeeds if a
 person's whole record, quasi-identifiers and sensitive values, is among them.

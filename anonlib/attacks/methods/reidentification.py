@@ -1,4 +1,4 @@
-"""Re-identification (the paper's V-F): pointing at one row as a person's own.
+"""Re-identification (Majeed and Hwang, V-F): pointing at one row as a person's own.
 
 A release does not say whose row is whose. A success is therefore the chance that the attacker's best row is the right
 one, given all the rows that compete with it, and in the figures by partition it counts only if that row is true of
@@ -18,7 +18,7 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.records import missing_code, occurrences, share
 from anonlib.schema import Categories
 
-GENERAL_PATTERN = 0.8  # the paper's share from which a value is a general pattern
+GENERAL_PATTERN = 0.8  # Majeed and Hwang call a value a general pattern if at least this share of people have it
 RARE = 0.05
 SAMPLE, LEAST_SAMPLE = 0.01, 300
 
@@ -35,7 +35,7 @@ def trials(context: AttackContext) -> Iterator[Trial]:
 
 
 def partitions(population: Population, records: np.ndarray) -> dict[str, np.ndarray]:
-    """The paper's three parts of a table.
+    """A mask over `records` for each of Majeed and Hwang's three partitions of a table.
 
     A complete record is privacy-violating if it departs from a general pattern or, in a table with no such pattern,
     has a rare category.

@@ -69,7 +69,7 @@ class AuditReport(dict[str, Any]):
 
 
 class ReportFolder:
-    """A folder for results. It refuses a bad place when it is made, before any work is done."""
+    """A folder for results. The constructor refuses an unwritable path, so that no work is wasted."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -90,7 +90,7 @@ class ReportFolder:
 
     @contextmanager
     def staged(self, report: AuditReport) -> Iterator[Path]:
-        """A private folder that holds the report. Its files take their places if the block ends without an error."""
+        """A private folder that holds the report. Its files are published if the block ends without an error."""
         texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)

@@ -69,7 +69,7 @@ def summary(report: dict[str, Any]) -> str:
 
 
 def recipe(settings: dict[str, Any]) -> str:
-    """One of the releases that `harden` tried."""
+    """The settings of a release that `harden` tried, in words."""
     labels = {
         "k": "k = {}",
         "l": "l = {}",

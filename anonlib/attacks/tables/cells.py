@@ -13,8 +13,8 @@ from anonlib.records.notation import Coverage
 from anonlib.schema import Column, Grid
 from anonlib.util.ragged import examples, renumber
 
-ERROR_RATE = 0.01  # the weight given to a cell being wrong about its person, as those of a synthetic table are
-PLAUSIBLE = 0.05  # noise rules out a value that is this much less likely than the value shown
+ERROR_RATE = 0.01  # the prior chance that a cell is wrong about its person, as in a synthetic table
+PLAUSIBLE = 0.05  # a true value fits a noised cell if its likelihood is at least this share of the shown value's
 SUPPORT = 256  # points of a prior over which noise is summed
 
 
@@ -77,7 +77,7 @@ class ReleasedCells:
         return self.coverage.total(count_between(prior, self.coverage.first, self.coverage.last))
 
     def bits(self, prior: np.ndarray, rng: np.random.Generator) -> float:
-        """What a cell tells about its person, on average. One bit halves the crowd in which they hide."""
+        """A cell's mean information about its person, -log2(chance). One bit halves the people whom it could fit."""
         return float(np.log2(1 / self.chance(prior))[self.of_rows].mean())
 
     def loss(self, prior: np.ndarray, rng: np.random.Generator) -> float:
@@ -85,7 +85,7 @@ class ReleasedCells:
         return float(np.minimum((self.coverage.sizes() - 1) / max(1, self.coverage.codes - 2), 1)[self.of_rows].mean())
 
     def draw(self, cells: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A code under each of `cells`: one of the prior's if it has any, and otherwise any."""
+        """A random code for each of `cells`: from the prior's codes that it covers or, if none, from all it covers."""
         start = np.searchsorted(prior, self.coverage.first, "left")
         stop = np.searchsorted(prior, self.coverage.last, "right")
         runs = start < stop
@@ -160,7 +160,7 @@ def _support(prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Likelihoods:
-    """How much each cell of a column speaks for its row being that of a person with a given code."""
+    """A column's likelihood ratios: the evidence in each cell that its row belongs to a person with a given code."""
 
     def __init__(self, cells: ReleasedCells, prior: np.ndarray) -> None:
         self._cells, self._prior = cells, prior
@@ -171,7 +171,7 @@ class Likelihoods:
         most = np.max(self._rarity * cells.likelihood(np.arange(self.cells), cells.first))
         self.reach = math.log(
             max(1 / ERROR_RATE, most + ERROR_RATE * len(prior) * self._is_ordered)
-        )  # of a log ratio from 0
+        )  # bounds abs(log ratio)
 
     def of(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Likelihood ratios, cells by codes. A wrong number counts for more the fewer people lie in between."""

@@ -57,7 +57,7 @@ class Table:
         return Table(np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64), self.ids)
 
     def holders(self, hashes: np.ndarray) -> np.ndarray:
-        """`hashes`, one for each row, without the repeats within one person."""
+        """`hashes`, one for each row, deduplicated within each person."""
         if self.people == len(self.rows):
             return hashes
         return hashes[examples(renumber((hashes + cell_hashes(self.person, self.rows.shape[1])) >> np.uint64(1)))]
@@ -65,7 +65,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Every column has a domain. The lists of columns hold positions in `columns`."""
+    """The original and the control as codes. Every column has a domain; lists of columns are indices of `columns`."""
 
     policy: Policy
     columns: tuple[Column, ...]
@@ -77,7 +77,7 @@ class Population:
 
     @cached_property
     def listed(self) -> list[int]:
-        """What the policy releases, short of identifiers: all that a generator learns."""
+        """The columns that the policy releases, except identifiers. A generator learns only these."""
         return [i for i in range(len(self.columns)) if i not in self.unlisted + self.identifiers]
 
     @cached_property
@@ -90,14 +90,14 @@ class Population:
 
     @cached_property
     def known(self) -> list[int]:
-        """What the attacker knows of a target. What should not be in a release at all is taken to be known too."""
+        """The columns that the attacker knows: quasi-identifiers, and any that should not be in a release at all."""
         return sorted({*self.quasi, *self.unlisted, *self.identifiers} - {*self.secrets})
 
     def pick(self, positions: Sequence[int]) -> list[Column]:
         return [self.columns[i] for i in positions]
 
     def released_as(self, published: Published) -> Self:
-        """The people as a release holds them: by the policy's `rows`, unless it has more rows than that leaves."""
+        """The population cut to the rows that the policy's `rows` selects, unless the release evidently kept more."""
         manifest, sizes = published.manifest or {}, np.bincount(self.original.person)
         most = np.minimum(sizes, self.policy.rows_per_person or 1).sum()
         if most == len(self.original.rows) or (published.rows > most and "row_rule" not in manifest):
@@ -111,7 +111,7 @@ class Population:
         return self.selected(manifest.get("release_id", ""))
 
     def selected(self, release_id: str) -> Self:
-        """The people as a release under the policy holds them."""
+        """The population cut to the rows that the policy selects for the release with this id."""
         if self.original.people == len(self.original.rows):
             return self
         control = self.control and self.control.released(self.columns, self.policy, release_id)
@@ -199,7 +199,7 @@ def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndar
 
 
 def _refuse_overlap(population: Population, tables: Sequence[Sequence[Block]]) -> None:
-    """A control that holds the original's people would raise the baseline, and so hide the risk."""
+    """Refuse a control that holds the original's people: it would raise the baseline, and so hide the risk."""
     if population.control is None:
         return
     if population.policy.id:

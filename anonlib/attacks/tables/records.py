@@ -54,7 +54,7 @@ def commonest(codes: np.ndarray) -> int:
 
 
 def share(flags: np.ndarray) -> float | None:
-    """The mean, or None of nothing."""
+    """The mean, or None if `flags` is empty."""
     return float(flags.mean()) if len(flags) else None
 
 

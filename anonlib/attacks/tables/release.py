@@ -31,9 +31,9 @@ NO_NOISE = 20.0  # log likelihood ratio from which a column is taken to lack its
 
 @dataclass(frozen=True, eq=False)
 class ParsedRelease:
-    """The policy's noise and date shifts may not have been applied, so the attacks try both readings."""
+    """A release's cells in two readings. The attacks try both, as declared noise and date shifts may be absent."""
 
-    literal: Sequence[ReleasedCells]  # each cell at its word
+    literal: Sequence[ReleasedCells]  # each cell at face value
     declared: Sequence[ReleasedCells]  # each cell as the result of what the policy declares
     known: list[int]
     unnoised: Sequence[str] = ()  # the columns that plainly lack the noise that the policy gives them
@@ -96,7 +96,7 @@ def _epsilons(published: Published, columns: Sequence[ReleasedCells]) -> dict[st
 
 
 def read_column(texts: pa.DictionaryArray, population: Population, position: int) -> ReleasedCells:
-    """A cell is the label of a treatment, or in the notation of releases, or else spelled as the original's are."""
+    """Parse a column. Each cell is tried as a treatment's label, then in release notation, then as an input value."""
     column, distinct = population.columns[position], texts.dictionary
     of_rows = arrays.to_numpy(texts.indices)
     runs = _labelled(distinct, population, position)

@@ -65,7 +65,7 @@ def binning(real: np.ndarray, column: Column, bins: int) -> Callable[[np.ndarray
 
 
 def by_frequency(reference: np.ndarray, cells: np.ndarray, most: int) -> np.ndarray:
-    """Each cell's rank by frequency in `reference`; all from rank `most` - 1 on share that number."""
+    """Each cell's rank by frequency in `reference`, capped at `most` - 1."""
     counts = np.bincount(reference, minlength=int(cells.max()) + 1)
     return by_count(counts, most)[cells]
 

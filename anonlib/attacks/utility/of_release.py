@@ -102,7 +102,7 @@ def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -
 
 
 def _what_was_done(cells: ReleasedCells, source: str) -> str:
-    """Noise, slicing and shifts do not show in the cells, so they are put down to `source`."""
+    """A column's protection in words. Noise, slicing and shifts do not show in cells, so they cite `source`."""
     column = cells.column
     vague = cells.is_vague[cells.of_rows].mean()
     if isinstance(cells, NoisedCells):
