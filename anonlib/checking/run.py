@@ -70,9 +70,7 @@ def verify(
     keys, sources = Keys.make(), output.sources()
     person = _person(policy, sources)
     if policy.id and not person and not person_check:
-        raise CheckFailed(
-            "The staged output names no person, so k in people cannot be verified. Nothing was published."
-        )
+        raise CheckFailed("The release names no person, so k in people cannot be verified. Nothing was published.")
     job = CheckJob(
         person_check.reader if person_check else RowReader(policy, keys, quasi), person, keys, output.rows, original
     )

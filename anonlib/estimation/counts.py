@@ -12,7 +12,7 @@ from anonlib.estimation.intervals import UnbiasedSums, noised_places
 from anonlib.estimation.joint import likely_table, shrink
 from anonlib.estimation.marginal import likely_shares
 from anonlib.estimation.query import Dimension
-from anonlib.estimation.scores import Z, doubt
+from anonlib.estimation.scores import Z, error_inflation
 
 MISFITS = np.geomspace(1e-5, 10, 13)  # variances of a model's relative error
 ROUNDS = 50
@@ -57,7 +57,7 @@ def _at_level(axes: Sequence[Dimension], level: int, counts: np.ndarray) -> tupl
         shares.append(likely_shares(column, by_cell) if axis.noised else by_cell / rows)
         if axis.noised:
             alone = evidence if len(axes) == 1 else UnbiasedSums.of([axis], level, margin)
-            target = _blend(column.spread(rows * shares[-1], 0), alone, doubt([axis], level))
+            target = _blend(column.spread(rows * shares[-1], 0), alone, error_inflation([axis], level))
             targets[place] = target * rows / target.sum()
     if len(axes) == 1:
         return targets[0], evidence
@@ -68,7 +68,7 @@ def _at_level(axes: Sequence[Dimension], level: int, counts: np.ndarray) -> tupl
     for place in sorted(range(len(axes)), key=lambda place: axes[place].groups / model.shape[place]):
         model = columns[place].spread(model, place)
     model = _rake(model + 1e-9, targets, evidence.rows)
-    return _rake(_blend(model, evidence, doubt(axes, level)), targets, evidence.rows), evidence
+    return _rake(_blend(model, evidence, error_inflation(axes, level)), targets, evidence.rows), evidence
 
 
 def _blend(model: np.ndarray, evidence: UnbiasedSums, caution: float) -> np.ndarray:

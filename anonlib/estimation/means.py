@@ -10,7 +10,7 @@ from anonlib.estimation.counts import Estimates
 from anonlib.estimation.joint import shrink
 from anonlib.estimation.moments import Moments
 from anonlib.estimation.query import Dimension
-from anonlib.estimation.scores import Z, best_ramps, doubt, score
+from anonlib.estimation.scores import Z, best_ramps, error_inflation, score
 
 SPREADS = np.geomspace(1e-5, 1 / 12, 12)  # variances of groups' means, as shares of the squared range
 
@@ -50,7 +50,7 @@ def estimate_mean(axes: Sequence[Dimension], terms: np.ndarray, moments: Moments
     ramps = [best_ramps(axes, level, counts.point.sum()) for level in range(terms.shape[1])]
     soft = Sums.of(axes, terms, ramps) if np.any(ramps) else sharp  # steadier, but takes in a bin's neighbours
     low, high = _interval(sharp, ends, overall, moments.least_variance)
-    point = _point(soft, ends, overall, counts.point, moments.least_variance, doubt(axes, 0))
+    point = _point(soft, ends, overall, counts.point, moments.least_variance, error_inflation(axes, 0))
     point = point.clip(low - (high - low) / 2, high + (high - low) / 2).clip(*ends)
     empty = (counts.high == 0) | ((np.abs(sharp.count) < 1e-3) & (sharp.count_variance < 1e-6))
     figures = (point, np.minimum(low, point), np.maximum(high, point))

@@ -70,7 +70,7 @@ def is_flat(mechanism: Mechanism) -> bool:
     return isinstance(mechanism, Window) and mechanism.width == 1
 
 
-def doubt(axes: Sequence[Dimension], level: int) -> int:
+def error_inflation(axes: Sequence[Dimension], level: int) -> int:
     """The factor by which a sum's standard error is inflated when patterns are sought among the groups.
 
     Except under randomised response, neighbouring groups err together, which would pass for a pattern in the data.

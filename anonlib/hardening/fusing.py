@@ -26,7 +26,8 @@ def check(share: float, kind: str, population: Population) -> None:
         is_plain = column.name in listed and (column.role == "quasi" or column.treat in (None, "keep"))
         if not is_plain and (column.role != "id" or column.treat):
             raise PolicyError(
-                f'Synthetic rows cannot fill "{column.name}", which is treated or names people. Leave it out, or fuse.'
+                f'Synthetic rows cannot fill "{column.name}", which is treated or names people. '
+                "Leave that column out of the policy, or add no synthetic rows."
             )
 
 

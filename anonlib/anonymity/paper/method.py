@@ -37,7 +37,7 @@ class PaperMethod:
         self._unnoised = [c.name for c in policy.columns if c.epsilons and c.name not in noiser.mechanisms]
         if not self.policy.with_role("quasi"):
             raise PolicyError(
-                "The paper's method needs a quasi-identifier to generalise, and here all get noise instead. "
+                "Majeed and Hwang's method needs a quasi-identifier to generalise, and here all get noise instead. "
                 "Take epsilon off one of them, or use `spsv release`."
             )
 

@@ -34,7 +34,7 @@ class Noiser:
         ]
         if self.columns and policy.budget and policy.id:
             raise PolicyError(
-                "A [budget] counts a person's epsilon, and the paper's method noises each row, however many a person "
+                "A [budget] counts a person's epsilon, and this method noises each row, however many a person "
                 "has. Use the default method or, if each person has one row, take the id column out of the policy."
             )
         self.mechanisms = {column.name: mechanism_for(column).describe() for column in self.columns}

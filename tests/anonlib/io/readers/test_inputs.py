@@ -187,9 +187,9 @@ def test_reading_imports_no_pandas(save, tmp_path):
     script = """
 import sys
 from anonlib import encoding
-from anonlib.io import readers as table
-from anonlib.policy import Categories, Column
-for source in table.open_inputs(sys.argv[1:], table.InputSettings()):
+from anonlib.io import readers
+from anonlib.schema import Categories, Column, InputSettings
+for source in readers.open_inputs(sys.argv[1:], InputSettings()):
     for piece in source.pieces(["n", "d"]):
         encoding.numbers(piece(), Column("n"))
         encoding.encode(piece(), Column("n", domain=Categories(("1", "x"), other="x")))
