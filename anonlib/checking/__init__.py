@@ -1,4 +1,4 @@
-"""Measures any table for k, l, entropy, t, risk and loss. It shares no code with the search that it checks."""
+"""Measures any table for k, l, entropy, t, risk and loss. It counts for itself, and trusts nothing of the search."""
 
 from anonlib.checking.loss import Original
 from anonlib.checking.person_count import PersonCountCheck
