@@ -77,7 +77,7 @@ class AggregateJob(Job):
         """The released table, from the totals of the whole input."""
         wide = Tally.of(totals.arrays)
         yield Count(KEPT, (int(wide.amounts[2].sum()) << tally.LIMB) + int(wide.amounts[3].sum()))
-        yield figures.release(wide, self.plan, self.keys, [repr(self.plan), self.derivation.describe()])
+        yield figures.release(wide, self.plan, self.keys, [self.plan.label, self.derivation.describe()])
 
     def _totals(self, rows: Tally) -> Packet:
         return Packet(0, "totals", tally.widen(tally.totals(rows, self.plan)).cells())

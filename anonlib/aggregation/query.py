@@ -98,6 +98,11 @@ class NoisePlan:
     rows: Share | None  # for the count, where it follows from nothing else
 
     @property
+    def label(self) -> str:
+        """Text that differs between any two plans. It keys the noise, so a change to it changes keyed results."""
+        return "Plan" + repr(self).removeprefix(type(self).__name__)
+
+    @property
     def used(self) -> tuple[Column, ...]:
         return *self.by, *(measure.column for measure in self.measures)
 

@@ -36,7 +36,7 @@ def run(
     policy = policy.without_noise()
     check_policy(policy, criteria)
     _check_options(method, regions, clean, epsilon)
-    keys = keys.within(policy.document, criteria, method, regions, clean, epsilon)
+    keys = keys.within(policy.document, criteria.asked(), method, regions, clean, epsilon)
     sources = executor.open(inputs, policy.input)
     paper = None
     if method == "paper":

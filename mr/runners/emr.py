@@ -6,6 +6,7 @@ and runs the Streaming command that it finds there.
 """
 
 import logging
+import os
 import shlex
 import time
 from collections import Counter
@@ -36,6 +37,7 @@ log = logging.getLogger("mrjob.spsv")
 PYTHON = "3.11"  # EMR 7 has it beside its `python3`, which is 3.9
 VENV = "/opt/spsv"
 DEFAULTS = {
+    "region": None,  # the user's own: data must not cross a border unasked
     "image_version": "7.13.0",
     "applications": ["Hadoop"],
     "extra_cluster_params": {"SecurityConfiguration": "spsv"},  # encrypts the nodes' disks
@@ -234,6 +236,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
     def check_options(self, options: dict[str, Any]) -> None:
         if lacking := [name for name in REQUIRED if not options[name]]:
             raise EmrError(f"-r emr needs {_flags(lacking)}. Give them as flags, or in an mrjob.conf with -c.")
+        options["region"] = options["region"] or _users_region()
         if not _on_s3(options["cloud_tmp_dir"]):
             raise EmrError("--cloud-tmp-dir must be an s3:// folder.")
         if refused := [name for name in UNSUPPORTED if options[name]]:
@@ -264,6 +267,16 @@ def _asking_aws() -> Iterator[None]:
         yield
     except (Boto3Error, BotoCoreError, ClientError) as error:
         raise EmrError(f"A request to AWS failed: {error}") from None
+
+
+def _users_region() -> str:
+    """As the `aws` command finds it. boto3 itself does not read AWS_REGION."""
+    import boto3
+
+    with _asking_aws():
+        if region := os.environ.get("AWS_REGION") or boto3.Session().region_name:
+            return region
+    raise EmrError("-r emr needs the region that the data may go to. Give --region, or set one with `aws configure`.")
 
 
 def _attempt(clean: Callable[[], object], otherwise: str) -> None:

@@ -256,5 +256,9 @@ class EmrAdapter(StreamingAdapter):
         self.check_options(options)
         return options
 
+    def _fix_opt(self, opt_key: str, opt_value: Any, source: Any) -> Any:
+        """mrjob would put us-west-2 in place of a region that is not given."""
+        return opt_value if opt_key == "region" else super()._fix_opt(opt_key, opt_value, source)
+
     def _bootstrap_python(self) -> list[list[str]]:
         return self.python_installation()

@@ -53,3 +53,11 @@ def test_arrow_in_gives_arrow_out_with_the_documented_columns(policy):
 def test_delta_is_not_spent_where_groups_are_public(ask):
     result = ask(TABLE, by="city", delta=1e-6)
     assert (len(result), result.attrs["manifest"]["delta"]) == (3, 0)
+
+
+def test_a_key_and_a_release_id_give_the_figures_that_they_always_have(tmp_path):
+    (tmp_path / "key").write_text("ab" * 32)
+    policy = {"version": 1, "columns": {"age": {"role": "quasi", "range": [0, 99]}}}
+    table, keys = pd.DataFrame({"age": range(100)}), {"key_file": tmp_path / "key", "release_id": "one"}
+    result = anonlib.aggregate(table, policy, count=True, sum="age", epsilon=0.1, **keys)
+    assert (result["count"][0], result["sum_age"][0]) == (80, 4381)

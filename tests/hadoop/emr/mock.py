@@ -28,7 +28,7 @@ def aws_server():
     settings |= {f"ENDPOINT_URL{service}": endpoint for service in ("", "_S3", "_EMR", "_EC2", "_IAM", "_STS")}
     try:
         with pytest.MonkeyPatch.context() as patch:
-            for name in ("PROFILE", "SESSION_TOKEN", "IGNORE_CONFIGURED_ENDPOINT_URLS"):
+            for name in ("PROFILE", "REGION", "SESSION_TOKEN", "IGNORE_CONFIGURED_ENDPOINT_URLS"):
                 patch.delenv(f"AWS_{name}", raising=False)
             for name, value in settings.items():
                 patch.setenv(f"AWS_{name}", value)

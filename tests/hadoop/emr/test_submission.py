@@ -186,3 +186,25 @@ def test_what_the_driver_can_see_is_refused_before_any_cluster(account, study, f
 def test_spsv_reads_s3_without_a_runner(account, study):
     remote = account.put("in/t.csv", study.table.read_bytes())
     assert study.spsv("release", *study.flags, remote).stdout == study.spsv("release", *study.flags, study.table).stdout
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "region"),
+    [
+        ({"AWS_DEFAULT_REGION": "eu-central-1"}, [], "eu-central-1"),
+        ({"AWS_DEFAULT_REGION": "eu-central-1", "AWS_REGION": "eu-west-3"}, [], "eu-west-3"),
+        ({"AWS_DEFAULT_REGION": "eu-central-1"}, ["--region", "ap-south-1"], "ap-south-1"),
+        ({}, [], None),
+    ],
+)
+def test_the_region_is_the_users_own(account, study, monkeypatch, variables, flags, region):
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    job = MRRelease([*map(str, [*study.flags, *account.flags, *flags, "--local-tmp-dir", study.tmp, study.table])])
+    if region is None:
+        with pytest.raises(SpsvError, match="Give --region"):
+            job.make_runner()
+    else:
+        with job.make_runner() as runner:
+            assert runner.make_emr_client().meta.region_name == runner.store.client.meta.region_name == region
