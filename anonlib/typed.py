@@ -92,6 +92,7 @@ class ResultFile(TypedDict):
 
 class HardenedWith(TypedDict):
     max_risk: float
+    recipient: NotRequired[Literal["public", "controlled"]]  # absent from early manifests
     fuse: float
 
 
@@ -171,7 +172,13 @@ Manifest = ReleaseManifest | KanonManifest | AggregateManifest
 class Verdict(TypedDict):
     passed: bool
     status: Literal["pass", "fail", "unproven", "incomplete", "nothing"]
+    recipient: Literal["public", "controlled"]
     max_risk: float
+    least_crowd: int  # how many people each person must hide among
+    people_at_risk: int
+    counted_all: bool  # otherwise more people may be at risk
+    picked_out_by: Literal["identifier", "row", "pseudonym", "visits", "copy"] | None
+    unexplained: list[str]
     worst: str
     risk: float
     low: float
@@ -192,6 +199,8 @@ class Attack(TypedDict):
     details: dict[str, Any]  # they differ from attack to attack
     error: str | None
     on_individuals: bool
+    decides: bool  # for this recipient
+    under_limit: bool
 
 
 class AuditedColumn(TypedDict):
@@ -215,7 +224,34 @@ class Distances(TypedDict):
     by_column: dict[str, float]
 
 
+class SmallGroup(TypedDict):
+    column: str
+    value: str
+    people: int
+    kept: float  # the share of them who still carry the label
+
+
+class Coefficient(TypedDict):
+    column: str
+    value: str | None  # None for a number, whose coefficient is per standard deviation
+    original: float
+    margin: float  # of the original's 95% interval
+    release: float
+    clear: bool  # the original's interval excludes 0
+    kept: bool  # the release's coefficient lies within that interval
+
+
+class Regression(TypedDict):
+    column: str
+    kind: Literal["logistic", "linear"]
+    event: str | None  # the value whose odds a logistic regression gives
+    terms: list[Coefficient]
+
+
 class Utility(TypedDict):
+    useless: bool
+    small_groups: list[SmallGroup]
+    regression: Regression | None  # with `outcome` only
     information_loss: float
     distance: Distances
     model: dict[str, Any] | None
@@ -234,6 +270,8 @@ class SearchCandidate(SearchSettings):
     high: float
     worst: str
     passed: bool
+    status: Literal["pass", "fail", "unproven", "incomplete"]
+    people_at_risk: int
     information_loss: float
     confirmed: bool | None
 

@@ -24,6 +24,8 @@ def audit(
     *,
     control: Inputs | None = None,
     max_risk: float = MAX_RISK,
+    recipient: Literal["public", "controlled"] = "public",
+    outcome: str | None = None,
     generator: Literal["cart", "ctgan"] = "cart",
     epochs: int = EPOCHS,
     synthetic: Inputs | None = None,
@@ -37,11 +39,12 @@ def audit(
 ) -> AuditReport:
     """Attack `release`, which was made from `original`. A table is pandas, Arrow, polars, a path, or a list.
 
-    `control` holds other people of the same population. Returns the content of report.json as a dict, which also has
+    `control` holds other people of the same population. `recipient` is "controlled" under a data-use agreement, and
+    `outcome` is the column that the recipients will study. Returns the content of report.json as a dict, which also has
     `passed`, `summary()` and `html()`. With `out`, report.json and report.html are written to that folder.
     """
     knowledge = Knowledge(generator, epochs, synthetic, load_generator, save_generator)
-    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed), Policy.load(policy)
+    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed, recipient, outcome), Policy.load(policy)
     folder = None if out is None else ReportFolder(out)
     release = files.expand(inputs_of(release))
     settings.refuse_overwriting(

@@ -55,9 +55,10 @@ class Trial:
     targets: int
     outsiders: int
     is_small: bool = False  # a subgroup too small to bound its risk, though a leak may show in it
+    ceiling: float = 1.0  # what the risk cannot exceed, whatever the sample shows
 
     def bound(self, errors: float) -> float:
-        return float(np.clip(self.excess + errors * self.standard_error, 0, 1))
+        return float(np.clip(self.excess + errors * self.standard_error, 0, self.ceiling))
 
 
 def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:

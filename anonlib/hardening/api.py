@@ -26,6 +26,8 @@ def harden(
     policy: PolicyLike,
     *,
     max_risk: float = MAX_RISK,
+    recipient: Literal["public", "controlled"] = "public",
+    outcome: str | None = None,
     control: Inputs | None = None,
     only: Literal["noise", "kanon"] | None = None,
     fuse: float = 0.0,
@@ -47,6 +49,8 @@ def harden(
     policy: PolicyLike,
     *,
     max_risk: float = MAX_RISK,
+    recipient: Literal["public", "controlled"] = "public",
+    outcome: str | None = None,
     control: Inputs | None = None,
     only: Literal["noise", "kanon"] | None = None,
     fuse: float = 0.0,
@@ -68,6 +72,8 @@ def harden(
     policy: PolicyLike,
     *,
     max_risk: float = MAX_RISK,
+    recipient: Literal["public", "controlled"] = "public",
+    outcome: str | None = None,
     control: Inputs | None = None,
     only: Literal["noise", "kanon"] | None = None,
     fuse: float = 0.0,
@@ -89,6 +95,8 @@ def harden(
     policy: PolicyLike,
     *,
     max_risk: float = MAX_RISK,
+    recipient: Literal["public", "controlled"] = "public",
+    outcome: str | None = None,
     control: Inputs | None = None,
     only: Literal["noise", "kanon"] | None = None,
     fuse: float = 0.0,
@@ -104,14 +112,14 @@ def harden(
     out: FilePath | None = None,
     progress: bool = False,
 ) -> Hardened[Frame]:
-    """Find the release of `table` that loses least while every attack on individuals stays under `max_risk`.
+    """Find the release of `table` that loses least and passes the audit for this `recipient` and `max_risk`.
 
     `only` is "noise" or "kanon"; by default it is noise if the policy has an epsilon, and k-anonymity if not.
     Returns `passed`, `release` (a table of the input's kind, or None), `manifest` and `report`. With `out`, they are
     also written to that folder. The keywords that describe the attacker are those of `audit`.
     """
     knowledge = Knowledge(generator, epochs, synthetic, load_generator, save_generator)
-    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed), Policy.load(policy)
+    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed, recipient, outcome), Policy.load(policy)
     folder = None if out is None else ReportFolder(out)
     if folder:
         check_folder(folder)

@@ -18,7 +18,7 @@ from anonlib.releasing import description
 from anonlib.releasing.run import run as release
 from anonlib.util.arguments import Argument
 
-KS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
+KS = (2, 3, 4, 5, 7, 11, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
 FAMILIES = ("noise", "kanon")
 SCALES = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.32, 0.25, 0.18, 0.12, 0.08, 0.04, 0.01)
 LEAST_L = 2  # a class with one sensitive value gives it away, however large the class is
@@ -65,11 +65,13 @@ def family(policy: Policy, only: str | None) -> str:
     return only or ("noise" if policy.has_noise else "kanon")
 
 
-def ladders(policy: Policy, people: int, kind: str) -> list[list[Recipe]]:
-    """The ladders to search: one of falling ε for noise, or one of rising k for each of `ENTROPIES`."""
+def ladders(policy: Policy, people: int, kind: str, least_k: int) -> list[list[Recipe]]:
+    """The ladders to search: one of falling ε for noise, or one of k, rising from `least_k`, for each entropy."""
     if kind == "noise":
         return [[Recipe(scale) for scale in _affordable_scales(policy)]]
-    return [[Recipe(k=k, l=LEAST_L, entropy=entropy) for k in KS if k <= people / 2] for entropy in ENTROPIES]
+    start = int(min(max(least_k, KS[0]), people / 2))
+    ks = [start, *(k for k in KS if start < k <= people / 2)]
+    return [[Recipe(k=k, l=LEAST_L, entropy=entropy) for k in ks] for entropy in ENTROPIES]
 
 
 def _affordable_scales(policy: Policy) -> Sequence[float]:

@@ -12,15 +12,16 @@ import pyarrow as pa
 
 from anonlib.attacks import rules
 from anonlib.attacks import run as audit
-from anonlib.attacks.attacker.attack_context import AttackContext
 from anonlib.attacks.published import Published, read_published
 from anonlib.attacks.report import words
 from anonlib.attacks.report.advice import advise
 from anonlib.attacks.report.files import AuditReport, ReportFolder
-from anonlib.attacks.result import ALPHA, Result
+from anonlib.attacks.result import ALPHA
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease, read_release
 from anonlib.attacks.utility.of_release import information_loss
+from anonlib.attacks.verdict import DECIDING
+from anonlib.attacks.worst_off import least_crowd
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.hardening import fusing, recipes
 from anonlib.hardening.recipes import Recipe
@@ -80,10 +81,12 @@ class Hardener:
         self._inputs, self._settings, self._tell, self._fuse = files.expand(inputs), settings, tell, fuse
         # One release id gives all candidates the same rows of each person. Their draws differ with their settings.
         self._keys = Keys.make(key_file)
-        self._population = read_population(self._policy, self._inputs, control).selected(self._keys.release_id)
+        population = read_population(self._policy, self._inputs, control, recipient=settings.recipient)
+        self._population, self._deciding = population.selected(self._keys.release_id), DECIDING[settings.recipient]
         fusing.check(fuse, kind, self._population)
         self._rules = None if settings.rules is None else rules.load(settings.rules, self._population)
-        self._search = Search(recipes.ladders(self._policy, self._population.original.people, kind), self._attempt)
+        ladders = recipes.ladders(self._policy, self._population.original.people, kind, least_crowd(settings.max_risk))
+        self._search = Search(ladders, self._attempt, hopeful=settings.recipient == "controlled")
 
     @cached_property
     def _auditor(self) -> audit.Auditor:
@@ -93,16 +96,16 @@ class Hardener:
         for look, candidate in enumerate(islice(self._search.proposals(), MOST_CONFIRMATIONS)):
             self._tell(f"confirming {self._name(candidate)}")
             release, published = self._read(candidate)
-            context = self._auditor.context(release, CONFIRM, closer=True)
             # Alpha halves with each look at these people, so the sum over all looks stays under 2 * ALPHA = 5%.
-            results = audit.attack(context, audit.ATTACKS, ALPHA / 2**look)
+            findings = self._auditor.examine(release, audit.ATTACKS, CONFIRM, ALPHA / 2**look)
             # What is published as passing must also pass a later `spsv audit`, which samples all the people.
-            candidate.confirmed = self._passes(results) and self._passes(
-                self._auditor.examine(release, audit.ATTACKS)[1]
-            )
+            verdict = findings.verdict
+            if verdict["passed"]:
+                verdict = self._auditor.examine(release, self._deciding).verdict
+            candidate.confirmed = verdict["passed"]
             if candidate.confirmed:
                 manifest = cast(ReleaseManifest | KanonManifest, candidate.manifest)
-                return Hardened(candidate.table, manifest, self._report(candidate, context, results, published))
+                return Hardened(candidate.table, manifest, self._report(candidate, findings, published))
         safest = self._search.safest
         if safest is None:
             raise InputError(
@@ -110,7 +113,7 @@ class Hardener:
             )
         release, published = self._read(safest)
         return Hardened(
-            None, None, self._report(safest, *self._auditor.examine(release, audit.ATTACKS, CONFIRM), published)
+            None, None, self._report(safest, self._auditor.examine(release, audit.ATTACKS, CONFIRM), published)
         )
 
     def _attempt(self, recipe: Recipe) -> Candidate | None:
@@ -123,23 +126,19 @@ class Hardener:
         candidate = Candidate(recipe, table, self._amended(manifest, table), 0.0, {})
         self._tell(f"attacking {self._name(candidate)}")
         release, _ = self._read(candidate)
-        _, results = self._auditor.examine(release, audit.ON_INDIVIDUALS, SEARCH)
-        verdict = audit.verdict(results, self._settings.max_risk)
+        verdict = self._auditor.examine(release, self._deciding, SEARCH).verdict
         return replace(candidate, loss=information_loss(release, self._population), verdict=verdict)
 
     def _amended(self, manifest: dict[str, Any], table: pa.Table) -> dict[str, Any]:
         """The manifest, with what hardening changes about its guarantee. Measured risks are data, and stay out."""
         added = [CHOICE] * bool(manifest.get("epsilon")) + [FUSED] * bool(self._fuse)
         guarantee = " ".join([manifest["guarantee"], *added])
-        hardened = {"max_risk": self._settings.max_risk, "fuse": self._fuse}
+        hardened = {"max_risk": self._settings.max_risk, "recipient": self._settings.recipient, "fuse": self._fuse}
         return manifest | {"rows": table.num_rows, "guarantee": guarantee, "hardened": hardened}
 
     def _read(self, candidate: Candidate) -> tuple[ParsedRelease, Published]:
         published = replace(read_published(candidate.table, self._policy), manifest=candidate.manifest)
         return read_release(published, self._population), published
-
-    def _passes(self, results: dict[str, Result]) -> bool:
-        return audit.verdict(results, self._settings.max_risk)["passed"]
 
     def _describe(self, candidate: Candidate) -> dict[str, Any]:
         recipe, epsilon = candidate.recipe, candidate.manifest.get("epsilon")
@@ -148,16 +147,11 @@ class Hardener:
     def _name(self, candidate: Candidate) -> str:
         return words.recipe(self._describe(candidate))
 
-    def _report(
-        self, subject: Candidate, context: AttackContext, results: dict[str, Result], published: Published
-    ) -> AuditReport:
-        before = self._auditor.before
-        report = AuditReport(
-            audit.report(before, context, results, published, self._rules, self._settings.max_risk, self._tell)
-        )
+    def _report(self, subject: Candidate, findings: audit.Findings, published: Published) -> AuditReport:
+        report = AuditReport(self._auditor.report(findings, published, self._rules, self._tell))
         candidates = [
             self._describe(candidate)
-            | {key: candidate.verdict[key] for key in ("risk", "high", "worst", "passed")}
+            | {key: candidate.verdict[key] for key in ("risk", "high", "worst", "passed", "status", "people_at_risk")}
             | {"information_loss": candidate.loss, "confirmed": candidate.confirmed}
             for candidate in sorted(self._search.candidates, key=lambda candidate: candidate.loss)
         ]

@@ -19,6 +19,10 @@ class Candidate:
     confirmed: bool | None = None
 
     @property
+    def danger(self) -> tuple[int, float]:
+        return self.verdict.get("people_at_risk", 0), self.verdict["high"]
+
+    @property
     def stands(self) -> bool:
         return self.verdict["passed"] and self.confirmed is not False
 
@@ -26,8 +30,11 @@ class Candidate:
 class Search:
     """Bisects each ladder, assuming that risk falls and loss rises along it. `attempt` gives None if it fails."""
 
-    def __init__(self, ladders: Sequence[Sequence[Recipe]], attempt: Callable[[Recipe], Candidate | None]) -> None:
-        self._ladders, self._attempt = ladders, attempt
+    def __init__(
+        self, ladders: Sequence[Sequence[Recipe]], attempt: Callable[[Recipe], Candidate | None], hopeful: bool = False
+    ) -> None:
+        """`hopeful` says that the loosest rung is likely to pass."""
+        self._ladders, self._attempt, self._hopeful = ladders, attempt, hopeful
         self._tried: dict[Recipe, Candidate | None] = {}
 
     @property
@@ -36,7 +43,7 @@ class Search:
 
     @property
     def safest(self) -> Candidate | None:
-        return min(self.candidates, key=lambda candidate: candidate.verdict["high"], default=None)
+        return min(self.candidates, key=lambda candidate: candidate.danger, default=None)
 
     def proposals(self) -> Iterator[Candidate]:
         """The best candidate so far; and, each time that one is marked as not confirmed, the next best."""
@@ -53,7 +60,7 @@ class Search:
     def _bisect(self, ladder: Sequence[Recipe]) -> None:
         # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and an entropy
         # that loses too much at one k often does so at every k.
-        low, high, loosest = 0, len(ladder), not ladder or ladder[0].k is None
+        low, high, loosest = 0, len(ladder), self._hopeful or not ladder or ladder[0].k is None
         while low < high:
             middle = low if loosest else (low + high) // 2
             candidate, best = self._try(ladder[middle]), self._best()

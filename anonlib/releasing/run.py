@@ -8,10 +8,11 @@ from anonlib.engine.job import Executor, Outcome, StagedOutput
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import in_input_order, released_columns
 from anonlib.records.noise import EMPTY
-from anonlib.releasing import description
+from anonlib.releasing import description, signal
 from anonlib.releasing.job import ReleaseJob
 from anonlib.releasing.sliced import SlicedReleaseJob
 from anonlib.util.arguments import Argument
@@ -41,6 +42,13 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
 def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) -> list[str]:
     """What the data holder should know. These counts are exact, so they stay out of the manifest."""
     notes = []
+    kept = [
+        max((signal.kept_by(mechanism_for(column, level)) for level in range(len(column.epsilons))), default=1.0)
+        for column in job.columns
+        if column.epsilons or column.role == "quasi"
+    ]
+    if kept and signal.is_useless(kept, output.rows):
+        notes.append(f"{signal.USELESS} Release fewer columns, each with a larger epsilon, or use kanon or aggregate.")
     if unreleased := len(input_names) - len(job.header):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):

@@ -1,9 +1,9 @@
 """Attack a release, and write report.html and report.json for a privacy officer.
 
-The exit status is 1 if an attack could not run, or if --max-risk is given and the release does not pass.
+The exit status is 1 unless the release passes.
 
 example:
-  spsv audit --policy policy.toml --original patients.csv --release release.csv --max-risk 0.09 --out audit
+  spsv audit --policy policy.toml --original patients.csv --release release.csv --out audit
 """
 
 from argparse import Namespace
@@ -29,7 +29,11 @@ def add_attack_flags(parser: shared.Parser) -> None:
     """The flags that `harden` shares."""
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="the folder to write to")
-    add("--max-risk", type=float, metavar="R", help="limit on each attack's upper bound (default: 0.09)")
+    add("--max-risk", type=float, metavar="R", help="limit on a person's risk (default: 0.09)")
+    add(
+        "--recipient", choices=("public", "controlled"), help="controlled: under a data-use agreement (default: public)"
+    )
+    add("--outcome", metavar="COLUMN", help="what the recipients will study; compares a regression and a model of it")
     add("--control", action="append", metavar="C", help="other people of the same population (default: stand-ins)")
     add("--generator", choices=("cart", "ctgan"), help="makes the attacker's synthetic table (default: cart)")
     add("--epochs", type=int, metavar="N", help="of CTGAN's training (default: 100)")
@@ -45,7 +49,18 @@ def attack_keywords(options: Namespace) -> dict[str, Any]:
     """The shared flags that were given, as the Python functions take them."""
     from mr.stores.inputs import expand
 
-    plain = ("out", "max_risk", "generator", "epochs", "save_generator", "load_generator", "rules", "targets", "seed")
+    plain: tuple[str, ...] = (
+        "out",
+        "max_risk",
+        "generator",
+        "epochs",
+        "save_generator",
+        "load_generator",
+        "rules",
+        "targets",
+        "seed",
+    )
+    plain += ("recipient", "outcome")
     keywords = {name: getattr(options, name) for name in plain if getattr(options, name) is not None}
     tables = {name: expand(getattr(options, name)) for name in ("control", "synthetic") if getattr(options, name)}
     return keywords | tables | {"progress": True}
@@ -59,5 +74,4 @@ def run(options: Namespace) -> int:
 
     report = audit(expand(options.original), expand(options.release), options.policy, **attack_keywords(options))
     say(f"{report.summary()}\nReport: {Path(options.out, 'report.html')}")
-    is_gated = options.max_risk is not None or report["verdict"]["status"] == "incomplete"
-    return int(is_gated and not report.passed)
+    return int(not report.passed)

@@ -51,22 +51,23 @@ class AttackContext:
         return rebuild(self.release, self.background, self.rng)
 
     @cached_property
+    def filled(self) -> np.ndarray:
+        """A record for each released row, as someone with nothing but the release would fill it in."""
+        return np.array([cells.guess(self.rng) for cells in self.release.literal]).T
+
+    @cached_property
     def shown(self) -> np.ndarray:
         """Whether each released row has any quasi-identifier left."""
         return ~np.all([self.release.literal[i].hidden for i in self.population.quasi], axis=0)
 
-    def recovers(self, records: np.ndarray) -> np.ndarray:
-        """Whether each of `records`, its quasi-identifiers and secrets, is among the rebuilt rows.
+    @cached_property
+    def recovered(self) -> np.ndarray:
+        """Whether each person's record, their quasi-identifiers and secrets, is anywhere among the rebuilt rows.
 
         A row with no quasi-identifier left is skipped: any match would be due to the synthetic table alone.
         """
-        whole = self.population.quasi + self.population.secrets
+        whole, records = self.population.quasi + self.population.secrets, self.population.original.records
         return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[self.shown]) > 0
-
-    @cached_property
-    def recovered(self) -> np.ndarray:
-        """`recovers` for each of the original's people."""
-        return self.recovers(self.population.original.records)
 
     @cached_property
     def matches(self) -> list[Match]:

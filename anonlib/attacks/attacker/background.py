@@ -18,6 +18,8 @@ from anonlib.attacks.utility.metrics import binning, by_frequency
 from anonlib.errors import PolicyError
 
 LEAST_ROWS, MOST_ROWS = 5_000, 100_000
+MOST_CELLS = 1_000_000  # of the synthetic table
+CART_CELLS = 300_000  # that CART learns from, unless it is to be saved
 MOST_STAND_INS = 400_000
 MOST_CLASSES = 24
 Path = str | os.PathLike[str]
@@ -76,10 +78,11 @@ def learn(
     listed, records = population.listed, population.original.records
     if knowledge.synthetic is not None:
         published = read_published(knowledge.synthetic, population.policy, "synthetic table")
+        published.require(population.policy, "synthetic table")
         table = _unrelated(population, published.rows, rng)
         for i in listed:
             if population.columns[i] in published:
-                table[:, i] = read_column(published[population.columns[i]], population, i).guess(rng)
+                table[:, i] = read_column(published[population.columns[i]], population, i)[0].guess(rng)
         return Background(
             population, table[rng.permutation(len(table))[:MOST_ROWS]], {"kind": "table", "rows": len(table)}
         )
@@ -88,12 +91,17 @@ def learn(
         model = generators.load(knowledge.load_generator, columns)
     else:
         tell("training the attacker's generator")
+        learnt, most = records, max(LEAST_ROWS, CART_CELLS // len(listed))
+        if knowledge.generator == "cart" and knowledge.save_generator is None and len(records) > most:
+            learnt = records[rng.choice(len(records), most, replace=False)]
         model = generators.train(
-            knowledge.generator, records[:, listed], columns, rng, epochs=knowledge.epochs, progress=tell
+            knowledge.generator, learnt[:, listed], columns, rng, epochs=knowledge.epochs, progress=tell
         )
     if knowledge.save_generator is not None:
         generators.save(model, knowledge.save_generator)
-    table = _unrelated(population, int(np.clip(len(records), LEAST_ROWS, MOST_ROWS)), rng)
+    table = _unrelated(
+        population, int(np.clip(min(len(records), MOST_CELLS // len(listed)), LEAST_ROWS, MOST_ROWS)), rng
+    )
     table[:, listed] = model.sample(len(table), rng)
     return Background(population, table, model.describe())
 

@@ -1,13 +1,15 @@
 """Linking: for each target, the released rows that best match what the attacker knows of them.
 
 Every target is compared with every class of the release, because a target's own row may be any of them. A class's odds
-are the product of its cells' likelihood ratios. Arrays are [class, target], so that looking up a class copies a row.
+are the product of its cells' likelihood ratios, so their logs are added: as 16-bit integers, where that is fine enough.
+Arrays are [class, target], so that looking up a class copies a row.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,12 +19,12 @@ from anonlib.attacks.tables.records import row_hashes
 from anonlib.util.ragged import examples, order_of, renumber, tuple_numbers
 from anonlib.util.threads import in_parallel
 
-BATCH_TARGETS = 96
-CHUNK_ODDS = 1 << 18  # stays in the processor's cache
+BATCH_TARGETS = 192
+CHUNK_ODDS = 1 << 17  # stays in the processor's cache
 TABLE_ODDS = 1 << 24  # for one batch of targets
-ROOM = 35.0  # in log odds: float32 holds twice this either way, and a sum of many such numbers
-
-Odds = Callable[[np.ndarray], np.ndarray]  # from some positions to their odds, positions by targets
+MOST_ENTRIES = 2048  # of a bundle, so that its table stays in the cache too
+COARSEST = 0.01  # the largest step of log odds that is rounded to
+NEGLIGIBLE = -60.0  # log odds against the best row; lower ones would be slow, subnormal floats
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,14 @@ def link(
 ) -> Links:
     """Link each target, a row with one code for each of `columns`, to its likeliest class."""
     _, example, inverse = np.unique(row_hashes(targets), return_index=True, return_inverse=True)
-    bundles = _bundles(columns, priors, classes)
-    order = order_of(max(bundles, key=lambda bundle: bundle.entries).of_classes)  # the largest table is read in order
+    evidence = [Likelihoods(cells, prior) for cells, prior in zip(columns, priors, strict=True)]
+    bundles = _bundles(columns, classes)
+    order = order_of(bundles[0].of_classes)  # the largest table is read in order
     bundles = [replace(bundle, of_classes=bundle.of_classes[order]) for bundle in bundles]
-    tabulated = sum(bundle.entries for bundle in bundles if bundle.is_tabulated)
-    step = min(BATCH_TARGETS, max(16, TABLE_ODDS // max(tabulated, 1)))
+    step = min(BATCH_TARGETS, max(16, TABLE_ODDS // sum(one.cells for one in evidence)))
     batches = np.array_split(targets[example], -(-len(example) // step))
     with threadpool_limits(1, "blas"):  # the batches already keep every core busy
-        parts = list(in_parallel(partial(_search, bundles, classes.sizes[order].astype(np.float32)), batches))
+        parts = list(in_parallel(partial(_search, evidence, bundles, classes.sizes[order].astype(np.float32)), batches))
     best, top, total = (np.concatenate(column)[inverse] for column in zip(*parts, strict=True))
     return Links(order[best], np.exp(top - total), total - math.log(len(classes.of_rows)))
 
@@ -77,68 +79,42 @@ class _Bundle:
 
     of_classes: np.ndarray  # the entry of each class
     entries: int
-    columns: list[tuple[int, Likelihoods, np.ndarray]]  # position, evidence, and the cell of each entry
-
-    @property
-    def reach(self) -> float:
-        return sum(evidence.reach for _, evidence, _ in self.columns)
-
-    @property
-    def is_tabulated(self) -> bool:
-        return 2 * self.entries <= len(self.of_classes)
+    columns: list[tuple[int, np.ndarray]]  # position, and the cell of each entry
 
     def joined(self, other: "_Bundle") -> "_Bundle":
         of_classes = tuple_numbers([self.of_classes, other.of_classes])
         shown = examples(of_classes)
         columns = [
-            (position, evidence, cells[bundle.of_classes[shown]])
+            (position, cells[bundle.of_classes[shown]])
             for bundle in (self, other)
-            for position, evidence, cells in bundle.columns
+            for position, cells in bundle.columns
         ]
         return _Bundle(of_classes, len(shown), columns)
 
-    def odds(self, targets: np.ndarray) -> Odds:
-        """The odds of its entries."""
-        factors: list[Odds] = [
-            partial(evidence.of, codes=targets[:, position]) for position, evidence, _ in self.columns
-        ]
-        if len(factors) > 1:
-            counts = (evidence.cells for _, evidence, _ in self.columns)
-            factors = [_table(factor, count, len(targets)) for factor, count in zip(factors, counts, strict=True)]
-
-        def product(entries: np.ndarray) -> np.ndarray:
-            odds, *others = (factor(cells[entries]) for factor, (*_, cells) in zip(factors, self.columns, strict=True))
-            for other in others:
-                odds *= other
-            return odds
-
-        return _table(product, self.entries, len(targets)) if self.is_tabulated else product
+    def table(self, logs: Sequence[np.ndarray]) -> np.ndarray:
+        """[entry, target], from each column's [cell, target]."""
+        if len(self.columns) == 1:
+            return logs[self.columns[0][0]]
+        return reduce(operator.iadd, (logs[position].take(cells, axis=0) for position, cells in self.columns))
 
 
-def _bundles(columns: Sequence[ReleasedCells], priors: Sequence[np.ndarray], classes: ReleasedClasses) -> list[_Bundle]:
-    """Bundle the columns greedily, widest first. One joins a recent bundle if that leaves entries <= classes / 8."""
+def _bundles(columns: Sequence[ReleasedCells], classes: ReleasedClasses) -> list[_Bundle]:
+    """Bundle the columns greedily, widest first. One joins the first bundle that it leaves with few entries."""
     bundles: list[_Bundle] = []
+    most = min(MOST_ENTRIES, len(classes.sizes) // 8)
     for position in sorted(range(len(columns)), key=lambda position: -columns[position].coverage.cells):
-        cells, evidence = columns[position], Likelihoods(columns[position], priors[position])
+        cells = columns[position]
         alone = _Bundle(
-            cells.of_rows[classes.example], evidence.cells, [(position, evidence, np.arange(evidence.cells))]
+            cells.of_rows[classes.example], cells.coverage.cells, [(position, np.arange(cells.coverage.cells))]
         )
-        for place in range(max(0, len(bundles) - 3), len(bundles)):
-            if bundles[place].reach + alone.reach <= ROOM:
-                both = bundles[place].joined(alone)
-                if 8 * both.entries <= len(classes.sizes):
-                    bundles[place] = both
-                    break
+        for place, bundle in enumerate(bundles):
+            is_hopeful = bundle.entries * alone.entries <= most or (place >= len(bundles) - 2 and bundle.entries < most)
+            if is_hopeful and (both := bundle.joined(alone)).entries <= most:
+                bundles[place] = both
+                break
         else:
             bundles.append(alone)
     return bundles
-
-
-def _table(odds: Odds, count: int, targets: int) -> Odds:
-    table = np.empty((count, targets), np.float32)
-    for chunk in _chunks(count, targets):
-        table[chunk] = odds(np.arange(chunk.start, chunk.stop))
-    return lambda positions: table.take(positions, axis=0)
 
 
 def _chunks(count: int, targets: int) -> list[slice]:
@@ -146,23 +122,38 @@ def _chunks(count: int, targets: int) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def _search(bundles: Sequence[_Bundle], sizes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+def _log_odds(evidence: Sequence[Likelihoods], targets: np.ndarray) -> tuple[list[np.ndarray], float]:
+    """Each column's log odds as [cell, target], and the unit that they are in."""
+    distinct, logs = [np.unique(codes, return_inverse=True) for codes in targets.T], []
+    for one, (codes, _) in zip(evidence, distinct, strict=True):
+        logs.append(np.empty((one.cells, len(codes)), np.float32))
+        for chunk in _chunks(one.cells, len(codes)):
+            np.log(one.of(np.arange(chunk.start, chunk.stop), codes), out=logs[-1][chunk])
+    unit = max(1.0, sum(float(max(table.max(), -table.min())) for table in logs)) / 32_000
+    if unit <= COARSEST and len(logs) < 1000:  # each column may round up by a half
+        logs = [np.rint(np.divide(table, unit, out=table), out=table).astype(np.int16) for table in logs]
+    else:
+        unit = 1.0
+    return [table.take(inverse, axis=1) for table, (_, inverse) in zip(logs, distinct, strict=True)], unit
+
+
+def _search(
+    evidence: Sequence[Likelihoods], bundles: Sequence[_Bundle], sizes: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """For each target: the best class, the log of its odds, and the log of the odds of all rows together."""
-    factors = [bundle.odds(targets) for bundle in bundles]
-    reaches = [bundle.reach for bundle in bundles]
-    best, (top, total) = np.zeros(len(targets), np.intp), np.full((2, len(targets)), -np.inf)
+    logs, unit = _log_odds(evidence, targets)
+    tables = [bundle.table(logs) for bundle in bundles]
+    best, top = np.zeros(len(targets), np.intp), np.full(len(targets), -np.inf, np.float32)
+    total = np.zeros(len(targets))  # relative to `top`
     for chunk in _chunks(len(sizes), len(targets)):
-        odds, reach, scale = factors[0](bundles[0].of_classes[chunk]), reaches[0], np.zeros(len(targets))
-        for bundle, factor, further in zip(bundles[1:], factors[1:], reaches[1:], strict=True):
-            if reach + further > 2 * ROOM:  # rescale for float32: divide by the best odds, and floor at exp(-ROOM)
-                leader = odds.max(axis=0)
-                odds /= leader
-                odds.clip(math.exp(-ROOM), 1, out=odds)
-                reach, scale = ROOM, scale + np.log(leader, dtype=float)
-            odds *= factor(bundle.of_classes[chunk])
-            reach += further
-        found = scale + np.log(odds.max(axis=0), dtype=float)
+        parts = (table.take(bundle.of_classes[chunk], axis=0) for table, bundle in zip(tables, bundles, strict=True))
+        sums = reduce(operator.iadd, parts)
+        found = sums.max(axis=0)
         if len(better := np.flatnonzero(found > top)):
-            best[better], top[better] = chunk.start + odds[:, better].argmax(axis=0), found[better]
-        total = np.logaddexp(total, scale + np.log(sizes[chunk] @ odds, dtype=float))
-    return best, top, total
+            total[better] *= np.exp((top[better] - found[better]) * unit, dtype=float)
+            best[better], top[better] = chunk.start + sums[:, better].argmax(axis=0), found[better]
+        odds = sums.astype(np.float32, copy=False)
+        odds -= top
+        odds *= np.float32(unit)
+        total += sizes[chunk] @ np.exp(odds.clip(NEGLIGIBLE, 0, out=odds), out=odds)
+    return best, top.astype(float) * unit, top.astype(float) * unit + np.log(total)

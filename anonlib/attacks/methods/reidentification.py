@@ -6,6 +6,7 @@ the person. The attack is also tried with rows that are merely nearest, as those
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,14 @@ def successes(match: Match) -> np.ndarray:
 
 def trials(context: AttackContext) -> Iterator[Trial]:
     for match in context.matches:
+        is_blank = np.all([cells.hidden[match.classes.example] for cells in match.columns], axis=0)
+        ceiling = 1 / int(match.classes.sizes[~is_blank].min(initial=context.release.rows))  # rows that look alike
         for group in context.targets.groups:
-            yield group.trial(phrase("by a row that fits", match.how), successes(match)[group.chosen])
-            yield group.trial(phrase("by the nearest row", match.how), match.links.confidence[group.chosen])
+            for how, success in (
+                ("by a row that fits", successes(match)),
+                ("by the nearest row", match.links.confidence),
+            ):
+                yield replace(group.trial(phrase(how, match.how), success[group.chosen]), ceiling=ceiling)
 
 
 def partitions(population: Population, records: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,45 +2,78 @@
 
 from typing import Any
 
-from anonlib.attacks.report.words import percent, quoted
+from anonlib.attacks.report.words import MOSTLY_LOST, percent, quoted
+from anonlib.util.arguments import Argument
 
 
 def advise(report: dict[str, Any]) -> list[str]:
+    """The next steps, most urgent first."""
+    advice = _for_safety(report) + _for_use(report)
+    for entry in report["attacks"]["prediction"]["details"].get("columns", ()) if report["verdict"]["passed"] else ():
+        if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9 and report["smallest_class"] > 1:
+            advice.append(
+                f"Consider {Argument('l', 2)}: {percent(entry['coverage'])} of people match a class with a single "
+                f"value of {quoted([entry['column']])}. So would outsiders, so it is not counted as risk."
+            )
+    return advice
+
+
+def _for_safety(report: dict[str, Any]) -> list[str]:
     verdict, attacks, columns = report["verdict"], report["attacks"], report["columns"]
-    advice = list(dict.fromkeys(attack["error"] for attack in attacks.values() if attack["error"]))
+    if verdict["passed"]:
+        return []
+    advice = list(
+        dict.fromkeys(attack["error"] for attack in attacks.values() if attack["error"] and attack["decides"])
+    )
     if stray := [column for column in columns if column["role"] in ("unlisted", "id")]:
         advice.append(f"Remove {_names(stray)} from the release, or say in the policy how to protect each.")
-    if verdict["status"] == "nothing":
-        return [
-            "Release fewer columns, or give noise or a treatment to sensitive columns with many values.",
-            "A small table cannot show a small risk. Add people or a larger control, or raise --max-risk.",
-        ]
-    over = {
-        name
-        for name, attack in attacks.items()
-        if attack["on_individuals"] and not attack["error"] and attack["risk"] >= verdict["max_risk"]
-    }
-    if over:
-        telling = sorted((c for c in columns if c["known"] and c not in stray), key=lambda column: -column["bits"])[:3]
+    if unexplained := [name for name in verdict["unexplained"] if name not in {column["name"] for column in stray}]:
+        advice.append(
+            f"Remove {quoted(unexplained)} from the release, or explain each in the policy: "
+            'treat = "pseudonym" for a disguised id, a hierarchy for labels of groups.'
+        )
+    if advice:
+        return [*advice, "Then audit again."]
+    over = {name for name, attack in attacks.items() if attack["decides"] and attack["risk"] >= verdict["max_risk"]}
+    if verdict["picked_out_by"] in ("pseudonym", "visits"):
+        advice.append("Release one row for each person: take rows_per_person out of the policy.")
+    elif over or verdict["people_at_risk"]:
+        if others := [column for column in columns if column["known"] and column["role"] == "other"]:
+            advice.append(
+                f'The public may know {_names(others)}. Give each role = "quasi", or leave it out. '
+                f"Under a data-use agreement, give {Argument('recipient', 'controlled')}."
+            )
+        telling = sorted((column for column in columns if column["known"]), key=lambda column: -column["bits"])[:3]
         advice.append(f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to.")
         if any("noise" in column["done"] for column in columns):
             advice.append("Lower ε for the noised columns, and give noise or a treatment to those left exact.")
         else:
-            smallest = report["smallest_class"]
-            advice.append(f"Make classes larger with spsv kanon -k. The smallest now holds {smallest:,} row(s).")
+            advice.append(f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}.")
     if over & {"inference", "prediction"}:
-        advice.append("Make each class hold several sensitive values (--l, --entropy), or give those values noise.")
-    else:
-        advice += [
-            f"Consider --l 2: {percent(entry['coverage'])} of people match a class with a single value of "
-            f"{quoted([entry['column']])}. That is as true of outsiders, so it is not counted as risk."
-            for entry in attacks["prediction"]["details"].get("columns", ())
-            if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9 and report["smallest_class"] > 1
+        advice.append("Make each class hold several sensitive values (l or entropy), or give those values noise.")
+    if not over and not verdict["people_at_risk"]:
+        advice.append("A small table cannot show a small risk. Add people or a larger control, or lower the risk.")
+    if verdict["status"] == "nothing":
+        return [*advice, "Release fewer columns, or give noise or a treatment to sensitive columns with many values."]
+    return [*advice, "spsv harden, for the same recipient and limit, searches for a release that passes."]
+
+
+def _for_use(report: dict[str, Any]) -> list[str]:
+    verdict, utility = report["verdict"], report["utility"]
+    if utility["useless"]:
+        agreement = f" A data-use agreement allows more: {Argument('recipient', 'controlled')}."
+        return [
+            "Do not release this for study. Keep only the columns that the study needs, or publish aggregates."
+            + agreement * (verdict["recipient"] == "public")
         ]
-    if verdict["status"] == "unproven":
-        advice.append("Narrow the intervals with a larger control or more --targets, or lower the risk further.")
-    if verdict["status"] in ("fail", "unproven"):
-        advice.append(f"spsv harden --max-risk {verdict['max_risk']:g} searches for a release that passes.")
+    if not verdict["passed"]:
+        return []
+    whom = " only under the data-use agreement" * (verdict["recipient"] == "controlled")
+    advice = [f"Sign the report, and hand over the release{whom}. Audit again if the data or the recipient changes."]
+    if any(group["kept"] < MOSTLY_LOST for group in utility["small_groups"]):
+        advice.append(
+            "Tell the recipients which small groups lost their labels, so that they draw no conclusions on them."
+        )
     return advice
 
 

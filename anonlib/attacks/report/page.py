@@ -16,6 +16,5 @@ def render(report: dict[str, Any]) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": words.percent, "interval": words.interval, "count": "{:,}".format}
-    templates.globals |= {"TITLES": words.ATTACKS, "recipe": words.recipe}
-    headline = words.HEADLINES[report["verdict"]["status"]]
-    return templates.get_template("page.html").render(report, headline=headline, reason=words.reason(report))
+    templates.globals |= {"TITLES": words.ATTACKS, "recipe": words.recipe, "words": words}
+    return templates.get_template("page.html").render(report, headline=words.headline(report), report=report)

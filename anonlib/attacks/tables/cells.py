@@ -1,6 +1,5 @@
 """A released column as an attacker reads it: how likely each cell is, given a person's true value."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -168,10 +167,6 @@ class Likelihoods:
         self._rarity = ((1 - ERROR_RATE) / cells.chance(prior)).astype(np.float32)
         self._below, self._above = self._rank(cells.first), self._rank(cells.last + 1) + np.float32(1 / len(prior))
         self.cells = cells.coverage.cells
-        most = np.max(self._rarity * cells.likelihood(np.arange(self.cells), cells.first))
-        self.reach = math.log(
-            max(1 / ERROR_RATE, most + ERROR_RATE * len(prior) * self._is_ordered)
-        )  # bounds abs(log ratio)
 
     def of(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Likelihood ratios, cells by codes. A wrong number counts for more the fewer people lie in between."""

@@ -41,7 +41,10 @@ def with_domain(column: Column, blocks: Sequence[Block]) -> Column:
         for domain in (None, _ANY_DATE):
             with suppress(InputError):
                 numbers = np.concatenate([encoding.numbers(block, replace(column, domain=domain)) for block in blocks])
-                if grid := _grid(np.unique(numbers[np.isfinite(numbers)]), is_date=domain is not None):
+                numbers = np.unique(numbers[np.isfinite(numbers)])
+                if column.treat == "shift":  # a shifted date may lie outside the true ones
+                    numbers = np.union1d(numbers - (column.days or 0), numbers + (column.days or 0))
+                if grid := _grid(numbers, is_date=domain is not None):
                     return replace(column, domain=grid)
     return replace(column, domain=Categories((*values.sort().to_pylist(), UNSEEN), other=UNSEEN))
 

@@ -9,10 +9,10 @@ CROWD = 20  # no value, rule or share is reported for fewer people
 MOST_VALUES = 16
 
 
-def common_values(population: Population, position: int) -> dict[int, str]:
+def common_values(population: Population, position: int, most: int | None = MOST_VALUES) -> dict[int, str]:
     """The codes and spelling of a column's commonest values, most common first."""
     if position not in population.listed:
         return {}
     codes, counts = np.unique(population.original.records[:, position], return_counts=True)
-    order = np.argsort(-counts, kind="stable")[:MOST_VALUES]
+    order = np.argsort(-counts, kind="stable")[:most]
     return {int(code): spell(population.columns[position], code) for code in codes[order[counts[order] >= CROWD]]}

@@ -1,6 +1,6 @@
 """The people whom a release is about, and the part that each column plays in an attack."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from anonlib import encoding
 from anonlib.attacks.published import Published
 from anonlib.attacks.tables import domains
 from anonlib.attacks.tables.records import cell_hashes, occurrences, row_hashes
@@ -20,7 +21,6 @@ from anonlib.records.fields import Coded
 from anonlib.records.rows import Rows, per_person
 from anonlib.records.selection import pick_draws
 from anonlib.schema import Column
-from anonlib.schema.domain import fold
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, order_of, renumber
 
@@ -74,6 +74,7 @@ class Population:
     control: Table | None
     unlisted: list[int]  # released although the policy does not release them
     identifiers: list[int]
+    recipient: str = "public"
 
     @cached_property
     def listed(self) -> list[int]:
@@ -88,10 +89,14 @@ class Population:
     def secrets(self) -> list[int]:
         return [i for i, column in enumerate(self.columns) if column.role == "sensitive"]
 
-    @cached_property
-    def known(self) -> list[int]:
-        """The columns that the attacker knows: quasi-identifiers, and any that should not be in a release at all."""
-        return sorted({*self.quasi, *self.unlisted, *self.identifiers} - {*self.secrets})
+    def known_with(self, noised: Collection[int]) -> list[int]:
+        """The columns that the attacker knows, if these have noise.
+
+        They are the quasi-identifiers, any that should not be in a release at all and, for the public, every `other`
+        column without noise.
+        """
+        others = set(range(len(self.columns))) - {*noised} if self.recipient == "public" else set()
+        return sorted({*self.quasi, *self.unlisted, *self.identifiers, *others} - {*self.secrets})
 
     def pick(self, positions: Sequence[int]) -> list[Column]:
         return [self.columns[i] for i in positions]
@@ -131,15 +136,26 @@ class Population:
         return self.original.holders(row_hashes(self.original.rows, self.quasi))
 
 
-def read_population(policy: Policy, original: Any, control: Any, release: Published | None = None) -> Population:
+def read_population(
+    policy: Policy, original: Any, control: Any, release: Published | None = None, recipient: str = "public"
+) -> Population:
     """Read the columns that `release` has or, without one, those that the policy would release."""
     if not policy.with_role("quasi"):
         raise PolicyError('An audit needs to know what an attacker knows. Give those columns role = "quasi".')
     opened = [open_inputs(inputs_of(table), policy.input) for table in (original, control) if table is not None]
-    unlisted = _unlisted(policy, opened[0][0].names, release)
-    wanted = [column for column in policy.columns if release is None or column in release] + unlisted
-    to_read = [*wanted, policy.id] if policy.id and policy.id not in wanted else wanted
-    tables = [domains.read_blocks(sources, to_read) for sources in opened]
+    listed = {column.name: column for column in policy.columns}
+    origins = {
+        name: listed.get(origin, Column(origin)) for name, origin in (release.origins if release else {}).items()
+    }
+    # A second copy of a secret is a secret too.
+    unlisted = [Column(name, "sensitive" if one.role == "sensitive" else "other") for name, one in origins.items()]
+    wanted = [column for column in policy.columns if release is None or column in release]
+    to_read = {column.name: column for column in (*wanted, *origins.values(), policy.id) if column}
+    tables = [
+        [_with_copies(block, origins) for block in domains.read_blocks(sources, [*to_read.values()])]
+        for sources in opened
+    ]
+    wanted += unlisted
     people = [_people(blocks, policy, name) for blocks, name in zip(tables, ("original", "control"), strict=False)]
     every_block = [block for blocks in tables for block in blocks]
     columns = tuple(
@@ -157,6 +173,7 @@ def read_population(policy: Policy, original: Any, control: Any, release: Publis
         identifiers=[
             i for i, column in enumerate(columns) if domains.is_identifier(column, sum(map(len, every_block)))
         ],
+        recipient=recipient,
     )
     if not set(population.quasi) & set(population.listed):
         raise PolicyError("Every quasi column is an identifier. Give range or values to those that describe a person.")
@@ -164,10 +181,14 @@ def read_population(policy: Policy, original: Any, control: Any, release: Publis
     return population
 
 
-def _unlisted(policy: Policy, header: Sequence[str], release: Published | None) -> list[Column]:
-    """The original's columns that are in the release but not in the policy."""
-    names = {*map(fold, header)} - {fold(column.name) for column in policy.columns}
-    return [Column(name) for folded, name in release.names.items() if folded in names] if release else []
+def _with_copies(block: Block, origins: dict[str, Column]) -> Block:
+    """`block`, with the cells of each origin under the name that the release gives them."""
+    copies = {name: encoding.text(block, origin) for name, origin in origins.items() if name != origin.name}
+    if not copies:
+        return block
+    return replace(
+        block, table=pa.table(dict(zip(block.table.column_names, block.table.columns, strict=True)) | copies)
+    )
 
 
 def _with_domain(column: Column, blocks: Sequence[Block], release: Published | None) -> Column:

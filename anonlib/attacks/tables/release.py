@@ -23,7 +23,7 @@ from anonlib.records.fields import MAX_DICTIONARY, field_for
 from anonlib.records.notation import Coverage, read_cells
 from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
-from anonlib.util.ragged import spans
+from anonlib.util.ragged import renumber, spans
 
 Runs = np.ndarray  # rows of (cell, first code, last code)
 NO_NOISE = 20.0  # log likelihood ratio from which a column is taken to lack its declared noise
@@ -37,25 +37,17 @@ class ParsedRelease:
     declared: Sequence[ReleasedCells]  # each cell as the result of what the policy declares
     known: list[int]
     unnoised: Sequence[str] = ()  # the columns that plainly lack the noise that the policy gives them
+    pseudonyms: np.ndarray | None = None  # of each row, numbered from 0
+    unexplained: Sequence[str] = ()  # the columns that could not be examined
 
     @classmethod
     def exact(cls, population: Population, table: np.ndarray) -> "ParsedRelease":
         cells = [ReleasedCells.exact(column, codes) for column, codes in zip(population.columns, table.T, strict=True)]
-        return cls(cells, cells, population.known)
+        return cls(cells, cells, population.known_with([]))
 
     @property
     def rows(self) -> int:
         return len(self.literal[0].of_rows)
-
-    @property
-    def unreadable(self) -> list[str]:
-        """The columns without a domain in which most cells are no value of the original, and so match nobody."""
-        return [
-            cells.column.name
-            for cells in self.literal
-            if domains.is_derived(cells.column)
-            and np.mean(cells.first[cells.of_rows] == missing_code(cells.column) - 1) > 0.5
-        ]
 
     @cached_property
     def readings(self) -> dict[str, tuple[list[ReleasedCells], ReleasedClasses]]:
@@ -67,7 +59,9 @@ class ParsedRelease:
 
 
 def read_release(published: Published, population: Population) -> ParsedRelease:
-    literal = [read_column(published[column], population, i) for i, column in enumerate(population.columns)]
+    published.require(population.policy)
+    read = [read_column(published[column], population, i) for i, column in enumerate(population.columns)]
+    literal = [cells for cells, _ in read]
     epsilons = _epsilons(published, literal)
     declared, unnoised = [], []
     for cells, codes in zip(literal, population.original.rows.T, strict=True):
@@ -76,7 +70,21 @@ def read_release(published: Published, population: Population) -> ParsedRelease:
         declared.append(noised or (_shifted(cells) if column.treat == "shift" else cells))
         if column.epsilons and noised is None:
             unnoised.append(column.name)
-    return ParsedRelease(literal, declared, population.known, unnoised)
+    known = population.known_with([i for i, cells in enumerate(declared) if isinstance(cells, NoisedCells)])
+    examined = {column.name for column in (*population.columns, *population.policy.columns)}
+    unexplained = [
+        *published.unexplained,
+        *(name for name in published.texts if name not in examined),
+        *(cells.column.name for cells, is_understood in read if not is_understood),
+    ]
+    pseudonyms = _pseudonyms(published, population.policy)
+    return ParsedRelease(literal, declared, known, unnoised, pseudonyms, list(dict.fromkeys(unexplained)))
+
+
+def _pseudonyms(published: Published, policy: Policy) -> np.ndarray | None:
+    if policy.id is None or policy.id not in published or len(published[policy.id].dictionary) < 2:
+        return None
+    return renumber(arrays.to_numpy(published[policy.id].indices).astype(np.int64))
 
 
 def _epsilons(published: Published, columns: Sequence[ReleasedCells]) -> dict[str, tuple[float, ...]]:
@@ -95,8 +103,11 @@ def _epsilons(published: Published, columns: Sequence[ReleasedCells]) -> dict[st
     return {cells.column.name: cells.column.epsilons for cells in columns}
 
 
-def read_column(texts: pa.DictionaryArray, population: Population, position: int) -> ReleasedCells:
-    """Parse a column. Each cell is tried as a treatment's label, then in release notation, then as an input value."""
+def read_column(texts: pa.DictionaryArray, population: Population, position: int) -> tuple[ReleasedCells, bool]:
+    """Parse a column. Each cell is tried as a treatment's label, then in release notation, then as an input value.
+
+    Also says whether the column was understood. It is not if most of its filled cells are no value of it at all.
+    """
     column, distinct = population.columns[position], texts.dictionary
     of_rows = arrays.to_numpy(texts.indices)
     runs = _labelled(distinct, population, position)
@@ -107,7 +118,12 @@ def read_column(texts: pa.DictionaryArray, population: Population, position: int
         if len(unread):
             found = read(distinct.take(unread), column, population)
             runs = np.concatenate([runs, np.column_stack([unread[found[:, 0]], found[:, 1:]])])
-    return _cells(column, of_rows, runs)
+    cells = _cells(column, of_rows, runs)
+    if not isinstance(column.domain, Categories) or column.domain.other is None:
+        return cells, True
+    shown = cells.first[cells.of_rows]
+    strays = np.isin(of_rows, unread) & (shown == column.domain.values.index(column.domain.other))
+    return cells, bool(2 * strays.sum() <= np.sum(~cells.hidden & (shown < missing_code(column))))
 
 
 def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs:

@@ -1,20 +1,40 @@
 """What a release is still good for, and what each of its columns gives away."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks.tables import nameable
 from anonlib.attacks.tables.cells import NoisedCells, ReleasedCells
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.records import missing_code
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.attacks.utility import metrics
+from anonlib.attacks.utility import metrics, regression
+from anonlib.errors import PolicyError
 from anonlib.records.manifest_parts import treatment
+from anonlib.releasing import signal
+from anonlib.schema import Categories
+from anonlib.util.arguments import Argument
 
 MOST_ROWS = 200_000
+MOST_CELLS = 20_000_000  # rows times pairs of columns, for the distances
 MOST_TEST_ROWS = 10_000
+SMALL_GROUP = 0.1  # of the people
+CLEAR_AUC, LEAST_AUC_KEPT = 0.58, 0.15  # an AUC that is plainly above chance, and the share of its lead that must stay
+
+
+def outcome_position(population: Population, name: str | None) -> int | None:
+    if name is None:
+        return None
+    names = {column.name: i for i, column in zip(population.listed, population.pick(population.listed), strict=True)}
+    with suppress(PolicyError, KeyError):
+        return names[population.policy.column(name).name]
+    raise PolicyError(
+        f'{Argument("outcome")} names "{name}", which is no column that the policy lists and the release has.'
+    )
 
 
 def information_loss(release: ParsedRelease, population: Population) -> float:
@@ -28,24 +48,69 @@ def _loss(release: ParsedRelease, population: Population, position: int) -> floa
     return release.declared[position].loss(population.original.rows[:, position], np.random.default_rng(0))
 
 
-def measure(context: AttackContext) -> dict[str, Any]:
+def measure(context: AttackContext, outcome: int | None) -> dict[str, Any]:
     population, release, rng = context.population, context.release, context.rng
     listed = population.listed
-    filled = np.array([release.literal[i].guess(rng) for i in listed]).T
+    filled, most = context.filled[:, listed], min(MOST_ROWS, 2 * MOST_CELLS // len(listed) ** 2)
     real, released = (
-        table[rng.permutation(len(table))[:MOST_ROWS]] for table in (population.original.rows[:, listed], filled)
+        table[rng.permutation(len(table))[:most]] for table in (population.original.rows[:, listed], filled)
     )
+    loss, model = information_loss(release, population), _model(context, filled, outcome)
     return {
-        "information_loss": information_loss(release, population),
+        "useless": _is_useless(context, loss, model, outcome),
+        "information_loss": loss,
         "distance": asdict(metrics.distances(real, released, population.pick(listed))),
-        "model": _model(context, filled),
+        "small_groups": _small_groups(context),
+        "model": model,
+        "regression": None if outcome is None else regression.compare(release, population, outcome, rng),
     }
 
 
-def _model(context: AttackContext, filled: np.ndarray) -> dict[str, Any] | None:
-    """Scores for predicting the first sensitive column, from the release and, for reference, from the original."""
+def _is_useless(context: AttackContext, loss: float, model: dict[str, Any] | None, outcome: int | None) -> bool:
+    """Whether next to nothing is left of the cells, or of what predicts the outcome."""
+    population, release = context.population, context.release
+    noised = {i: cells for i, cells in enumerate(release.declared) if isinstance(cells, NoisedCells)}
+    if model and (outcome is not None or not noised):  # under noise, estimates may work although a model does not
+        before, after = (model[table]["auc"] or 0.5 for table in ("original", "release"))
+        if before >= CLEAR_AUC and after - 0.5 < LEAST_AUC_KEPT * (before - 0.5):
+            return True
+    if not noised:
+        return 1 - loss < signal.NEXT_TO_NOTHING
+    kept = [max(map(signal.kept_by, cells.mechanisms)) for cells in noised.values()]
+    kept += [1 - _loss(release, population, i) for i in population.quasi if i not in noised]
+    return signal.is_useless(kept, release.rows)
+
+
+def _small_groups(context: AttackContext) -> list[dict[str, Any]]:
+    """For each uncommon category that may be named, the share of its people who still carry it. Worst first."""
+    population, groups = context.population, []
+    for i in population.listed:
+        cells, original = context.release.declared[i], population.original
+        if not isinstance(cells.column.domain, Categories):
+            continue
+        labelled = np.where(cells.is_vague, -1, cells.first)[cells.of_rows]
+        for code, label in nameable.common_values(population, i, most=None).items():
+            share = np.mean(original.rows[:, i] == code)
+            if share >= SMALL_GROUP or code == missing_code(cells.column):
+                continue
+            if isinstance(cells, NoisedCells):
+                kept = max(float(one.likelihood(np.array([code]), np.array([code]))[0]) for one in cells.mechanisms)
+            else:
+                kept = min(1.0, float(np.mean(labelled == code) / share))
+            people = int(np.sum(original.records[:, i] == code))
+            groups.append({"column": cells.column.name, "value": label, "people": people, "kept": kept})
+    quasi = {column.name for column in population.pick(population.quasi)}
+    return sorted(groups, key=lambda group: (group["column"] not in quasi, group["kept"], -group["people"]))
+
+
+def _model(context: AttackContext, filled: np.ndarray, outcome: int | None) -> dict[str, Any] | None:
+    """Scores for predicting the outcome, from the release and, for reference, from the original.
+
+    Without an outcome, it is the sensitive column with the fewest values.
+    """
     population, listed = context.population, context.population.listed
-    secret = next((i for i in population.secrets if i in listed), None)
+    secrets = [i for i in population.secrets if i in listed] if outcome is None else [outcome]
+    secret = min(secrets, key=lambda i: missing_code(population.columns[i]), default=None)
     if secret is None:
         return None
     original, target = population.original, listed.index(secret)
@@ -91,7 +156,7 @@ def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -
             {
                 "name": cells.column.name,
                 "role": "unlisted" if i in population.unlisted and cells.column.role != "id" else cells.column.role,
-                "known": i in population.known,
+                "known": i in context.release.known,
                 "done": _what_was_done(cells, "" if has_manifest else " (says the policy)"),
                 "loss": _loss(context.release, population, i),
                 "bits_before": before.literal[i].bits(prior, context.rng),

@@ -8,7 +8,9 @@ import pytest
 
 import anonlib
 from anonlib.attacks.result import Result
-from anonlib.attacks.run import ATTACKS, ON_INDIVIDUALS, verdict
+from anonlib.attacks.run import ATTACKS
+from anonlib.attacks.verdict import ON_INDIVIDUALS, verdict
+from anonlib.attacks.worst_off import WorstOff
 from anonlib.errors import SpsvError
 
 
@@ -90,7 +92,10 @@ def test_an_attack_that_cannot_run_fails_the_audit(town, original, control):
 )
 def test_the_verdict_follows_the_upper_bound_of_attacks_on_individuals(result, status):
     results = {name: Result(0, 0, 0.01) if name in ON_INDIVIDUALS else Result(1, 1, 1) for name in ATTACKS}
-    assert verdict(results | {"membership": Result(*result)}, 0.09)["status"] == status
+    results["membership"] = Result(*result)
+    assert verdict(results, WorstOff(), [], "public", 0.09)["status"] == status
+    assert verdict(results, WorstOff(), [], "controlled", 0.09)["status"] == "pass"
+    assert verdict(results, WorstOff(1), ["x"], "controlled", 0.09)["status"] == "fail"
 
 
 def test_a_sample_that_leaves_the_verdict_open_is_enlarged(town, original, control, monkeypatch):
