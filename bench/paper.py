@@ -64,8 +64,8 @@ def main() -> None:
         sys.exit("This needs the Adult data in ../shared.")
     real = pd.read_csv(ADULT)
     synthetic, policy = _synthetic(real), _policy(real)
-    population = read_population(policy, real, None)
-    auditor = Auditor(population, Settings(knowledge=Knowledge(synthetic=synthetic)), print)
+    population = read_population(policy, real, None, recipient="controlled")  # the paper's attacker
+    auditor = Auditor(population, Settings(knowledge=Knowledge(synthetic=synthetic), targets=5000), print)
     contexts = {}
     for k in TABLE_6:
         print(f"k = {k}", flush=True)

@@ -104,7 +104,7 @@ class Contrast:
     def surprise(self, values: np.ndarray) -> np.ndarray:
         """This group's residuals: its `values` (given for all targets) minus what its traits predict."""
         own = values[self.chosen] - values[self.chosen].mean()
-        return np.round(own - self._design[:, 2:] @ (self._solver[2:] @ own), 4)  # rounding errors follow the traits
+        return own - self._design[:, 2:] @ (self._solver[2:] @ own)
 
     def trial(self, how: str, successes: np.ndarray, least_room: float = 1.0) -> Trial:
         """The trial in which this group's targets have these `successes`, each from 0 to 1.

@@ -136,8 +136,9 @@ def _common(population: Population, position: int) -> Iterator[Condition]:
     present = codes[codes <= top]
     for cut in np.unique(np.quantile(present, [0.25, 0.5, 0.75], method="lower")).tolist() if len(present) else ():
         if np.sum(present == cut) >= nameable.CROWD and cut < top:  # a rarer cut would be one person's value
-            yield Condition(position, f"<={spell(column, cut)}", ((0, cut),))
-            yield Condition(position, f">{spell(column, cut)}", ((cut + 1, top),))
+            (value,) = spell(column, np.array([cut]))
+            yield Condition(position, f"<={value}", ((0, cut),))
+            yield Condition(position, f">{value}", ((cut + 1, top),))
 
 
 def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, Any]]:

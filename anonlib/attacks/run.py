@@ -44,9 +44,9 @@ from anonlib.util.arguments import Argument
 
 REPORT_VERSION = 3
 MAX_RISK = 0.09
-TARGETS, LEAST_TARGETS = 5000, 250
+TARGETS, LEAST_TARGETS = 2000, 250  # at a first look
 CLOSER = 4  # times as many targets, for a closer look
-ASIDE = 8  # times less work for the figures that decide nothing
+ASIDE = 12  # times less work for the figures that decide nothing
 WORK = 2 * 10**10  # additions in one round of linking; past this, fewer targets are taken
 ATTACKS: dict[str, ModuleType] = {
     "distribution": distribution,
@@ -105,11 +105,11 @@ class Auditor:
         self.population, self._settings = population, settings
         self._outcome = of_release.outcome_position(population, settings.outcome)
         self._background = background.learn(population, settings.knowledge, self._random(0), tell)
-        self._outsiders = background.outsiders(population, settings.targets or TARGETS, self._random(1))
+        self._outsiders = background.outsiders(population, settings.targets or CLOSER * TARGETS, self._random(1))
 
     def context(self, release: ParsedRelease, half: int | None = None, closer: bool = False) -> AttackContext:
         """The context for attacking `release`, with targets from all people or from one of two disjoint halves."""
-        count = self._settings.targets or _affordable(release, WORK) * (CLOSER if closer else 1)
+        count = self._settings.targets or _affordable(release, WORK, LEAST_TARGETS) * (CLOSER if closer else 1)
         return self._context(release, half, count)
 
     def examine(
@@ -125,7 +125,13 @@ class Auditor:
             context = self.context(release, half, closer)
             results = attack(context, names, alpha or ALPHA)
             judged = verdict(results, picked_out, release.unexplained, settings.recipient, settings.max_risk)
-            if judged["status"] != "unproven" or settings.targets or len(context.targets.typical) >= people:
+            is_open = not judged["passed"] and not picked_out.people and judged["low"] < settings.max_risk
+            if (
+                not is_open
+                or judged["status"] == "incomplete"
+                or settings.targets
+                or len(context.targets.typical) >= people
+            ):
                 break
         return Findings(context, results, judged)
 
@@ -171,7 +177,9 @@ class Auditor:
 
     def _aside(self, release: ParsedRelease) -> AttackContext:
         """A context for figures that decide nothing. On a large table it has fewer targets."""
-        return self._context(release, None, self._settings.targets or _affordable(release, WORK // ASIDE))
+        return self._context(
+            release, None, self._settings.targets or _affordable(release, WORK // ASIDE, LEAST_TARGETS // 2)
+        )
 
     def _context(self, release: ParsedRelease, half: int | None, count: int) -> AttackContext:
         members, outsiders = np.arange(self.population.original.people), self._outsiders
@@ -184,9 +192,9 @@ class Auditor:
         return np.random.default_rng([self._settings.seed, step])
 
 
-def _affordable(release: ParsedRelease, work: int) -> int:
+def _affordable(release: ParsedRelease, work: int, least: int) -> int:
     """The targets in each of two groups, of members and of outsiders, that `work` pays for."""
-    return int(np.clip(work // (4 * linking.cost(*release.readings[""])), LEAST_TARGETS, TARGETS))
+    return int(np.clip(work // (4 * linking.cost(*release.readings[""])), least, TARGETS))
 
 
 def run(original: Any, release: Any, control: Any, policy: Policy, settings: Settings, tell: Tell) -> dict[str, Any]:

@@ -13,12 +13,13 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_max_risk_sets_the_exit_status(folder, capsys):
+def test_anything_but_a_pass_exits_with_1(folder, capsys):
     from mr.cli import main
 
     table = str(folder / "table.csv")
     command = ["audit", "--policy", str(folder / "policy.toml"), "--original", table, "--release", table]
-    assert main([*command, "--out", str(folder / "out")]) == 0
+    assert main([*command, "--out", str(folder / "out")]) == 1
+    assert main([*command, "--out", str(folder / "out"), "--max-risk", "1", "--recipient", "controlled"]) == 0
     assert main([*command, "--out", str(folder / "out"), "--max-risk", "0.5"]) == 1
     assert "This release fails" in capsys.readouterr().err
     assert json.loads((folder / "out/report.json").read_text())["verdict"]["max_risk"] == 0.5

@@ -23,8 +23,9 @@ BATCH_TARGETS = 192
 CHUNK_ODDS = 1 << 17  # stays in the processor's cache
 TABLE_ODDS = 1 << 24  # for one batch of targets
 MOST_ENTRIES = 2048  # of a bundle, so that its table stays in the cache too
-COARSEST = 0.01  # the largest step of log odds that is rounded to
+COARSEST = 0.02  # the largest step of log odds that is rounded to
 NEGLIGIBLE = -60.0  # log odds against the best row; lower ones would be slow, subnormal floats
+FINE = -NEGLIGIBLE / 32_768  # with a smaller step, no odds are negligible
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ def _log_odds(evidence: Sequence[Likelihoods], targets: np.ndarray) -> tuple[lis
         logs.append(np.empty((one.cells, len(codes)), np.float32))
         for chunk in _chunks(one.cells, len(codes)):
             np.log(one.of(np.arange(chunk.start, chunk.stop), codes), out=logs[-1][chunk])
-    unit = max(1.0, sum(float(max(table.max(), -table.min())) for table in logs)) / 32_000
+    unit = (
+        max(1.0, sum(float(max(table.max(), -table.min())) for table in logs)) / 15_000
+    )  # so that a difference fits too
     if unit <= COARSEST and len(logs) < 1000:  # each column may round up by a half
         logs = [np.rint(np.divide(table, unit, out=table), out=table).astype(np.int16) for table in logs]
     else:
@@ -143,7 +146,7 @@ def _search(
     """For each target: the best class, the log of its odds, and the log of the odds of all rows together."""
     logs, unit = _log_odds(evidence, targets)
     tables = [bundle.table(logs) for bundle in bundles]
-    best, top = np.zeros(len(targets), np.intp), np.full(len(targets), -np.inf, np.float32)
+    best, top = np.zeros(len(targets), np.intp), np.full(len(targets), -np.inf)
     total = np.zeros(len(targets))  # relative to `top`
     for chunk in _chunks(len(sizes), len(targets)):
         parts = (table.take(bundle.of_classes[chunk], axis=0) for table, bundle in zip(tables, bundles, strict=True))
@@ -152,8 +155,7 @@ def _search(
         if len(better := np.flatnonzero(found > top)):
             total[better] *= np.exp((top[better] - found[better]) * unit, dtype=float)
             best[better], top[better] = chunk.start + sums[:, better].argmax(axis=0), found[better]
-        odds = sums.astype(np.float32, copy=False)
-        odds -= top
-        odds *= np.float32(unit)
-        total += sizes[chunk] @ np.exp(odds.clip(NEGLIGIBLE, 0, out=odds), out=odds)
-    return best, top.astype(float) * unit, top.astype(float) * unit + np.log(total)
+        sums -= top.astype(sums.dtype)
+        odds = np.multiply(sums, np.float32(unit), dtype=np.float32)
+        total += sizes[chunk] @ np.exp(np.maximum(odds, NEGLIGIBLE, out=odds) if unit > FINE else odds, out=odds)
+    return best, top * unit, top * unit + np.log(total)

@@ -17,7 +17,8 @@ NUMBER_BINS, MOST_CATEGORIES = 24, 64
 HIDDEN = 128
 BATCH, MOST_STEPS, MOST_EPOCHS = 256, 500, 30
 RATE, DECAY, AVERAGING = 0.02, 0.1, 0.05
-CHECK_EVERY, MOST_CHECKED = 20, 2000
+LEAST_STEPS, WORK = 120, 50_000_000  # steps times weights; a wide table gets fewer steps
+CHECK_EVERY, MOST_CHECKED = 20, 1000
 MOST_ROWS = 100_000
 Weights = list[np.ndarray]  # input to hidden, hidden to output, input to output
 
@@ -64,12 +65,14 @@ class _Network:
         weights, average = [w.copy() for w in self.start], [w.copy() for w in self.start]
         drift, noise = [np.zeros_like(w) for w in weights], [np.zeros_like(w) for w in weights]
         best, least_loss = self.start, self._loss(self.start, checked)
-        for step in range(1, max(CHECK_EVERY, min(MOST_STEPS, MOST_EPOCHS * len(learnt) // BATCH)) + 1):
+        steps = int(np.clip(WORK // sum(w.size for w in weights), LEAST_STEPS, MOST_STEPS))
+        averaging = max(AVERAGING, 12 / steps)
+        for step in range(1, max(CHECK_EVERY, min(steps, MOST_EPOCHS * len(learnt) // BATCH)) + 1):
             for i, gradient in enumerate(self._gradients(weights, learnt[rng.integers(len(learnt), size=BATCH)])):
                 drift[i] += 0.1 * (gradient - drift[i])
                 noise[i] += max(0.01, 1 / step) * (gradient**2 - noise[i])
                 weights[i] -= RATE * (drift[i] / (np.sqrt(noise[i]) + 1e-3) + DECAY * weights[i])
-                average[i] += AVERAGING * (weights[i] - average[i])
+                average[i] += averaging * (weights[i] - average[i])
             if step % CHECK_EVERY == 0 and (loss := self._loss(average, checked)) < least_loss:
                 best, least_loss = [w.copy() for w in average], loss
         return best

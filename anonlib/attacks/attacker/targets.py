@@ -12,6 +12,7 @@ from anonlib.attacks.utility.metrics import binning
 
 LEAST_GROUP = 10
 MOST_TRAIT_COLUMNS = 16
+BIG_CROWD = 100
 EVERYONE, ALONE = "everyone", "people who stand out"
 
 
@@ -86,7 +87,8 @@ class Targets:
         )
         # These counts include the target, as the attacker's priors do. Otherwise the difference would mark members.
         broad = [10 + occurrences(own, everyone) for everyone, own in self._classes]
-        counts = [self.twins, near.sum(axis=0), *near, *broad]
+        # The others are capped: in a few big crowds, being one fewer would mark members too.
+        counts = [*np.minimum([self.twins, near.sum(axis=0), *near], BIG_CROWD), *broad]
         return np.column_stack([*np.log1p(counts), self.twins > 0, near.any(axis=0)])
 
     def _odds(self, secret: int) -> list[np.ndarray]:

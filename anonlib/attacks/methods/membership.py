@@ -13,6 +13,9 @@ from anonlib.attacks.attacker.attack_context import AttackContext, phrase
 from anonlib.attacks.result import Trial
 from anonlib.attacks.tables.records import share
 
+# In log odds. Smaller differences give no real advantage, but the median would split the targets by them all the same.
+JITTER = 0.02
+
 
 def trials(context: AttackContext) -> Iterator[Trial]:
     for match in context.matches:
@@ -21,7 +24,7 @@ def trials(context: AttackContext) -> Iterator[Trial]:
             # The few who stand out in a dense table lie close together, and the same stray rows make them all likelier.
             # They are then no independent sample, and this rule would find leaks in pure noise.
             if not group.is_small:
-                surprise = group.surprise(match.links.presence)
+                surprise = group.surprise(match.links.presence) + context.rng.normal(0, JITTER, len(group.chosen))
                 yield group.trial(phrase("by likelihood", match.how), surprise > np.median(surprise))
 
 

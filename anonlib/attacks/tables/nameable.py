@@ -15,4 +15,5 @@ def common_values(population: Population, position: int, most: int | None = MOST
         return {}
     codes, counts = np.unique(population.original.records[:, position], return_counts=True)
     order = np.argsort(-counts, kind="stable")[:most]
-    return {int(code): spell(population.columns[position], code) for code in codes[order[counts[order] >= CROWD]]}
+    common = codes[order[counts[order] >= CROWD]]
+    return dict(zip(common.tolist(), spell(population.columns[position], common), strict=True))

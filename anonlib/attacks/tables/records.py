@@ -58,7 +58,6 @@ def share(flags: np.ndarray) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-def spell(column: Column, code: int) -> str:
+def spell(column: Column, codes: np.ndarray) -> list[str]:
     assert column.domain is not None
-    value = column.domain.decode(np.array([code]))[0].as_py()
-    return "(missing)" if value is None else str(value)
+    return ["(missing)" if value is None else str(value) for value in column.domain.decode(codes).to_pylist()]

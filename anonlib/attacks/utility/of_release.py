@@ -88,17 +88,19 @@ def _small_groups(context: AttackContext) -> list[dict[str, Any]]:
         cells, original = context.release.declared[i], population.original
         if not isinstance(cells.column.domain, Categories):
             continue
-        labelled = np.where(cells.is_vague, -1, cells.first)[cells.of_rows]
-        for code, label in nameable.common_values(population, i, most=None).items():
-            share = np.mean(original.rows[:, i] == code)
-            if share >= SMALL_GROUP or code == missing_code(cells.column):
-                continue
-            if isinstance(cells, NoisedCells):
-                kept = max(float(one.likelihood(np.array([code]), np.array([code]))[0]) for one in cells.mechanisms)
-            else:
-                kept = min(1.0, float(np.mean(labelled == code) / share))
-            people = int(np.sum(original.records[:, i] == code))
-            groups.append({"column": cells.column.name, "value": label, "people": people, "kept": kept})
+        size = missing_code(cells.column) + 1
+        labelled = np.bincount(cells.first[cells.of_rows][~cells.is_vague[cells.of_rows]], minlength=size)
+        rows, people = (np.bincount(table[:, i], minlength=size) for table in (original.rows, original.records))
+        kept = np.minimum(1, labelled / np.maximum(rows, 1) * len(original.rows) / context.release.rows)
+        if isinstance(cells, NoisedCells):
+            kept[:-1] = np.max(
+                [one.likelihood(np.arange(size - 1), np.arange(size - 1)) for one in cells.mechanisms], axis=0
+            )
+        groups += [
+            {"column": cells.column.name, "value": label, "people": int(people[code]), "kept": float(kept[code])}
+            for code, label in nameable.common_values(population, i, most=None).items()
+            if people[code] < SMALL_GROUP * original.people and code < size - 1
+        ]
     quasi = {column.name for column in population.pick(population.quasi)}
     return sorted(groups, key=lambda group: (group["column"] not in quasi, group["kept"], -group["people"]))
 

@@ -21,10 +21,10 @@ ROWS = 2000
 DOUBT = 1e-4  # that one bound of one attack misses the true risk
 
 
-def risks(original, release, policy, control, alpha=0.025):
+def risks(original, release, policy, control, alpha=0.025, recipient="public"):
     policy = Policy.load(policy)
     published = read_published(release, policy)
-    population = read_population(policy, original, control, published).released_as(published)
+    population = read_population(policy, original, control, published, recipient).released_as(published)
     context = run.Auditor(population, run.Settings(targets=ROWS), print).context(read_release(published, population))
     return run.attack(context, run.ATTACKS, alpha)
 
@@ -79,7 +79,10 @@ def test_a_few_people_who_stand_out_are_not_averaged_away(town):
 def test_a_secret_that_another_column_gives_away_is_found(town, tables):
     original, control = (table.assign(drug=table.illness + "ol") for table in tables[:2])
     hidden = original.assign(illness="*")
-    assert risks(original, hidden, town.policy(drug={"role": "other"}), control)["inference"].risk > 0.7
+    assert (
+        risks(original, hidden, town.policy(drug={"role": "other"}), control, recipient="controlled")["inference"].risk
+        > 0.7
+    )
     assert risks(original, hidden.drop(columns="drug"), town.policy(), control, DOUBT)["inference"].low == 0
 
 

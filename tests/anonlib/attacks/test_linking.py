@@ -28,10 +28,10 @@ def test_links_are_those_of_comparing_every_row_in_logs(sizes, monkeypatch):
         for cells, prior, codes in zip(columns, priors, targets.T, strict=True)
     )
     links = linking.link(targets, columns, priors, classes)
-    assert logs[classes.example[links.best], np.arange(200)] == pytest.approx(logs.max(axis=0), abs=5e-3)
+    assert logs[classes.example[links.best], np.arange(200)] == pytest.approx(logs.max(axis=0), abs=0.01)
     presence, confidence = logsumexp(logs, axis=0) - np.log(600), np.exp(logs.max(axis=0) - logsumexp(logs, axis=0))
-    assert links.presence == pytest.approx(presence, abs=5e-3)
-    assert links.confidence == pytest.approx(confidence, abs=5e-3)
+    assert links.presence == pytest.approx(presence, abs=0.01)
+    assert links.confidence == pytest.approx(confidence, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,12 @@ def test_the_release_is_k_anonymous_and_passes_a_later_audit(town, original, con
         anonlib.harden(original, town.policy(), out=tmp_path)
 
 
+def test_a_controlled_recipient_gets_k_11(town, original, control):
+    result = anonlib.harden(original, town.policy(), control=control, recipient="controlled")
+    assert result.passed and result.report["search"]["settings"]["k"] == 11
+    assert result.manifest["hardened"]["recipient"] == "controlled"
+
+
 def test_only_the_published_epsilon_is_charged(town, original, control, tmp_path):
     policy = with_budget(town.policy(epsilon=10), tmp_path, 45)
     result = anonlib.harden(original, policy, max_risk=0.3, control=control, only="noise", out=tmp_path / "out")
@@ -63,6 +69,8 @@ def test_if_nothing_passes_nothing_is_written_or_charged(town, original, control
     assert not result.passed and result.release is None and not ledger.read(tmp_path / "ledger")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["report.html", "report.json"]
     assert result.report.summary().startswith("No release passes")
+    statuses = [candidate["status"] for candidate in result.report["search"]["candidates"]]
+    assert result.report.html().count("<td>failed") == statuses.count("fail") < len(statuses)
 
 
 def test_fused_rows_do_not_count_toward_k(town, original, control):

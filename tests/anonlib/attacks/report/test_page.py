@@ -42,6 +42,13 @@ def test_the_page_loads_nothing_and_gives_the_verdict_first(report):
     assert re.search(r"<body>\s*<header[^>]*>\s*<h1>This release fails</h1>", page)
 
 
+def test_the_first_screen_answers_an_officers_questions(report):
+    first, rest = report.html().split("</header>")
+    assert all(f'id="{part}"' in first for part in ("recipient", "at-risk", "uses", "advice"))
+    assert "1,200 people of 1,200" in first and "Not for publication" in first
+    assert "Policy 0070" in rest and "Signature" in rest.rsplit("<section", 1)[1]
+
+
 def test_in_a_browser_names_stay_text_and_the_page_fits(report, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None and os.environ.get("CI") != "true":
