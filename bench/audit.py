@@ -51,9 +51,7 @@ def _audit(bench: Bench, policy: Path, table: Path, *command: str) -> float:
     release = bench.work / "release.csv"
     bench.time(SPSV, *command, "--policy", policy, table, "--output", release)
     tables = ("--original", table, "--release", release)
-    return bench.time(
-        SPSV, "audit", "--policy", policy, *tables, "--out", bench.work / "audit", statuses=(0, 1)
-    ).seconds
+    return bench.time(SPSV, "audit", "--policy", policy, *tables, "--out", bench.work / "audit", verdict=True).seconds
 
 
 def _beside_anonymeter(bench: Bench) -> None:

@@ -75,7 +75,7 @@ def _doors(bench: Bench, feature: Feature, policy: str, rows: int) -> list[str]:
         arguments += ["--output", _table(bench, feature.writes, rows)]
     if feature.command in ("audit", "harden"):
         arguments += ["--out", tempfile.mkdtemp(dir=bench.work)]
-    times = [f"spsv {bench.time(SPSV, feature.command, *arguments)}"]
+    times = [f"spsv {bench.time(SPSV, feature.command, *arguments, verdict=feature.command == 'audit')}"]
     for runner in ("inline", "local") if feature.script else ():
         script = [PYTHON, ROOT / f"mr/{feature.script}.py", "--no-conf", "-r", runner]
         times.append(f"{runner} {bench.time(*script, *arguments).seconds:.2f} s")

@@ -64,9 +64,16 @@ class Bench:
             done.write_text("\n".join(requirements))
         return folder / "bin/python"
 
-    def time(self, *command: object, repeat: int = 1, env: dict[str, str] | None = None) -> Timing:
-        """Time a whole process, and give the median of `repeat` runs. A failure stops the benchmark."""
-        runs = sorted((_time([*map(str, command)], env or {}) for _ in range(repeat)), key=lambda run: run.seconds)
+    def time(
+        self, *command: object, repeat: int = 1, env: dict[str, str] | None = None, verdict: bool = False
+    ) -> Timing:
+        """Time a whole process, and give the median of `repeat` runs.
+
+        A failure stops the benchmark, but with `verdict` an audit that wrote its report is none.
+        """
+        runs = sorted(
+            (_time([*map(str, command)], env or {}, verdict) for _ in range(repeat)), key=lambda run: run.seconds
+        )
         return runs[len(runs) // 2]
 
     def report(self, work: str, ours: object, peer: object = "", target: str = "", met: bool | None = None) -> None:
@@ -80,11 +87,11 @@ class Bench:
         self.report(work, f"{ours:.3g} s ({ratio:,.1f}x)", f"{peer}: {theirs:,.4g} s", wanted, met)
 
 
-def _time(command: list[str], env: dict[str, str]) -> Timing:
+def _time(command: list[str], env: dict[str, str], verdict: bool) -> Timing:
     with tempfile.TemporaryFile() as stdout, tempfile.NamedTemporaryFile("r") as figures:
         launcher = [str(PYTHON), "-S", "-c", LAUNCHER, figures.name, *command]
         done = subprocess.run(launcher, stdout=stdout, stderr=subprocess.PIPE, cwd=ROOT, env=os.environ | env)
-        if done.returncode:
+        if done.returncode and not (verdict and b"\nReport: " in done.stderr):
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr.decode(errors='replace')[-3000:]}")
         seconds, cpu_seconds, megabytes = map(float, figures.read().split())
         stdout.seek(0)

@@ -153,6 +153,7 @@ class Auditor:
             for name, result in findings.results.items()
         }
         tell("measuring utility")
+        tested = context if self._outcome is None else self.context(context.release, closer=True)  # for a sharper AUC
         document = {
             "report_version": REPORT_VERSION,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -170,7 +171,7 @@ class Auditor:
                 "mined": given is None,
                 "list": rules.evaluate(context, rules.mine(context) if given is None else given),
             },
-            "utility": of_release.measure(context, self._outcome),
+            "utility": of_release.measure(tested, self._outcome),
             "notes": _notes(context),
         }
         return document | {"advice": advise(document)}

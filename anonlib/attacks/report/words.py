@@ -102,7 +102,8 @@ def uses(report: dict[str, Any]) -> list[str]:
     if model and model["original"]["auc"] is not None:
         after, before = (model[table]["auc"] for table in ("release", "original"))
         sentences.append(
-            f'A model of "{model["column"]}" has an AUC of {after:.2f}, against the original\'s {before:.2f}.'
+            f'A model of "{model["column"]}" has an AUC of {after:.2f}, against {before:.2f} from the original '
+            f"(each ±{model['auc_margin']:.2f})."
         )
     lost = [group for group in utility["small_groups"] if group["kept"] < MOSTLY_LOST]
     if lost and not utility["useless"]:

@@ -42,6 +42,7 @@ class _Likeness:
     origin: str
     distance: float
     found: float  # the share of the released cells that the origin holds
+    looseness: int  # of the spelling: 0 is letter for letter
     released: pa.Array  # the distinct released values
     respelled: pa.Array  # each as the origin spells it, if it holds it
 
@@ -94,19 +95,20 @@ def match(published: Published, original: Any, policy: Policy) -> Published:
     return replace(published, texts=texts, origins=origins, unexplained=unexplained)
 
 
-def _closest(likeness: _Likeness) -> float:
-    return round(likeness.distance, 9)
+def _closest(likeness: _Likeness) -> tuple[float, int]:
+    return round(likeness.distance, 9), likeness.looseness
 
 
 def _compare(ours: _Values, theirs: _Values, origin: str) -> _Likeness:
     """How alike two columns are, under the spelling that finds most cells; the strictest, if several do."""
     tried = [pc.index_in(one, other, skip_nulls=True) for one, other in zip(ours.keys, theirs.keys, strict=True)]
-    places = max(tried, key=lambda places: round(ours.shares[arrays.is_valid(places)].sum(), 9))
+    looseness = int(np.argmax([round(ours.shares[arrays.is_valid(places)].sum(), 9) for places in tried]))
+    places = tried[looseness]
     found = ours.shares[arrays.is_valid(places)]
     shares = np.bincount(arrays.to_numpy(places.drop_null()), found, len(theirs.shares))
     distance = 1 - float(np.minimum(shares, theirs.shares).sum())
     return _Likeness(
-        origin, distance, float(found.sum()), ours.texts, pc.coalesce(theirs.texts.take(places), ours.texts)
+        origin, distance, float(found.sum()), looseness, ours.texts, pc.coalesce(theirs.texts.take(places), ours.texts)
     )
 
 

@@ -1,5 +1,6 @@
 """What a release is still good for, and what each of its columns gives away."""
 
+import math
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -23,7 +24,7 @@ MOST_ROWS = 200_000
 MOST_CELLS = 20_000_000  # rows times pairs of columns, for the distances
 MOST_TEST_ROWS = 10_000
 SMALL_GROUP = 0.1  # of the people
-CLEAR_AUC, LEAST_AUC_KEPT = 0.58, 0.15  # an AUC that is plainly above chance, and the share of its lead that must stay
+CLEAR_LEAD, LEAST_LEAD_KEPT = 0.05, 0.15  # an AUC's lead over chance that matters, and the share of it that must stay
 
 
 def outcome_position(population: Population, name: str | None) -> int | None:
@@ -72,7 +73,9 @@ def _is_useless(context: AttackContext, loss: float, model: dict[str, Any] | Non
     noised = {i: cells for i, cells in enumerate(release.declared) if isinstance(cells, NoisedCells)}
     if model and (outcome is not None or not noised):  # under noise, estimates may work although a model does not
         before, after = (model[table]["auc"] or 0.5 for table in ("original", "release"))
-        if before >= CLEAR_AUC and after - 0.5 < LEAST_AUC_KEPT * (before - 0.5):
+        if before - max(after, 0.5) > max(CLEAR_LEAD, 2 * model["auc_margin"]) and after - 0.5 < LEAST_LEAD_KEPT * (
+            before - 0.5
+        ):
             return True
     if not noised:
         return 1 - loss < signal.NEXT_TO_NOTHING
@@ -131,8 +134,10 @@ def _model(context: AttackContext, filled: np.ndarray, outcome: int | None) -> d
         name: metrics.model_scores(rows, test[:, listed], columns, target, context.rng)
         for name, rows in trained.items()
     }
+    usual = np.bincount(metrics.binning(test[:, secret], columns[target], metrics.TARGET_BINS)(test[:, secret])).max()
     return {
         "column": columns[target].name,
+        "auc_margin": regression.Z * math.sqrt((1 / usual + 1 / max(1, len(test) - usual)) / 12),  # Mann and Whitney
         "tested_on": "the control" if population.control else "people whose likeliest rows were held out",
         **{name: asdict(score) for name, score in scores.items()},
     }
