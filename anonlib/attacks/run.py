@@ -46,6 +46,8 @@ REPORT_VERSION = 3
 MAX_RISK = 0.09
 TARGETS, LEAST_TARGETS = 2000, 250  # at a first look
 CLOSER = 4  # times as many targets, for a closer look
+LOOKS = ((1, ALPHA), (2, ALPHA / 10), (CLOSER, ALPHA))  # the middle one only saves time, so it gets little of the alpha
+OUTSIDERS = 5000
 ASIDE = 12  # times less work for the figures that decide nothing
 WORK = 2 * 10**10  # additions in one round of linking; past this, fewer targets are taken
 ATTACKS: dict[str, ModuleType] = {
@@ -105,11 +107,11 @@ class Auditor:
         self.population, self._settings = population, settings
         self._outcome = of_release.outcome_position(population, settings.outcome)
         self._background = background.learn(population, settings.knowledge, self._random(0), tell)
-        self._outsiders = background.outsiders(population, settings.targets or CLOSER * TARGETS, self._random(1))
+        self._outsiders = background.outsiders(population, settings.targets or OUTSIDERS, self._random(1))
 
-    def context(self, release: ParsedRelease, half: int | None = None, closer: bool = False) -> AttackContext:
+    def context(self, release: ParsedRelease, half: int | None = None, times: int = 1) -> AttackContext:
         """The context for attacking `release`, with targets from all people or from one of two disjoint halves."""
-        count = self._settings.targets or _affordable(release, WORK, LEAST_TARGETS) * (CLOSER if closer else 1)
+        count = self._settings.targets or _affordable(release, WORK, LEAST_TARGETS) * times
         return self._context(release, half, count)
 
     def examine(
@@ -121,9 +123,12 @@ class Auditor:
         """
         settings, people = self._settings, self.population.original.people // (1 if half is None else 2)
         picked_out = worst_off.count(release, self.population, settings.max_risk)
-        for closer in (False, True) if alpha is None else (True,):
-            context = self.context(release, half, closer)
-            results = attack(context, names, alpha or ALPHA)
+        context, results = None, dict[str, Result]()
+        for times, chance in LOOKS if alpha is None else ((CLOSER, alpha),):
+            context = replace(self.context(release, half, times), earlier=context)
+            results |= attack(
+                context, [name for name in names if name in ON_INDIVIDUALS or name not in results], chance
+            )
             judged = verdict(results, picked_out, release.unexplained, settings.recipient, settings.max_risk)
             is_open = not judged["passed"] and not picked_out.people and judged["low"] < settings.max_risk
             if (
@@ -133,6 +138,7 @@ class Auditor:
                 or len(context.targets.typical) >= people
             ):
                 break
+        assert context is not None
         return Findings(context, results, judged)
 
     def report(
@@ -141,8 +147,10 @@ class Auditor:
         """The content of report.json, around the `findings` of all attacks."""
         context, population, settings = findings.context, self.population, self._settings
         tell("attacking the original, and attacking unaided")
-        before = self._aside(ParsedRelease.exact(population, population.original.rows))
-        unaided = replace(self._aside(context.release), background=Background.blank(population, context.rng))
+        exact = ParsedRelease.exact(population, population.original.rows)
+        few = min(_affordable(one, WORK // ASIDE, LEAST_TARGETS // 2) for one in (exact, context.release))
+        before = self._context(exact, None, settings.targets or few)
+        unaided = replace(before, release=context.release, background=Background.blank(population, context.rng))
         attacks = {
             name: asdict(_explained(name, result, context, before, unaided))
             | {
@@ -153,7 +161,9 @@ class Auditor:
             for name, result in findings.results.items()
         }
         tell("measuring utility")
-        tested = context if self._outcome is None else self.context(context.release, closer=True)  # for a sharper AUC
+        tested = (
+            context if self._outcome is None else replace(self.context(context.release, times=CLOSER), earlier=context)
+        )  # for a sharper AUC
         document = {
             "report_version": REPORT_VERSION,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -176,12 +186,6 @@ class Auditor:
         }
         return document | {"advice": advise(document)}
 
-    def _aside(self, release: ParsedRelease) -> AttackContext:
-        """A context for figures that decide nothing. On a large table it has fewer targets."""
-        return self._context(
-            release, None, self._settings.targets or _affordable(release, WORK // ASIDE, LEAST_TARGETS // 2)
-        )
-
     def _context(self, release: ParsedRelease, half: int | None, count: int) -> AttackContext:
         members, outsiders = np.arange(self.population.original.people), self._outsiders
         if half is not None:
@@ -198,14 +202,20 @@ def _affordable(release: ParsedRelease, work: int, least: int) -> int:
     return int(np.clip(work // (4 * linking.cost(*release.readings[""])), least, TARGETS))
 
 
-def run(original: Any, release: Any, control: Any, policy: Policy, settings: Settings, tell: Tell) -> dict[str, Any]:
-    tell("reading")
+def read(
+    original: Any, release: Any, control: Any, policy: Policy, recipient: str
+) -> tuple[Published, Population, ParsedRelease]:
     original = files.expand(inputs_of(original))
     published = matching.match(read_published(release, policy), original, policy).require(policy)
     if published.manifest and published.manifest.get("kind") == "kanon":
         policy = policy.without_noise()
-    population = read_population(policy, original, control, published, settings.recipient).released_as(published)
-    cells = read_release(published, population)
+    population = read_population(policy, original, control, published, recipient).released_as(published)
+    return published, population, read_release(published, population)
+
+
+def run(original: Any, release: Any, control: Any, policy: Policy, settings: Settings, tell: Tell) -> dict[str, Any]:
+    tell("reading")
+    published, population, cells = read(original, release, control, policy, settings.recipient)
     given = None if settings.rules is None else rules.load(settings.rules, population)
     auditor = Auditor(population, settings, tell)
     tell("attacking the release")

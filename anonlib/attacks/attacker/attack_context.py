@@ -1,7 +1,7 @@
 """One attacker, one release and one set of targets: the work that all attacks share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,7 @@ class AttackContext:
     release: ParsedRelease
     background: Background
     rng: np.random.Generator
+    earlier: "AttackContext | None" = None  # the same attack on fewer targets, whose links are not made again
 
     @property
     def population(self) -> Population:
@@ -74,8 +75,15 @@ class AttackContext:
         known = self.targets.codes[:, self.release.known]
         priors = [self.background.priors[i] for i in self.release.known]
         matches = []
-        for how, (columns, classes) in self.release.readings.items():
-            links = link(known, columns, priors, classes)
+        done = known[:0] if self.earlier is None else self.earlier.targets.codes[:, self.release.known]
+        _, first, places = np.unique(row_hashes(np.concatenate([done, known])), return_index=True, return_inverse=True)
+        source = first[places[len(done) :]]  # for each target, the first with the same known values
+        new = np.unique(source[source >= len(done)])
+        source = np.where(source < len(done), source, len(done) + np.searchsorted(new, source))
+        for place, (how, (columns, classes)) in enumerate(self.release.readings.items()):
+            parts = [] if self.earlier is None else [self.earlier.matches[place].links]
+            parts += [link(known[new - len(done)], columns, priors, classes)] if len(new) else []
+            links = Links(*(np.concatenate(figures)[source] for figures in zip(*map(astuple, parts), strict=True)))
             rows = classes.example[links.best]
             fits = [cells.fits(cells.of_rows[rows], codes) for cells, codes in zip(columns, known.T, strict=True)]
             matches.append(Match(how, columns, classes, links, np.all(fits, axis=0)))

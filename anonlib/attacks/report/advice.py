@@ -2,19 +2,23 @@
 
 from typing import Any
 
-from anonlib.attacks.report.words import MOSTLY_LOST, percent, quoted
+from anonlib.attacks.report.words import MOSTLY_LOST, quoted
 from anonlib.util.arguments import Argument
 
 
 def advise(report: dict[str, Any]) -> list[str]:
     """The next steps, most urgent first."""
     advice = _for_safety(report) + _for_use(report)
-    for entry in report["attacks"]["prediction"]["details"].get("columns", ()) if report["verdict"]["passed"] else ():
-        if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9 and report["smallest_class"] > 1:
-            advice.append(
-                f"Consider {Argument('l', 2)}: {percent(entry['coverage'])} of people match a class with a single "
-                f"value of {quoted([entry['column']])}. So would outsiders, so it is not counted as risk."
-            )
+    uniform = [
+        entry["column"]
+        for entry in report["attacks"]["prediction"]["details"].get("columns", ())
+        if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9
+    ]
+    if uniform and report["verdict"]["passed"] and report["smallest_class"] > 1:
+        advice.append(
+            f"Consider {Argument('l', 2)}: some classes hold a single value of {quoted(uniform)}, "
+            "which tells it of anyone who fits them, in the release or not."
+        )
     return advice
 
 
@@ -47,8 +51,10 @@ def _for_safety(report: dict[str, Any]) -> list[str]:
         advice.append(f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to.")
         if any("noise" in column["done"] for column in columns):
             advice.append("Lower ε for the noised columns, and give noise or a treatment to those left exact.")
-        else:
+        elif report["smallest_class"] < verdict["least_crowd"]:
             advice.append(f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}.")
+        elif not verdict["people_at_risk"]:
+            advice.append(f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows.")
     if over & {"inference", "prediction"}:
         advice.append("Make each class hold several sensitive values (l or entropy), or give those values noise.")
     if not over and not verdict["people_at_risk"]:

@@ -43,6 +43,8 @@ def count_between(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.
 
 def occurrences(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     """How often each of `values` occurs in `among`."""
+    if values.dtype.kind == "i" and len(values) and len(among) and values.max() < len(among) > among.max():
+        return np.bincount(among, minlength=values.max() + 1)[values]  # codes, which are never negative
     distinct = pc.dictionary_encode(arrays.to_arrow(values))
     found = pc.index_in(arrays.to_arrow(among), distinct.dictionary).drop_null()
     return np.bincount(arrays.to_numpy(found), minlength=len(distinct.dictionary))[arrays.to_numpy(distinct.indices)]

@@ -21,7 +21,7 @@ from anonlib.schema import Categories
 from anonlib.util.arguments import Argument
 
 MOST_ROWS = 200_000
-MOST_CELLS = 20_000_000  # rows times pairs of columns, for the distances
+MOST_CELLS = 10_000_000  # rows times pairs of columns, for the distances
 MOST_TEST_ROWS = 10_000
 SMALL_GROUP = 0.1  # of the people
 CLEAR_LEAD, LEAST_LEAD_KEPT = 0.05, 0.15  # an AUC's lead over chance that matters, and the share of it that must stay
@@ -187,4 +187,4 @@ def _what_was_done(cells: ReleasedCells, source: str) -> str:
         return "exact values"
     hidden = cells.hidden.mean()
     shares = {"generalised": vague - hidden, "suppressed": hidden}
-    return ", ".join(f"{how} in {share:.1%} of rows" for how, share in shares.items() if share > 0)
+    return ", ".join(f"{how} in {max(share, 0.001):.1%} of rows" for how, share in shares.items() if share > 0)

@@ -9,10 +9,7 @@ import pytest
 
 import anonlib
 from anonlib.attacks import run
-from anonlib.attacks.published import read_published
 from anonlib.attacks.result import Contrast, worst
-from anonlib.attacks.tables.population import read_population
-from anonlib.attacks.tables.release import read_release
 from anonlib.drafting import Options, draft
 from anonlib.policy import Policy
 from examples.make_hospital import admissions
@@ -22,10 +19,8 @@ DOUBT = 1e-4  # that one bound of one attack misses the true risk
 
 
 def risks(original, release, policy, control, alpha=0.025, recipient="public"):
-    policy = Policy.load(policy)
-    published = read_published(release, policy)
-    population = read_population(policy, original, control, published, recipient).released_as(published)
-    context = run.Auditor(population, run.Settings(targets=ROWS), print).context(read_release(published, population))
+    _, population, cells = run.read(original, release, control, Policy.load(policy), recipient)
+    context = run.Auditor(population, run.Settings(targets=ROWS), print).context(cells)
     return run.attack(context, run.ATTACKS, alpha)
 
 

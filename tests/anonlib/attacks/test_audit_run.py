@@ -1,6 +1,7 @@
 """`anonlib.audit`: its verdict, its figures and its refusals."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -8,10 +9,13 @@ import pytest
 
 import anonlib
 from anonlib.attacks.result import Result
-from anonlib.attacks.run import ATTACKS
+from anonlib.attacks.run import ATTACKS, Auditor, Settings
+from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.verdict import ON_INDIVIDUALS, verdict
 from anonlib.attacks.worst_off import WorstOff
 from anonlib.errors import SpsvError
+from anonlib.policy import Policy
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +108,16 @@ def test_a_sample_that_leaves_the_verdict_open_is_enlarged(town, original, contr
     for max_risk, targets in ((0.9, 100), (0.01, 400)):
         report = anonlib.audit(original, town.people(600, 2), town.policy(), control=control, max_risk=max_risk)
         assert report["attacks"]["inference"]["targets"] == targets
+
+
+def test_a_closer_look_reuses_links_without_changing_them(town, original, control, monkeypatch):
+    monkeypatch.setattr("anonlib.attacks.run.TARGETS", 100)
+    monkeypatch.setattr("anonlib.attacks.run.LEAST_TARGETS", 100)
+    population = read_population(Policy.load(town.policy()), original, control)
+    auditor, release = Auditor(population, Settings(), print), ParsedRelease.exact(population, population.original.rows)
+    fresh = auditor.context(release, times=4)
+    reused = replace(fresh, earlier=auditor.context(release))
+    assert reused.matches[0].links.presence == pytest.approx(fresh.matches[0].links.presence, abs=0.02)
 
 
 def test_noise_is_read_as_the_manifest_gives_it(town, original, control):

@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 
 import anonlib
+from anonlib.attacks import run
+from anonlib.attacks.verdict import DECIDING
 from anonlib.attacks.worst_off import least_crowd
+from anonlib.policy import Policy
 
 ROWS = 3000
 DISEASES = ["HIV", "Flu", "Asthma", "Gout"]
@@ -57,8 +60,11 @@ def policy(rows_per_person=None, **columns):
     return {"version": 1, "columns": {name: entry for name, entry in (COLUMNS | columns).items() if entry}, **release}
 
 
-def judged(table, release, rules=None, **options):
-    verdict = anonlib.audit(table, release, rules or policy(), **options)["verdict"]
+def judged(table, release, rules=None, recipient="public"):
+    """The verdict of `anonlib.audit`, without the rest of its report."""
+    _, population, cells = run.read(table, release, None, Policy.load(rules or policy()), recipient)
+    auditor = run.Auditor(population, run.Settings(recipient=recipient), lambda _: None)
+    verdict = auditor.examine(cells, DECIDING[recipient]).verdict
     return verdict["status"], verdict["people_at_risk"]
 
 
