@@ -11,7 +11,7 @@ from anonlib.attacks.attacker.attack_context import AttackContext
 from anonlib.attacks.tables import nameable
 from anonlib.attacks.tables.cells import NoisedCells, ReleasedCells
 from anonlib.attacks.tables.population import Population
-from anonlib.attacks.tables.records import missing_code
+from anonlib.attacks.tables.records import cell_hashes, missing_code, row_hashes
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility import metrics, regression
 from anonlib.errors import PolicyError
@@ -151,7 +151,13 @@ def _likeliest_rows(context: AttackContext, tested: np.ndarray, secret: int, rel
     best = match.links.best[tested]
     last = np.searchsorted(keys[order], (best + 1) * width) - 1
     places = np.minimum(np.searchsorted(keys[order], best * width + context.targets.codes[tested, secret]), last)
-    return order[np.unique(places)][: len(keys) // 2]
+    # Their own row is among those of the class that also show all their other values, if there are any such.
+    rest = [i for i in context.population.listed if i not in context.release.known]
+    alike = row_hashes(context.filled, rest) + cell_hashes(match.classes.of_rows, len(rest))
+    wanted = row_hashes(context.targets.codes[tested], rest) + cell_hashes(best, len(rest))
+    ranked = np.argsort(alike)
+    found = ranked[np.minimum(np.searchsorted(alike[ranked], wanted), len(alike) - 1)]
+    return np.unique(np.where(alike[found] == wanted, found, order[places]))[: len(keys) // 2]
 
 
 def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -> list[dict[str, Any]]:
