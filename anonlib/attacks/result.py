@@ -98,7 +98,7 @@ class Contrast:
         centred = traits[chosen] - traits[chosen].mean(axis=0)
         self._design = np.column_stack([self._member, np.ones(len(centred)), centred / (centred.std(axis=0) + 1e-9)])
         ridge = np.diag([0.0, 0.0, *[float(traits.shape[1])] * traits.shape[1]])
-        self._solver = np.linalg.solve(self._design.T @ self._design + ridge, self._design.T)
+        self._solver = np.linalg.inv(self._design.T @ self._design + ridge) @ self._design.T
         self._leverage = np.einsum("ij,ji->i", self._design, self._solver)
 
     def surprise(self, values: np.ndarray) -> np.ndarray:

@@ -199,7 +199,9 @@ class Auditor:
 
 def _affordable(release: ParsedRelease, work: int, least: int) -> int:
     """The targets in each of two groups, of members and of outsiders, that `work` pays for."""
-    return int(np.clip(work // (4 * linking.cost(*release.readings[""])), least, TARGETS))
+    secrets = sum(cells.column.role == "sensitive" for cells in release.literal)
+    most = TARGETS * (3 if secrets > 2 else 2) // 2  # the worst of many trials strays further, and needs more targets
+    return int(np.clip(work // (4 * linking.cost(*release.readings[""])), least, most))
 
 
 def read(
