@@ -94,7 +94,7 @@ def test_our_releases_need_no_setting(command, save, tmp_path):
     spsv("check", release)
     if command == ["release"]:
         spsv("estimate", release, "--by", "Age")
-        spsv("audit", "--original", table, "--release", release, "--out", tmp_path / "audit")
+        spsv("audit", "--original", table, "--release", release, "--max-risk", 1, "--out", tmp_path / "audit")
 
 
 @pytest.mark.parametrize(
