@@ -23,6 +23,7 @@ from mrjob.protocol import TextValueProtocol
 from mrjob.step import MRStep
 
 from anonlib.errors import JobError, SpsvError
+from anonlib.util import lifeline
 from anonlib.util.messages import printable, say
 from mr import contract
 from mr.commands import command_parser
@@ -177,6 +178,7 @@ class BlockJob(JobAdapter):
         self._run_task(lambda task, program: task.reduce(program))
 
     def _run_task(self, run: Callable[[Task, Program], None]) -> None:
+        lifeline.hold()
         try:
             from mr.runtime.task import Task
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.anonymity.demands import Demands
-from anonlib.anonymity.layout import KanonRows, Layout
+from anonlib.anonymity.layout import REGION_BYTES, KanonRows, Layout
 from anonlib.anonymity.passes import Pass
 from anonlib.anonymity.quasi import Quasi, numbered
 from anonlib.anonymity.regions import Regions
@@ -66,7 +66,7 @@ class RecodeJob(Pass):
             for pile, rows in enumerate(self._piles(region, packets)):
                 chosen, unit = self._units(rows)
                 waiting.add(Packet(pile, "rows", (sum(map(len, weights)) + unit, *rows.pack())))
-                found.append(Packet(pile, "units", rows.take(chosen).pack()))
+                found.append(Packet(pile, "units", self.layout.without_text(rows, sensitive=False).take(chosen).pack()))
                 weights.append(np.bincount(unit))
             yield Region(region, KanonRows.unpack(join(found)), np.concatenate(weights), waiting)
 
@@ -88,7 +88,8 @@ class RecodeJob(Pass):
 
     def _piles(self, region: int, packets: Iterable[Packet]) -> Iterator[KanonRows]:
         """The region's rows, sliced, and in an order that owes nothing to the input's."""
-        layout, count = self.layout, max(1, math.ceil(self.regions.rows[region] / PILE_ROWS))
+        load = max(self.regions.rows[region] / PILE_ROWS, self.regions.text_bytes[region] / (2 * REGION_BYTES))
+        layout, count = self.layout, min(max(1, math.ceil(load)), 2**16 - 1)
         with closing(Shuffle()) as piles:
             for packet in packets:
                 pile = KanonRows.unpack(packet.arrays).draws.astype(np.uint16) % count

@@ -21,13 +21,14 @@ from anonlib.io.readers import Block, Source
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import selection
-from anonlib.records.fields import Coded, Field, field_for, in_input_order, released_columns
+from anonlib.records.fields import Coded, Field, Text, field_for, in_input_order, released_columns
 from anonlib.util import arrays
 
 if TYPE_CHECKING:
     from anonlib.anonymity.paper.method import PaperMethod
 
 EMPTY = np.uint64(2**64 - 1)  # the value of an empty sensitive cell, after all others
+REGION_BYTES = 32 << 20  # of text in a region, a pile or a bucket of people; a reducer holds several copies
 
 
 @dataclass
@@ -48,6 +49,11 @@ class KanonRows:
     @classmethod
     def unpack(cls, packed: Sequence[Cells]) -> KanonRows:
         return cls(packed[0], packed[1], list(packed[2:]))
+
+    def text_bytes(self) -> np.ndarray:
+        """How much text each row holds."""
+        texts = (cells for cells in self.cells if isinstance(cells, pa.StringArray))
+        return sum((np.diff(arrays.text_buffers(cells)[0]) for cells in texts), np.zeros(len(self), np.int64))
 
     @property
     def person(self) -> np.ndarray | None:
@@ -70,7 +76,12 @@ class Layout:
         self.sensitive = {place: field for place, field in enumerate(self.fields) if field.column.role == "sensitive"}
         estimated_rows = sum(source.estimated_rows for source in sources)
         # In how many buckets people's rows meet to be selected; 0 where each row is known to be another person's.
-        self.person_buckets = selection.buckets_for(estimated_rows, len(released)) if policy.id else 0
+        by_bytes = min(sum(source.size or 0 for source in sources) // REGION_BYTES, 1 << 16) if self._has_text else 0
+        self.person_buckets = max(selection.buckets_for(estimated_rows, len(released)), by_bytes) if policy.id else 0
+
+    @property
+    def _has_text(self) -> bool:
+        return any(isinstance(field, Text) for field in self.fields)
 
     def read(self, block: Block) -> tuple[KanonRows, np.ndarray, list[Count]]:
         """A block's rows; if they are to be merged, which cells it held, as [row, field]; and what reading did."""
@@ -111,12 +122,24 @@ class Layout:
 
     def values(self, rows: KanonRows) -> list[np.ndarray]:
         """Each sensitive column as numbers, equal where the released cells are, and ordered as a range is."""
-        return [
-            np.where(field.present(rows.cells[place]), self._values(field, rows.cells[place]), EMPTY)
-            for place, field in self.sensitive.items()
-        ]
+        return [self._values(field, rows.cells[place]) for place, field in self.sensitive.items()]
+
+    def without_text(self, rows: KanonRows, sensitive: bool) -> KanonRows:
+        """`rows` without the kept text that no search reads. With `sensitive`, such text becomes its `values`."""
+        cells = list(rows.cells)
+        for place, field in enumerate(self.fields):
+            if isinstance(field, Text) and place not in self.sensitive:
+                cells[place] = pa.nulls(len(rows), pa.string())
+            elif isinstance(field, Text) and sensitive:
+                cells[place] = self._values(field, cells[place])
+        return replace(rows, cells=cells)
 
     def _values(self, field: Field, cells: Cells) -> np.ndarray:
+        if isinstance(field, Text) and isinstance(cells, np.ndarray):  # from `without_text`
+            return cells
+        return np.where(field.present(cells), self._numbers(field, cells), EMPTY)
+
+    def _numbers(self, field: Field, cells: Cells) -> np.ndarray:
         if isinstance(field, Coded) and field.column.keeps_values:
             return cells
         texts = field.decode(cells).cast(pa.string()).dictionary_encode(null_encoding="encode")

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from anonlib.anonymity.demands import Demands
-from anonlib.anonymity.layout import KanonRows, Layout
+from anonlib.anonymity.layout import REGION_BYTES, KanonRows, Layout
 from anonlib.anonymity.search.criteria import Closeness, Entropy, Members
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import Cuts, split
 from anonlib.anonymity.survey import Findings, Tallying, read_tallies, tally_packet
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine.job import Executor, Packet
 from anonlib.io.readers import Source
 
 _SMALL, _LARGE = 1 << 17, 1 << 19  # rows: small regions fit the cache, but each block is cut into a packet for each
 _REGIONS = 256  # beyond which regions grow from small to large
 _CELLS = 1 << 22  # of quasi-identifiers in a region
-_SAMPLED = 1000  # rows for each region
 
 
 @dataclass
@@ -26,6 +24,7 @@ class Regions:
     cuts: Cuts
     of_part: np.ndarray  # the region of each part that the cuts make
     rows: np.ndarray  # in each region, as the sample estimates them
+    text_bytes: np.ndarray  # likewise
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,15 +54,10 @@ def region_rows(layout: Layout, rows: int, regions: int | None) -> float:
     return max(1, min(most, rows / regions)) if regions else most
 
 
-def sample_rate(criteria: PrivacyCriteria, most: float) -> float:
-    """The share of rows to sample: enough to place the cuts, and to prove k people on both sides of each."""
-    return max(_SAMPLED, 8 * (criteria.k or 1), 8 * (criteria.l or 1)) / most
-
-
 def plan_regions(
     executor: Executor, sources: Sequence[Source], layout: Layout, demands: Demands, found: Findings, most: float
 ) -> Regions:
-    """Regions of at most about `most` rows, where the criteria allow.
+    """Regions of at most about `most` rows and `REGION_BYTES` of text, where the criteria allow.
 
     A region holds its share of the sample, so k and l in the sample prove them for the region. Entropy and t are
     counted exactly, and a region that misses them joins the next.
@@ -72,13 +66,15 @@ def plan_regions(
     people = None if sample.person is None else np.unique(sample.person, return_inverse=True)[1]
     weights = found.weights * (found.rows / max(found.weights.sum(), 1))
     problem = Problem(axes, codes, demands.criteria, demands.sensitive(layout, sample), weights + 1e-6, people)
-    part, cuts = split(axes, codes, weights, most + 0.5, problem.k, problem.hold)
-    regions = Regions(cuts, np.arange(cuts.parts), np.bincount(part, weights, cuts.parts))
+    loads = weights * np.maximum(1, found.text_bytes * (most / REGION_BYTES))
+    part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.hold)
+    rows, text_bytes = (np.bincount(part, each, cuts.parts) for each in (weights, weights * found.text_bytes))
+    regions = Regions(cuts, np.arange(cuts.parts), rows, text_bytes)
     if len(regions) == 1 or not demands.values:
         return regions
     tallies = read_tallies(executor.collect(Census(layout, regions), sources), len(demands.values))
     of_part = _joined(len(regions), demands, tallies)
-    return Regions(cuts, of_part, np.bincount(of_part, regions.rows))
+    return Regions(cuts, of_part, np.bincount(of_part, rows), np.bincount(of_part, text_bytes))
 
 
 def _joined(parts: int, demands: Demands, tallies: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:

@@ -7,8 +7,8 @@ from anonlib.anonymity import description
 from anonlib.anonymity.demands import check_policy, settle
 from anonlib.anonymity.job import RecodeJob
 from anonlib.anonymity.layout import Layout
-from anonlib.anonymity.regions import plan_regions, region_rows, sample_rate
-from anonlib.anonymity.survey import Survey
+from anonlib.anonymity.regions import plan_regions, region_rows
+from anonlib.anonymity.survey import Survey, sampled_rows
 from anonlib.checking import PersonCountCheck, PrivacyCriteria, verify
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
@@ -46,7 +46,7 @@ def run(
     layout = Layout(policy, keys, sources, paper)
 
     estimate = sum(source.estimated_rows for source in sources)
-    survey = Survey(layout, criteria, sample_rate(criteria, region_rows(layout, estimate, regions)))
+    survey = Survey(layout, criteria, sampled_rows(criteria) / region_rows(layout, estimate, regions))
     surveyed = executor.collect(survey, sources)
     found, read = survey.findings(surveyed), surveyed.counts[selection.READ]
     if found.rows == read and policy.rows_per_person is None:

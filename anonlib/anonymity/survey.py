@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib.anonymity.layout import EMPTY, KanonRows, Layout
+from anonlib.anonymity.layout import EMPTY, REGION_BYTES, KanonRows, Layout
 from anonlib.anonymity.passes import Pass
 from anonlib.checking import PrivacyCriteria
 from anonlib.engine.job import Collected, Count, Packet
@@ -22,6 +22,7 @@ class Findings:
     rows: int
     sample: KanonRows
     weights: np.ndarray  # how many rows each sampled row stands for; 0 for those that were picked as evidence
+    text_bytes: np.ndarray  # what each sampled row held before its text was left out
     values: list[np.ndarray]  # for entropy and t: each sensitive column's distinct values, in order
     counts: list[np.ndarray]  # and how many rows hold each
 
@@ -57,10 +58,13 @@ class Survey(Tallying):
     def work(self, rows: KanonRows) -> Iterator[Packet | Count]:
         yield Count(ROWS, len(rows))
         values = self.layout.values(rows) if self.criteria.l or needs_tallies(self.criteria) else []
-        weights = (_fraction(rows.draws) < self.rate) / self.rate
+        sizes = rows.text_bytes()  # long rows fill a region sooner, so more of them are sampled
+        rates = np.clip(sizes * (sampled_rows(self.criteria) / REGION_BYTES), self.rate, 1)
+        weights = (_fraction(rows.draws) < rates) / rates
         chosen = weights > 0
         chosen[self._evidence(rows, values)] = True
-        yield Packet(0, SAMPLE, (weights[chosen], *rows.take(np.flatnonzero(chosen)).pack()))
+        sample = self.layout.without_text(rows.take(np.flatnonzero(chosen)), sensitive=True)
+        yield Packet(0, SAMPLE, (weights[chosen], sizes[chosen], *sample.pack()))
         if needs_tallies(self.criteria):
             yield tally_packet(np.zeros(len(rows), np.int64), values)
 
@@ -81,11 +85,17 @@ class Survey(Tallying):
         return np.concatenate(found)
 
     def findings(self, found: Collected) -> Findings:
-        weights, *packed = join(packet for packet in found.packets if packet.kind == SAMPLE)
+        weights, sizes, *packed = join(packet for packet in found.packets if packet.kind == SAMPLE)
         order = np.argsort(packed[0])
         tallies = read_tallies(found, len(self.layout.sensitive)) if needs_tallies(self.criteria) else []
         values, counts = [tally[1] for tally in tallies], [tally[2] for tally in tallies]
-        return Findings(found.counts[ROWS], KanonRows.unpack(packed).take(order), weights[order], values, counts)
+        sample = KanonRows.unpack(packed).take(order)
+        return Findings(found.counts[ROWS], sample, weights[order], sizes[order], values, counts)
+
+
+def sampled_rows(criteria: PrivacyCriteria) -> int:
+    """For each region: enough to place the cuts, and to prove k people on both sides of each."""
+    return max(1000, 8 * (criteria.k or 1), 8 * (criteria.l or 1))
 
 
 def needs_tallies(criteria: PrivacyCriteria) -> bool:

@@ -5,6 +5,7 @@
 
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -16,13 +17,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from anonlib.errors import SpsvError
-from anonlib.util.threads import is_worker
+from anonlib.util import lifeline
+from anonlib.util.threads import checkpoint, is_worker
 
 R = TypeVar("R")
 
 # glibc hands each freed array back to the kernel, and faulting it in again costs as much as the work on it.
 MALLOC = {"MMAP_THRESHOLD": 32 << 20, "TRIM_THRESHOLD": 64 << 20, "TOP_PAD": 16 << 20}
 
+_POLL_SECONDS = 0.1
 _threads = threading.local()
 
 
@@ -43,8 +46,10 @@ class _WorkerProcess:
         paths = [*filter(None, sys.path), str(Path(__file__).parents[2])]  # the current folder may have changed
         settings |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(paths)}
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+        handed = lifeline.descriptor()
+        settings |= lifeline.environment(handed)
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings, pass_fds=[handed]
         )
         weakref.finalize(self, _end, self._process)
 
@@ -53,9 +58,16 @@ class _WorkerProcess:
         try:
             pickle.dump((function, arguments), self._process.stdin, protocol=5)
             self._process.stdin.flush()
+            answer = select.poll()
+            answer.register(self._process.stdout, select.POLLIN)
+            while not answer.poll(1000 * _POLL_SECONDS):
+                checkpoint()
             result, error = pickle.load(self._process.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise SpsvError("A worker process ended early. The machine may be out of memory.") from None
+        except BaseException:
+            self._process.kill()
+            raise
         if error:
             raise error
         return result
@@ -70,6 +82,7 @@ def serve() -> None:
     """Answer calls until the pipe closes. Ctrl-C, or the end of the caller, ends it without a word."""
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
+    lifeline.hold()
     while True:
         try:
             function, arguments = pickle.load(sys.stdin.buffer)

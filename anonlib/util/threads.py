@@ -4,14 +4,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_NAME = "spsv-worker"
+_worker = threading.local()
 
 
 def cores() -> int:
@@ -20,7 +20,13 @@ def cores() -> int:
 
 def is_worker() -> bool:
     """Whether this is one of the threads of `in_parallel`."""
-    return threading.current_thread().name.startswith(_NAME)
+    return hasattr(_worker, "abandoned")
+
+
+def checkpoint() -> None:
+    """End this thread's work if nobody waits for it any more. Long work calls this often, so that Ctrl-C is prompt."""
+    if is_worker() and _worker.abandoned.is_set():
+        raise CancelledError
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
@@ -29,7 +35,8 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int | None 
     if workers == 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(workers, _NAME)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, "spsv-worker", lambda: setattr(_worker, "abandoned", abandoned))
     waiting: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -39,6 +46,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int | None 
         while waiting:
             yield waiting.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
 
 

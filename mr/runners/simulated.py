@@ -26,6 +26,7 @@ from mrjob.parse import parse_mr_job_stderr
 from anonlib.errors import SpsvError
 from anonlib.io.readers import LocalFile, Source, written
 from anonlib.io.readers.files import unchanged
+from anonlib.util import lifeline
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
 from anonlib.util.threads import cores
@@ -205,7 +206,8 @@ class LocalRunner(SimulatedRunner, LocalAdapter, LocalMRJobRunner):
                 stdout=stdout,
                 stderr=stderr,
                 cwd=folder,
-                env=environment,
+                env=environment | lifeline.environment(lifeline.descriptor()),
+                pass_fds=[lifeline.descriptor()],
                 start_new_session=True,
             )
             self._processes.append(process)

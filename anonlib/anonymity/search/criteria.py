@@ -6,6 +6,7 @@ classes from different regions or levels are spelled alike.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -117,10 +118,15 @@ class Closeness:
         moved = self._along(group, value, share) if self.ordered else np.maximum(share - self.whole[value], 0)
         return np.maximum(np.bincount(group, moved, members.groups) - self.t - _ROUNDING, 0)
 
+    @cached_property
+    def _curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The whole table's cumulative shares, and the area under them before each value."""
+        curve = np.cumsum(self.whole)
+        return curve, np.concatenate([[0], np.cumsum(curve)])
+
     def _along(self, group: np.ndarray, value: np.ndarray, share: np.ndarray) -> np.ndarray:
         """The area between the two cumulative curves, from each value that a class holds to its next."""
-        curve = np.cumsum(self.whole)
-        area = np.concatenate([[0], np.cumsum(curve)])
+        curve, area = self._curve
         first = firsts(group)
         # Each class's shares add up to 1; taking that off again keeps the running sum small, and so precise.
         height = np.cumsum(share - first) + 1

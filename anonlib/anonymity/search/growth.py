@@ -8,6 +8,7 @@ from anonlib.anonymity.search.nearby import batches
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import neighbourhoods
 from anonlib.util.ragged import disjoint, firsts, ranks_of
+from anonlib.util.threads import checkpoint
 
 _NEIGHBOURHOOD = 1024  # units
 _CANDIDATES = 3  # times k: the units nearest a seed, from which its class is grown
@@ -79,6 +80,7 @@ def _nearest(problem: Problem, seeds: np.ndarray, offered: np.ndarray, count: in
 
 def _grown(problem: Problem, seeds: np.ndarray, near: np.ndarray, barred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each box takes in the candidates that stretch it least, until it holds k."""
+    checkpoint()
     k, candidates, box = problem.k, problem.points.take(near), problem.points.take(seeds[:, None])
     each, members = np.arange(len(seeds))[:, None], []
     for count in map(len, np.array_split(np.arange(k), min(k, _STEPS))):

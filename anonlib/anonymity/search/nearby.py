@@ -7,6 +7,7 @@ import numpy as np
 from anonlib.anonymity.search.problem import Classes
 from anonlib.anonymity.search.splitting import neighbourhoods
 from anonlib.util.ragged import order_of
+from anonlib.util.threads import checkpoint
 
 _CLASSES = 256  # in a neighbourhood
 _PAIRS = 1 << 16  # compared at once, so that they stay in the processor's cache
@@ -21,6 +22,7 @@ def batches(asking: np.ndarray, offered: np.ndarray) -> Iterator[tuple[np.ndarra
     for askers, offers in zip(*groups, strict=True):
         step = max(64, _PAIRS // max(len(offers), 1))
         for start in range(0, len(askers), step):
+            checkpoint()
             yield askers[start : start + step], offers
 
 

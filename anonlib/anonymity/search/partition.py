@@ -10,6 +10,7 @@ from anonlib.anonymity.search.growth import grow
 from anonlib.anonymity.search.polish import Exchange
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.repair import repair
+from anonlib.anonymity.search.sketch import sketch
 from anonlib.anonymity.search.splitting import split
 from anonlib.anonymity.search.stratified import stratified_split
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
@@ -22,6 +23,13 @@ _SMALL = 50_000  # rows, up to which the first pass is run in full without a tri
 
 def partition(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     """The class of each unit. The whole problem must meet the criteria. Ties fall by the order of the units."""
+    if sketched := sketch(problem):
+        small, stand_in = sketched
+        return _cut(problem, repair(problem, _searched(small, rng)[stand_in], rng).labels).labels
+    return _searched(problem, rng)
+
+
+def _searched(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     return _polished(repair(problem, _first_classes(problem, rng), rng), rng).labels
 
 

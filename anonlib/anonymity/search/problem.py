@@ -9,6 +9,7 @@ import numpy as np
 from anonlib.anonymity.search.axes import Axis, Boxes
 from anonlib.anonymity.search.criteria import Criterion, Distinct, Members, People
 from anonlib.util.ragged import order_of, spans
+from anonlib.util.threads import checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ class Problem:
 
     def shortfall(self, units: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
         """For candidate classes, given as units and the class of each: 0 where every criterion holds."""
+        checkpoint()
         members = self.members(units, group, groups)
         return np.sum([criterion.shortfall(members) for criterion in self.criteria], axis=0)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from anonlib.anonymity.search.axes import Axis, Line
 from anonlib.util.ragged import firsts, renumber
+from anonlib.util.threads import checkpoint
 
 Verdict = Callable[[np.ndarray, np.ndarray, int], np.ndarray]  # points, the part of each, parts -> a flag per part
 
@@ -120,6 +121,7 @@ def _best_cut(
     axis: Axis, codes: np.ndarray, part: np.ndarray, sizes: np.ndarray, left: np.ndarray, balance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Gain and bound of each part's best cut on one axis: an even one, between values that lie far apart."""
+    checkpoint()
     keys = np.sort(part << 32 | codes)
     at = np.flatnonzero((keys[1:] != keys[:-1]) & (balance[:-1] > 0))
     ordered, owner = keys.astype(np.int32), keys[at] >> 32

@@ -12,6 +12,7 @@ from anonlib.anonymity.search.axes import Axis, Line, Tree
 from anonlib.anonymity.search.problem import Problem
 from anonlib.util.arrays import packed_sort
 from anonlib.util.ragged import disjoint, firsts, order_of, ranks_of, spans
+from anonlib.util.threads import checkpoint
 
 _MOST_MIXES = 4000
 _MOST_ENTRIES = 1 << 22  # past this the sweep stops, and leaves the free units to be grouped another way
@@ -114,6 +115,7 @@ class _Sweep:
         bits, k = np.uint64(len(self.free).bit_length()), self.problem.k
         keys, parts, costs = self.keys[free], [self.entries], [self.cell_costs]
         for batch in np.array_split(mixes, min(len(mixes), math.ceil(len(mixes) * len(free) / 65536))):
+            checkpoint()
             # Cells whose hashes collide are taken for one. That can cost a little quality and nothing else.
             words = keys & self.masks[batch, None]
             words *= _SCRAMBLE
@@ -160,6 +162,7 @@ class _Sweep:
 
     def _windows(self, entries: Entries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """First entry, last entry and cost of the shortest window from each entry that holds k people."""
+        checkpoint()
         unit, cell = entries
         problem, k = self.problem, self.problem.k
         starts = np.flatnonzero(cell[k - 1 :] == cell[: max(len(cell) - k + 1, 0)])
