@@ -136,6 +136,7 @@ class KanonManifest(_RowsManifest):
     kind: Literal["kanon"]
     method: Literal["local", "paper"]
     criteria: dict[str, float]
+    recoding: NotRequired[Literal["bands", "means"]]
     mostly_suppressed: bool
     check: CheckReport
     paper: NotRequired[PaperMethod]

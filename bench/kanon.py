@@ -23,6 +23,8 @@ CLEARLY = 0.9  # of Mondrian's loss
 
 def run(bench: Bench) -> None:
     _adult(bench)
+    _bands(bench)
+    _tight_t(bench)
     _million(bench)
     for name, table in _other_shapes(bench.scaled(30_000)):
         _beside_mondrian(bench, name, table)
@@ -41,6 +43,37 @@ def _adult(bench: Bench) -> None:
     for peer, speed_up in (("anjana", 3), ("lighthouse", None)):
         theirs, loss = _peer(bench, peer, ADULT)
         bench.compare(f"Adult, k=10 (NCP {ncp})", ours.seconds, f"{peer} (NCP {loss})", theirs.seconds, speed_up)
+
+
+def _bands(bench: Bench) -> None:
+    plain, _ = _ours(bench, ADULT, 10, repeat=3)
+    ours, ncp = _ours(bench, ADULT, 10, "--bands", repeat=3)
+    stars = (pd.read_csv(bench.work / "ours.csv").drop(columns="salary-class") == "*").to_numpy().mean()
+    bench.report("Adult, --bands, NCP at k=10", ncp, "ARX (recorded): 30.08", "at most 12.8", ncp <= 12.8)
+    bench.report("Adult, --bands, cells starred", f"{stars:.1%}", "", "at most 10%", stars <= 0.1)
+    _within(bench, "Adult, --bands", ours, plain, 3)
+
+
+def _tight_t(bench: Bench) -> None:
+    """A continuous cost that rises with age."""
+    policy, table, rng = bench.work / "costs.json", bench.work / "costs.csv", np.random.default_rng(0)
+    lists = {"sex": list("FM"), "city": list("ABCDEFGH")}
+    columns: dict[str, Any] = {name: {"role": "quasi", "values": values} for name, values in lists.items()}
+    columns["age"] = {"role": "quasi", "range": [0, 99]}
+    columns["cost"] = {"role": "sensitive", "range": [0, 20_000], "step": 0.01}
+    policy.write_text(json.dumps({"version": 1, "columns": columns}))
+    for rows in map(bench.scaled, (100_000, 1_000_000)):
+        age = rng.integers(18, 91, rows)
+        cost = (age * 100 + rng.normal(0, 800, rows)).clip(0, 20_000).round(2)
+        cells = {name: rng.choice(values, rows) for name, values in lists.items()}
+        pd.DataFrame({"age": age, "cost": cost, **cells}).to_csv(table, index=False)
+        command = SPSV, "kanon", "--policy", policy, "-k", 10, table, "--output", bench.work / "ours.csv"
+        _within(bench, f"{rows:,} costs, t=0.1", bench.time(*command, "--t", 0.1), bench.time(*command), 5)
+
+
+def _within(bench: Bench, work: str, ours: Timing, plain: Timing, times: int) -> None:
+    figures = f"{ours.seconds:.1f} s", f"plain kanon: {plain.seconds:.1f} s"
+    bench.report(work, *figures, f"at most {times}x", ours.seconds <= times * plain.seconds)
 
 
 def _million(bench: Bench) -> None:

@@ -17,7 +17,7 @@ COMMANDS = {
     "init": "draft a policy from a table",
     "explain": "say what a policy releases and guarantees",
     "release": "release each person's row with noise",
-    "estimate": "recover counts and means from a noised release",
+    "estimate": "recover counts and means from a release",
     "aggregate": "release noisy counts, sums and means",
     "kanon": "release a k-anonymous table",
     "check": "measure k, l, entropy, t and risk of any table",

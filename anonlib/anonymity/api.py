@@ -27,6 +27,8 @@ def kanon(
     entropy: float | None = None,
     t: float | None = None,
     method: Literal["local", "paper"] = "local",
+    bands: bool = False,
+    microaggregate: bool = False,
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
@@ -43,6 +45,8 @@ def kanon(
     entropy: float | None = None,
     t: float | None = None,
     method: Literal["local", "paper"] = "local",
+    bands: bool = False,
+    microaggregate: bool = False,
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
@@ -59,6 +63,8 @@ def kanon(
     entropy: float | None = None,
     t: float | None = None,
     method: Literal["local", "paper"] = "local",
+    bands: bool = False,
+    microaggregate: bool = False,
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
@@ -75,6 +81,8 @@ def kanon(
     entropy: float | None = None,
     t: float | None = None,
     method: Literal["local", "paper"] = "local",
+    bands: bool = False,
+    microaggregate: bool = False,
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
@@ -83,6 +91,7 @@ def kanon(
 ) -> Frame:
     """Generalise `table` (pandas, Arrow, polars, a path, or a list of them) until every class holds `k` people.
 
+    `bands` gives each column one set of labels, and `microaggregate` gives numbers the mean of their class.
     Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """
     operation = partial(
@@ -91,6 +100,8 @@ def kanon(
         keys=Keys.make(key_file, release_id),
         criteria=PrivacyCriteria(k, l, entropy, t),
         method=method,
+        bands=bands,
+        microaggregate=microaggregate,
         regions=regions,
         clean=clean,
         epsilon=epsilon,

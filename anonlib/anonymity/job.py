@@ -137,8 +137,11 @@ class RecodeJob(Pass):
 
     def _spell(self, units: KanonRows, classes: Classes) -> dict[int, pa.DictionaryArray]:
         """Each class's cell in every quasi-identifier."""
+        rows = classes.problem.rows[classes.units]
         return {
-            place: quasi.spell(take(units.cells[place], classes.units), classes.starts).dictionary_encode("encode")
+            place: quasi.spell(take(units.cells[place], classes.units), classes.starts, rows).dictionary_encode(
+                "encode"
+            )
             for place, quasi in self.layout.quasi.items()
         }
 

@@ -83,6 +83,11 @@ class Layout:
     def _has_text(self) -> bool:
         return any(isinstance(field, Text) for field in self.fields)
 
+    def recode(self, quasi: dict[int, Quasi]) -> None:
+        """Release these quasi-identifiers in another way. They are read as before, so a sample stays valid."""
+        self.quasi |= quasi
+        self.fields = [quasi.get(place, field) for place, field in enumerate(self.fields)]
+
     def read(self, block: Block) -> tuple[KanonRows, np.ndarray, list[Count]]:
         """A block's rows; if they are to be merged, which cells it held, as [row, field]; and what reading did."""
         raw, (block, kept, counts) = block, self.paper.rewrite(block) if self.paper else (block, None, [])

@@ -48,8 +48,32 @@ class Quasi(Field):
         return self.locate(cells)[1]
 
     @abstractmethod
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
-        """The narrowest cell that covers each class, or null if all are missing. Classes begin at `starts`."""
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
+        """The narrowest cell that covers each class, or null if all are missing.
+
+        Classes begin at `starts`, and `rows` says how many rows each cell stands for.
+        """
+
+    def landmarks(self, cells: Cells) -> list[int]:
+        """Some rows that a sample must hold, because they decide how bands are spelled."""
+        return []
+
+
+class Recoded(Quasi):
+    """A quasi-identifier that is read as `plain` is, and released in another way."""
+
+    def __init__(self, plain: Quasi) -> None:
+        super().__init__(plain.column)
+        self.plain, self.axis = plain, plain.axis
+
+    def encode(self, block: Block) -> Cells:
+        return self.plain.encode(block)
+
+    def present(self, cells: Cells) -> np.ndarray:
+        return self.plain.present(cells)
+
+    def place(self, cells: Cells) -> np.ndarray:
+        return self.plain.place(cells)
 
 
 class Ranges(Quasi):
@@ -92,7 +116,7 @@ class Ranges(Quasi):
     def codes(self, cells: Cells) -> np.ndarray:
         return self._clamped(cells) // 2
 
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         is_below, is_above = (np.logical_or.reduceat(cells == end, starts) for end in (self._below, self._above))
         cells = self._clamped(cells).astype(np.int64)
         missing = cells == self._missing
@@ -107,6 +131,35 @@ class Ranges(Quasi):
         texts = _where(np.logical_or.reduceat(missing, starts), _joined("{", texts, "|}"), texts)
         texts = _where((low == 0) & (high >= self._grid.size - 1), SUPPRESSED, texts)
         return _where(low == self._grid.size, None, texts)
+
+    def numbers(self, cells: Cells) -> np.ndarray:
+        """The clamped values. One between two grid points counts as halfway between them."""
+        return np.minimum(
+            float(self._grid.low) + self._clamped(cells) * (float(self._grid.step) / 2), float(self._grid.high)
+        )
+
+    def landmarks(self, cells: Cells) -> list[int]:
+        kinds = cells == self._below, cells == self._above, cells == self._missing - 1, self._clamped(cells) % 2 == 1
+        return [int(kind.argmax()) for kind in kinds if kind.any()]
+
+    def spell_bands(self, starts: np.ndarray, sample: Cells) -> pa.Array:
+        """A label for each band of the grid, and null for the last of `starts`, which is missing.
+
+        If the column has values between grid points, a band reaches up to the next one, as `[20..30)` does.
+        """
+        ends = np.column_stack([2 * starts[:-1], 2 * starts[1:] - 2])
+        ends[-1, 1] += self._missing - 1 in sample
+        cells = np.column_stack([ends, ends])
+        for corner, beyond in ((0, self._below), (-1, self._above)):
+            if beyond in sample:
+                cells[corner, corner] = beyond
+        labels = self.spell(np.append(cells, self._missing), 4 * np.arange(len(starts)))
+        if not (self._clamped(sample) % 2).any():
+            return labels
+        band, following = np.arange(len(starts)), self._points(np.roll(starts, -1))
+        halves = _joined("[", self._points(starts), "..", following, ")")
+        is_open = (band == 0) & (self.column.bottom_coded or self._below in sample)
+        return _where(band < len(starts) - 2, _where(is_open, _joined("<", following), halves), labels)
 
     def _points(self, codes: np.ndarray) -> pa.Array:
         """Exact text. Past the last grid point comes the range's own end, which need not lie on the grid."""
@@ -149,7 +202,7 @@ class Labels(Quasi):
     def codes(self, cells: Cells) -> np.ndarray:
         return np.argsort(self._numbers).take(cells)
 
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         first, last = np.minimum.reduceat(cells, starts), np.maximum.reduceat(cells, starts)
         return arrays.texts(self._labels).take(arrays.to_arrow(self.axis.node(first, last)))
 
@@ -168,7 +221,7 @@ class Sets(Quasi):
     def present(self, cells: Cells) -> np.ndarray:
         return self._field.present(cells)
 
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         return _sets(arrays.texts([*self._domain.values, None]), cells, starts, complete=True)
 
 
@@ -190,7 +243,7 @@ class Bands(Sets):
     def codes(self, cells: Cells) -> np.ndarray:
         return cells
 
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         """The bands of a class become one range, which stands in a set with any other members."""
         ranks, count = self.place(cells), len(self._order)
         is_band = ranks < count
@@ -224,7 +277,7 @@ class OpenSets(Quasi):
         values, codes = numbered(cells)
         return Bag(len(values), self.column.weight), codes
 
-    def spell(self, cells: Cells, starts: np.ndarray) -> pa.Array:
+    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         return _sets(*numbered(cells), starts, complete=False)
 
 

@@ -51,9 +51,9 @@ class Survey(Tallying):
 
     name = "surveying"
 
-    def __init__(self, layout: Layout, criteria: PrivacyCriteria, rate: float) -> None:
+    def __init__(self, layout: Layout, criteria: PrivacyCriteria, rate: float, landmarks: bool = False) -> None:
         super().__init__(layout)
-        self.criteria, self.rate = criteria, min(rate, 1.0)
+        self.criteria, self.rate, self.landmarks = criteria, min(rate, 1.0), landmarks
 
     def work(self, rows: KanonRows) -> Iterator[Packet | Count]:
         yield Count(ROWS, len(rows))
@@ -63,6 +63,8 @@ class Survey(Tallying):
         weights = (_fraction(rows.draws) < rates) / rates
         chosen = weights > 0
         chosen[self._evidence(rows, values)] = True
+        for place, quasi in self.layout.quasi.items() if self.landmarks else ():
+            chosen[quasi.landmarks(rows.cells[place])] = True
         sample = self.layout.without_text(rows.take(np.flatnonzero(chosen)), sensitive=True)
         yield Packet(0, SAMPLE, (weights[chosen], sizes[chosen], *sample.pack()))
         if needs_tallies(self.criteria):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from anonlib.engine import frames
 from anonlib.errors import PolicyError
+from anonlib.estimation import classes
 from anonlib.estimation.query import Widths
 from anonlib.estimation.run import Estimate, exact, run
 from anonlib.io.writers import refuse_overwriting
@@ -65,6 +66,7 @@ def estimate(
 ) -> Frame:
     """True counts and means by group, each with its 95% interval, from the release `table`.
 
+    From a k-anonymous release, the intervals are bounds that hold for certain.
     `policy` is the release's policy or manifest; without it, the manifest that came with the release is used. `bins`
     maps a column to a width, such as `{"Age": 10, "Born": "year"}`. `plot` names a picture to draw, which shows the
     table `original` too if that is given. The result is a table of the input's kind, and the summary is logged.
@@ -84,7 +86,7 @@ def estimate_and_plot(
     plot: FilePath | None,
     original: Any,
     progress: bool = False,
-) -> Estimate:
+) -> Estimate | classes.BoundedEstimate:
     """What the command and the function share."""
     if original is not None and plot is None:
         raise PolicyError(f"{Argument('original')} is only drawn, never tabulated. Add {Argument('plot', 'F.png')}.")
@@ -92,7 +94,11 @@ def estimate_and_plot(
         from anonlib.estimation import plots
 
         plots.check_path(plot)
-    release = PublishedRelease.find(frames.inputs_of(table), policy, kind="release")
+    release = PublishedRelease.find(frames.inputs_of(table), policy, kinds=("release", "kanon"))
+    if release.made_as.get("kind") == "kanon":
+        if plot is not None:
+            raise PolicyError(f"{Argument('plot')} draws only noised releases. Leave it out for a k-anonymous one.")
+        return classes.run(release, release.made_as, by, mean, bins)
     result = run(release, by, mean, bins, progress)
     if plot is not None:
         truth = None if original is None else exact(frames.inputs_of(original), release.policy, result.query)

@@ -39,8 +39,8 @@ class Estimate:
         columns = [axis.labels.take(arrays.to_arrow(rows)) for axis, rows in zip(axes, places, strict=True)]
         columns += [arrays.to_arrow(np.ravel(figure)) for figure in self.counts]
         for column, figures in zip(self.query.means, self.means, strict=True):
-            columns += _mean_cells(column, figures)
-        table = pa.Table.from_arrays(columns, _header(self.query))
+            columns += mean_cells(column, figures)
+        table = pa.Table.from_arrays(columns, header_of(self.query))
         return table if self.released.any() or not any(axis.is_text for axis in axes) else table.slice(0, 0)
 
     def summary(self) -> str:
@@ -68,7 +68,7 @@ class Estimate:
 
 def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:
     query = EstimateQuery.of(release.policy, by, mean, widths)
-    _header(query)
+    header_of(query)
     for axis in query.axes:
         check_size(axis)
     release.check_settings(query.columns)  # the wrong noise would give wrong figures
@@ -98,7 +98,7 @@ def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estima
     return run(PublishedRelease([memory.table.replace_schema_metadata()], plain), by, mean, widths)
 
 
-def _header(query: EstimateQuery) -> list[str]:
+def header_of(query: EstimateQuery) -> list[str]:
     groups = [axis.column.name for axis in query.axes]
     figures = [name + ending for name in ("count", *(f"mean_{c.name}" for c in query.means)) for ending in ENDINGS]
     header = groups + figures
@@ -107,7 +107,7 @@ def _header(query: EstimateQuery) -> list[str]:
     return header
 
 
-def _mean_cells(column: Column, figures: Estimates) -> list[pa.Array]:
+def mean_cells(column: Column, figures: Estimates) -> list[pa.Array]:
     """A mean and its bounds as columns: dates to the day, numbers without digits that are mere noise or rounding."""
     known = np.ravel(~np.isnan(figures.point))
     means = np.nan_to_num(np.reshape(figures, (3, -1)))

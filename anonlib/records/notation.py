@@ -75,7 +75,7 @@ def read_cells(cells: pa.Array, column: Column) -> Coverage:
     if column.domain is None:
         raise PolicyError(f'Column "{column.name}" needs range, values or hierarchy for its cells to be read.')
     vocabulary = _vocabulary(column)
-    cell, members = _members(cells, vocabulary.braced)
+    cell, members = members_of(cells, vocabulary.braced)
     distinct = pc.dictionary_encode(members)
     member = arrays.to_numpy(distinct.indices)
     meanings = vocabulary.read(distinct.dictionary)
@@ -87,7 +87,7 @@ def read_cells(cells: pa.Array, column: Column) -> Coverage:
     return _merged(len(cells), meanings.codes, np.repeat(cell, lengths), meanings.first[picked], meanings.last[picked])
 
 
-def _members(cells: pa.Array, braced: list[str]) -> tuple[np.ndarray, pa.Array]:
+def members_of(cells: pa.Array, braced: list[str]) -> tuple[np.ndarray, pa.Array]:
     """Each cell's members, beside the cell's position. A cell that is no set is its own only member."""
     cells = cells.fill_null(arrays.text(""))
     is_set = pc.and_(pc.starts_with(cells, "{"), pc.ends_with(cells, "}"))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -22,26 +22,31 @@ Opener = Callable[[Sequence[Any], InputSettings], list[Source]]
 class PublishedRelease:
     inputs: Sequence[Any]
     policy: Policy
+    made_as: Mapping[str, Any] = field(default_factory=dict)  # a manifest that came with it, or was named for it
 
     @classmethod
-    def find(cls, inputs: Sequence[Any], policy: PolicyLike | None, kind: str | None = None) -> Self:
+    def find(cls, inputs: Sequence[Any], policy: PolicyLike | None, kinds: Sequence[str] = ()) -> Self:
         """Without `policy`, it comes from the manifest beside a file, or attached to a table.
 
-        With `kind`, the result of any other operation is refused.
+        With `kinds`, the result of any other operation is refused.
         """
         items = files.expand(inputs)
         manifests = manifests_of(items)
         named = read_manifest(Path(policy)) if isinstance(policy, str | os.PathLike) else policy
-        for manifest in [*manifests, named] if kind else ():
-            if isinstance(manifest, Mapping) and (found := manifest.get("kind", kind)) != kind:
-                raise PolicyError(f"The manifest is that of `spsv {found}`. This needs the result of a {kind}.")
+        described = [one for one in (*manifests, named) if isinstance(one, Mapping) and "kind" in one]
+        for manifest in described if kinds else ():
+            if (found := manifest["kind"]) not in kinds:
+                wanted = " or ".join(kinds)
+                raise PolicyError(f"The manifest is that of `spsv {found}`. This needs the result of a {wanted}.")
+            if any(manifest.get(key) != described[0].get(key) for key in ("kind", "method", "recoding")):
+                raise PolicyError("These manifests are those of different kinds of release. Name one release.")
         if policy is None and not manifests:
             raise PolicyError(
                 "No manifest came with the release, or the one beside it was written for other content. "
                 f"Give its manifest, or its policy, as {Argument('policy')}."
             )
         release = cls(items, Policy.load(manifests[0] if policy is None else policy))
-        release.manifests = manifests
+        release.manifests, release.made_as = manifests, next(iter(described), {})
         return release
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Recover true counts, cross-tabs and means from a noised release, with 95% intervals.
+"""Recover true counts, cross-tabs and means from a release, with 95% intervals or, after kanon, bounds.
 
 example:
   spsv estimate release.csv --by City,Disease --mean Age --plot figures.png

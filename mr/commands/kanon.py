@@ -21,6 +21,8 @@ def configure(parser: shared.Parser) -> None:
     parser.add_argument("--l", "-l", type=int, help="the fewest values of each sensitive column in a class")
     parser.add_argument("--entropy", type=float, metavar="E", help="the least normalised entropy of a class, 0 to 1")
     parser.add_argument("--t", "-t", type=float, help="the greatest distance of a class from the whole table, 0 to 1")
+    parser.add_argument("--bands", action="store_true", help="one set of labels for each column, and * where k fails")
+    parser.add_argument("--microaggregate", action="store_true", help="release a class's mean in place of its range")
     parser.add_argument("--regions", type=int, metavar="N", help="search at least N regions apart (default: by size)")
     parser.add_argument("--method", choices=("local", "paper"), default="local", help="local, the default, loses least")
     parser.add_argument("--no-clean", action="store_true", help="paper: keep duplicates, outliers and empty cells")
@@ -40,6 +42,8 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         shared.keys(options),
         PrivacyCriteria(options.k, options.l, options.entropy, options.t),
         method=options.method,
+        bands=options.bands,
+        microaggregate=options.microaggregate,
         regions=options.regions,
         clean=not options.no_clean,
         epsilon=options.epsilon,
