@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from anonlib.attacks.result import CannotRun
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
+    from anonlib.disclosure.api import risk
     from anonlib.drafting import PolicyDraft
     from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
@@ -34,7 +35,15 @@ if TYPE_CHECKING:
     from anonlib.policy import Policy
     from anonlib.privacy.ledger import BudgetError
     from anonlib.releasing.api import release
-    from anonlib.typed import AggregateManifest, AuditDocument, CheckReport, KanonManifest, Manifest, ReleaseManifest
+    from anonlib.typed import (
+        AggregateManifest,
+        AuditDocument,
+        CheckReport,
+        KanonManifest,
+        Manifest,
+        ReleaseManifest,
+        RiskDocument,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -55,6 +64,7 @@ __all__ = [
     "Policy",
     "PolicyError",
     "ReleaseManifest",
+    "RiskDocument",
     "SpsvError",
     "Unattainable",
     "UnclosedQuote",
@@ -66,6 +76,7 @@ __all__ = [
     "kanon",
     "manifest_of",
     "release",
+    "risk",
 ]
 
 _HOMES = {
@@ -86,6 +97,7 @@ _HOMES = {
     "Policy": "anonlib.policy",
     "PolicyError": "anonlib.errors",
     "ReleaseManifest": "anonlib.typed",
+    "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
     "Unattainable": "anonlib.anonymity.demands",
     "UnclosedQuote": "anonlib.io.readers",
@@ -97,6 +109,7 @@ _HOMES = {
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
+    "risk": "anonlib.disclosure.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")
 

@@ -266,3 +266,49 @@ class AuditDocument(TypedDict):
     notes: list[str]
     advice: list[str]
     search: NotRequired[Search]  # from `harden` only
+
+
+class RiskGain(TypedDict):
+    unique: int
+    over_limit: int
+
+
+class RiskColumn(TypedDict):
+    name: str
+    values: int
+    contribution: float  # in percent
+    dropped: RiskGain
+    coarsening: str | None
+    coarsened: RiskGain | None
+
+
+class RiskCombination(TypedDict):
+    columns: list[str]
+    people: int
+
+
+class RiskChoice(TypedDict):
+    k: int
+    ncp: float | None
+    highest_risk: float
+    average_risk: float | None
+    command: str
+
+
+class RiskDocument(RiskGain):
+    """What `risk` returns, and writes as report.json."""
+
+    risk_version: int
+    spsv: str
+    rows: int
+    people: int
+    classes: int
+    max_risk: float
+    k_within_limit: int
+    average_risk: float
+    columns: list[RiskColumn]
+    combinations: list[RiskCombination]
+    largest_combination_tried: int
+    choices: list[RiskChoice]
+    choices_sampled: float  # the share of the rows
+    notes: list[str]

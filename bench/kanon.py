@@ -17,13 +17,23 @@ POLICY = SHARED / "policies/adult-kanon.toml"
 ADULT = SHARED / "data/adult-arx/adult.csv"
 TARGETS = {2: 1.65, 5: 4.45, 10: 6.9, 25: 10.8, 50: 14.5, 100: 18.5}
 ARX = {2: 2.44, 5: 5.75, 10: 8.29, 25: 12.16, 50: 15.81, 100: 19.97}  # 3.9.2, local recoding, fixed age bands
+SUDA2 = {
+    "age": 76.0,
+    "native-country": 47.7,
+    "education": 45.3,
+    "occupation": 43.1,
+    "marital-status": 27.4,
+    "workclass": 23.6,
+    "race": 17.1,
+    "sex": 11.1,
+}
 PEERS = {"anjana": "anjana==1.2.3", "lighthouse": "project-lighthouse-anonymize==1.0.0"}
 CLEARLY = 0.9  # of Mondrian's loss
 
 
 def run(bench: Bench) -> None:
     _adult(bench)
-    _bands(bench)
+    _bands_and_risk(bench)
     _tight_t(bench)
     _million(bench)
     for name, table in _other_shapes(bench.scaled(30_000)):
@@ -45,13 +55,17 @@ def _adult(bench: Bench) -> None:
         bench.compare(f"Adult, k=10 (NCP {ncp})", ours.seconds, f"{peer} (NCP {loss})", theirs.seconds, speed_up)
 
 
-def _bands(bench: Bench) -> None:
+def _bands_and_risk(bench: Bench) -> None:
     plain, _ = _ours(bench, ADULT, 10, repeat=3)
     ours, ncp = _ours(bench, ADULT, 10, "--bands", repeat=3)
     stars = (pd.read_csv(bench.work / "ours.csv").drop(columns="salary-class") == "*").to_numpy().mean()
     bench.report("Adult, --bands, NCP at k=10", ncp, "ARX (recorded): 30.08", "at most 12.8", ncp <= 12.8)
     bench.report("Adult, --bands, cells starred", f"{stars:.1%}", "", "at most 10%", stars <= 0.1)
     _within(bench, "Adult, --bands", ours, plain, 3)
+    _within(bench, "Adult, risk", bench.time(SPSV, "risk", "--policy", POLICY, ADULT, "--out", bench.work), plain, 10)
+    columns = json.loads((bench.work / "report.json").read_text())["columns"]
+    gap = max(abs(column["contribution"] - SUDA2[column["name"]]) for column in columns)
+    bench.report("Adult, SUDA", f"off by {gap:.2f}", "sdcMicro 5.8.1 (recorded)", "at most 0.1", gap <= 0.1)
 
 
 def _tight_t(bench: Bench) -> None:

@@ -15,6 +15,7 @@ from mr.runtime.process import tune_process
 
 COMMANDS = {
     "init": "draft a policy from a table",
+    "risk": "report who in a raw table is unique, and why",
     "explain": "say what a policy releases and guarantees",
     "release": "release each person's row with noise",
     "estimate": "recover counts and means from a release",

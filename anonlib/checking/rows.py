@@ -115,6 +115,11 @@ class RowReader:
         words = digests[:, 0].copy(), digests[:, 1].copy()
         return ClassifiedRows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
 
+    def cell_words(self, block: Block) -> list[np.ndarray]:
+        """For each quasi-identifier, 64 bits of the digest of each row's cell."""
+        cells = ((column, _texts(block, column)) for column in self.quasi)
+        return [self._digests(column, coded.entries)[:, 0].take(coded.of_row) for column, coded in cells]
+
     def _digests(self, column: Column, texts: pa.Array) -> np.ndarray:
         """A digest of each text: 0 for `*`, else pseudo-random, so two classes collide with probability 2**-128."""
         digests = self._prfs[column.name].texts(pa.concat_arrays([texts, arrays.texts([SUPPRESSED])]))

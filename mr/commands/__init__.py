@@ -6,7 +6,7 @@ from types import ModuleType
 from mr.commands import options as shared
 
 # With -r, these commands are their job scripts.
-JOBS = {"release": "mr.job", "aggregate": "mr.aggregate", "kanon": "mr.kanon", "check": "mr.check"}
+JOBS = {"release": "mr.job", "aggregate": "mr.aggregate", "kanon": "mr.kanon", "check": "mr.check", "risk": "mr.risk"}
 
 
 def command_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
@@ -18,7 +18,7 @@ def command_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
     )
     command.configure(parser)
     if name in JOBS:
-        if name != "check":
+        if name not in ("check", "risk"):
             parser.add_argument("-o", "--output-dir", metavar="D", help="write part files and _manifest.json")
         parser.add_argument("-r", "--runner", metavar="R", help="inline, local, hadoop or emr (default: this process)")
         shared.add_inputs(parser)

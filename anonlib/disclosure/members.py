@@ -1,0 +1,42 @@
+"""The counted table in the driver: how many people look alike in any choice of its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anonlib.util.ragged import examples, tuple_numbers
+
+
+@dataclass
+class Members:
+    """One entry for each class or, where people have an id, for each of up to `enough` people of each class."""
+
+    columns: list[np.ndarray]  # small codes, by quasi-identifier
+    sizes: np.ndarray  # the people in each entry's class
+    people: np.ndarray | None  # a number for each entry's person
+    enough: int  # people in a class that is within the limit; at least 2
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """One entry of each class."""
+        return examples(tuple_numbers(self.columns))
+
+    def alike(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """For each entry, the people who share its codes in `columns`. Figures from `enough` on may be too low."""
+        group = tuple_numbers(columns or [np.zeros(len(self.sizes), int)])
+        if self.people is None:
+            return np.bincount(group, self.sizes)[group]
+        return np.bincount(group[examples(tuple_numbers([group, self.people]))])[group]
+
+    def count(self, entries: np.ndarray) -> int:
+        """The people behind a mask of entries, whose classes are smaller than `enough`."""
+        return int(self.sizes[entries].sum()) if self.people is None else len(np.unique(self.people[entries]))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many people each entry stands for."""
+        if self.people is None:
+            return self.sizes
+        return self.sizes / np.minimum(self.sizes, self.enough)
