@@ -79,6 +79,12 @@ def dates(block: Block, column: Column) -> pa.Array:
     return _date32(found.per_row(found.seconds()))
 
 
+def seconds(block: Block, column: Column) -> np.ndarray:
+    """Each cell's date and time as seconds since 1970; NaN where it is missing."""
+    found = _Cells.of(block, column)
+    return found.per_row(found.seconds())
+
+
 def days_and_clocks(block: Block, column: Column) -> tuple[pa.Array, pa.StringArray | None]:
     """Each cell's date, and what follows it in ISO 8601: "" or such as "T14:36:55Z". None stands for all ""."""
     found = _Cells.of(block, column)

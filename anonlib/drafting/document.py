@@ -17,11 +17,15 @@ from anonlib.util.arguments import Argument
 
 COLUMN_EPSILON = 1
 MOST_EPSILON = 8  # in total, however many columns share it
+LINKED = (
+    "Release all linked tables with one key file, or they will not join. Pseudonyms link a person's rows, and someone "
+    "who knows a few of their visits may recognise them: share these tables only under an agreement."
+)
 
 
 def column_epsilon(survey: TableSurvey, options: Options) -> tuple[Decimal, int]:
     """An equal share of the total, rounded down to two figures, and the number of columns that get one."""
-    noised = 0 if options.no_noise else sum(entry.length is None for entry in survey.entries)
+    noised = 0 if options.no_noise else sum(entry.length is None and not entry.is_shifted for entry in survey.entries)
     if not noised:
         return Decimal(0), 0
     share = Decimal(str(options.epsilon or min(COLUMN_EPSILON * noised, MOST_EPSILON))) / noised
@@ -36,13 +40,11 @@ def text(
     lines += ["", f"version = {VERSION}"]
     if settings:
         lines += table(["input"], settings)
-    if survey.picks:
-        lines += table(["release"], {"rows": "random"})
-    if survey.id is not None:
-        lines += table(["columns", survey.id], {"role": "id"}, ["Says whose each row is. It is never released."])
+    lines += _rows_and_keys(survey)
     epsilon, _ = column_epsilon(survey, options)
     for entry in survey.entries:
-        keys = _domain(entry, hierarchies.get(entry.name)) | _protection(entry, epsilon, options)
+        keys = {} if entry.is_shifted else _domain(entry, hierarchies.get(entry.name))
+        keys |= _protection(entry, epsilon, options, survey.linking is not None)
         lines += table(["columns", entry.name], {"role": entry.role} | keys, entry.notes)
     if survey.left_out:
         lines += ["", *comment("Left out, and so never released. To release one, give it a table like those above.")]
@@ -50,15 +52,31 @@ def text(
     return "\n".join(lines) + "\n"
 
 
+def _rows_and_keys(survey: TableSurvey) -> list[str]:
+    if survey.id is None:
+        return []
+    if not (linking := survey.linking):
+        lines = table(["release"], {"rows": "random"}) if survey.picks else []
+        return lines + table(["columns", survey.id], {"role": "id"}, ["Says whose each row is. It is never released."])
+    visits = {"visit_number": linking.visit_number} if linking.visit_number else {}
+    lines = table(["release"], {"rows_per_person": linking.rows_per_person, **visits})
+    lines += table(["columns", survey.id], {"role": "id", "treat": "pseudonym"})
+    for name, scope in linking.scopes.items():
+        lines += table(["columns", name], {"role": "other", "treat": "pseudonym"} | ({"scope": scope} if scope else {}))
+    return lines
+
+
 def protection(survey: TableSurvey, options: Options) -> str:
     epsilon, noised = column_epsilon(survey, options)
-    if options.no_noise and not options.safe_harbor:
+    if options.no_noise and not options.safe_harbor and not survey.linking:
         return "No column has noise: this draft is for `spsv kanon`, and `spsv release` refuses it."
     if not noised:
         return "No column has noise, so a release carries no formal guarantee."
     columns = "1 column has" if noised == 1 else f"{noised} columns have"
     said = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
-    if epsilon < COLUMN_EPSILON and options.epsilon is None:
+    if survey.linking:
+        said += " It does not cover keys, dates or the other tables."
+    elif epsilon < COLUMN_EPSILON and options.epsilon is None:
         said += f" Draft again with {Argument('only')} and the columns that you need, and each gets less noise."
     if cut := [entry.name for entry in survey.entries if entry.length]:
         said += f" Truncated instead, and so not covered by epsilon: {', '.join(cut)}."
@@ -85,13 +103,14 @@ def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
         "Ranges and lists marked REPLACE were read from the data. A release shows them, and no guarantee covers them. "
         f"Each listed value, and each end of a range, rests on at least {options.min_people} people. Rarer values go "
         "to `other`, or are clamped. Replace each with one that is public, and delete its REPLACE line.",
-        people(survey),
+        LINKED if survey.linking else people(survey),
         protection(survey, options),
     ]
     lines = [comment(paragraph) for paragraph in paragraphs]
     if options.safe_harbor:
         lines.append(comment("HIPAA's Safe Harbor rules for places, dates and ages are applied. SP-SV cannot check:"))
         lines[-1] += [line for point in safe_harbor.CANNOT_CHECK for line in comment(point, "  ")]
+        lines += [comment(safe_harbor.PSEUDONYMS)] if survey.linking else []
     return lines
 
 
@@ -112,9 +131,11 @@ def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
     return keys | {key: True for key, is_set in (flags | {"REPLACE": not entry.is_public}).items() if is_set}
 
 
-def _protection(entry: Entry, epsilon: Decimal, options: Options) -> dict[str, object]:
+def _protection(entry: Entry, epsilon: Decimal, options: Options, is_linked: bool) -> dict[str, object]:
+    if entry.is_shifted:
+        return {"treat": "shift"}
     if entry.length is not None:
         return {"treat": "truncate", "length": entry.length}
     if not options.no_noise:
         return {"epsilon": epsilon, "mechanism": "optimal"}
-    return {"treat": "keep"} if options.safe_harbor else {}
+    return {"treat": "keep"} if options.safe_harbor or is_linked else {}

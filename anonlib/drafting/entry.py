@@ -16,6 +16,7 @@ class Entry:
     length: int | None = None  # truncated to so many characters, instead of noised
     is_code: bool = False  # hierarchical codes: a longer common prefix means closer values
     is_public: bool = False  # its domain owes nothing to the data
+    is_shifted: bool = False  # a date of a linked table, which is released without its domain
     bottom_coded: bool = False
     top_coded: bool = False
 

@@ -200,6 +200,9 @@ _CLUES = (
 )
 
 
+_CLINICAL_TABLES = {"conditions": "diagnosis", "diagnoses": "diagnosis", "procedures": "procedure"}
+
+
 def clue_of(name: str) -> Clue:
     spoken, meaning = words(name), meaning_of(name)
     if clue := next((clue for pattern, clue in _CLUES if re.search(pattern, spoken)), None):
@@ -214,6 +217,13 @@ def meaning_of(name: str) -> Meaning:
     if concept := re.fullmatch("(.+) concept id", spoken):  # OMOP's code for a sex, a diagnosis or a drug
         return Meaning(Kind.LABEL, meaning_of(concept[1]).role)
     return next((meaning for pattern, meaning in _RULES if re.search(pattern, spoken)), Meaning(Kind.UNKNOWN))
+
+
+def in_table(name: str, table: str) -> str:
+    """A column's name in full: the `code` of a table of conditions is a diagnosis code."""
+    if words(name) in ("code", "description") and words(table) in _CLINICAL_TABLES:
+        return f"{_CLINICAL_TABLES[words(table)]} {name}"
+    return name
 
 
 def id_candidates(names: list[str]) -> list[str]:

@@ -34,27 +34,38 @@ class PolicyDraft:
 def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> PolicyDraft:
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
     inputs, options = inputs_of(inputs), options or Options()
-    _refuse_existing([options.output] if options.output else [])
-    sources = _open(inputs, options)
-    while (found := survey(sources, options, progress)).settled:
-        options = replace(options, input={**options.input, **found.settled})
-        sources = _open([source.file for source in sources] if sources[0].file else inputs, options)
+    refuse_existing([options.output] if options.output else [])
+    found, sources, options = settled_survey(inputs, open_tables(inputs, options), options, progress)
     if not found.entries:
         reasons = [f"\n  {name} {why}." for name, why in found.left_out.items()][:MOST_REASONS]
         advice = f"For a small table, lower {Argument('min_people')}; or write the policy by hand."
         raise InputError(f"{sources[0].name} has no column that is safe to draft. {advice}{''.join(reasons)}")
+    text, files = files_of(found, sources, options)
+    write_all(files | ({options.output: text} if options.output else {}))
+    return PolicyDraft(text, _summary(found, sources, options))
 
+
+def settled_survey(
+    inputs: Sequence[Any], sources: list[Source], options: Options, progress: bool, table: str = ""
+) -> tuple[TableSurvey, list[Source], Options]:
+    """The survey, and the sources and options once it has settled how they are to be read."""
+    while (found := survey(sources, options, progress, table)).settled:
+        options = replace(options, input={**options.input, **found.settled})
+        sources = open_tables([source.file for source in sources] if sources[0].file else inputs, options)
+    return found, sources, options
+
+
+def files_of(found: TableSurvey, sources: Sequence[Source], options: Options) -> tuple[str, dict[Path, str]]:
+    """The policy's text, and the hierarchy files that it names."""
     settings = dict(options.input)
     if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.entries))):
         settings["missing"] = missing
     references, files = _hierarchies(found.entries, options)
     with naming(as_flag, force=True):  # the file is the same whether Python or the command drafted it
-        text = document.text(found, settings, references, options)
-    _write(files | ({options.output: text} if options.output else {}))
-    return PolicyDraft(text, _summary(found, sources, options))
+        return document.text(found, settings, references, options), files
 
 
-def _open(inputs: Sequence[Any], options: Options) -> list[Source]:
+def open_tables(inputs: Sequence[Any], options: Options) -> list[Source]:
     return open_inputs(inputs, InputSettings.parse(Section("The settings for [input]", options.input)))
 
 
@@ -79,15 +90,15 @@ def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hier
     return references, files
 
 
-def _refuse_existing(paths: Sequence[Path]) -> None:
+def refuse_existing(paths: Sequence[Path]) -> None:
     for path in paths:
         if path.exists():
             raise OutputError(f"{path} exists, and may hold your edits. Remove it, or name another place.")
 
 
-def _write(files: dict[Path, str]) -> None:
+def write_all(files: dict[Path, str]) -> None:
     """Write all of the files, or none."""
-    _refuse_existing(list(files))
+    refuse_existing(list(files))
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -31,6 +31,10 @@ CANNOT_CHECK = (
     "that ZIP codes are American, and that the current census has no small ZIP area beyond those of 2000 and 2010;",
     "that this is still the year of the draft: the earliest year of each date must move with the calendar.",
 )
+PSEUDONYMS = (
+    "Safe Harbor allows no code that is derived from a person's id, as these pseudonyms are. They need an expert's "
+    "determination, unless the ids are random codes that you made for this release."
+)
 # A harmless name has a word of the first list, and no word that is in neither.
 _SUBJECTS = any_of(
     "sex gender race ethnicity ethnic marital relationship education language veteran religion employment work_class "
@@ -59,9 +63,9 @@ _PART_OF_A_DATE = (
 )
 
 
-def entry(candidate: ColumnCandidate) -> Entry:
+def entry(candidate: ColumnCandidate, name: str) -> Entry:
     """The column's usual entry, tightened where a rule applies."""
-    kind, name = candidate.meaning.kind, words(candidate.profile.name)
+    kind, name = candidate.meaning.kind, words(name)
     if kind is Kind.PLACE:
         raise LeftOut("may be a place smaller than a state (Safe Harbor)")
     if kind is Kind.POSTCODE:

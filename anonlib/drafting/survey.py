@@ -11,7 +11,7 @@ from anonlib import encoding
 from anonlib.drafting import safe_harbor, shapes
 from anonlib.drafting.columns import ColumnCandidate
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
-from anonlib.drafting.names import UNSURE, Clue, Kind, clue_of, id_candidates, meaning_of
+from anonlib.drafting.names import UNSURE, Clue, Kind, clue_of, id_candidates, in_table, meaning_of
 from anonlib.drafting.options import Options
 from anonlib.drafting.person import check_complete, disagree, find_person
 from anonlib.drafting.scan import Profile, scan
@@ -30,6 +30,15 @@ MOST_SAMPLED = 100  # columns that are not to be released, and are read only to 
 
 
 @dataclass
+class Linking:
+    """What a table's draft needs in order to join others."""
+
+    scopes: dict[str, str | None]  # its keys beside the id, and the scope of each one's pseudonyms
+    rows_per_person: int
+    visit_number: str | None
+
+
+@dataclass
 class TableSurvey:
     id: str | None = None
     repeats: bool = False  # whether a person has several rows
@@ -37,16 +46,18 @@ class TableSurvey:
     entries: list[Entry] = field(default_factory=list)
     left_out: dict[str, LeftOut] = field(default_factory=dict)  # a column, as it may be printed, and the reason
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
+    linking: Linking | None = None
 
 
-def survey(sources: Sequence[Source], options: Options, progress: bool) -> TableSurvey:
+def survey(sources: Sequence[Source], options: Options, progress: bool, table: str = "") -> TableSurvey:
+    """`table` is the name of a linked table, which may say what its columns hold."""
     header = sources[0].names
     reasons = _unusable(sources)
     names = [name for place, name in enumerate(header) if place not in reasons]
     guesses = [] if options.no_id else id_candidates(names)
     ids = _as_in_header(sources[0], [options.id]) if options.id else guesses
     only = set(_as_in_header(sources[0], options.only) or names)
-    meanings = {name: meaning_of(name) for name in names if name in only and name not in ids}
+    meanings = {name: meaning_of(in_table(name, table)) for name in names if name in only and name not in ids}
     wanted = [name for name, meaning in meanings.items() if meaning.kind is not Kind.IDENTIFIER]
     is_told = options.id is not None or options.no_id
     unread = [] if is_told else [name for name in names if name not in {*ids, *wanted}]
@@ -70,7 +81,9 @@ def survey(sources: Sequence[Source], options: Options, progress: bool) -> Table
             if place in reasons or name not in wanted:
                 raise LeftOut(reasons.get(place) or _why_not_read(name, name in ids, name in only))
             candidate = candidates[name]
-            found.entries.append(safe_harbor.entry(candidate) if options.safe_harbor else candidate.entry())
+            found.entries.append(
+                safe_harbor.entry(candidate, in_table(name, table)) if options.safe_harbor else candidate.entry()
+            )
         except LeftOut as reason:
             found.left_out[f'"{name}"' if name and header.count(name) == 1 else f"Column {place + 1}"] = reason
         except Ambiguous as doubt:

@@ -31,7 +31,7 @@ class Groups:
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
         """For each pair, the share of the cell's `rows` that is likeliest to lie in the group (by EM)."""
-        sizes = np.ones(len(self.labels))
+        sizes: np.ndarray = np.ones(len(self.labels))
         for _ in range(_ROUNDS):
             odds = self.part * (sizes[self.group] + 1e-9)
             shares = odds / np.bincount(self.cell, odds)[self.cell]

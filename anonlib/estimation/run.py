@@ -90,7 +90,7 @@ def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estima
 
     asked = {column.name: column for column in (*policy.with_role("id"), *query.columns)}
     columns = tuple(replace(c, epsilons=(), treat="keep") if c.epsilons else c for c in asked.values())
-    plain, memory = replace(policy, columns=columns, epsilon_by=None, budget=None), Memory()
+    plain, memory = replace(policy, columns=columns, epsilon_by=None, budget=None, visit_number=None), Memory()
     with LocalExecutor(memory) as executor:
         release(executor, inputs, plain, Keys.make())
     by, mean = [axis.column.name for axis in query.axes], [column.name for column in query.means]

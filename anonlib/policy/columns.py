@@ -15,7 +15,14 @@ from anonlib.schema.section import Section, is_number
 ROLES = ("id", "quasi", "sensitive", "other")
 MECHANISMS = ("laplace", "optimal")
 TREATMENTS = ("keep", "truncate", "slice", "generalise", "fuzzy", "pseudonym", "shift")
-TREATMENT_KEYS = {"length": "truncate", "group": "slice", "level": "generalise", "sets": "fuzzy", "days": "shift"}
+TREATMENT_KEYS = {
+    "length": "truncate",
+    "group": "slice",
+    "level": "generalise",
+    "sets": "fuzzy",
+    "days": "shift",
+    "scope": "pseudonym",
+}
 KEYS = ("role", *DOMAIN_KEYS, "weight", "epsilon", "sensitivity", "mechanism", "treat", *TREATMENT_KEYS)
 MAX_CODES = 2_000_000_000
 MAX_DIGITS = 15  # a float64 holds this many exactly
@@ -187,6 +194,8 @@ def _with_treatment(column: Column, section: Section) -> Column:
             return replace(column, sets=_fuzzy_sets(section))
         case "pseudonym" | "shift" if column.domain:
             raise section.error(f"{column.treat} takes no range, values or hierarchy.")
+        case "pseudonym":
+            return replace(column, scope=section.text("scope"))
         case "shift":
             return replace(column, days=section.whole("days", most=36_500) or 365)
     return column

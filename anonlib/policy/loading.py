@@ -18,6 +18,8 @@ from anonlib.schema.section import Section, is_number
 VERSION = 1
 ROW_RULES = ("merge", "first", "last", "random")
 SLICE_ROWS = 10
+MOST_ROWS_PER_PERSON = 1_000_000
+VISIT_NUMBER = "visit_number"  # a key of [release], and the column that it adds
 _NESTED = "has lists or tables nested far too deeply."
 
 
@@ -66,10 +68,11 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
     release, listed, budget = top.child("release"), top.child("columns"), _budget(top, path)
     settings = InputSettings.parse(top.child("input"), expected=listed.entries)
     top.finish()
-    rows_per_person = release.whole("rows_per_person", most=1_000_000)
+    rows_per_person = release.whole("rows_per_person", most=MOST_ROWS_PER_PERSON)
     rows = release.text("rows", ROW_RULES) or ("first" if rows_per_person else "merge")
     epsilon_by = release.text("epsilon_by")
     slice_rows = release.whole("slice_rows", least=2, most=1000) or SLICE_ROWS
+    visit_number = release.text(VISIT_NUMBER)
     release.finish()
     folder = path.parent if path else Path()
 
@@ -85,6 +88,8 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         levels = chooser.domain.values
     columns = tuple(column(name, levels) for name in listed.entries)
     _check_together(columns, rows, rows_per_person, top)
+    if visit_number is not None:
+        _check_visit_number(visit_number, columns, rows_per_person, release)
     named = (folder / name for entry in listed.entries.values() if isinstance(name := entry.get("hierarchy"), str))
     return {
         "columns": columns,
@@ -93,6 +98,7 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         "rows_per_person": rows_per_person,
         "epsilon_by": epsilon_by,
         "slice_rows": slice_rows,
+        "visit_number": visit_number,
         "budget": budget,
         "document": _document(columns, top.entries),
         "files": tuple(filter(None, [path, *named, budget.ledger if budget else None])),
@@ -139,6 +145,14 @@ def _check_together(columns: Sequence[Column], rows: str, rows_per_person: int |
         raise top.error("slice shuffles cells between people, so it needs one row each. Remove rows_per_person.")
     if len({column.days for column in columns if column.treat == "shift"}) > 1:
         raise top.error("all shifted columns need the same days, so that a person has one offset.")
+
+
+def _check_visit_number(name: str, columns: Sequence[Column], rows_per_person: int | None, release: Section) -> None:
+    dates = next((column for column in columns if column.name == name), None)
+    if dates is None or dates.epsilons or rows_per_person is None:
+        raise release.error("visit_number needs rows_per_person, and must name a listed column of dates with no noise.")
+    if any(fold(column.name) == VISIT_NUMBER for column in columns):
+        raise release.error("visit_number adds a column of that name, and the policy already lists one. Remove either.")
 
 
 def _document(columns: Sequence[Column], entries: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Policy:
     rows: str = "merge"  # how a person's rows become one, or which of them are kept: one of `ROW_RULES`
     files: tuple[Path, ...] = field(default=(), compare=False)  # the policy, hierarchy and ledger files
     is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
+    visit_number: str | None = None  # the column of dates by which `release` numbers each person's rows
 
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":

@@ -159,11 +159,11 @@ def _truncated(texts: pa.Array, column: Column) -> pa.Array:
 
 
 class Pseudonym(Field):
-    """AES-CMAC of the text, as 32 hex digits. It depends on the secret alone: not on release, table or column."""
+    """AES-CMAC of the text, as 32 hex digits. It depends on the secret and scope: not on release, table or column."""
 
     def __init__(self, column: Column, keys: Keys) -> None:
         super().__init__(column)
-        self._prf = keys.lasting_prf("pseudonym")
+        self._prf = keys.lasting_prf("pseudonym", *filter(None, [column.scope]))
 
     def encode(self, block: Block) -> np.ndarray:
         texts = encoding.text(block, self.column)

@@ -1,7 +1,7 @@
 """`anonlib.release`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from anonlib.engine.frames import run_in_memory
 from anonlib.policy import Policy, PolicyLike
@@ -22,22 +22,39 @@ def release(
     *,
     key_file: FilePath | None = None,
     release_id: str | None = None,
+    after: FilePath | Mapping[str, Any] | None = None,
 ) -> FrameT: ...
 @overload
 def release(
-    table: Batches, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+    table: Batches,
+    policy: PolicyLike,
+    *,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+    after: FilePath | Mapping[str, Any] | None = None,
 ) -> "pa.Table": ...
 @overload
 def release(
-    table: Inputs, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+    table: Inputs,
+    policy: PolicyLike,
+    *,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+    after: FilePath | Mapping[str, Any] | None = None,
 ) -> "pd.DataFrame": ...
 @naming(as_keyword)
 def release(
-    table: Inputs, policy: PolicyLike, *, key_file: FilePath | None = None, release_id: str | None = None
+    table: Inputs,
+    policy: PolicyLike,
+    *,
+    key_file: FilePath | None = None,
+    release_id: str | None = None,
+    after: FilePath | Mapping[str, Any] | None = None,
 ) -> Frame:
     """Release `table` (pandas, Arrow, polars, a path, or a list of them) with the policy's noise and treatments.
 
+    `after` is the manifest of an earlier release: one that would not join it is refused.
     Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
-    return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys))
+    return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, after))

@@ -7,6 +7,7 @@ from typing import Any
 
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
+from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import manifest_parts, selection
@@ -57,6 +58,10 @@ def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[st
         "not_covered": [column.name for column in released if not column.epsilons],
         **selection.describe(policy),
     }
+    if policy.visit_number:
+        what = f"the order of each person's rows by {policy.visit_number}"
+        description["columns"][VISIT_NUMBER] = {"role": "other", "treat": "keep", "what": what}
+        description["not_covered"].append(VISIT_NUMBER)
     if policy.epsilon_by is not None:
         description["epsilon_by_level"] = dict(zip(_levels(policy), map(float, totals), strict=True))
     return description

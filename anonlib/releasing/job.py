@@ -17,7 +17,7 @@ from anonlib.errors import JobError
 from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import noise, people, selection
+from anonlib.records import noise, people, selection, visits
 from anonlib.records.fields import field_for
 from anonlib.records.rows import Rows, per_person, ranked
 from anonlib.schema import Column
@@ -47,6 +47,9 @@ class ReleaseJob(Job):
         self.columns = policy.columns
         self.header = [column.name for column in released]
         self.fields = [noise.Noised(c, keys) if c.epsilons else field_for(c, policy, keys) for c in released]
+        if policy.visit_number:
+            self.fields.append(visits.VisitNumber(policy.column(policy.visit_number)))
+            self.header.append(self.fields[-1].column.name)
         self.buckets = selection.buckets_for(estimated_rows, len(released), self.most_buckets)
         # A person's level, or a row's rank, is known only once all their rows have met, and the noise depends on it.
         self.combines = policy.epsilon_by is None and policy.rows_per_person is None
@@ -106,6 +109,8 @@ class ReleaseJob(Job):
             noised += [one for one in self.partition(self.add_noise(self.concatenate(raw))) if isinstance(one, Packet)]
         parts = [run for packet in noised for run in _runs(packet)] or raw
         rows, ranks = per_person(join(sorted(parts, key=attrgetter("origin"))), self.fields, self.policy)
+        if self.policy.visit_number and ranks is not None:
+            rows.cells[-1] = visits.numbered(rows.cells[-1], ranks)
         rows = rows if ranks is None else ranked(rows, ranks, self.keys)
         counts = noise.fill_empty(rows, self.fields) if noised else []
         return Batch(rows, NOISED if noised else RAW, packets[0].bucket, [], counts)

@@ -1,6 +1,6 @@
 """A whole release, on any executor: check the policy, run the job, charge the ledger, publish."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anonlib.engine import input_warnings
@@ -13,12 +13,23 @@ from anonlib.records.fields import in_input_order, released_columns
 from anonlib.records.noise import EMPTY
 from anonlib.releasing import description
 from anonlib.releasing.job import ReleaseJob
+from anonlib.releasing.sequel import check_follows
 from anonlib.releasing.sliced import SlicedReleaseJob
+from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
 
 
-def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
+def run(
+    executor: Executor,
+    inputs: Sequence[Any],
+    policy: Policy,
+    keys: Keys,
+    after: FilePath | Mapping[str, Any] | None = None,
+) -> Outcome:
+    """Publish the release. `after` is the manifest of an earlier one that it must match."""
     description.check_releasable(policy)
+    if after is not None:
+        check_follows(after, policy, keys)
     cost = max(description.person_epsilons(policy), default=0)
     ledger.ensure_affordable(policy, cost)
     sources = executor.open(inputs, policy.input)
@@ -41,7 +52,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -
 def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) -> list[str]:
     """What the data holder should know. These counts are exact, so they stay out of the manifest."""
     notes = []
-    if unreleased := len(input_names) - len(job.header):
+    if unreleased := len(input_names) - len(released_columns(job.policy)):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):
         if (empty := output.counts[EMPTY.format(place)]) and not field.column.blank:

@@ -28,6 +28,7 @@ class Column:
     sets: tuple[tuple[str, tuple[float, float, float, float]], ...] = ()  # fuzzy: label and trapezoid
     days: int | None = None  # shift
     # Left out of the repr, because the repr labels an aggregate's noise:
+    scope: str | None = field(default=None, repr=False)  # pseudonym
     from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
     bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
     top_coded: bool = field(default=False, repr=False)

@@ -2,12 +2,14 @@
 
 example:
   spsv init patients.csv > policy.toml
+  spsv init --linked patients.csv visits.csv --output policies
 """
 
 import csv
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from anonlib.errors import OutputError
 from anonlib.util.arguments import as_flag, naming
 from anonlib.util.messages import say
 from mr.commands import options as shared
@@ -23,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     shared.add_inputs(parser)
     add("--output", type=Path, metavar="F.toml", help="write the policy here (default: standard output)")
+    add("--linked", action="store_true", help="each input is a table: write policies that join to the folder --output")
     add("--only", type=_names, default=[], metavar="A,B", help="consider only these columns, and the id")
     add("--id", metavar="COLUMN", help="the column that says whose each row is (default: a guess)")
     add("--no-id", action="store_true", help="count each row as a person")
@@ -48,7 +51,7 @@ def configure(parser: ArgumentParser) -> None:
 
 @naming(as_flag)
 def run(options: Namespace) -> int:
-    from anonlib.drafting import Options, draft
+    from anonlib.drafting import Options, draft, linked
     from mr.stores.inputs import expand
 
     wishes = Options(
@@ -63,6 +66,16 @@ def run(options: Namespace) -> int:
         hierarchies=options.hierarchies,
         output=options.output,
     )
+    if options.linked:
+        if options.output is None:
+            raise OutputError("--linked writes a policy for each table. Name their folder with --output.")
+        drafts = linked.draft_linked(options.inputs, wishes, progress=True)
+        say(
+            "\n".join(
+                [*(one.summary for one in drafts.values()), linked.next_steps(options.inputs, options.output, wishes)]
+            )
+        )
+        return 0
     drafted = draft(expand(options.inputs or ["-"]), wishes, progress=True)
     if options.output is None:
         show(drafted.text.removesuffix("\n"))

@@ -19,9 +19,10 @@ def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     shared.add_output(parser)
     shared.add_keys(parser)
+    parser.add_argument("--after", metavar="MANIFEST", help="refuse a release that would not join this earlier one")
 
 
 def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.releasing.run import run
 
-    return run(executor, options.inputs, shared.policy(options), shared.keys(options))
+    return run(executor, options.inputs, shared.policy(options), shared.keys(options), options.after)

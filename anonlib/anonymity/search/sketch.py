@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anonlib.anonymity.search.criteria import Closeness, People
+from anonlib.anonymity.search.criteria import Closeness, Criterion, People
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.splitting import split
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
@@ -40,7 +40,7 @@ def sketch(problem: Problem) -> tuple[Problem, np.ndarray] | None:
     stand_in, sizes = np.empty(len(problem), np.int64), np.bincount(strata)
     stand_in[order] = strata
     medians = problem.subset(order[np.cumsum(sizes) - (sizes + 1) // 2])
-    criteria = [People(_STRATA), replace(closeness, t=_MARGIN * closeness.t)]
+    criteria: list[Criterion] = [People(_STRATA), replace(closeness, t=_MARGIN * closeness.t)]
     return replace(
         medians, criteria=criteria, rows=np.bincount(stand_in, problem.rows).astype(int), people=None
     ), stand_in
