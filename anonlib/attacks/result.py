@@ -55,9 +55,10 @@ class Trial:
     targets: int
     outsiders: int
     is_small: bool = False  # a subgroup too small to bound its risk, though a leak may show in it
+    ceiling: float = 1.0  # what the risk cannot exceed, whatever the sample shows
 
     def bound(self, errors: float) -> float:
-        return float(np.clip(self.excess + errors * self.standard_error, 0, 1))
+        return float(np.clip(self.excess + errors * self.standard_error, 0, self.ceiling))
 
 
 def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:
@@ -103,7 +104,7 @@ class Contrast:
     def surprise(self, values: np.ndarray) -> np.ndarray:
         """This group's residuals: its `values` (given for all targets) minus what its traits predict."""
         own = values[self.chosen] - values[self.chosen].mean()
-        return np.round(own - self._design[:, 2:] @ (self._solver[2:] @ own), 4)  # rounding errors follow the traits
+        return own - self._design[:, 2:] @ (self._solver[2:] @ own)
 
     def trial(self, how: str, successes: np.ndarray, least_room: float = 1.0) -> Trial:
         """The trial in which this group's targets have these `successes`, each from 0 to 1.
