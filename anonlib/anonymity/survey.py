@@ -15,6 +15,7 @@ from anonlib.engine.packets import join
 from anonlib.util.ragged import examples, firsts, place_in_run, tuple_numbers
 
 SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"
+_SAMPLED = 1000  # rows for each region
 
 
 @dataclass
@@ -97,7 +98,7 @@ class Survey(Tallying):
 
 def sampled_rows(criteria: PrivacyCriteria) -> int:
     """For each region: enough to place the cuts, and to prove k people on both sides of each."""
-    return max(1000, 8 * (criteria.k or 1), 8 * (criteria.l or 1))
+    return max(_SAMPLED, 8 * (criteria.k or 1), 8 * (criteria.l or 1))
 
 
 def needs_tallies(criteria: PrivacyCriteria) -> bool:

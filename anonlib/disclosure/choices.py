@@ -1,6 +1,5 @@
 """What each k would cost: `kanon`'s own search on the table or a sample of it, measured by the checker."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from anonlib.io.readers import Source
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.typed import RiskChoice
+from anonlib.util.arguments import command_line
 
 KS = (2, 5, 10, 25, 50, 100)
 SAMPLE_ROWS = 100_000
@@ -52,5 +52,4 @@ def measure(
 
 def _command(policy: Policy, k: int, paths: Sequence[str]) -> str:
     named = str(policy.files[0]) if policy.files and policy.files[0].suffix in (".toml", ".json") else "POLICY"
-    inputs = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
-    return shlex.join(["spsv", "kanon", "--policy", named, "-k", str(k), *inputs, "--output", "release.csv"])
+    return command_line("kanon", paths, policy=named, k=k, output="release.csv")

@@ -1,6 +1,5 @@
 """`spsv init --linked`: a policy for each of several tables, under which their releases still join."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from anonlib.errors import InputError, PolicyError
 from anonlib.policy.loading import MOST_ROWS_PER_PERSON, VISIT_NUMBER
 from anonlib.schema import Grid
 from anonlib.typed import FilePath
-from anonlib.util.arguments import Argument, naming
+from anonlib.util.arguments import Argument, command_line, naming
 
 
 @naming(as_option)
@@ -64,8 +63,8 @@ def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
     lines += ["Check the roles and what is marked REPLACE. Then:", "  spsv keygen secret.key"]
     for path in paths:
         table = Path(path).name.partition(".")[0]
-        words = ["--policy", str(folder / f"{table}.toml"), "--key-file", "secret.key", path]
-        lines.append(f"  spsv release {shlex.join([*words, '--output', f'{table}-release.csv'])}")
+        named = {"policy": folder / f"{table}.toml", "key_file": "secret.key", "output": f"{table}-release.csv"}
+        lines.append(f"  {command_line('release', [path], **named)}")
     return "\n".join(lines)
 
 

@@ -5,7 +5,8 @@ column or a path that looks like one is left alone. Flags are the default; each 
 """
 
 import json
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -44,6 +45,16 @@ def as_flag(argument: Argument) -> str:
 
 def as_keyword(argument: Argument) -> str:
     return f"{argument.name}={argument.literal}"
+
+
+def command_line(name: str, inputs: Sequence[str], **arguments: object) -> str:
+    """An `spsv` command to paste into a shell, where every path stays one word and no flag."""
+
+    def plain(word: str) -> str:
+        return f"./{word}" if word.startswith("-") and word != "-" else word
+
+    flags = [word for key, value in arguments.items() for word in (as_flag(Argument(key)), plain(str(value)))]
+    return shlex.join(["spsv", name, *flags, *map(plain, inputs)])
 
 
 @contextmanager

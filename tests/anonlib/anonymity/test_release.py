@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.anonymity import job, regions
+from anonlib.anonymity import job, regions, survey
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run
 from anonlib.checking import CheckFailed, PrivacyCriteria
@@ -330,7 +330,7 @@ def test_an_other_column_that_relies_on_its_epsilon_is_generalised():
 
 
 def test_a_rare_value_is_never_missed_by_the_sample(searches, monkeypatch):
-    monkeypatch.setattr(regions, "_SAMPLED", 1)
+    monkeypatch.setattr(survey, "_SAMPLED", 1)
     original = table(8000).assign(illness=["gout"] + ["flu"] * 7999)
     assert anonlib.kanon(original, policy("age", "illness"), 2, l=2).attrs["manifest"]["check"]["l"] == 2
 

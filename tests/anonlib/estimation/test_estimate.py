@@ -157,8 +157,8 @@ def test_the_wrong_policy_or_table_is_noticed(table, summary):
         anonlib.estimate(release, policy(2), "City")
     with pytest.raises(PolicyError, match="No manifest"):
         anonlib.estimate(table, by="City")
-    with pytest.raises(PolicyError, match="spsv kanon"):
-        anonlib.estimate(table, release.attrs["manifest"] | {"kind": "kanon"}, "City")
+    with pytest.raises(PolicyError, match="spsv aggregate"):
+        anonlib.estimate(table, release.attrs["manifest"] | {"kind": "aggregate"}, "City")
     with pytest.raises(InputError, match='"Age" is empty'):
         anonlib.estimate(table, policy(Age={"role": "quasi", "range": [17, 60], "epsilon": 1}), "Age")
     anonlib.estimate(release[:50], by="City")
