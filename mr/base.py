@@ -1,4 +1,4 @@
-"""The base of the four jobs: an mrjob class whose stages work on blocks of rows.
+"""The base of the jobs: an mrjob class whose stages work on blocks of rows.
 
 The driver runs a command's operation, which may need several passes over the data. Each pass is an
 `anonlib.engine.job.Job`, and reaches the tasks in an encrypted plan. A stage finds it as `self.stages`.
@@ -23,6 +23,7 @@ from mrjob.protocol import TextValueProtocol
 from mrjob.step import MRStep
 
 from anonlib.errors import JobError, SpsvError
+from anonlib.util import lifeline
 from anonlib.util.messages import printable, say
 from mr import contract
 from mr.commands import command_parser
@@ -177,6 +178,7 @@ class BlockJob(JobAdapter):
         self._run_task(lambda task, program: task.reduce(program))
 
     def _run_task(self, run: Callable[[Task, Program], None]) -> None:
+        lifeline.hold()
         try:
             from mr.runtime.task import Task
 

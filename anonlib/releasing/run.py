@@ -1,6 +1,6 @@
 """A whole release, on any executor: check the policy, run the job, charge the ledger, publish."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anonlib.engine import input_warnings
@@ -14,12 +14,23 @@ from anonlib.records.fields import in_input_order, released_columns
 from anonlib.records.noise import EMPTY
 from anonlib.releasing import description, signal
 from anonlib.releasing.job import ReleaseJob
+from anonlib.releasing.sequel import check_follows
 from anonlib.releasing.sliced import SlicedReleaseJob
+from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
 
 
-def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Outcome:
+def run(
+    executor: Executor,
+    inputs: Sequence[Any],
+    policy: Policy,
+    keys: Keys,
+    after: FilePath | Mapping[str, Any] | None = None,
+) -> Outcome:
+    """Publish the release. `after` is the manifest of an earlier one that it must match."""
     description.check_releasable(policy)
+    if after is not None:
+        check_follows(after, policy, keys)
     cost = max(description.person_epsilons(policy), default=0)
     ledger.ensure_affordable(policy, cost)
     sources = executor.open(inputs, policy.input)
@@ -49,7 +60,7 @@ def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) ->
     ]
     if kept and signal.is_useless(kept, output.rows):
         notes.append(f"{signal.USELESS} Release fewer columns, each with a larger epsilon, or use kanon or aggregate.")
-    if unreleased := len(input_names) - len(job.header):
+    if unreleased := len(input_names) - len(released_columns(job.policy)):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):
         if (empty := output.counts[EMPTY.format(place)]) and not field.column.blank:
