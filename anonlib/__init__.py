@@ -34,7 +34,16 @@ if TYPE_CHECKING:
     from anonlib.policy import Policy
     from anonlib.privacy.ledger import BudgetError
     from anonlib.releasing.api import release
-    from anonlib.typed import AggregateManifest, AuditDocument, CheckReport, KanonManifest, Manifest, ReleaseManifest
+    from anonlib.synthesis.api import synth
+    from anonlib.typed import (
+        AggregateManifest,
+        AuditDocument,
+        CheckReport,
+        KanonManifest,
+        Manifest,
+        ReleaseManifest,
+        SynthManifest,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,6 +65,7 @@ __all__ = [
     "PolicyError",
     "ReleaseManifest",
     "SpsvError",
+    "SynthManifest",
     "Unattainable",
     "UnclosedQuote",
     "aggregate",
@@ -66,6 +76,7 @@ __all__ = [
     "kanon",
     "manifest_of",
     "release",
+    "synth",
 ]
 
 _HOMES = {
@@ -87,6 +98,7 @@ _HOMES = {
     "PolicyError": "anonlib.errors",
     "ReleaseManifest": "anonlib.typed",
     "SpsvError": "anonlib.errors",
+    "SynthManifest": "anonlib.typed",
     "Unattainable": "anonlib.anonymity.demands",
     "UnclosedQuote": "anonlib.io.readers",
     "aggregate": "anonlib.aggregation.api",
@@ -97,6 +109,7 @@ _HOMES = {
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
+    "synth": "anonlib.synthesis.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")
 

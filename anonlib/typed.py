@@ -165,7 +165,29 @@ class AggregateManifest(_Manifest):
     derived: dict[str, str]
 
 
-Manifest = ReleaseManifest | KanonManifest | AggregateManifest
+class SynthStep(TypedDict):
+    step: Literal["measure", "select"]
+    columns: list[str]
+    cells: int
+    scale: str  # an exact fraction: σ of a measurement. A step's ρ is 1 / (2 scale²)
+    rho: float
+
+
+class SynthManifest(_Manifest):
+    kind: Literal["synth"]
+    delta: float
+    rho: float
+    neighbours: str
+    person: str | None
+    row_rule: str
+    outcome: str | None
+    estimated_people: int
+    too_small: bool
+    steps: list[SynthStep]
+    hardened: NotRequired[HardenedWith]
+
+
+Manifest = ReleaseManifest | KanonManifest | AggregateManifest | SynthManifest
 
 
 class Verdict(TypedDict):

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 import anonlib
-from anonlib.aggregation import noise
+from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 from bench.harness import PYTHON, ROOT, SHARED, SPSV, Bench
 
@@ -105,7 +105,7 @@ def _oracle(bench: Bench, opendp: Path) -> None:
 
 
 def _p_value(theirs: np.ndarray, scale: Fraction) -> float:
-    ours = noise.discrete_laplace(noise.Stream(Keys.make().prf("oracle")), scale, len(theirs))
+    ours = samplers.discrete_laplace(samplers.Stream(Keys.make().prf("oracle")), scale, len(theirs))
     edges = np.unique(np.quantile(np.concatenate([ours, theirs]), np.linspace(0.005, 0.995, 40), method="lower"))
     counts = [np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1) for draws in (ours, theirs)]
     return float(stats.chi2_contingency(counts).pvalue)

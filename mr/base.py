@@ -1,4 +1,4 @@
-"""The base of the four jobs: an mrjob class whose stages work on blocks of rows.
+"""The base of the jobs: an mrjob class whose stages work on blocks of rows.
 
 The driver runs a command's operation, which may need several passes over the data. Each pass is an
 `anonlib.engine.job.Job`, and reaches the tasks in an encrypted plan. A stage finds it as `self.stages`.

@@ -19,6 +19,7 @@ COMMANDS = {
     "release": "release each person's row with noise",
     "estimate": "recover counts and means from a noised release",
     "aggregate": "release noisy counts, sums and means",
+    "synth": "release private synthetic rows",
     "kanon": "release a k-anonymous table",
     "check": "measure k, l, entropy, t and risk of any table",
     "audit": "attack a release, and report on it",

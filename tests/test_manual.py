@@ -27,7 +27,7 @@ PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 LINK = r"\]\((?!https?:)([^)#]*)#?([^)]*)\)"
 GUIDES = [ROOT / page for page, _ in re.findall(LINK, re.search(r"\*\*Guides\*\*.*", README.read_text())[0])]
 RUN = [*GUIDES, ROOT / "docs/check.md", ROOT / "docs/paper-method.md", ROOT / "docs/jobs.md"]
-REQUIRED = {"aggregate": ["--epsilon", "1"], "kanon": ["-k", "2"]}
+REQUIRED = {"aggregate": ["--epsilon", "1"], "kanon": ["-k", "2"], "synth": ["--epsilon", "1"]}
 PROGRESS = re.compile(r"^(?!error:|warning:)(Reading|[a-z][\w -]*): .*\n", re.M)  # printed only on a slow machine
 INSTALL_BY_NAME = re.compile(r"""pip3? install\b[^\n`#;]*?[\s'"]spsv(?![\w/-])""", re.IGNORECASE)
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from anonlib.aggregation import noise
 from anonlib.aggregation.query import Measure, NoisePlan, Share, outcomes
 from anonlib.aggregation.tally import LIMB, Tally, carry
+from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 from anonlib.util import arrays
 
@@ -27,11 +28,11 @@ def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> pa.Table
     exact = list(zip(wide.amounts[::2], wide.amounts[1::2], strict=True))
     for high, low in exact:
         high[:], low[:] = carry(high, low)
-    stream = noise.Stream(keys.prf("aggregate noise", label, _fingerprint(wide)))
+    stream = samplers.Stream(keys.prf("aggregate noise", label, _fingerprint(wide)))
 
     def noisy(position: int, share: Share) -> np.ndarray:
         high, low = exact[position]
-        high, low = carry(high, low + noise.discrete_laplace(stream, share.scale, len(low)))
+        high, low = carry(high, low + samplers.discrete_laplace(stream, share.scale, len(low)))
         return high * 2.0**LIMB + low  # a function of the noisy integer, so its rounding tells nothing more
 
     people = noisy(0, plan.people) if plan.people else None

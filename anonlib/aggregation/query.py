@@ -19,7 +19,7 @@ from typing import Any
 from anonlib.aggregation import noise
 from anonlib.errors import PolicyError
 from anonlib.policy import Names, Policy
-from anonlib.privacy import ledger
+from anonlib.privacy import ledger, samplers
 from anonlib.schema import Column, Grid
 from anonlib.schema.section import Section, is_number
 from anonlib.util.arguments import Argument
@@ -53,7 +53,7 @@ class Share:
 
     @property
     def scale(self) -> Fraction:
-        return noise.usable(self.sensitivity / self.epsilon)
+        return samplers.usable(self.sensitivity / self.epsilon)
 
     def describe(self, of: str, unit: float = 1) -> dict[str, Any]:
         return {
@@ -239,7 +239,7 @@ def _measure(column: Column, summed: bool, averaged: bool, counted: bool, epsilo
     totals = 3 if counted else 2 if averaged else 1
     origin = grid.low if totals > 1 else Decimal(0)
     span = max(abs(grid.high - origin), abs(grid.low - origin))
-    most = min(MAX_TICKS, math.floor(noise.MAX_SCALE * epsilon / rows))
+    most = min(MAX_TICKS, math.floor(samplers.MAX_SCALE * epsilon / rows))
     places = (most / span).adjusted()
     width = math.ceil(span.scaleb(places))
     return Measure(column, grid, summed, averaged, totals, origin, places, width, Share(epsilon, rows * width))

@@ -50,7 +50,7 @@ def like(table: Any, result: pa.Table, **public: Any) -> Any:
 
 
 def manifest_of(result: Input) -> Manifest:
-    """The manifest of a table that `release`, `aggregate`, `kanon` or `harden` returned, or of a file that they wrote.
+    """The manifest of a table that one of anonlib's functions returned, or of a file that a command wrote.
 
     Of polars frames, only the one that was returned has it: a frame derived from that one does not.
     """

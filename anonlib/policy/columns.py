@@ -118,7 +118,7 @@ def _domain(section: Section, hierarchy: Hierarchy | None) -> tuple[Domain | Non
     return Categories(tuple(listed), other), hierarchy
 
 
-def _point(value: object) -> tuple[Decimal, bool] | None:
+def point_of(value: object) -> tuple[Decimal, bool] | None:
     """A number, or a date as days since 1970, and whether it is a date."""
     if is_number(value):
         return Decimal(str(value)), False
@@ -132,7 +132,7 @@ def _point(value: object) -> tuple[Decimal, bool] | None:
 
 def _grid(section: Section) -> Grid:
     ends = section.get("range")
-    first, last = map(_point, ends) if isinstance(ends, list | tuple) and len(ends) == 2 else (None, None)
+    first, last = map(point_of, ends) if isinstance(ends, list | tuple) and len(ends) == 2 else (None, None)
     if first is None or last is None or first[1] != last[1]:
         raise section.error("range must be two finite numbers, as [0, 99], or two dates, as [1920-01-01, 2030-12-31].")
     grid = Grid(first[0], last[0], Decimal(str(section.positive("step") or 1)).normalize(), first[1])
@@ -154,7 +154,7 @@ def _along_grid(section: Section, hierarchy: Hierarchy, grid: Grid) -> Hierarchy
     paths = {}
     for path in hierarchy.paths:
         try:
-            point = _point(path[0]) if grid.is_date else (Decimal(path[0]), False)
+            point = point_of(path[0]) if grid.is_date else (Decimal(path[0]), False)
         except InvalidOperation:
             point = None
         if point is None or not point[0].is_finite():

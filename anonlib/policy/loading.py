@@ -10,6 +10,7 @@ from typing import Any
 
 from anonlib.errors import PolicyError
 from anonlib.policy.columns import parse_column
+from anonlib.policy.never import parse_rules
 from anonlib.schema.column import Column
 from anonlib.schema.domain import Categories, fold
 from anonlib.schema.input_settings import InputSettings
@@ -65,6 +66,7 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
 
     release, listed, budget = top.child("release"), top.child("columns"), _budget(top, path)
     settings = InputSettings.parse(top.child("input"), expected=listed.entries)
+    synth = top.child("synth")
     top.finish()
     rows_per_person = release.whole("rows_per_person", most=1_000_000)
     rows = release.text("rows", ROW_RULES) or ("first" if rows_per_person else "merge")
@@ -94,6 +96,7 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         "epsilon_by": epsilon_by,
         "slice_rows": slice_rows,
         "budget": budget,
+        "never": parse_rules(synth, columns),
         "document": _document(columns, top.entries),
         "files": tuple(filter(None, [path, *named, budget.ledger if budget else None])),
         "is_manifest": "manifest_version" in document,

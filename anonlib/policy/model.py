@@ -8,6 +8,7 @@ from typing import Any
 
 from anonlib.errors import PolicyError
 from anonlib.policy.loading import SLICE_ROWS, Budget, read_fields
+from anonlib.policy.never import Rule
 from anonlib.schema.column import DOMAIN_KEYS, Column
 from anonlib.schema.domain import fold
 from anonlib.schema.input_settings import InputSettings
@@ -25,6 +26,7 @@ class Policy:
     rows: str = "merge"  # how a person's rows become one, or which of them are kept: one of `ROW_RULES`
     files: tuple[Path, ...] = field(default=(), compare=False)  # the policy, hierarchy and ledger files
     is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
+    never: tuple[Rule, ...] = ()  # the rows that `synth` must not make
 
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":

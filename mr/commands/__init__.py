@@ -6,7 +6,7 @@ from types import ModuleType
 from mr.commands import options as shared
 
 # With -r, these commands are their job scripts.
-JOBS = {"release": "mr.job", "aggregate": "mr.aggregate", "kanon": "mr.kanon", "check": "mr.check"}
+JOBS = {"release": "mr.job", "aggregate": "mr.aggregate", "kanon": "mr.kanon", "check": "mr.check", "synth": "mr.synth"}
 
 
 def command_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from anonlib.aggregation import noise
+from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 
 FALSE_FAILURE = 1e-6
@@ -13,7 +14,7 @@ SCALES = [Fraction(1, 2), Fraction(1), Fraction(10, 3), Fraction(10**9), Fractio
 
 
 def stream():
-    return noise.Stream(Keys(bytes(32), "test").prf("noise"))
+    return samplers.Stream(Keys(bytes(32), "test").prf("noise"))
 
 
 def fit(draws, scale):
@@ -28,13 +29,13 @@ def fit(draws, scale):
 
 @pytest.mark.parametrize("scale", SCALES)
 def test_draws_are_discrete_laplace_and_a_scale_5_percent_off_is_noticed(scale):
-    draws = noise.discrete_laplace(stream(), noise.usable(scale), 200_000)
+    draws = samplers.discrete_laplace(stream(), samplers.usable(scale), 200_000)
     assert fit(draws, scale) > FALSE_FAILURE
     assert fit(draws, scale * Fraction(21, 20)) < FALSE_FAILURE
 
 
 def test_low_bits_are_uniform_at_the_largest_scale():
-    draws = noise.discrete_laplace(stream(), Fraction(noise.MAX_SCALE), 50_000)
+    draws = samplers.discrete_laplace(stream(), Fraction(samplers.MAX_SCALE), 50_000)
     assert stats.chisquare(np.bincount(draws % 256)).pvalue > FALSE_FAILURE
 
 
@@ -45,9 +46,9 @@ def test_uniform_draws_have_no_remainder_bias():
 
 @pytest.mark.parametrize("scale", [*SCALES, Fraction(1, 10**40), Fraction(10**20, 3 * 10**19 + 1)])
 def test_a_scale_is_only_ever_rounded_up(scale):
-    usable = noise.usable(scale)
-    assert scale <= usable <= scale * (1 + Fraction(1, 8)) + Fraction(1, noise.MAX_SCALE)
-    assert max(usable.numerator, usable.denominator) <= noise.MAX_SCALE
+    usable = samplers.usable(scale)
+    assert scale <= usable <= scale * (1 + Fraction(1, 8)) + Fraction(1, samplers.MAX_SCALE)
+    assert max(usable.numerator, usable.denominator) <= samplers.MAX_SCALE
 
 
 @pytest.mark.parametrize("scale", [Fraction(1, 2), Fraction(1), Fraction(40)])

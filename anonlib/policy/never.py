@@ -1,0 +1,79 @@
+"""`[synth] never`: combinations of values that no synthetic row may have."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from anonlib.policy.columns import point_of
+from anonlib.schema.column import Column
+from anonlib.schema.domain import Categories, Grid, fold
+from anonlib.schema.section import Section
+
+Span = tuple[int, int]  # the codes from the first to below the second
+
+
+@dataclass(frozen=True)
+class Rule:
+    """It rules out a row whose code is in one of the spans, in every one of its columns."""
+
+    spans: tuple[tuple[str, tuple[Span, ...]], ...]
+    written: Mapping[str, Any] = field(compare=False)  # as JSON, for the manifest
+
+
+def parse_rules(section: Section, columns: Sequence[Column]) -> tuple[Rule, ...]:
+    rules = section.get("never")
+    section.finish()
+    if rules is None:
+        return ()
+    if not isinstance(rules, list | tuple) or not all(isinstance(rule, Mapping) and rule for rule in rules):
+        raise section.error('never must be a list of rules, such as [{ age = "0..14", marital = "Married" }].')
+    named = {fold(column.name): column for column in columns if column.domain and column.keeps_values}
+    parsed = []
+    for rule in rules:
+        spans: dict[str, tuple[Span, ...]] = {}
+        for name, given in rule.items():
+            if (column := named.get(fold(str(name)))) is None:
+                raise section.error(f'never names "{name}". It takes columns that keep their range or values.')
+            values = given if isinstance(given, list | tuple) else [given]
+            if not values or column.name in spans:
+                raise section.error(f'a rule of never must name "{column.name}" once, with one value or more.')
+            spans[column.name] = tuple(_span(section, column, value) for value in values)
+        parsed.append(Rule(tuple(spans.items()), json.loads(json.dumps(dict(rule), default=str))))
+    return tuple(parsed)
+
+
+def _span(section: Section, column: Column, value: object) -> Span:
+    domain, text = column.domain, str(value).strip()
+    assert domain is not None
+    if not text and column.blank:
+        return domain.size, domain.size + 1
+    if isinstance(domain, Categories):
+        codes = [code for code, one in enumerate(domain.values) if one == text]
+        codes += [code for code, one in enumerate(domain.values) if fold(one) == fold(text)]
+        if not codes:
+            raise section.error(f'never gives "{column.name}" the value "{text}", which its values do not list.')
+        return codes[0], codes[0] + 1
+    first, dots, last = text.partition("..")
+    low = _point(first, domain) if first or not dots else domain.low
+    high = low if not dots else _point(last, domain) if last else domain.high
+    if low is not None and high is not None:
+        start = max(math.ceil((low - domain.low) / domain.step), 0)
+        stop = min(math.floor((high - domain.low) / domain.step) + 1, domain.size)
+        if start < stop:
+            return start, stop
+    raise section.error(
+        f'never gives "{column.name}" "{text}", which is no part of its range. Write one value, or "first..last".'
+    )
+
+
+def _point(text: str, grid: Grid) -> Decimal | None:
+    if grid.is_date:
+        return found[0] if (found := point_of(text.strip())) else None
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return min(max(number, grid.low - 1), grid.high + 1) if number.is_finite() else None

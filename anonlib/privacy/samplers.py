@@ -1,0 +1,125 @@
+"""Exact samplers on arrays: discrete Laplace and Gaussian noise, and the exponential mechanism.
+
+The noise is Algorithms 2 and 3 of Canonne, Kamath and Steinke, "The Discrete Gaussian for Differential Privacy" (2020).
+Every sampler compares integers only, so its distribution is exactly the stated one.
+"""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from anonlib.privacy.keys import Prf
+
+MAX_SCALE = 2**50  # a draw then leaves int64 with probability below exp(-4000)
+MAX_SIGMA_TERM = 2**26  # of the numerator and denominator of a Gaussian's or a choice's scale
+CHUNK = 2**16  # draws made at once, so that the work stays in the processor's cache
+
+
+class Stream:
+    """Uniform integers from AES in counter mode."""
+
+    def __init__(self, prf: Prf) -> None:
+        self._prf = prf
+        self._used = 0
+
+    def below(self, bound: int, count: int) -> np.ndarray:
+        """Draws from 0 to `bound` - 1, by rejection, so that none is likelier than another."""
+        if bound == 1:
+            return np.zeros(count, np.int64)
+        share = np.uint64((2**64 - 1) // bound)
+        draws = self._words(count) // share
+        while len(rejected := np.flatnonzero(draws >= bound)):
+            draws[rejected] = self._words(len(rejected)) // share
+        return draws.view(np.int64)
+
+    def _words(self, count: int) -> np.ndarray:
+        counters = np.zeros(((count + 1) // 2, 2), np.uint64)
+        counters[:, 0] = np.arange(self._used, self._used + len(counters), dtype=np.uint64)
+        self._used += len(counters)
+        return self._prf.blocks(counters).reshape(-1)[:count]
+
+
+def usable(scale: Fraction) -> Fraction:
+    """`scale`, rounded up where its terms would be too long for 64-bit arithmetic."""
+    if scale.numerator <= MAX_SCALE and scale.denominator <= MAX_SCALE:
+        return scale
+    denominator = MAX_SCALE // math.ceil(scale)
+    return Fraction(math.ceil(scale * denominator), denominator)
+
+
+def discrete_laplace(stream: Stream, scale: Fraction, count: int) -> np.ndarray:
+    """`count` independent draws, as int64. `scale` must be `usable`."""
+    draws = np.empty(count, np.int64)
+    done = 0
+    while done < count:
+        sizes = _geometric(stream, scale.numerator, min(2 * (count - done), CHUNK)) // scale.denominator
+        negative = stream.below(2, len(sizes)) == 1
+        signed = np.where(negative, -sizes, sizes)[~negative | (sizes > 0)][: count - done]  # zero has one sign
+        draws[done : done + len(signed)] = signed
+        done += len(signed)
+    return draws
+
+
+def discrete_gaussian(stream: Stream, sigma: Fraction, count: int) -> np.ndarray:
+    """`count` independent draws z, with P(z) proportional to exp(-z² / 2σ²).
+
+    A Laplace draw of scale σ is kept with probability exp(-(|z| - σ)² / 2σ²). The product of the two is the Gaussian.
+    """
+    kept = np.empty(0, np.int64)
+    while len(kept) < count:
+        draws = discrete_laplace(stream, sigma, 3 * (count - len(kept)) // 2 + 8)
+        gaps = np.abs(draws).astype(object) * sigma.denominator - sigma.numerator  # Python's integers cannot overflow
+        kept = np.append(kept, draws[_survives(stream, gaps * gaps, 2 * sigma.numerator**2)])
+    return kept[:count]
+
+
+def exponential_choice(stream: Stream, scores: np.ndarray, scale: Fraction, allowed: Callable[[int], bool]) -> int:
+    """An `allowed` place i in the integer `scores`, with P(i) proportional to exp(scores[i] / scale). One must exist.
+
+    A uniform place is kept with probability exp((its score - the best) / scale). `allowed` may be slow, so it is asked
+    only until the best is found, and then of places that were kept. That gives the same distribution as asking first.
+    """
+    order = np.argsort(-scores, kind="stable")
+    order = order[next(rank for rank, place in enumerate(order.tolist()) if allowed(place)) :]
+    gaps = (scores[order[0]] - scores[order]).astype(object) * scale.denominator
+    while True:
+        ranks = stream.below(len(order), 2 * len(order))
+        for place in order[ranks[_survives(stream, gaps[ranks], scale.numerator)]].tolist():
+            if allowed(place):
+                return place
+
+
+def _survives(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
+    """True with probability exp(-r), for any ratios r >= 0: a coin for the fraction, and one for each whole unit."""
+    wholes = numerators // denominator
+    alive = _bernoulli_exp(stream, (numerators % denominator).astype(np.int64), denominator)
+    tossing, tossed = np.flatnonzero(alive), 0
+    while len(tossing := tossing[wholes[tossing] > tossed]):
+        alive[tossing] = _bernoulli_exp(stream, np.ones(len(tossing), np.int64), 1)
+        tossing, tossed = tossing[alive[tossing]], tossed + 1
+    return alive
+
+
+def _geometric(stream: Stream, scale: int, attempts: int) -> np.ndarray:
+    """Up to `attempts` draws x from 0 up, with P(x) proportional to exp(-x / scale)."""
+    draws = stream.below(scale, attempts)
+    draws = draws[_bernoulli_exp(stream, draws, scale)]
+    rising = np.arange(len(draws))
+    while len(rising := rising[_bernoulli_exp(stream, np.ones(len(rising), np.int64), 1)]):
+        draws[rising] += scale
+    return draws
+
+
+def _bernoulli_exp(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
+    """True with probability exp(-r), for ratios r of at most 1: toss coins of r, r/2, r/3... and count to the first
+    that fails. The count is odd with probability 1 - r + r²/2! - ..."""
+    odd = np.ones(len(numerators), bool)
+    tossing = np.arange(len(numerators))
+    toss = 1
+    while len(tossing):
+        tossing = tossing[stream.below(denominator * toss, len(tossing)) < numerators[tossing]]
+        toss += 1
+        odd[tossing] = toss % 2
+    return odd

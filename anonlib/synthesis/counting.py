@@ -1,0 +1,140 @@
+"""The two passes over the data. Both take one row of each person, and give the driver one array of exact counts."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from anonlib.engine import input_warnings
+from anonlib.engine.job import Collected, Count, Job, Packet, Reducer
+from anonlib.engine.packets import join, scatter
+from anonlib.io.readers import Block
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
+from anonlib.records import people, selection
+from anonlib.records.rows import Rows, per_person
+from anonlib.synthesis.axes import Axis
+
+
+class Encoded(NamedTuple):
+    rows: Rows
+    origin: tuple[int, int]
+
+
+class CountJob(Job):
+    """`tally` runs in the mapper or, if people may have several rows, in a first reducer that selects among them."""
+
+    command = "synth"
+    is_preliminary = True
+    length: int  # of what `tally` returns
+
+    def __init__(self, policy: Policy, keys: Keys, axes: Sequence[Axis], estimated_rows: int) -> None:
+        self.policy, self.keys, self.axes = replace(policy, rows_per_person=None), keys, axes
+        self.fields = [axis.field for axis in axes]
+        self.columns = [*policy.with_role("id"), *(field.column for field in self.fields)]
+        # Sums of integers do not depend on the buckets. Each bucket costs a whole array of counts, so they are few.
+        self.buckets = max(selection.buckets_for(estimated_rows, len(axes)) // 4, 1) if policy.id else 1
+
+    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+        """The counts of some people, from their codes in each column."""
+        raise NotImplementedError
+
+    def map(self, block: Block) -> Iterator[Packet | Count]:
+        rows, counts = self.encode(block)
+        yield from counts
+        yield from self.partition(rows)
+
+    def encode(self, block: Block) -> tuple[Encoded, list[Count]]:
+        """Each value becomes a code, and each id a keyed digest."""
+        digests = selection.digests(block, self.policy, self.keys) if self.policy.id else np.empty((len(block), 0))
+        rows = Rows(digests, [field.encode(block) for field in self.fields])
+        counts = [Count(selection.READ, len(block)), *input_warnings.counts(block, self.columns)]
+        return Encoded(rows, block.origin), counts
+
+    def partition(self, encoded: Encoded) -> Iterator[Packet]:
+        """Send rows by person. With no id, send only their counts."""
+        rows, origin = encoded
+        if self.policy.id is None:
+            yield self._counts(rows)
+            return
+        for packet in scatter(people.buckets_of(rows.digests, self.buckets), "people", rows.pack(self.fields), origin):
+            if self.buckets > 1 and selection.is_crowded(self.policy, len(packet.arrays[0]), len(rows), self.buckets):
+                packet = packet._replace(arrays=self._selected(packet.arrays).pack(self.fields))
+            yield packet
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._select, self.reduce] if self.policy.id else [self.reduce]
+
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        yield Packet(0, "counts", (self._sum(packets),))
+
+    def total(self, collected: Collected) -> np.ndarray:
+        return self._sum(collected.packets)
+
+    def _select(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        yield self._counts(self._selected(join(sorted(packets, key=attrgetter("origin")))))
+
+    def _selected(self, packed: Sequence[np.ndarray]) -> Rows:
+        return per_person(packed, self.fields, self.policy)[0]
+
+    def _counts(self, rows: Rows) -> Packet:
+        counts = self.tally(rows.cells)
+        return Packet(0, "counts", (counts.astype(np.min_scalar_type(counts.max())),))
+
+    def _sum(self, packets: Iterable[Packet]) -> np.ndarray:
+        total = np.zeros(self.length, np.int64)
+        for packet in packets:
+            total += packet.arrays[0].astype(np.int64)
+        return total
+
+
+class SinglesJob(CountJob):
+    """The cells of each column, end to end. Last comes a keyed checksum of the rows, whatever their order."""
+
+    name = "counting columns"
+
+    def __init__(self, policy: Policy, keys: Keys, axes: Sequence[Axis], estimated_rows: int) -> None:
+        super().__init__(policy, keys, axes, estimated_rows)
+        self.length = sum(axis.cells for axis in axes) + 2
+        self._prf = keys.prf("synth checksum")
+        self._factors = keys.prf("synth factors").draws(np.zeros((len(axes), 2), np.uint64), np.arange(len(axes))) | 1
+
+    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+        counts, mixed = [], np.zeros(len(codes[0]), np.uint64)
+        for axis, column, factor in zip(self.axes, codes, self._factors, strict=True):
+            counts.append(np.bincount(axis.cells_of(column), minlength=axis.cells))
+            mixed += column * factor
+        hashes = self._prf.blocks(np.column_stack([mixed, mixed])).view(np.uint32)
+        return np.concatenate([*counts, [hashes[:, word].sum(dtype=np.int64) for word in (0, 1)]])
+
+
+class CrossJob(CountJob):
+    """The cells of each candidate, a pair or triple of binned columns, end to end."""
+
+    name = "counting pairs and triples"
+
+    def __init__(
+        self, singles: SinglesJob, bin_of: Sequence[np.ndarray], candidates: Sequence[tuple[int, ...]]
+    ) -> None:
+        super().__init__(singles.policy, singles.keys, singles.axes, 0)
+        self.buckets, self._bin_of, self._candidates = singles.buckets, bin_of, candidates
+        self._sizes = [int(bins.max()) + 1 for bins in bin_of]
+        self._cells = [math.prod(self._sizes[column] for column in columns) for columns in candidates]
+        self.length = sum(self._cells)
+
+    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+        binned = [
+            bins.astype(np.uint16).take(axis.cells_of(column))
+            for axis, bins, column in zip(self.axes, self._bin_of, codes, strict=True)
+        ]
+        counts = []
+        for columns, cells in zip(self._candidates, self._cells, strict=True):
+            cell = binned[columns[0]].astype(np.uint16 if cells < 2**16 else np.uint32)
+            for column in columns[1:]:
+                cell *= self._sizes[column]
+                cell += binned[column]
+            counts.append(np.bincount(cell, minlength=cells))
+        return np.concatenate(counts)

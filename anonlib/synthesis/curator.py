@@ -1,0 +1,69 @@
+"""The one holder of exact counts in the driver. It gives out only noisy answers, and charges for each."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from anonlib.privacy import samplers
+from anonlib.privacy.keys import Keys
+from anonlib.synthesis.accounting import cost
+
+Columns = tuple[int, ...]  # places in the table, rising
+
+
+class Step(NamedTuple):
+    kind: str  # "measure" or "select"
+    columns: Columns
+    scale: Fraction
+    cells: int
+    noisy: np.ndarray | None = None
+
+
+class Curator:
+    def __init__(self, keys: Keys, rho: Fraction) -> None:
+        self.steps: list[Step] = []
+        self._keys, self._left = keys, rho
+        self._fingerprint = hashlib.sha256()
+
+    def hold(self, tables: Sequence[Columns], cells: Sequence[int], counts: np.ndarray) -> None:
+        """Take the counts of `tables`, end to end, in place of any before. What follows them only labels the draws.
+
+        Under a fixed key and release id, draws that two runs shared would cancel, and bare the change in a count. So
+        any change in the rows redraws all noise.
+        """
+        self._tables, self._starts = list(tables), np.cumsum([0, *cells])
+        self._exact = counts[: self._starts[-1]]
+        self._fingerprint.update(repr((self._tables, list(cells))).encode() + counts.astype("<i8").tobytes())
+
+    def measure(self, table: int, sigma: Fraction) -> np.ndarray:
+        """The counts of one table, with noise."""
+        exact = self._exact[self._starts[table] : self._starts[table + 1]]
+        noisy = exact + samplers.discrete_gaussian(self._charge("measure", sigma, table), sigma, len(exact))
+        self.steps.append(Step("measure", self._tables[table], sigma, len(noisy), noisy))
+        return noisy
+
+    def select(
+        self, expected: np.ndarray, penalties: np.ndarray, scale: Fraction, allowed: Callable[[int], bool]
+    ) -> int:
+        """A table whose counts are far from the `expected` ones. No argument may depend on exact counts.
+
+        Which tables `allowed` is asked about does depend on them, so it must keep no record of that.
+        """
+        distances = np.add.reduceat(np.abs(self._exact - np.rint(expected).astype(np.int64)), self._starts[:-1])
+        scores = distances - np.rint(penalties).astype(np.int64)
+        stream = self._charge("select", scale, hashlib.sha256(scores.astype("<i8").data).hexdigest())
+        table = samplers.exponential_choice(stream, scores, scale, cache(allowed))
+        self.steps.append(Step("select", self._tables[table], scale, int(np.diff(self._starts)[table])))
+        return table
+
+    def _charge(self, kind: str, scale: Fraction, subject: object) -> samplers.Stream:
+        """The draws for one step. There is no other way to get any."""
+        if cost(scale) > self._left:
+            raise RuntimeError("A step would overspend rho.")
+        self._left -= cost(scale)
+        labels = kind, len(self.steps), str(scale), subject, self._fingerprint.hexdigest()
+        return samplers.Stream(self._keys.prf("synth", *labels))

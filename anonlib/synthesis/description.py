@@ -1,0 +1,79 @@
+"""What a synthetic table guarantees, for the manifest and in plain words. It sees noisy answers alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.records import manifest_parts, selection
+from anonlib.schema.column import DOMAIN_KEYS
+from anonlib.synthesis.accounting import DELTA, Scales, cost, rho_for
+from anonlib.synthesis.axes import axes_of, synthetic_columns
+from anonlib.synthesis.curator import Step
+from anonlib.typed import SynthStep
+from anonlib.util.arguments import Argument
+
+_COARSENING = ("treat", "length", "level", "sets")
+
+
+def used(policy: Policy) -> Policy:
+    """The policy as the manifest gives it: the id, the domains, what coarsens them, and the rules."""
+    entries = {}
+    for column in policy.columns:
+        if column.domain or column.role == "id":
+            keys = ("role", *DOMAIN_KEYS, *(_COARSENING if column.domain and not column.keeps_values else ()))
+            entries[column.name] = {k: v for k, v in policy.document["columns"][column.name].items() if k in keys}
+    document = {"version": policy.document["version"], "release": {"rows": policy.rows}, "columns": entries}
+    if policy.never:
+        document["synth"] = {"never": [rule.written for rule in policy.never]}
+    return replace(policy, columns=tuple(c for c in policy.columns if c.name in entries), document=document)
+
+
+def neighbours(policy: Policy) -> str:
+    return f"adding or removing {'all rows of one person' if policy.id else 'one row, which counts as a person'}"
+
+
+def guarantee(policy: Policy, epsilon: float, delta: float) -> list[str]:
+    return [
+        f"The table is differentially private with epsilon {ledger.spell(epsilon)} and delta {ledger.spell(delta)}, "
+        f"for {neighbours(policy)}.",
+        *manifest_parts.domain_caveat(policy),
+    ]
+
+
+def steps(taken: Sequence[Step], header: Sequence[str]) -> list[SynthStep]:
+    return [
+        {
+            "step": "select" if step.noisy is None else "measure",
+            "columns": [header[column] for column in step.columns],
+            "cells": step.cells,
+            "scale": str(step.scale),
+            "rho": float(cost(step.scale)),
+        }
+        for step in taken
+    ]
+
+
+def one_row(policy: Policy) -> list[str]:
+    return [f"Each person counts once, with {selection.rule(replace(policy, rows_per_person=None))}."] * bool(policy.id)
+
+
+def too_small(people: int, scales: Scales, epsilon: float) -> str:
+    return (
+        f"The table is too small for epsilon {ledger.spell(epsilon)}: it has about {people:,} people, and these "
+        f"columns need {scales.people_needed:,}. Expect mostly noise. List fewer columns, or raise "
+        f"{Argument('epsilon')}."
+    )
+
+
+def forecast(policy: Policy, people: int, epsilon: float) -> list[str]:
+    """For `spsv explain`."""
+    axes = axes_of(policy, synthetic_columns(policy))
+    scales = Scales.of(rho_for(epsilon, DELTA), [axis.cells for axis in axes], has_outcome=False)
+    enough = f"That is enough: these columns need about {scales.people_needed:,} people."
+    return [
+        f"Invented rows with these columns: {', '.join(axis.name for axis in axes)}.",
+        *guarantee(used(policy), epsilon, DELTA),
+        f"Each measured count gets noise of about {float(scales.measure):,.1f}, among {people:,} people.",
+        too_small(people, scales, epsilon) if people < scales.people_needed else enough,
+    ]

@@ -1,0 +1,140 @@
+"""A Markov random field over binned columns, fitted to noisy counts.
+
+Each measured cell has a log-weight θ. The fit minimises KL(model, independent columns) + Σ (y - μ)² / 2λ over noisy
+counts y and the model's counts μ, where λ is large for a cell whose noise outweighs what it could tell. At the optimum
+y - μ = λθ, and Newton steps on θ find it, one table at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anonlib.errors import PolicyError
+from anonlib.synthesis import denoising, tree
+from anonlib.synthesis.curator import Columns
+
+TINY = 1e-300
+MAX_STEP = 2.0
+MAX_THETA = 25.0  # noisy tables that contradict each other would otherwise drive their weights apart without end
+MAX_CELLS = 20_000_000
+
+
+@dataclass
+class Measured:
+    noisy: np.ndarray
+    variance: float
+    before: np.ndarray  # the model's counts before the table was first measured
+    slack: np.ndarray  # λ
+    theta: np.ndarray
+
+
+class Model:
+    def __init__(self, singles: Sequence[np.ndarray], possible: Sequence[tuple[Columns, np.ndarray]]) -> None:
+        """Independent columns with these counts, except in cells that are not `possible`."""
+        self.sizes, self.people = [len(counts) for counts in singles], float(singles[0].sum())
+        self.measured: dict[Columns, Measured] = {}
+        self._fixed = [((column,), np.log(counts / counts.sum())) for column, counts in enumerate(singles)]
+        self._fixed += [(columns, np.where(cells, 0.0, -np.inf)) for columns, cells in possible]
+        self._build()
+
+    def cells_with(self, columns: Columns) -> int:
+        """The size that the model would have if `columns` were measured; 0 if it would not grow."""
+        if self._holds(columns):
+            return 0
+        return tree.cells_in(self.sizes, tree.cliques_of(self.sizes, [*self._links, columns]))
+
+    def counts(self, columns: Columns) -> np.ndarray:
+        """The flat counts of columns that share a clique."""
+        place = self._home(columns)
+        return tree.summed(self.shares[place], self.cliques[place].columns, columns).reshape(-1) * self.people
+
+    def anchor(self, column: int, counts: np.ndarray, variances: np.ndarray) -> None:
+        """Hold a single column to its estimated counts, as firmly as their variances warrant."""
+        self.measured[column,] = Measured(counts, 0.0, counts, variances / (counts + 1), np.zeros(len(counts)))
+        self._homes[self._home((column,))].append((column,))
+
+    def add(self, columns: Columns, noisy: np.ndarray, variance: float) -> None:
+        """Take in a measurement. One of a table that was measured before is averaged with that."""
+        if (known := self.measured.get(columns)) is None:
+            nothing = np.zeros(len(noisy))
+            known = self.measured[columns] = Measured(noisy, variance, nothing, nothing, nothing)
+            if self._holds(columns):
+                self._homes[self._home(columns)].append(columns)
+            else:
+                self._build()
+            known.before = self.counts(columns)
+        else:
+            weight = known.variance / (known.variance + variance)
+            known.noisy, known.variance = known.noisy + weight * (noisy - known.noisy), weight * variance
+        known.slack = known.variance / denoising.spread(known.noisy, known.before, known.variance)
+
+    def fit(self, sweeps: int) -> None:
+        for _ in range(sweeps):
+            self._visit(0)
+        self._spread()
+
+    def _visit(self, place: int) -> None:
+        """Fit the tables of a clique and of all below it. The clique in hand is always up to date."""
+        shares, held = self.shares[place], self.cliques[place].columns
+        for columns in self._homes[place]:
+            table, now = self.measured[columns], tree.summed(shares, held, columns)
+            counts = now.reshape(-1) * self.people
+            step = (table.noisy - counts - table.slack * table.theta) / (counts + table.slack)
+            step = np.where(step > 0, np.log1p(np.abs(step)), step).clip(-MAX_STEP, MAX_STEP)
+            theta = (table.theta + step).clip(-MAX_THETA, MAX_THETA)
+            factors, table.theta = np.exp(theta - table.theta), theta
+            shares *= (factors * (self.people / (counts @ factors))).reshape(now.shape)
+        for child in self._children[place]:
+            self._pass(place, child, child)
+            self._visit(child)
+            self._pass(child, place, child)
+
+    def _pass(self, source: int, target: int, link: int) -> None:
+        shared = self.cliques[link].shared
+        now = tree.summed(self.shares[source], self.cliques[source].columns, shared).reshape(-1)
+        self.shares[target] *= self._along(now / np.maximum(self._passed[link], TINY), shared, target)
+        self._passed[link] = now
+
+    def _spread(self) -> None:
+        for place, clique in enumerate(self.cliques[1:], 1):
+            self._pass(clique.parent, place, place)
+
+    def _build(self) -> None:
+        """A tree for the tables so far, with each clique's shares of all people."""
+        factors = [*self._fixed, *((columns, table.theta) for columns, table in self.measured.items())]
+        self._links = [columns for columns, _ in factors if len(columns) > 1]
+        cliques = tree.cliques_of(self.sizes, self._links)
+        if tree.cells_in(self.sizes, cliques) > MAX_CELLS:
+            raise PolicyError("The rules of [synth] never tie too many columns together. Use fewer or shorter ones.")
+        self.cliques = tree.joined(cliques)
+        places = range(len(cliques))
+        self._children = [[child for child in places if self.cliques[child].parent == place] for place in places]
+        self.shares = [np.zeros([self.sizes[column] for column in clique.columns]) for clique in self.cliques]
+        self._homes: list[list[Columns]] = [[] for _ in places]
+        for columns in self.measured:
+            self._homes[self._home(columns)].append(columns)
+        for columns, logs in factors:
+            place = self._home(columns)
+            self.shares[place] += self._along(logs, columns, place)
+        self.shares = [np.exp(logs - max(logs.max(), -1e300)) for logs in self.shares]
+        self._passed = [np.ones(1) for _ in places]
+        for place in reversed(places):
+            if not (total := self.shares[place].sum()) > 0:
+                raise PolicyError("The rules of [synth] never leave no possible row. Remove some.")
+            self.shares[place] /= total
+            if place:
+                self._pass(place, self.cliques[place].parent, place)
+        self._spread()
+
+    def _along(self, flat: np.ndarray, columns: Columns, place: int) -> np.ndarray:
+        return flat.reshape([self.sizes[one] if one in columns else 1 for one in self.cliques[place].columns])
+
+    def _home(self, columns: Columns) -> int:
+        """The smallest clique that holds `columns`."""
+        wanted = set(columns)
+        places = (place for place, clique in enumerate(self.cliques) if wanted.issubset(clique.columns))
+        return min(places, key=lambda place: self.shares[place].size)
+
+    def _holds(self, columns: Columns) -> bool:
+        return any(map(set(columns).issubset, (clique.columns for clique in self.cliques)))

@@ -1,0 +1,103 @@
+"""A synthetic table on any executor: count twice, learn in the driver, sample, charge the ledger, publish."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from anonlib.engine import input_warnings
+from anonlib.engine.job import Executor, Outcome
+from anonlib.errors import PolicyError
+from anonlib.policy import Policy
+from anonlib.privacy import ledger
+from anonlib.privacy.keys import Keys
+from anonlib.records import manifest_parts, selection
+from anonlib.records.fields import in_input_order
+from anonlib.synthesis import description
+from anonlib.synthesis.accounting import DELTA, Scales, rho_for
+from anonlib.synthesis.axes import axes_of, synthetic_columns
+from anonlib.synthesis.counting import CrossJob, SinglesJob
+from anonlib.synthesis.curator import Columns, Curator
+from anonlib.synthesis.learning import learn
+from anonlib.synthesis.sampling import SampleJob
+from anonlib.util.arguments import Argument
+
+MAX_ROWS = 10**10
+
+
+@dataclass(frozen=True)
+class SynthOptions:
+    epsilon: float
+    delta: float = DELTA
+    outcome: str | None = None
+    rows: int | None = None
+
+    def __post_init__(self) -> None:
+        rho_for(self.epsilon, self.delta)
+        rows = 1 if self.rows is None else self.rows
+        if isinstance(rows, bool) or not isinstance(rows, Integral) or not 1 <= int(rows) <= MAX_ROWS:
+            raise PolicyError(f"{Argument('rows')} must be a whole number from 1 to {MAX_ROWS:,}.")
+
+
+def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, options: SynthOptions) -> Outcome:
+    epsilon, delta = float(options.epsilon), float(options.delta)
+    columns, used = synthetic_columns(policy), description.used(policy)
+    outcome = None if options.outcome is None else policy.column(str(options.outcome))
+    if outcome is not None and outcome not in columns:
+        raise PolicyError(
+            f'{Argument("outcome")} needs a range or values, and "{outcome.name}" has none.'
+        )
+    ledger.ensure_affordable(policy, epsilon, delta)
+    sources = executor.open(inputs, policy.input)
+    axes = axes_of(policy, columns := in_input_order(columns, sources))
+    header, cells = [axis.name for axis in axes], [axis.cells for axis in axes]
+    place = None if outcome is None else columns.index(outcome)
+    scales = Scales.of(rho_for(epsilon, delta), cells, outcome is not None)
+    keys = keys.within("synth", used.document, header, epsilon, delta, place)
+
+    curator = Curator(keys, scales.rho)
+    singles = SinglesJob(policy, keys, axes, sum(source.estimated_rows for source in sources))
+    collected = executor.collect(singles, sources)
+    curator.hold([(column,) for column in range(len(axes))], cells, singles.total(collected))
+
+    def count(bin_of: Sequence[np.ndarray], tables: Sequence[Columns], sizes: Sequence[int]) -> None:
+        crosses = CrossJob(singles, bin_of, tables)
+        curator.hold(tables, sizes, crosses.total(executor.collect(crosses, sources)))
+
+    with threadpool_limits(1, "blas"):  # the arrays are small, and sums must not depend on the number of cores
+        model, bins = learn(curator, axes, scales, place, count)
+        people = round(model.people)
+        rows = int(options.rows or people)
+        answers = b"".join(step.noisy.astype("<i8").tobytes() for step in curator.steps if step.noisy is not None)
+        job = SampleJob(axes, model, bins, rows, keys.prf("synth rows", rows, hashlib.sha256(answers).hexdigest()))
+    output = executor.stage(job, [job.source()])
+
+    guarantee = description.guarantee(used, epsilon, delta)
+    warnings = [description.too_small(people, scales, epsilon)] * (people < scales.people_needed)
+    manifest = manifest_parts.head("synth", used, keys, header, output.rows) | {
+        "epsilon": epsilon,
+        "delta": delta,
+        "rho": float(scales.rho),
+        "guarantee": " ".join(guarantee),
+        "neighbours": description.neighbours(policy),
+        "person": policy.id.name if policy.id else None,
+        "row_rule": policy.rows,
+        "outcome": outcome.name if outcome else None,
+        "estimated_people": people,
+        "too_small": bool(warnings),
+        "steps": description.steps(curator.steps, header),
+    }
+    ledger.charge(policy, "synth", epsilon, delta, keys.release_id)
+    output.publish(manifest)
+
+    lines = [f"Released {output.rows:,} synthetic row{'s' * (output.rows != 1)}.", *description.one_row(policy)]
+    if left_out := [column.name for column in policy.columns if column.role != "id" and not column.domain]:
+        lines.append(f"Left out, for want of a range or values: {', '.join(left_out)}.")
+    lines += [*guarantee, *(f"warning: {warning}" for warning in warnings)]
+    lines.append(f"Not for publication: {collected.counts[selection.READ]:,} rows read.")
+    lines += [f"  {note}" for note in input_warnings.sentences(collected.counts, singles.columns, sources)]
+    return Outcome(manifest, "\n".join(lines), warnings)

@@ -1,0 +1,40 @@
+"""A private synthetic table as mrjob jobs: two passes count, the driver fits a model, and a third pass samples it.
+
+python mr/synth.py --policy policy.toml --epsilon 1 [-r hadoop] patients.csv
+
+The mapper runs in all three passes. In the last, its block lists chunks of rows to be written, and holds no data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from mr.base import BlockJob
+
+if TYPE_CHECKING:
+    from anonlib.engine.job import Count, Item, Packet
+    from anonlib.io.readers import Block
+    from anonlib.synthesis.sampling import SampleJob
+
+
+class MRSynth(BlockJob):
+    COMMAND = "synth"
+    stages: SampleJob
+
+    def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
+        """Encode the rows, and send each person's to the reducer that counts one of them. Or hand out the chunks."""
+        rows, counts = self.stages.encode(block)
+        yield from counts
+        yield from self.stages.partition(rows)
+
+    def reducer(self, chunk: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        """Draw one chunk of rows from the model. They depend only on the model, the key and the chunk's number."""
+        codes = self.stages.sample(chunk)
+        yield self.stages.decode(codes)
+
+
+JOB = MRSynth
+
+if __name__ == "__main__":
+    JOB.run()
