@@ -20,6 +20,7 @@ from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
 from anonlib.releasing import description
 from anonlib.schema import Column, Grid
+from anonlib.synthesis.description import forecast
 from anonlib.util.arguments import Argument, as_keyword, naming
 
 MAX_ROWS = 10**15
@@ -29,16 +30,21 @@ MAX_PAIRS = 2_000_000
 
 
 @naming(as_keyword)
-def explain(policy: Policy, rows: int) -> str:
-    """The text of `spsv explain`, for a release of `rows` rows."""
+def explain(policy: Policy, rows: int, epsilon: float | None = None) -> str:
+    """The text of `spsv explain`, for a release of `rows` rows. With `epsilon`, it is about `synth` alone."""
     if not 1 <= rows <= MAX_ROWS:
         raise PolicyError(
             f"{Argument('rows')} is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}."
         )
+    if epsilon is not None:
+        return _synthetic(policy, rows, epsilon)
     try:
         description.check_releasable(policy)
     except PolicyError as error:
-        raise PolicyError(f"`spsv explain` describes `spsv release`, which would refuse this policy. {error}") from None
+        raise PolicyError(
+            f"`spsv explain` describes `spsv release`, which would refuse this policy. {error} "
+            f"For `spsv synth`, give {Argument('epsilon')}."
+        ) from None
     account = description.describe(policy)
     lines, columns = description.sentences(account), len(account["columns"])
     levels = list(account.get("epsilon_by_level", ()))
@@ -49,6 +55,10 @@ def explain(policy: Policy, rows: int) -> str:
         f"What error to expect from {rows:,} rows": list(_errors(policy, levels, rows)),
     }
     return "\n\n".join("\n  ".join([title, *body]) for title, body in sections.items())
+
+
+def _synthetic(policy: Policy, people: int, epsilon: float) -> str:
+    return "\n  ".join([f"What `spsv synth` would release from {people:,} people", *forecast(policy, people, epsilon)])
 
 
 def _rows(policy: Policy) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.model import TINY, Model
-from anonlib.synthesis.pairs import pair_shares
 
 CELLS_PER_SIGMA = 3  # a table with more cells than this times people / σ is nearly all noise
 MAX_TABLE_CELLS = 20_000
@@ -60,8 +59,9 @@ class Expectations:
             self._sides.append((np.concatenate(places), np.concatenate(sides)))
         self._raked = np.ones(self.starts[-1] - len(self._pairs))  # each round goes on from the last
 
-    def of(self, model: Model) -> np.ndarray:
-        square = pair_shares(model).reshape(-1) * model.people
+    def of(self, model: Model, pairs: np.ndarray) -> np.ndarray:
+        """`pairs` is the model's `pair_shares`."""
+        square = pairs.reshape(-1) * model.people
         for places, sides in self._sides * RAKINGS:
             self._raked *= ((square.take(places) + 1e-9) / (np.bincount(sides, self._raked) + TINY)).take(sides)
         expected = np.concatenate([square.take(self._pairs), self._raked])

@@ -9,6 +9,7 @@ from anonlib.synthesis.curator import Step
 
 HEAP_SIGMAS = 3.5  # above its neighbours, for a cell to count as a heap
 AGREEMENT = 2.0  # standard errors within which wider and narrower averages must agree
+SMALL_SIGMAS, POOLING_STEPS = 6, 6
 MAX_PRIOR_CELLS = 2048
 _LINEAR = np.geomspace(0.25, 4**8, 10)[:, None, None]
 _SQUARE = np.geomspace(4.0**-7, 4, 9)[None, :, None]
@@ -32,12 +33,28 @@ def spread(noisy: np.ndarray, expected: np.ndarray, variance: float) -> np.ndarr
 def distribution(noisy: np.ndarray, sigma: float, total: float, is_range: bool) -> np.ndarray:
     """Positive counts that add up to about `total`. The last cell, the empty value, is nobody's neighbour."""
     counts = noisy.astype(float)
-    if is_range:
-        counts[:-1] = _smoothed(counts[:-1], sigma)
+    counts[:-1] = (_smoothed if is_range else _pooled)(counts[:-1], sigma)
     falling = np.sort(counts)[::-1]
     excess = ((np.cumsum(falling) - total) / np.arange(1, len(counts) + 1)).max()
     counts = np.maximum(counts - max(excess, 0), 0) + 1e-6 * total / len(counts)
     return counts * total / counts.sum()
+
+
+def _pooled(noisy: np.ndarray, sigma: float) -> np.ndarray:
+    """Each small count as its posterior mean, under a prior that a few steps of EM fit to all the small counts."""
+    is_small = noisy < SMALL_SIGMAS * sigma
+    if not is_small.any():
+        return noisy
+    grid = np.linspace(0, np.sqrt(SMALL_SIGMAS + 4), 40) ** 2  # in units of σ
+    likelihood = np.exp(-((np.maximum(noisy[is_small, None] / sigma, -10) - grid) ** 2) / 2)
+    prior = np.ones(len(grid))
+    for _ in range(POOLING_STEPS):
+        posterior = likelihood * prior
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        prior = posterior.sum(axis=0) + 1 / len(grid)
+    pooled = noisy.copy()
+    pooled[is_small] = posterior @ grid * sigma
+    return pooled
 
 
 def _smoothed(noisy: np.ndarray, sigma: float) -> np.ndarray:

@@ -7,15 +7,17 @@ from functools import reduce
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.synthesis import denoising, tree
+from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.candidates import Expectations, worth_counting
 from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.model import MAX_CELLS, Model
+from anonlib.synthesis.pairs import pair_shares
 
-MODEL_CELLS = 100_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
+MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
+NOISE_LEFT = 0.55  # of σ: a cell's error after it is measured and shrunk, if it was about σ before
 SWEEPS, LAST_SWEEPS = 2, 30
 
 # It has the curator hold the counts of these tables, of so many cells each, given each column's bin for each cell.
@@ -30,12 +32,12 @@ def learn(
     others = [column for column in range(len(axes)) if column != outcome]
     required = [] if outcome is None else [(min(one, outcome), max(one, outcome)) for one in others]
     if candidates := worth_counting([one.counts for one in bins], float(scales.measure), required):
-        expectations = Expectations(model.sizes, candidates)
-        count([one.of_cell for one in bins], candidates, expectations.cells)
+        rounds, independent = _Rounds(curator, model, axes, candidates), pair_shares(model)
+        count([one.of_cell for one in bins], candidates, rounds.expectations.cells)
         for table in range(len(required)):
             assert scales.outcome is not None
-            _measure(curator, model, candidates, table, scales.outcome)
-        _run_rounds(curator, model, candidates, expectations, scales)
+            rounds.measure(table, scales.outcome, independent)
+        rounds.run(scales)
     model.fit(LAST_SWEEPS)
     return model, bins
 
@@ -60,28 +62,31 @@ def _independent(curator: Curator, axes: Sequence[Axis], scales: Scales) -> tupl
     return model, bins
 
 
-def _run_rounds(
-    curator: Curator, model: Model, candidates: Sequence[Columns], expectations: Expectations, scales: Scales
-) -> None:
-    first = tree.cells_in(model.sizes, (clique.columns for clique in model.cliques))
-    room = 0
+class _Rounds:
+    def __init__(self, curator: Curator, model: Model, axes: Sequence[Axis], candidates: Sequence[Columns]) -> None:
+        self.curator, self.model, self.axes, self.candidates = curator, model, axes, candidates
+        self.expectations = Expectations(model.sizes, candidates)
+        self._room = 0
 
-    def fits(table: int) -> bool:
-        return model.cells_with(candidates[table]) <= room
+    def run(self, scales: Scales) -> None:
+        first = tree.cells_in(self.model.sizes, (clique.columns for clique in self.model.cliques))
+        for done in range(scales.rounds):
+            self._room = first + MODEL_CELLS * (done + 1) // scales.rounds
+            if not any(map(self._fits, range(len(self.candidates)))):
+                continue
+            pairs = pair_shares(self.model)
+            expected = self.expectations.of(self.model, pairs)
+            # The L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
+            noise = np.minimum(NOISE_LEFT * float(scales.measure), expected + 0.5)
+            penalties = np.add.reduceat(noise, self.expectations.starts[:-1])
+            self.measure(self.curator.select(expected, penalties, scales.select, self._fits), scales.measure, pairs)
 
-    for done in range(scales.rounds):
-        room = first + MODEL_CELLS * (done + 1) // scales.rounds
-        if not any(map(fits, range(len(candidates)))):
-            continue
-        expected = expectations.of(model)
-        # Half the L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
-        noise = np.minimum(0.8 * float(scales.measure), expected + 0.5)
-        table = curator.select(expected, np.add.reduceat(noise, expectations.starts[:-1]), scales.select, fits)
-        _measure(curator, model, candidates, table, scales.measure)
+    def measure(self, table: int, sigma: Fraction, pairs: np.ndarray) -> None:
+        noisy, columns = self.curator.measure(table, sigma), self.candidates[table]
+        traits = [trends.traits(pairs, self.model.sizes, column, self.axes[column].is_range) for column in columns]
+        self.model.people = denoising.people(self.curator.steps)
+        self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits)
+        self.model.fit(SWEEPS)
 
-
-def _measure(curator: Curator, model: Model, candidates: Sequence[Columns], table: int, sigma: Fraction) -> None:
-    noisy = curator.measure(table, sigma)
-    model.people = denoising.people(curator.steps)
-    model.add(candidates[table], noisy.astype(float), float(sigma) ** 2)
-    model.fit(SWEEPS)
+    def _fits(self, table: int) -> bool:
+        return self.model.cells_with(self.candidates[table]) <= self._room

@@ -1,8 +1,8 @@
 """A Markov random field over binned columns, fitted to noisy counts.
 
-Each measured cell has a log-weight θ. The fit minimises KL(model, independent columns) + Σ (y - μ)² / 2λ over noisy
-counts y and the model's counts μ, where λ is large for a cell whose noise outweighs what it could tell. At the optimum
-y - μ = λθ, and Newton steps on θ find it, one table at a time.
+Each measured cell has a log-weight θ. Newton steps, one table at a time, solve y - μ = λ(θ - θ₀) for noisy counts y
+and the model's counts μ. λ is large for a cell whose noise outweighs what it could tell: such a cell follows θ₀, the
+trend of its table, and not its own noisy count.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.synthesis import denoising, tree
+from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.curator import Columns
 
 TINY = 1e-300
@@ -27,6 +27,7 @@ class Measured:
     before: np.ndarray  # the model's counts before the table was first measured
     slack: np.ndarray  # λ
     theta: np.ndarray
+    centre: np.ndarray | float = 0.0  # θ₀, the trend
 
 
 class Model:
@@ -54,7 +55,7 @@ class Model:
         self.measured[column,] = Measured(counts, 0.0, counts, variances / (counts + 1), np.zeros(len(counts)))
         self._homes[self._home((column,))].append((column,))
 
-    def add(self, columns: Columns, noisy: np.ndarray, variance: float) -> None:
+    def add(self, columns: Columns, noisy: np.ndarray, variance: float, traits: Sequence[np.ndarray]) -> None:
         """Take in a measurement. One of a table that was measured before is averaged with that."""
         if (known := self.measured.get(columns)) is None:
             nothing = np.zeros(len(noisy))
@@ -67,7 +68,10 @@ class Model:
         else:
             weight = known.variance / (known.variance + variance)
             known.noisy, known.variance = known.noisy + weight * (noisy - known.noisy), weight * variance
-        known.slack = known.variance / denoising.spread(known.noisy, known.before, known.variance)
+        apart = denoising.spread(known.noisy, known.before, known.variance) * known.before
+        factors = trends.trend(known.noisy, known.before, known.variance + apart / 2, traits)
+        known.centre = np.log(factors)
+        known.slack = known.variance / denoising.spread(known.noisy, known.before * factors, known.variance)
 
     def fit(self, sweeps: int) -> None:
         for _ in range(sweeps):
@@ -80,7 +84,7 @@ class Model:
         for columns in self._homes[place]:
             table, now = self.measured[columns], tree.summed(shares, held, columns)
             counts = now.reshape(-1) * self.people
-            step = (table.noisy - counts - table.slack * table.theta) / (counts + table.slack)
+            step = (table.noisy - counts - table.slack * (table.theta - table.centre)) / (counts + table.slack)
             step = np.where(step > 0, np.log1p(np.abs(step)), step).clip(-MAX_STEP, MAX_STEP)
             theta = (table.theta + step).clip(-MAX_THETA, MAX_THETA)
             factors, table.theta = np.exp(theta - table.theta), theta

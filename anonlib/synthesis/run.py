@@ -48,9 +48,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, o
     columns, used = synthetic_columns(policy), description.used(policy)
     outcome = None if options.outcome is None else policy.column(str(options.outcome))
     if outcome is not None and outcome not in columns:
-        raise PolicyError(
-            f'{Argument("outcome")} needs a range or values, and "{outcome.name}" has none.'
-        )
+        raise PolicyError(f'{Argument("outcome")} needs a range or values, and "{outcome.name}" has none.')
     ledger.ensure_affordable(policy, epsilon, delta)
     sources = executor.open(inputs, policy.input)
     axes = axes_of(policy, columns := in_input_order(columns, sources))

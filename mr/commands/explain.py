@@ -14,6 +14,7 @@ from mr.commands.terminal import show
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     parser.add_argument("--rows", type=int, default=100_000, metavar="N", help="rows to release (default: 100000)")
+    parser.add_argument("--epsilon", type=float, metavar="E", help="describe `spsv synth` at E, for --rows people")
 
 
 @naming(as_flag)
@@ -21,5 +22,5 @@ def run(options: Namespace) -> int:
     from anonlib.explaining import explain
     from anonlib.policy import Policy
 
-    show(explain(Policy.load(options.policy), options.rows))
+    show(explain(Policy.load(options.policy), options.rows, options.epsilon))
     return 0
