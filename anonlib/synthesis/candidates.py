@@ -40,7 +40,7 @@ class Expectations:
     def __init__(self, sizes: Sequence[int], candidates: Sequence[Columns]) -> None:
         self.cells = [math.prod(sizes[column] for column in table) for table in candidates]
         self.starts = np.cumsum([0, *self.cells])
-        self._triples = {table: place for place, table in enumerate(candidates) if len(table) == 3}
+        self._triples: dict[Columns, int] = {table: place for place, table in enumerate(candidates) if len(table) == 3}
         bins = np.cumsum([0, *sizes])
 
         def in_square(first: int, second: int) -> np.ndarray:

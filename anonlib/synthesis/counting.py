@@ -132,7 +132,7 @@ class CrossJob(CountJob):
         ]
         counts = []
         for columns, cells in zip(self._candidates, self._cells, strict=True):
-            cell = binned[columns[0]].astype(np.uint16 if cells < 2**16 else np.uint32)
+            cell: np.ndarray = binned[columns[0]].astype(np.uint16 if cells < 2**16 else np.uint32)
             for column in columns[1:]:
                 cell *= self._sizes[column]
                 cell += binned[column]

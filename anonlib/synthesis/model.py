@@ -35,8 +35,8 @@ class Model:
         """Independent columns with these counts, except in cells that are not `possible`."""
         self.sizes, self.people = [len(counts) for counts in singles], float(singles[0].sum())
         self.measured: dict[Columns, Measured] = {}
-        self._fixed = [((column,), np.log(counts / counts.sum())) for column, counts in enumerate(singles)]
-        self._fixed += [(columns, np.where(cells, 0.0, -np.inf)) for columns, cells in possible]
+        self._fixed = [(columns, np.where(cells, 0.0, -np.inf)) for columns, cells in possible]
+        self._fixed += [((column,), np.log(counts / counts.sum())) for column, counts in enumerate(singles)]
         self._build()
 
     def cells_with(self, columns: Columns) -> int:

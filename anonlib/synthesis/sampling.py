@@ -77,7 +77,8 @@ class SampleJob(Job):
         rows = self.rows // self.buckets + (chunk < self.rows % self.buckets)
         spread = np.arange(rows, dtype=np.uint32) * GOLDEN
         offsets = iter(self._random(chunk, 0, 2 * len(self.axes)).astype(np.uint32))
-        order, drawn, last = np.arange(rows), {}, None
+        drawn: dict[int, np.ndarray] = {}
+        order, last = np.arange(rows), None
 
         def draw(one: Draw) -> np.ndarray:
             nonlocal order, last

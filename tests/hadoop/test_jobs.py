@@ -1,4 +1,4 @@
-"""The four jobs on real HDFS and YARN, against `spsv` without a runner."""
+"""The jobs on real HDFS and YARN, against `spsv` without a runner."""
 
 import gzip
 import json
@@ -40,6 +40,14 @@ def test_a_raw_export_and_its_draft_give_the_same_rows_on_every_runner(study, sc
     assert len(parsed(expected)) == 1 + 20_000
     for runner in (["-r", "inline"], ["-r", "local"], study.on_hadoop):
         assert same_rows(expected, study.run(f"mr/{script}.py", *runner, *flags).stdout)
+
+
+def test_a_synthetic_table_is_the_same_and_leaves_no_counts_behind(study):
+    flags = [*study.flags, "--epsilon", "1", "--rows", "70000", study.write("a.csv", as_csv(people(5000) * 2))]
+    done = study.run("mr/synth.py", *study.on_hadoop, *TWO_REDUCERS, *flags)
+    assert len(parsed(done.stdout)) == 1 + 70_000
+    assert same_rows(done.stdout, study.spsv("synth", *flags).stdout)
+    study.assert_nothing_is_left()
 
 
 def test_spills_splits_and_reducers_change_nothing(study):

@@ -1,0 +1,30 @@
+"""`mr/synth.py` against `spsv synth`."""
+
+import json
+
+from mr.synth import MRSynth
+from mr.testing import prepare, shuffle
+from tests.mr.support import PLANTED, Study, as_csv, holding, parsed, people, same_rows
+
+
+def test_every_runner_gives_the_same_rows(tmp_path):
+    study = Study(tmp_path)
+    inputs = [study.write(f"{n}.csv", as_csv(people(3000, 2000 * n, seed=n))) for n in range(2)]
+    flags = [*study.flags, "--epsilon", "1", "--rows", "70000", *inputs]
+    expected = study.spsv("synth", *flags).stdout
+    assert parsed(expected)[0] == ["Age", "City"] and len(parsed(expected)) == 1 + 70_000
+    kept = ["--cleanup", "NONE", "-D", "mapreduce.job.reduces=2", "-D", "mapreduce.job.maps=3"]
+    assert same_rows(expected, study.run("mr/synth.py", "-r", "inline", *kept, *flags).stdout)
+    assert (
+        any(study.tmp.iterdir()) and holding([study.tmp], [PLANTED.encode(), b"counts\x94"]) == []
+    )  # no pickled packet
+    study.run("mr/synth.py", "-r", "local", "--output", "out.csv", *flags)
+    assert (tmp_path / "out.csv").read_bytes() == expected
+    assert json.loads((tmp_path / "out.manifest.json").read_text())["rows"] == 70_000
+
+
+def test_the_stages_can_be_called_by_hand():
+    job = MRSynth(["--policy", "examples/patients.toml", "--epsilon", "1", "--rows", "9", "examples/patients.csv"])
+    [block] = prepare(job)
+    [table] = job.reducer(0, shuffle(job, job.mapper(block.origin, block))[0])
+    assert table.num_rows == 9
