@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.harness import CACHE, SHARED, Bench
 
 MODULES = (
-    *("release", "noise", "formats", "runners", "aggregates"),
+    *("release", "noise", "formats", "runners", "aggregates", "synth"),
     *("kanon", "check", "generators", "audit", "doors", "cluster"),
 )
 

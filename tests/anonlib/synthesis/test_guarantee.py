@@ -77,7 +77,7 @@ def test_an_attacker_with_the_noisy_counts_stays_within_epsilon_unless_the_code_
     """The likelihood-ratio test must keep P(says in | in) - e^ε P(says in | out) <= δ.
 
     Target i has the row (i, i), so targets share no cell, and each run is 40 independent trials. δ is large so that a
-    breach shows in few trials. By Hoeffding's bound, correct code passes the margin once in a million keys.
+    breach shows in few trials. By Hoeffding's bound, correct code exceeds the margin once in a million keys.
     """
     epsilon, delta, values, runs = 0.5, 0.2, 40, 40
     noise, measure = samplers.discrete_gaussian, Curator.measure
@@ -106,10 +106,11 @@ def test_an_attacker_with_the_noisy_counts_stays_within_epsilon_unless_the_code_
                     is_pair = len(step.columns) == 2
                     excess = step.noisy[:: values + 1] - 2 if is_pair else step.noisy[:values] - 2 * values
                     ratio += (excess - 0.5) / float(step.scale) ** 2
-            yield ratio > epsilon
+            yield ratio > [[epsilon], [epsilon / 4]]  # the best cuts for the stated noise, and for half of it
 
-    gap = np.mean([*says_in(range(values))]) - math.exp(epsilon) * np.mean([*says_in([])])
-    margin = math.sqrt(math.log(1e6) * (1 + math.exp(2 * epsilon)) / (2 * values * runs))
+    inside, outside = (np.mean([*says_in(targets)], axis=(0, 2)) for targets in (range(values), []))
+    gap = max(inside - math.exp(epsilon) * outside)
+    margin = math.sqrt(math.log(2e6) * (1 + math.exp(2 * epsilon)) / (2 * values * runs))
     assert (gap <= delta + margin) == (fault is None)
 
 
