@@ -8,7 +8,7 @@ import numpy as np
 from anonlib.synthesis.axes import Axis
 
 LEAST_SIGMAS = 5  # people in a bin, in units of the noise on a pair of columns
-RANGE_BINS = 1.2  # times the cube root of people / σ
+RANGE_BINS = 0.9  # times the cube root of people / σ
 MAX_RANGE_BINS, MAX_CATEGORY_BINS = 64, 200
 
 

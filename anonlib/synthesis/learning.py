@@ -17,7 +17,7 @@ from anonlib.synthesis.model import MAX_CELLS, Model
 from anonlib.synthesis.pairs import pair_shares
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
-NOISE_LEFT = 0.55  # of σ: a cell's error after it is measured and shrunk, if it was about σ before
+NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 SWEEPS, LAST_SWEEPS = 2, 30
 
 # It has the curator hold the counts of these tables, of so many cells each, given each column's bin for each cell.

@@ -17,6 +17,7 @@ from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.model import TINY, Model
+from anonlib.synthesis.slopes import QUANTILES, slopes
 from anonlib.util import arrays
 
 CHUNK_BITS = 16
@@ -31,6 +32,55 @@ class Draw(NamedTuple):
     given: Columns
     ends: np.ndarray  # for each cell of `given` and each choice: cell · 2³² + the end of its share of 2³²
     values: np.ndarray  # of each entry of `ends`
+
+
+class _Rows:
+    """Rows in the making.
+
+    Before each draw they are sorted by what it is given and then by the columns drawn before, and get evenly spread
+    numbers. Each row has the model's chances, but counts stray far less than with independent draws.
+    """
+
+    def __init__(self, count: int, sizes: Sequence[int], offsets: np.ndarray) -> None:
+        self.bins: dict[int, np.ndarray] = {}
+        self._sizes, self._offsets = sizes, iter(offsets.astype(np.uint32))
+        self._order, self._last = np.arange(count), np.zeros(count, np.uint8)
+        self._spread = np.arange(count, dtype=np.uint32) * GOLDEN
+
+    def draw(self, one: Draw) -> np.ndarray:
+        cell = self._sorted_by(one.given)
+        return self._pick(one, self._order, (cell << 32) + (self._spread + next(self._offsets)))
+
+    def draw_leaning(self, one: Draw, leans: Sequence[tuple[Columns, np.ndarray]]) -> np.ndarray:
+        """Rank each bin's rows by their lean plus normal noise, and give them the bin's values from low to high."""
+        bins = self._sorted_by(one.given)
+        lean = np.sum([table.take(self._cell(columns)) for columns, table in leans], axis=0).take(self._order)
+        lean += QUANTILES.take((self._spread + next(self._offsets)) >> 24)
+        ranked, _ = arrays.packed_sort((((bins << 32) + lean + 2**31) << CHUNK_BITS).view(np.uint64), CHUNK_BITS)
+        sizes = np.bincount(bins)
+        ranks = np.arange(len(bins)) - (np.cumsum(sizes) - sizes).take(bins)
+        points = (bins << 32) + ((ranks << 32) + next(self._offsets)) // sizes.take(bins)
+        return self._pick(one, self._order.take(ranked), points)
+
+    def _cell(self, columns: Columns) -> np.ndarray:
+        cell = np.zeros(len(self._order), np.int64)
+        for column in columns:
+            cell *= self._sizes[column]
+            cell += self.bins[column]
+        return cell
+
+    def _sorted_by(self, columns: Columns) -> np.ndarray:
+        """Sort the rows, and give the cell of each in that order."""
+        cell = self._cell(columns)
+        key = cell * (int(self._last.max()) + 1) + self._last
+        key = key.astype(np.min_scalar_type(key.max()))  # short keys get a radix sort
+        self._order = self._order.take(np.argsort(key.take(self._order), kind="stable"))
+        return cell.take(self._order)
+
+    def _pick(self, one: Draw, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        self._last = np.empty(len(rows), one.values.dtype)
+        self._last[rows] = one.values.take(np.searchsorted(one.ends, points, "right"))
+        return self._last
 
 
 class _ChunkFile(files.SpooledFile):
@@ -48,6 +98,7 @@ class SampleJob(Job):
         self.buckets = -(-rows >> CHUNK_BITS)
         self._bins = list(_draws_of_bins(model))
         self._cells = [_draw_of_cells(column, one) for column, one in enumerate(bins)]
+        self._slopes = [[*slopes(model, n, one)] if axes[n].is_range else [] for n, one in enumerate(bins)]
 
     def source(self) -> Source:
         """The job's input: a line for each chunk. A cluster sizes the job by it, and so by the rows to be written."""
@@ -69,36 +120,20 @@ class SampleJob(Job):
         return (Packet(chunk, "chunk", (np.zeros(1, np.uint8),)) for chunk in chunks.tolist())
 
     def sample(self, chunk: int) -> list[np.ndarray]:
-        """The codes of a chunk's rows, in random order.
-
-        Before each draw, rows are sorted by what it is given and then by the columns drawn before, and get evenly
-        spread numbers. Each row has the model's chances, but counts stray far less than with independent draws.
-        """
-        rows = self.rows // self.buckets + (chunk < self.rows % self.buckets)
-        spread = np.arange(rows, dtype=np.uint32) * GOLDEN
-        offsets = iter(self._random(chunk, 0, 2 * len(self.axes)).astype(np.uint32))
-        drawn: dict[int, np.ndarray] = {}
-        order, last = np.arange(rows), None
-
-        def draw(one: Draw) -> np.ndarray:
-            nonlocal order, last
-            if one.given == (one.column,) and len(one.ends) == self._sizes[one.column]:
-                return one.values.take(drawn[one.column])  # each bin has one cell
-            cell = np.zeros(rows, np.int64)
-            for column in one.given:
-                cell *= self._sizes[column]
-                cell += drawn[column]
-            key = cell if last is None else cell * (int(last.max()) + 1) + last
-            order = order.take(np.argsort(key.astype(np.min_scalar_type(key.max())).take(order), kind="stable"))
-            points = (cell.take(order) << 32) + (spread + next(offsets))
-            last = np.empty(rows, one.values.dtype)
-            last[order] = one.values.take(np.searchsorted(one.ends, points, "right"))
-            return last
-
+        """The codes of a chunk's rows, in random order: first each column's bin, then a value in that bin."""
+        count = self.rows // self.buckets + (chunk < self.rows % self.buckets)
+        rows = _Rows(count, self._sizes, self._random(chunk, 0, 3 * len(self.axes)))
         for one in self._bins:
-            drawn[one.column] = draw(one)
-        shuffled, _ = arrays.packed_sort(self._random(chunk, 1, rows) << np.uint64(CHUNK_BITS), CHUNK_BITS)
-        return [self._codes(chunk, one.column, draw(one).take(shuffled)) for one in self._cells]
+            rows.bins[one.column] = rows.draw(one)
+        shuffled, _ = arrays.packed_sort(self._random(chunk, 1, count) << np.uint64(CHUNK_BITS), CHUNK_BITS)
+        codes = []
+        for one, leans in zip(self._cells, self._slopes, strict=True):
+            if len(one.values) == self._sizes[one.column]:  # each bin has one cell
+                cells = one.values.take(rows.bins[one.column])
+            else:
+                cells = rows.draw_leaning(one, leans) if leans else rows.draw(one)
+            codes.append(self._codes(chunk, one.column, cells.take(shuffled)))
+        return codes
 
     def decode(self, codes: Sequence[np.ndarray]) -> pa.Table:
         columns = [axis.field.decode(column) for axis, column in zip(self.axes, codes, strict=True)]

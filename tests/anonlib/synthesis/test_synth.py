@@ -135,3 +135,17 @@ def test_a_drafted_policy_works(shared, synth, tmp_path, table):
     made = synth(shared / "data" / table, policy, epsilon=1)
     assert set(made) == {column.name for column in anonlib.Policy.load(policy).columns if column.domain}
     assert "came from the data (REPLACE)" in made.attrs["manifest"]["guarantee"]
+
+
+def test_a_relation_goes_on_within_a_bin(synth, monkeypatch):
+    """With three bins, an age drawn with no regard to the illness would have no slope within the middle one.
+
+    Of 6,000 rows or more, a correlation of 5 / √6000 arises by chance less than once in a million.
+    """
+    monkeypatch.setattr("anonlib.synthesis.bins.MAX_RANGE_BINS", 3)
+    random = np.random.default_rng(0)
+    age = random.integers(90, size=40_000)
+    columns = {"age": {"role": "quasi", "range": [0, 89]}, "ill": {"role": "sensitive", "range": [0, 1]}}
+    table = pd.DataFrame({"age": age, "ill": (random.integers(90, size=len(age)) < age).astype(int)})
+    middle = synth(table, {"version": 1, "columns": columns}, epsilon=10).query("35 <= age < 55")
+    assert middle["age"].corr(middle["ill"]) > 5 / math.sqrt(6000)
