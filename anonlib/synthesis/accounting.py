@@ -16,7 +16,7 @@ from anonlib.util.arguments import Argument
 DELTA = 1e-9
 MIN_EPSILON, MAX_EPSILON = 0.001, 100_000
 SINGLES, SELECTING = Fraction(15, 100), Fraction(8, 100)  # shares of ρ
-OUTCOME = Fraction(1, 2)  # of what the single columns leave
+OUTCOME = Fraction(2, 3)  # of what the single columns leave
 ROUNDS_PER_COLUMN = 2
 ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of half its average count
 

@@ -1,6 +1,7 @@
 """The job that writes the rows. It gets the model and the numbers of its chunks, and never the data or its size."""
 
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -154,13 +155,17 @@ class SampleJob(Job):
 
 
 def _draws_of_bins(model: Model) -> Iterator[Draw]:
+    """Rows are sorted first by the columns that are in most measured tables, so those tables stray least."""
+    uses = Counter(column for columns in model.measured for column in columns)
     for (columns, _, given), shares in zip(model.cliques, model.shares, strict=True):
-        for column in sorted(set(columns) - set(given), key=lambda column: -model.sizes[column]):
-            size, kept = model.sizes[column], tuple(sorted((*given, column)))
-            weights = np.moveaxis(tree.summed(shares, columns, kept), columns.index(column), -1).reshape(-1, size)
+        for column in sorted(set(columns) - set(given), key=lambda column: -uses[column]):
+            given = tuple(sorted(given, key=lambda column: -uses[column]))
+            size, axes = model.sizes[column], [columns.index(one) for one in (*given, column)]
+            weights = tree.summed(shares, columns, (*given, column))
+            weights = np.moveaxis(weights, axes, range(len(axes))).reshape(-1, size)
             values = np.tile(np.arange(size, dtype=np.uint16), len(weights))
             yield Draw(column, given, (_ends(weights) + (np.arange(len(weights))[:, None] << 32)).reshape(-1), values)
-            given = kept
+            given = (*given, column)
 
 
 def _draw_of_cells(column: int, bins: Bins) -> Draw:
