@@ -285,6 +285,7 @@ class SearchSettings(TypedDict):
     entropy: float | None
     epsilon: float | None
     fuse: float
+    synth: bool
 
 
 class SearchCandidate(SearchSettings):

@@ -29,7 +29,7 @@ def harden(
     recipient: Literal["public", "controlled"] = "public",
     outcome: str | None = None,
     control: Inputs | None = None,
-    only: Literal["noise", "kanon"] | None = None,
+    only: Literal["noise", "synth", "kanon"] | None = None,
     fuse: float = 0.0,
     key_file: FilePath | None = None,
     generator: Literal["cart", "ctgan"] = "cart",
@@ -52,7 +52,7 @@ def harden(
     recipient: Literal["public", "controlled"] = "public",
     outcome: str | None = None,
     control: Inputs | None = None,
-    only: Literal["noise", "kanon"] | None = None,
+    only: Literal["noise", "synth", "kanon"] | None = None,
     fuse: float = 0.0,
     key_file: FilePath | None = None,
     generator: Literal["cart", "ctgan"] = "cart",
@@ -75,7 +75,7 @@ def harden(
     recipient: Literal["public", "controlled"] = "public",
     outcome: str | None = None,
     control: Inputs | None = None,
-    only: Literal["noise", "kanon"] | None = None,
+    only: Literal["noise", "synth", "kanon"] | None = None,
     fuse: float = 0.0,
     key_file: FilePath | None = None,
     generator: Literal["cart", "ctgan"] = "cart",
@@ -98,7 +98,7 @@ def harden(
     recipient: Literal["public", "controlled"] = "public",
     outcome: str | None = None,
     control: Inputs | None = None,
-    only: Literal["noise", "kanon"] | None = None,
+    only: Literal["noise", "synth", "kanon"] | None = None,
     fuse: float = 0.0,
     key_file: FilePath | None = None,
     generator: Literal["cart", "ctgan"] = "cart",
@@ -114,7 +114,7 @@ def harden(
 ) -> Hardened[Frame]:
     """Find the release of `table` that loses least and passes the audit for this `recipient` and `max_risk`.
 
-    `only` is "noise" or "kanon"; by default it is noise if the policy has an epsilon, and k-anonymity if not.
+    `only` is "noise", "synth" or "kanon". By default the first two are tried if the policy has an epsilon.
     Returns `passed`, `release` (a table of the input's kind, or None), `manifest` and `report`. With `out`, they are
     also written to that folder. The keywords that describe the attacker are those of `audit`.
     """

@@ -16,7 +16,7 @@ from anonlib.util.arguments import Argument
 def check(share: float, kind: str, population: Population) -> None:
     if not (is_number(share) and 0 <= share <= 1):
         raise PolicyError("fuse is a share of the real rows, from 0 to 1.")
-    if share and kind == "noise":
+    if share and kind != "kanon":
         raise PolicyError(
             f"Synthetic rows come from the true values, and would void ε. Leave out {Argument('fuse')}, "
             f"or give {Argument('only', 'kanon')}."

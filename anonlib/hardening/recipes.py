@@ -14,12 +14,17 @@ from anonlib.io.writers import Memory
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
+from anonlib.records.fields import released_columns
 from anonlib.releasing import description
 from anonlib.releasing.run import run as release
+from anonlib.synthesis.accounting import DELTA, MAX_EPSILON, MIN_EPSILON
+from anonlib.synthesis.axes import MAX_COLUMNS
+from anonlib.synthesis.run import SynthOptions
+from anonlib.synthesis.run import run as synth
 from anonlib.util.arguments import Argument
 
 KS = (2, 3, 4, 5, 7, 11, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
-FAMILIES = ("noise", "kanon")
+FAMILIES = ("noise", "synth", "kanon")
 SCALES = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.32, 0.25, 0.18, 0.12, 0.08, 0.04, 0.01)
 LEAST_L = 2  # a class with one sensitive value gives it away, however large the class is
 ENTROPIES = (None, 0.5)
@@ -31,6 +36,7 @@ class Recipe:
     k: int | None = None  # None is noise alone
     l: int | None = None  # noqa: E741
     entropy: float | None = None
+    synth: SynthOptions | None = None
 
     def policy(self, policy: Policy) -> Policy:
         """`policy` with its ε scaled, and with no budget: a candidate is not published, so it costs nothing."""
@@ -67,11 +73,25 @@ def family(policy: Policy, only: str | None) -> str:
 
 def ladders(policy: Policy, people: int, kind: str, least_k: int) -> list[list[Recipe]]:
     """The ladders to search: one of falling ε for noise, or one of k, rising from `least_k`, for each entropy."""
+    if kind == "synth":
+        return []
     if kind == "noise":
         return [[Recipe(scale) for scale in _affordable_scales(policy)]]
     start = int(min(max(least_k, KS[0]), people / 2))
     ks = [start, *(k for k in KS if start < k <= people / 2)]
     return [[Recipe(k=k, l=LEAST_L, entropy=entropy) for k in ks] for entropy in ENTROPIES]
+
+
+def synthetic_ladder(policy: Policy, outcome: str | None) -> list[Recipe]:
+    """Falling ε, from the least that the policy gives a person, or 1. Raises if `synth` cannot stand in for it."""
+    columns = released_columns(policy)
+    if policy.rows_per_person or len(columns) > MAX_COLUMNS or not all(column.domain for column in columns):
+        raise PolicyError("Synthetic rows need one row a person, and a range or values for every released column.")
+    most = min([*(description.person_epsilons(policy) or [Decimal(1)]), Decimal(MAX_EPSILON)])
+    ledger.ensure_affordable(policy, most * ledger.exact(SCALES[-1]), DELTA)
+    left = ledger.left(policy.budget, ledger.charges_of(policy.budget))[0] if policy.budget else most
+    epsilons = (most * ledger.exact(scale) for scale in SCALES)
+    return [Recipe(synth=SynthOptions(float(e), outcome=outcome)) for e in epsilons if MIN_EPSILON <= e <= left]
 
 
 def _affordable_scales(policy: Policy) -> Sequence[float]:
@@ -93,7 +113,9 @@ def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> M
     memory = Memory()
     with LocalExecutor(memory) as executor:
         try:
-            if recipe.k is None:
+            if recipe.synth:
+                synth(executor, inputs, replace(policy, budget=None), keys, recipe.synth)
+            elif recipe.k is None:
                 release(executor, inputs, recipe.policy(policy), keys)
             else:
                 kanon(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -19,7 +19,7 @@ from anonlib.attacks.report.files import AuditReport, ReportFolder
 from anonlib.attacks.result import ALPHA
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease, read_release
-from anonlib.attacks.utility.of_release import information_loss
+from anonlib.attacks.utility.of_release import information_loss, pair_distance
 from anonlib.attacks.verdict import DECIDING
 from anonlib.attacks.worst_off import least_crowd
 from anonlib.errors import InputError, OutputError, PolicyError
@@ -32,7 +32,7 @@ from anonlib.io.writers import write_table
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
-from anonlib.typed import FrameT_co, KanonManifest, ReleaseManifest
+from anonlib.typed import FrameT_co, KanonManifest, ReleaseManifest, SynthManifest
 from anonlib.util.arguments import Argument
 
 SEARCH, CONFIRM = 0, 1  # halves of the people
@@ -51,7 +51,7 @@ class Hardened(Generic[FrameT_co]):
     """`release` is None if nothing passed, and `report` then describes the safest candidate."""
 
     release: FrameT_co | None
-    manifest: ReleaseManifest | KanonManifest | None
+    manifest: ReleaseManifest | KanonManifest | SynthManifest | None
     report: AuditReport
 
     @property
@@ -77,7 +77,7 @@ class Hardener:
         if not policy.with_role("sensitive"):
             raise PolicyError('The attacks need a secret to go for. Give a column role = "sensitive".')
         kind = recipes.family(policy, only)
-        self._policy = policy if kind == "noise" else policy.without_noise()
+        self._policy = policy.without_noise() if kind == "kanon" else policy
         self._inputs, self._settings, self._tell, self._fuse = files.expand(inputs), settings, tell, fuse
         # One release id gives all candidates the same rows of each person. Their draws differ with their settings.
         self._keys = Keys.make(key_file)
@@ -86,6 +86,11 @@ class Hardener:
         fusing.check(fuse, kind, self._population)
         self._rules = None if settings.rules is None else rules.load(settings.rules, self._population)
         ladders = recipes.ladders(self._policy, self._population.original.people, kind, least_crowd(settings.max_risk))
+        self._loss = information_loss
+        if kind == "synth" or (kind == "noise" and not only):
+            with nullcontext() if only else suppress(PolicyError, ledger.BudgetError):
+                ladders.insert(0, recipes.synthetic_ladder(policy, settings.outcome))
+                self._loss = pair_distance  # the one measure that suits both kinds
         self._search = Search(ladders, self._attempt, hopeful=settings.recipient == "controlled")
 
     @cached_property
@@ -104,7 +109,7 @@ class Hardener:
                 verdict = self._auditor.examine(release, self._deciding).verdict
             candidate.confirmed = verdict["passed"]
             if candidate.confirmed:
-                manifest = cast(ReleaseManifest | KanonManifest, candidate.manifest)
+                manifest = cast(ReleaseManifest | KanonManifest | SynthManifest, candidate.manifest)
                 return Hardened(candidate.table, manifest, self._report(candidate, findings, published))
         safest = self._search.safest
         if safest is None:
@@ -127,7 +132,7 @@ class Hardener:
         self._tell(f"attacking {self._name(candidate)}")
         release, _ = self._read(candidate)
         verdict = self._auditor.examine(release, self._deciding, SEARCH).verdict
-        return replace(candidate, loss=information_loss(release, self._population), verdict=verdict)
+        return replace(candidate, loss=self._loss(release, self._population), verdict=verdict)
 
     def _amended(self, manifest: dict[str, Any], table: pa.Table) -> dict[str, Any]:
         """The manifest, with what hardening changes about its guarantee. Measured risks are data, and stay out."""
@@ -142,7 +147,8 @@ class Hardener:
 
     def _describe(self, candidate: Candidate) -> dict[str, Any]:
         recipe, epsilon = candidate.recipe, candidate.manifest.get("epsilon")
-        return {"k": recipe.k, "l": recipe.l, "entropy": recipe.entropy, "epsilon": epsilon, "fuse": self._fuse}
+        criteria = {"k": recipe.k, "l": recipe.l, "entropy": recipe.entropy}
+        return criteria | {"epsilon": epsilon, "fuse": self._fuse, "synth": bool(recipe.synth)}
 
     def _name(self, candidate: Candidate) -> str:
         return words.recipe(self._describe(candidate))
@@ -179,4 +185,5 @@ def publish(result: Hardened[pa.Table], policy: Policy, folder: ReportFolder | N
         if stage:
             write_table(result.release, stage / RELEASE, dict(result.manifest))
         if epsilon := result.manifest["epsilon"]:
-            ledger.charge(policy, "harden", epsilon, 0, result.manifest["release_id"])
+            delta = result.manifest["delta"] if result.manifest["kind"] == "synth" else 0
+            ledger.charge(policy, "harden", epsilon, delta, result.manifest["release_id"])

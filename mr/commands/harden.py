@@ -20,7 +20,7 @@ def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     audit.add_attack_flags(parser)
     parser.add_argument(
-        "--only", choices=("noise", "kanon"), help="default: noise if the policy has an epsilon, else kanon"
+        "--only", choices=("noise", "synth", "kanon"), help="default: noise and synth, or kanon with no epsilon"
     )
     parser.add_argument("--fuse", type=float, default=0.0, metavar="SHARE", help="add synthetic rows, outside k")
     parser.add_argument("--key-file", metavar="FILE", help="a secret from `spsv keygen`, for lasting pseudonyms")

@@ -22,7 +22,7 @@ import anonlib
 from anonlib.engine import frames
 
 ROOT = Path(__file__).resolve().parents[2]
-FUNCTIONS = ("release", "aggregate", "kanon", "check", "estimate", "audit", "harden")
+FUNCTIONS = ("release", "aggregate", "kanon", "check", "estimate", "audit", "harden", "synth")
 MARKUP = '<img src=x onerror="alert(1)">'
 # pandas and pyarrow ship without types. These stand in for pandas-stubs and pyarrow-stubs.
 STUBS = {
@@ -46,6 +46,7 @@ def use(frame: pd.DataFrame, arrow: pa.Table, batch: pa.RecordBatch, eager: pl.D
     assert_type(anonlib.release(["t.csv"], policy), pd.DataFrame)
     assert_type(anonlib.kanon(eager, policy, 5), pl.DataFrame)
     assert_type(anonlib.aggregate(lazy, policy, "a", epsilon=1), pl.LazyFrame)
+    assert_type(anonlib.synth(arrow, policy, epsilon=1), pa.Table)
     assert_type(anonlib.estimate(arrow, by=["a"]), pa.Table)
     assert_type(anonlib.harden(eager, policy, epochs=3).release, pl.DataFrame | None)
     assert_type(anonlib.check(frame, policy)["k"], int)

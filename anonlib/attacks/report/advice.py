@@ -45,7 +45,9 @@ def _for_safety(report: dict[str, Any]) -> list[str]:
             )
         telling = sorted((column for column in columns if column["known"]), key=lambda column: -column["bits"])[:3]
         advice.append(f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to.")
-        if any("noise" in column["done"] for column in columns):
+        if any(column["done"] == "invented" for column in columns):
+            advice.append("Lower ε for spsv synth.")
+        elif any("noise" in column["done"] for column in columns):
             advice.append("Lower ε for the noised columns, and give noise or a treatment to those left exact.")
         else:
             advice.append(f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}.")

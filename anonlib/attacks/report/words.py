@@ -134,6 +134,7 @@ def summary(report: dict[str, Any]) -> str:
 def recipe(settings: dict[str, Any]) -> str:
     """The settings of a release that `harden` tried, in words."""
     labels = {
+        "synth": "synthetic rows",
         "k": "k = {}",
         "l": "l = {}",
         "entropy": "entropy {:g}",

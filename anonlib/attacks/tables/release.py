@@ -39,6 +39,7 @@ class ParsedRelease:
     unnoised: Sequence[str] = ()  # the columns that plainly lack the noise that the policy gives them
     pseudonyms: np.ndarray | None = None  # of each row, numbered from 0
     unexplained: Sequence[str] = ()  # the columns that could not be examined
+    is_synthetic: bool = False  # by its manifest. This changes how its loss is measured, and no attack
 
     @classmethod
     def exact(cls, population: Population, table: np.ndarray) -> "ParsedRelease":
@@ -78,7 +79,8 @@ def read_release(published: Published, population: Population) -> ParsedRelease:
         *(cells.column.name for cells, is_understood in read if not is_understood),
     ]
     pseudonyms = _pseudonyms(published, population.policy)
-    return ParsedRelease(literal, declared, known, unnoised, pseudonyms, list(dict.fromkeys(unexplained)))
+    is_synthetic = (published.manifest or {}).get("kind") == "synth"
+    return ParsedRelease(literal, declared, known, unnoised, pseudonyms, list(dict.fromkeys(unexplained)), is_synthetic)
 
 
 def _pseudonyms(published: Published, policy: Policy) -> np.ndarray | None:

@@ -40,9 +40,19 @@ def outcome_position(population: Population, name: str | None) -> int | None:
 
 def information_loss(release: ParsedRelease, population: Population) -> float:
     """The weighted mean loss of the quasi-identifiers and of the sensitive columns that were changed, from 0 to 1."""
+    if release.is_synthetic:
+        return pair_distance(release, population)
     losses = {i: _loss(release, population, i) for i in population.quasi + population.secrets}
     counted = [i for i, loss in losses.items() if loss or i in population.quasi]
     return float(np.average([losses[i] for i in counted], weights=[c.weight for c in population.pick(counted)]))
+
+
+def pair_distance(release: ParsedRelease, population: Population) -> float:
+    """The two-way distance of the cells at face value. Invented rows belong to nobody, so this is their loss."""
+    listed, rng = population.listed, np.random.default_rng(0)
+    shown = np.array([release.literal[i].first[release.literal[i].of_rows] for i in listed]).T
+    real, shown = (rng.permutation(table)[:MOST_ROWS] for table in (population.original.rows[:, listed], shown))
+    return metrics.distances(real, shown, population.pick(listed)).two_way
 
 
 def _loss(release: ParsedRelease, population: Population, position: int) -> float:
@@ -156,7 +166,7 @@ def _likeliest_rows(context: AttackContext, tested: np.ndarray, secret: int, rel
 
 def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -> list[dict[str, Any]]:
     """For each column: what was done to it, and the bits that it tells about a person before and after."""
-    population, entries = context.population, []
+    population, entries, source = context.population, [], "" if has_manifest else " (says the policy)"
     for i, cells in enumerate(context.release.declared):
         prior = np.sort(population.original.rows[:, i])
         entries.append(
@@ -164,7 +174,7 @@ def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -
                 "name": cells.column.name,
                 "role": "unlisted" if i in population.unlisted and cells.column.role != "id" else cells.column.role,
                 "known": i in context.release.known,
-                "done": _what_was_done(cells, "" if has_manifest else " (says the policy)"),
+                "done": "invented" if context.release.is_synthetic else _what_was_done(cells, source),
                 "loss": _loss(context.release, population, i),
                 "bits_before": before.literal[i].bits(prior, context.rng),
                 "bits": cells.bits(prior, context.rng),

@@ -140,7 +140,7 @@ def test_a_ladder_that_loses_too_much_throughout_costs_two_attempts():
 def test_an_epsilon_is_never_dropped_unasked(town, original, control):
     options = {"max_risk": 0.5, "control": control}
     result = anonlib.harden(original, town.policy(epsilon=0.05), **options)  # k-anonymity would lose far less
-    assert result.manifest["kind"] == "release" and result.manifest["epsilon"] == 0.25
+    assert result.manifest["kind"] in ("release", "synth") and result.manifest["epsilon"] == 0.25
     partly_noised = town.policy(epsilon=1, sex={"role": "quasi", "values": ["F", "M"]})
     with pytest.raises(PolicyError, match='only="kanon"'):
         anonlib.harden(original, partly_noised, **options)
