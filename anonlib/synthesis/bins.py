@@ -10,6 +10,7 @@ from anonlib.synthesis.axes import Axis
 LEAST_SIGMAS = 5  # people in a bin, in units of the noise on a pair of columns
 RANGE_BINS = 0.9  # times the cube root of people / σ
 MAX_RANGE_BINS, MAX_CATEGORY_BINS = 64, 200
+MAX_BINS = 4000  # of all columns together: the rounds hold a square of them
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,15 @@ class Bins:
     stand_in: int | None  # a bin of empty cells in a column without `blank`: its rows draw from all other cells
 
     @classmethod
-    def of(cls, axis: Axis, counts: np.ndarray, sigma: float) -> Self:
+    def of(cls, axis: Axis, counts: np.ndarray, sigma: float, columns: int = 1) -> Self:
         """`counts` are estimates for the axis's cells, and `sigma` is the noise that a table of bins will get."""
-        least = LEAST_SIGMAS * sigma
+        least, most = LEAST_SIGMAS * sigma, min(MAX_CATEGORY_BINS, MAX_BINS // columns)
         if axis.is_range:
-            wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), 2, MAX_RANGE_BINS))
+            wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), 2, min(MAX_RANGE_BINS, most)))
             labels = _runs(counts[:-1], wanted, least)
         else:
             ranks = np.argsort(np.argsort(-counts[:-1], kind="stable"))
-            labels = np.where((counts[:-1] >= least) & (ranks < MAX_CATEGORY_BINS), np.arange(len(ranks)), -1)
+            labels = np.where((counts[:-1] >= least) & (ranks < most), np.arange(len(ranks)), -1)
         marks = np.column_stack([np.append(labels, -2), *axis.banned.values()])  # no bin straddles a rule
         weights = counts.copy()
         stands_in = not axis.field.column.blank and counts[-1] >= least and not axis.banned

@@ -46,7 +46,7 @@ def _independent(curator: Curator, axes: Sequence[Axis], scales: Scales) -> tupl
     noisy = [curator.measure(column, sigma) for column, sigma in enumerate(scales.singles)]
     people, sigmas = denoising.people(curator.steps), [*map(float, scales.singles)]
     bins = [
-        Bins.of(axis, denoising.distribution(counts, sigma, people, axis.is_range), float(scales.measure))
+        Bins.of(axis, denoising.distribution(counts, sigma, people, axis.is_range), float(scales.measure), len(axes))
         for axis, counts, sigma in zip(axes, noisy, sigmas, strict=True)
     ]
     possible = []
