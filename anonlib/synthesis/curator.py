@@ -51,7 +51,7 @@ class Curator:
     ) -> int:
         """A table whose counts are far from the `expected` ones. No argument may depend on exact counts.
 
-        Which tables `allowed` is asked about does depend on them, so it must keep no record of that.
+        What `allowed` is asked does depend on them, so its answers must not depend on earlier questions.
         """
         distances = np.add.reduceat(np.abs(self._exact - np.rint(expected).astype(np.int64)), self._starts[:-1])
         scores = distances - np.rint(penalties).astype(np.int64)

@@ -18,6 +18,7 @@ from anonlib.synthesis.pairs import pair_shares
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
+COLUMNS_PER_PAUSE = 8  # for so many columns, figures of growth are kept for one more round
 SWEEPS, LAST_SWEEPS = 2, 30
 
 # It has the curator hold the counts of these tables, of so many cells each, given each column's bin for each cell.
@@ -66,12 +67,14 @@ class _Rounds:
     def __init__(self, curator: Curator, model: Model, axes: Sequence[Axis], candidates: Sequence[Columns]) -> None:
         self.curator, self.model, self.axes, self.candidates = curator, model, axes, candidates
         self.expectations = Expectations(model.sizes, candidates)
-        self._room = 0
 
     def run(self, scales: Scales) -> None:
-        first = tree.cells_in(self.model.sizes, (clique.columns for clique in self.model.cliques))
+        first, period = self.model.cells, max(len(self.axes) // COLUMNS_PER_PAUSE, 1)
         for done in range(scales.rounds):
-            self._room = first + MODEL_CELLS * (done + 1) // scales.rounds
+            self._room = first + MODEL_CELLS * (done + 1) // scales.rounds - self.model.cells
+            self._growth = self.model.growth()
+            if done % period == 0:
+                self._earlier_growth = self._growth
             if not any(map(self._fits, range(len(self.candidates)))):
                 continue
             pairs = pair_shares(self.model)
@@ -89,4 +92,7 @@ class _Rounds:
         self.model.fit(SWEEPS)
 
     def _fits(self, table: int) -> bool:
-        return self.model.cells_with(self.candidates[table]) <= self._room
+        """Working out the growth is slow on a wide table, so figures from a few rounds ago rule most tables out."""
+        columns = self.candidates[table]
+        growths = self._earlier_growth, self._growth
+        return self.model.holds(columns) or all(growth(columns) <= self._room for growth in growths)

@@ -5,8 +5,9 @@ and the model's counts μ. λ is large for a cell whose noise outweighs what it 
 trend of its table, and not its own noisy count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -39,11 +40,17 @@ class Model:
         self._fixed += [((column,), np.log(counts / counts.sum())) for column, counts in enumerate(singles)]
         self._build()
 
-    def cells_with(self, columns: Columns) -> int:
-        """The size that the model would have if `columns` were measured; 0 if it would not grow."""
-        if self._holds(columns):
-            return 0
-        return tree.cells_in(self.sizes, tree.cliques_of(self.sizes, [*self._links, columns]))
+    @property
+    def cells(self) -> int:
+        return sum(shares.size for shares in self.shares)
+
+    def holds(self, columns: Columns) -> bool:
+        return bool(self._holding(columns))
+
+    def growth(self) -> Callable[[Columns], int]:
+        """A function that gives the cells which a table would add to the model as it is now."""
+        sizes, links, cells = self.sizes, [*self._links], self.cells
+        return cache(lambda columns: tree.cells_in(sizes, tree.cliques_of(sizes, [*links, columns])) - cells)
 
     def counts(self, columns: Columns) -> np.ndarray:
         """The flat counts of columns that share a clique."""
@@ -60,7 +67,7 @@ class Model:
         if (known := self.measured.get(columns)) is None:
             nothing = np.zeros(len(noisy))
             known = self.measured[columns] = Measured(noisy, variance, nothing, nothing, nothing)
-            if self._holds(columns):
+            if self.holds(columns):
                 self._homes[self._home(columns)].append(columns)
             else:
                 self._build()
@@ -113,7 +120,13 @@ class Model:
             raise PolicyError("The rules of [synth] never tie too many columns together. Use fewer or shorter ones.")
         self.cliques = tree.joined(cliques)
         places = range(len(cliques))
-        self._children = [[child for child in places if self.cliques[child].parent == place] for place in places]
+        self._children: list[list[int]] = [[] for _ in places]
+        self._places: list[set[int]] = [set() for _ in self.sizes]  # the cliques that hold each column
+        for place, clique in enumerate(self.cliques):
+            if place:
+                self._children[clique.parent].append(place)
+            for column in clique.columns:
+                self._places[column].add(place)
         self.shares = [np.zeros([self.sizes[column] for column in clique.columns]) for clique in self.cliques]
         self._homes: list[list[Columns]] = [[] for _ in places]
         for columns in self.measured:
@@ -136,9 +149,7 @@ class Model:
 
     def _home(self, columns: Columns) -> int:
         """The smallest clique that holds `columns`."""
-        wanted = set(columns)
-        places = (place for place, clique in enumerate(self.cliques) if wanted.issubset(clique.columns))
-        return min(places, key=lambda place: self.shares[place].size)
+        return min(sorted(self._holding(columns)), key=lambda place: self.shares[place].size)
 
-    def _holds(self, columns: Columns) -> bool:
-        return any(map(set(columns).issubset, (clique.columns for clique in self.cliques)))
+    def _holding(self, columns: Columns) -> set[int]:
+        return set.intersection(*(self._places[column] for column in columns))
