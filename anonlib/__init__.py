@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from anonlib.policy import Policy
     from anonlib.privacy.ledger import BudgetError
     from anonlib.releasing.api import release
+    from anonlib.synthesis.api import synth
     from anonlib.typed import (
         AggregateManifest,
         AuditDocument,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         Manifest,
         ReleaseManifest,
         RiskDocument,
+        SynthManifest,
     )
 
 __version__ = "0.1.0"
@@ -66,6 +68,7 @@ __all__ = [
     "ReleaseManifest",
     "RiskDocument",
     "SpsvError",
+    "SynthManifest",
     "Unattainable",
     "UnclosedQuote",
     "aggregate",
@@ -77,6 +80,7 @@ __all__ = [
     "manifest_of",
     "release",
     "risk",
+    "synth",
 ]
 
 _HOMES = {
@@ -99,6 +103,7 @@ _HOMES = {
     "ReleaseManifest": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
+    "SynthManifest": "anonlib.typed",
     "Unattainable": "anonlib.anonymity.demands",
     "UnclosedQuote": "anonlib.io.readers",
     "aggregate": "anonlib.aggregation.api",
@@ -110,6 +115,7 @@ _HOMES = {
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
+    "synth": "anonlib.synthesis.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")
 
