@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import reduce
 
 import numpy as np
 
+from anonlib.aggregation.forecast import forecast as aggregate_forecast
+from anonlib.aggregation.query import AggregateQuery
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
 from anonlib.estimation.intervals import UnbiasedSums
@@ -20,8 +21,10 @@ from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
 from anonlib.releasing import description
 from anonlib.schema import Column, Grid
-from anonlib.synthesis.description import forecast
+from anonlib.synthesis.accounting import DELTA
+from anonlib.synthesis.description import forecast as synth_forecast
 from anonlib.util.arguments import Argument, as_keyword, naming
+from anonlib.util.messages import two_digits
 
 MAX_ROWS = 10**15
 MAX_UNBINNED = 25
@@ -30,20 +33,23 @@ MAX_PAIRS = 2_000_000
 
 
 @naming(as_keyword)
-def explain(policy: Policy, rows: int, epsilon: float | None = None) -> str:
-    """The text of `spsv explain`, for a release of `rows` rows. With `epsilon`, it is about `synth` alone."""
+def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> str:
+    """The text of `spsv explain`, for a release of `rows` rows.
+
+    With a `query`, it is about that aggregate; and about `synth` too, if the query holds no more than ε and δ.
+    """
     if not 1 <= rows <= MAX_ROWS:
         raise PolicyError(
             f"{Argument('rows')} is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}."
         )
-    if epsilon is not None:
-        return _synthetic(policy, rows, epsilon)
+    if query is not None:
+        return _joined(_from_counts(policy, rows, query))
     try:
         description.check_releasable(policy)
     except PolicyError as error:
         raise PolicyError(
             f"`spsv explain` describes `spsv release`, which would refuse this policy. {error} "
-            f"For `spsv synth`, give {Argument('epsilon')}."
+            f"For `spsv aggregate` or `spsv synth`, give {Argument('epsilon')}."
         ) from None
     account = description.describe(policy)
     lines, columns = description.sentences(account), len(account["columns"])
@@ -54,11 +60,22 @@ def explain(policy: Policy, rows: int, epsilon: float | None = None) -> str:
         "What is guaranteed": [*lines[columns:], *_odds(account["epsilon"]), *_cost(policy, account["epsilon"])],
         f"What error to expect from {rows:,} rows": list(_errors(policy, levels, rows)),
     }
+    return _joined(sections)
+
+
+def _joined(sections: dict[str, list[str]]) -> str:
     return "\n\n".join("\n  ".join([title, *body]) for title, body in sections.items())
 
 
-def _synthetic(policy: Policy, people: int, epsilon: float) -> str:
-    return "\n  ".join([f"What `spsv synth` would release from {people:,} people", *forecast(policy, people, epsilon)])
+def _from_counts(policy: Policy, rows: int, query: AggregateQuery) -> dict[str, list[str]]:
+    sections = {"What `spsv aggregate` would release": aggregate_forecast(policy, query, rows)}
+    if query == AggregateQuery(query.epsilon, delta=query.delta):
+        try:
+            lines = synth_forecast(policy, rows, query.epsilon, query.delta or DELTA)
+        except PolicyError as error:
+            lines = [f"Nothing. {error}"]
+        sections[f"What `spsv synth` would release from {rows:,} people"] = lines
+    return sections
 
 
 def _rows(policy: Policy) -> str:
@@ -172,5 +189,4 @@ def _count(margin: float, rows: int, groups: int) -> str:
 
 
 def _amount(number: float, grid: Grid) -> str:
-    """`number` to two significant digits, with no exponent."""
-    return f"{Decimal(f'{round(number, grid.places + 4):.2g}'):,f}{' days' * grid.is_date}"
+    return two_digits(round(number, grid.places + 4)) + " days" * grid.is_date

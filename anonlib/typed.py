@@ -145,10 +145,17 @@ class KanonManifest(_RowsManifest):
 
 class AggregateNoise(TypedDict):
     of: str
+    mechanism: str
     epsilon: float
-    sensitivity: float
+    sensitivity: float  # L1 for Laplace noise, and L2 for Gaussian
     scale: float
     unit: float
+    rho: NotRequired[float]
+
+
+class AggregateSelection(TypedDict):
+    of: str
+    epsilon: float
 
 
 class AggregateManifest(_Manifest):
@@ -162,6 +169,8 @@ class AggregateManifest(_Manifest):
     threshold: int | None
     mechanism: str
     noise: list[AggregateNoise]
+    selections: list[AggregateSelection]
+    totals: bool
     confidence: float
     person: str | None
     derived: dict[str, str]

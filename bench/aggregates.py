@@ -4,6 +4,7 @@ import json
 import tomllib
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,20 @@ from scipy import stats
 import anonlib
 from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
-from bench.harness import PYTHON, ROOT, SHARED, SPSV, Bench
+from anonlib.util.arguments import Argument
+from bench.harness import ROOT, SHARED, SPSV, Bench
 
 POLICY = SHARED / "policies/patients.toml"
 PEERS = ROOT / "bench/peers"
 KEYS = ["City", "Disease"]
-FIGURES = ["count", "sum_Age", "mean_Age"]
 EPSILON = 1
-QUERY = ["--by", ",".join(KEYS), "--count", "--sum", "Age", "--mean", "Age", "--epsilon", EPSILON]
+QUERIES: dict[str, dict[str, Any]] = {
+    "sums": {"count": True, "sum": "Age", "mean": "Age"},
+    "median": {"median": "Age"},
+    "quartiles": {"quantile": "Age=0.25,0.75"},
+    "variance": {"variance": "Age"},
+    "rate": {"rate": "Gender=Female"},
+}
 ERROR_RUNS = 20  # of 120 groups each
 ORACLE_DRAWS = 100_000
 SIGNIFICANCE = 1e-4
@@ -29,65 +36,63 @@ def run(bench: Bench) -> None:
     pipelinedp = [bench.peer("pipelinedp", "pipeline-dp==0.3.1"), PEERS / "pipelinedp_aggregate.py", POLICY]
     python = bench.peer("opendp-polars", "opendp[polars]==0.16.0")
     opendp = [python, PEERS / "opendp_aggregate.py", POLICY]
-    _speed(bench, pipelinedp, opendp)
-    _error(bench, {"PipelineDP": pipelinedp, "OpenDP": opendp})
+    for figures in QUERIES:
+        peers = {"PipelineDP": pipelinedp} | ({} if figures == "variance" else {"OpenDP": opendp})  # it has none
+        _speed(bench, figures, peers)
+        _error(bench, figures, peers)
     _oracle(bench, python)
 
 
-def _speed(bench: Bench, pipelinedp: list[Path], opendp: list[Path]) -> None:
+def _speed(bench: Bench, figures: str, peers: dict[str, list[Path]]) -> None:
     rows, few = bench.scaled(10_000_000), bench.scaled(1_000_000)
-    table, output = bench.table("patients", rows), bench.work / "aggregate.csv"
+    table, work = bench.table("patients", rows), f"Aggregate {rows:,} rows, {figures}"
+    flags = " ".join(str(Argument(name, value)) for name, value in QUERIES[figures].items()).split()
+    query = [*flags, "--by", ",".join(KEYS), "--epsilon", EPSILON, table, "--output", bench.work / "aggregate.csv"]
     without_id = bench.work / "without-id.toml"
     without_id.write_text(POLICY.read_text().replace('role = "id"', 'role = "other"'))
-    ours, plain = (
-        bench.time(SPSV, "aggregate", "--policy", policy, *QUERY, table, "--output", output, repeat=3)
-        for policy in (POLICY, without_id)
-    )
+    ours, plain = (bench.time(SPSV, "aggregate", "--policy", policy, *query) for policy in (POLICY, without_id))
 
     # PipelineDP holds every row in memory, and takes minutes over the whole table.
-    theirs = few / bench.time(*pipelinedp, bench.table("patients", few), EPSILON, 1).seconds
-    ratio = rows / ours.seconds / theirs
-    bench.report(
-        f"Aggregate {rows:,} rows, bounded by id",
-        f"{rows / ours.seconds:,.0f} rows/s ({ratio:,.0f}x); {ours}",
-        f"PipelineDP: {theirs:,.0f} rows/s, on {few:,} rows",
-        "40x",
-        ratio >= 40,
-    )
-    for work, timing, flags in (("bounded by id", ours, ["id"]), ("a row a person", plain, [])):
-        peer = bench.time(*opendp, table, EPSILON, 1, *flags)
-        bench.compare(f"Aggregate {rows:,} rows, {work}", timing.seconds, "OpenDP Polars", peer.seconds, 2)
-    script = bench.time(PYTHON, ROOT / "mr/aggregate.py", "--policy", POLICY, *QUERY, table, "--output", output)
-    bench.report(f"Aggregate {rows:,} rows, job script, inline", script)
+    theirs = bench.time(*peers["PipelineDP"], bench.table("patients", few), EPSILON, 1, figures).seconds * rows / few
+    bench.compare(f"{work}, by id", ours.seconds, f"PipelineDP, scaled from {few:,} rows", theirs, 40)
+    if "OpenDP" in peers:
+        for people, timing, by_id in (("by id", ours, ["id"]), ("a row a person", plain, [])):
+            peer = bench.time(*peers["OpenDP"], table, EPSILON, 1, figures, *by_id)
+            bench.compare(f"{work}, {people}", timing.seconds, "OpenDP Polars", peer.seconds, 2)
 
 
-def _error(bench: Bench, peers: dict[str, list[Path]]) -> None:
-    """Root mean square error over all groups and runs. The noise does not depend on the number of rows."""
+def _error(bench: Bench, figures: str, peers: dict[str, list[Path]]) -> None:
+    """Root mean square error over all groups and runs, of 250 people each."""
     path = bench.table("patients", 30_000)
-    table = pd.read_csv(path)
-    truth = table.groupby(KEYS)["Age"].agg(["count", "sum", "mean"]).set_axis(FIGURES, axis=1)
-    policy = tomllib.loads(POLICY.read_text())
-
-    def error(results: pd.DataFrame) -> pd.Series:
-        return ((results.set_index(KEYS)[FIGURES] - truth) ** 2).mean() ** 0.5
-
-    def spell(errors: pd.Series) -> str:
-        return " / ".join(f"{errors[figure]:.3g}" for figure in FIGURES)
-
+    table, policy = pd.read_csv(path), tomllib.loads(POLICY.read_text())
     results = pd.concat(
-        anonlib.aggregate(table, policy, KEYS, count=True, sum="Age", mean="Age", epsilon=EPSILON)
-        for _ in range(ERROR_RUNS)
+        anonlib.aggregate(table, policy, KEYS, epsilon=EPSILON, **QUERIES[figures]) for _ in range(ERROR_RUNS)
     )
-    ours = error(results)
+    names, ages = list(results.columns[len(KEYS) :: 3]), table.groupby(KEYS)["Age"]
+    truth = pd.DataFrame(
+        {"count": ages.size(), "sum_Age": ages.sum(), "mean_Age": ages.mean(), "variance_Age": ages.var(ddof=0)}
+        | {"median_Age": ages.median(), "rate_Gender": table["Gender"].eq("Female").groupby(ages.ngroup()).mean().array}
+        | {f"quantile_Age_{fraction}": ages.quantile(fraction) for fraction in (0.25, 0.75)}
+    )[names]
+
+    def squares(results: pd.DataFrame) -> pd.DataFrame:
+        return (results.set_index(KEYS)[names] - truth) ** 2
+
+    def spell(errors: pd.DataFrame) -> str:
+        return " / ".join(f"{error**0.5:.3g}" for error in errors.mean())
+
+    ours = squares(results)
     for name, command in peers.items():
-        runs = bench.time(*command, path, EPSILON, ERROR_RUNS).stdout.splitlines()
-        theirs = error(pd.DataFrame([row for line in runs for row in json.loads(line)], columns=KEYS + FIGURES))
-        work = f"Aggregate error at ε = {EPSILON}, RMS of count / sum / mean"
-        bench.report(work, spell(ours), f"{name}: {spell(theirs)}", "no larger", bool((ours <= theirs).all()))
+        runs = bench.time(*command, path, EPSILON, ERROR_RUNS, figures).stdout.splitlines()
+        theirs = squares(pd.DataFrame([row for line in runs for row in json.loads(line)], columns=KEYS + names))
+        chance = 2 * (ours.sem() ** 2 + theirs.sem() ** 2) ** 0.5
+        met = bool((ours.mean() <= theirs.mean() + chance).all())
+        work = f"Aggregate error at ε = {EPSILON}, RMS of {' / '.join(names)}"
+        bench.report(work, spell(ours), f"{name}: {spell(theirs)}", "no larger, to 2 standard errors", met)
 
     both = results.join(truth, on=KEYS, rsuffix="_true")
-    shares = [both[f"{name}_true"].between(both[f"{name}_low"], both[f"{name}_high"]).mean() for name in FIGURES]
-    bench.report("Aggregate intervals that cover, count / sum / mean", " / ".join(f"{share:.1%}" for share in shares))
+    shares = [both[f"{name}_true"].between(both[f"{name}_low"], both[f"{name}_high"]).mean() for name in names]
+    bench.report(f"Aggregate intervals that cover, {' / '.join(names)}", " / ".join(f"{one:.1%}" for one in shares))
 
 
 def _oracle(bench: Bench, opendp: Path) -> None:

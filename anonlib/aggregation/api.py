@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, overload
 
 from anonlib.aggregation.derive import Hook
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateQuery, Bound, Pairs
 from anonlib.aggregation.run import run
 from anonlib.engine import frames
 from anonlib.policy import Names, Policy, PolicyLike
@@ -27,9 +27,14 @@ def aggregate(
     count: bool = False,
     sum: Names = (),
     mean: Names = (),
+    variance: Names = (),
+    median: Names = (),
+    quantile: Pairs = (),
+    rate: Pairs = (),
+    totals: bool = False,
     delta: float | None = None,
-    groups_per_person: int = 1,
-    rows_per_group: int = 1,
+    groups_per_person: Bound = 1,
+    rows_per_group: Bound = 1,
     max_groups: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
@@ -45,9 +50,14 @@ def aggregate(
     count: bool = False,
     sum: Names = (),
     mean: Names = (),
+    variance: Names = (),
+    median: Names = (),
+    quantile: Pairs = (),
+    rate: Pairs = (),
+    totals: bool = False,
     delta: float | None = None,
-    groups_per_person: int = 1,
-    rows_per_group: int = 1,
+    groups_per_person: Bound = 1,
+    rows_per_group: Bound = 1,
     max_groups: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
@@ -63,9 +73,14 @@ def aggregate(
     count: bool = False,
     sum: Names = (),
     mean: Names = (),
+    variance: Names = (),
+    median: Names = (),
+    quantile: Pairs = (),
+    rate: Pairs = (),
+    totals: bool = False,
     delta: float | None = None,
-    groups_per_person: int = 1,
-    rows_per_group: int = 1,
+    groups_per_person: Bound = 1,
+    rows_per_group: Bound = 1,
     max_groups: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
@@ -81,19 +96,26 @@ def aggregate(
     count: bool = False,
     sum: Names = (),
     mean: Names = (),
+    variance: Names = (),
+    median: Names = (),
+    quantile: Pairs = (),
+    rate: Pairs = (),
+    totals: bool = False,
     delta: float | None = None,
-    groups_per_person: int = 1,
-    rows_per_group: int = 1,
+    groups_per_person: Bound = 1,
+    rows_per_group: Bound = 1,
     max_groups: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
     release_id: str | None = None,
 ) -> Frame:
-    """Private counts, sums and means of `table` by group, each with its 95% interval.
+    """Private statistics of `table` by group, each with its 95% interval.
 
-    The keywords are the flags of `spsv aggregate`. The result is a table of the input's kind, with the manifest
-    attached. The summary is logged. Warns if any row was left out.
+    The keywords are the flags of `spsv aggregate`; `quantile` and `rate` also take a dict, as {"Age": [0.25, 0.75]}.
+    The result is a table of the input's kind, with the manifest attached. The summary is logged. Warns if any row was
+    left out.
     """
-    query = AggregateQuery(epsilon, by, count, sum, mean, delta, groups_per_person, rows_per_group, max_groups)
+    figures = count, sum, mean, variance, median, quantile, rate
+    query = AggregateQuery(epsilon, by, *figures, totals, delta, groups_per_person, rows_per_group, max_groups)
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
     return frames.run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, query, derive))

@@ -1,66 +1,105 @@
-"""The last reducer's work: noise on each exact total, once, then figures and intervals from the noisy totals alone."""
+"""The last reducer's work: noise on each exact total, once, and from that the released table."""
 
 import hashlib
-import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation import noise
-from anonlib.aggregation.query import Measure, NoisePlan, Share, outcomes
-from anonlib.aggregation.tally import LIMB, Tally, carry
+from anonlib.aggregation import margins, quantiles
+from anonlib.aggregation.estimates import Figure, NoisyTotals, allow_for_luck
+from anonlib.aggregation.noise import Share
+from anonlib.aggregation.plan import MAX_GROUPS, NoisePlan, outcomes
+from anonlib.aggregation.tally import LIMB, Tally, carry, number_groups, without_bins
+from anonlib.errors import InputError
 from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 from anonlib.util import arrays
 
 
-class Figure(NamedTuple):
-    value: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-
 def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> pa.Table:
     """The result, from the limbs of every group's totals. `label` must tell this query from any other."""
-    wide = _in_order(wide, plan)
-    exact = list(zip(wide.amounts[::2], wide.amounts[1::2], strict=True))
-    for high, low in exact:
+    for high, low in zip(wide.amounts[::2], wide.amounts[1::2], strict=True):
         high[:], low[:] = carry(high, low)
-    stream = samplers.Stream(keys.prf("aggregate noise", label, _fingerprint(wide)))
+    groups, bins = without_bins(wide, plan)
+    groups = _in_order(groups, plan)
+    exact = [groups, _sorted(bins, [arrays.to_arrow(bins.codes), *bins.texts])] if plan.histograms else [groups]
+    stream = samplers.Stream(keys.prf("aggregate noise", label, *map(_fingerprint, exact)))
+    noisy = _add_noise(groups, plan, stream)
 
+    count = noisy.count()
+    if plan.totals and count:
+        value = margins.consistent(count.value[~margins.is_total(plan.shape)], plan.shape)
+        count = Figure(value, np.clip(count.low, 0, value), np.maximum(count.high, value))
+    chosen = _chosen(noisy, count)
+    if not plan.totals:
+        groups = groups.groups_of(chosen, [])
+    ranked = _quantiles(bins, groups, plan, stream)
+    columns = _keys_with_totals(plan) if plan.totals else _keys(groups, plan, decode=True)
+    for output in plan.outputs:
+        if output.kind == "quantile":
+            columns += ranked[output.source][output.fraction]
+        else:
+            figure = count if count and output.kind == "count" else noisy.figure(output)
+            columns += [arrays.to_arrow(values[chosen]) for values in figure]
+    return pa.Table.from_arrays(columns, names=plan.header)
+
+
+def _add_noise(groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> NoisyTotals:
     def noisy(position: int, share: Share) -> np.ndarray:
-        high, low = exact[position]
-        high, low = carry(high, low + samplers.discrete_laplace(stream, share.scale, len(low)))
-        return high * 2.0**LIMB + low  # a function of the noisy integer, so its rounding tells nothing more
+        high, low = groups.amounts[2 * position : 2 * position + 2]
+        high, low = carry(high, low + share.draw(stream, len(low)))
+        return _all_rows(high * 2.0**LIMB + low, plan)  # the noise is in, so the float's rounding tells nothing more
 
     people = noisy(0, plan.people) if plan.people else None
     rows = noisy(1, plan.rows) if plan.rows else None
-    splits = [
-        [noisy(2 + 3 * position + part, measure.share) for part in range(measure.totals)]
-        for position, measure in enumerate(plan.measures)
-    ]
+    splits, position = [], 2
+    for measure in plan.measures:
+        splits.append([noisy(position + part, measure.share) for part in range(measure.totals)])
+        position += len(measure.parts) + 1
+    return NoisyTotals(plan, _all_rows(np.ones(len(groups), np.int64), plan), people, rows, splits)
 
-    count = _count(plan, people, rows, splits)
-    figures = [count] if plan.count and count else []
-    figures += [_sum(measure, split) for measure, split in zip(plan.measures, splits, strict=True) if measure.sum]
-    figures += [_mean(measure, split) for measure, split in zip(plan.measures, splits, strict=True) if measure.mean]
-    chosen = _chosen(plan, len(wide), people, count)
-    columns = _keys(wide.groups_of(chosen, []), plan, decode=True)
-    columns += [arrays.to_arrow(values[chosen]) for figure in figures for values in figure]
-    return pa.Table.from_arrays(columns, names=plan.header)
+
+def _all_rows(cells: np.ndarray, plan: NoisePlan) -> np.ndarray:
+    return margins.extended(cells, plan.shape) if plan.totals else cells
+
+
+def _quantiles(bins: Tally, groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> list[list[list[pa.Array]]]:
+    """For each histogram and fraction, the columns of the released `groups` and of their totals."""
+    if not plan.histograms:
+        return []
+    if len(groups) * plan.slots > MAX_GROUPS:
+        raise InputError(f"Quantiles of over {MAX_GROUPS // plan.slots:,} groups are too many. Group by fewer columns.")
+    codes, slots = np.divmod(bins.codes.astype(np.int64), plan.slots)
+    texts = [pa.concat_arrays(both) for both in zip(groups.texts, bins.texts, strict=True)]
+    numbers, distinct = number_groups(Tally(np.append(groups.codes.astype(np.int64), codes), texts, []))
+    places = np.full(distinct, len(groups))  # a spare row takes the bins of withheld groups
+    places[numbers[: len(groups)]] = np.arange(len(groups))
+    weights = np.zeros((len(groups) + 1, plan.slots), np.int64)
+    weights[places[numbers[len(groups) :]], slots] = (bins.amounts[0] << LIMB) + bins.amounts[1]
+    weights = _all_rows(weights[:-1], plan)
+    is_total = margins.is_total(plan.shape) if plan.totals else np.zeros(len(groups), bool)
+    starts = np.cumsum([1, *(histogram.bins for histogram in plan.histograms)]).tolist()
+    return [
+        quantiles.release(stream, weights[:, start : start + histogram.bins], is_total, histogram, plan)
+        for start, histogram in zip(starts, plan.histograms, strict=False)
+    ]
 
 
 def _in_order(wide: Tally, plan: NoisePlan) -> Tally:
     """The groups sorted by key, so that row order does not show. Public groups are included even if empty."""
     if plan.people:
-        table = pa.Table.from_arrays(_keys(wide, plan, decode=False), names=[str(i) for i in range(len(plan.by))])
-        return wide.take(arrays.to_numpy(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])))
+        return _sorted(wide, _keys(wide, plan, decode=False))
     amounts = np.zeros((len(wide.amounts), plan.codes), np.int64)
     for every, some in zip(amounts, wide.amounts, strict=True):
         every[wide.codes] = some
     return Tally(np.arange(plan.codes), [], list(amounts))
+
+
+def _sorted(records: Tally, keys: Sequence[pa.Array]) -> Tally:
+    table = pa.Table.from_arrays(keys, names=[str(place) for place in range(len(keys))])
+    return records.take(arrays.to_numpy(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])))
 
 
 def _keys(groups: Tally, plan: NoisePlan, decode: bool) -> list[pa.Array]:
@@ -71,6 +110,16 @@ def _keys(groups: Tally, plan: NoisePlan, decode: bool) -> list[pa.Array]:
         rest, codes = np.divmod(rest, outcomes(column))
         cells[column.name] = column.domain.decode(codes) if decode and column.domain else arrays.to_arrow(codes)
     return [cells[column.name] for column in plan.by]
+
+
+def _keys_with_totals(plan: NoisePlan) -> list[pa.Array]:
+    """The `by` columns as text, in the order of `margins.extended`."""
+    shape, columns = [size + 1 for size in plan.shape], []
+    for column, size, codes in zip(plan.by, plan.shape, np.indices(shape), strict=True):
+        assert column.domain is not None
+        labels = [column.domain.decode(np.arange(size)).cast(pa.string()), arrays.texts([margins.MARK])]
+        columns.append(pa.concat_arrays(labels).take(arrays.to_arrow(codes.reshape(-1))))
+    return columns
 
 
 def _fingerprint(groups: Tally) -> str:
@@ -89,88 +138,14 @@ def _fingerprint(groups: Tally) -> str:
     return digest.hexdigest()
 
 
-def _chosen(plan: NoisePlan, groups: int, people: np.ndarray | None, count: Figure | None) -> np.ndarray:
+def _chosen(noisy: NoisyTotals, count: Figure | None) -> np.ndarray:
     """The groups that pass the threshold; of those, the N with the largest noisy counts."""
-    chosen = np.arange(groups) if people is None else np.flatnonzero(people >= (plan.threshold or 0))
+    plan, people = noisy.plan, noisy.people
+    chosen = np.arange(len(noisy.cells)) if people is None else np.flatnonzero(people >= (plan.threshold or 0))
     if plan.max_groups is None:
         return chosen
     assert count is not None
     ranked = chosen[np.argsort(-count.value[chosen], kind="stable")]
     if len(ranked) > plan.max_groups:
-        _allow_for_luck(count, count.value[ranked[plan.max_groups]] + 1)
+        allow_for_luck(count, count.value[ranked[plan.max_groups]] + 1)
     return np.sort(ranked[: plan.max_groups])
-
-
-def _allow_for_luck(count: Figure, cut: int) -> None:
-    """Widen the intervals of groups that barely made a cut: they may be small groups that drew high noise.
-
-    For noise Z, P(Z > a + d | Z > a) <= P(Z > d | Z > 0), so extending these intervals down to 0 keeps coverage at 95%
-    among the groups that are released.
-    """
-    near = count.low <= cut
-    count.low[near] = np.minimum(count.low[near], 0)
-
-
-def _count(
-    plan: NoisePlan, people: np.ndarray | None, rows: np.ndarray | None, splits: list[list[np.ndarray]]
-) -> Figure | None:
-    """The count of rows where the plan has one, else of people, else None."""
-    if rows is not None and plan.rows:
-        return _whole(rows, noise.reach(plan.rows.scale))
-    if plan.measures and plan.measures[0].totals == 3:
-        weights = [1 / measure.width / len(splits) for measure in plan.measures]
-        scales = [float(measure.share.scale) * weight for measure, weight in zip(plan.measures, weights, strict=True)]
-        counts = [np.sum(split, axis=0) * weight for split, weight in zip(splits, weights, strict=True)]
-        return _whole(np.sum(counts, axis=0), noise.reach_of_sum(3 * scales))
-    if people is not None and plan.people:
-        count = _whole(people, noise.reach(plan.people.scale))
-        _allow_for_luck(count, plan.threshold or 0)
-        return count
-    return None
-
-
-def _whole(noisy: np.ndarray, reach: float) -> Figure:
-    value = np.rint(noisy)
-    ends = np.minimum(np.ceil(noisy - reach), value), np.maximum(np.floor(noisy + reach), value)
-    return Figure(value.astype(np.int64), ends[0].astype(np.int64), ends[1].astype(np.int64))
-
-
-def _sum(measure: Measure, split: list[np.ndarray]) -> Figure:
-    # Each value is origin + ticks, and (ticks from below + ticks from above) / width counts the values.
-    per_tick = float(measure.origin) / measure.width
-    weights = [measure.tick + per_tick, per_tick][: len(split)]
-    value = np.sum([weight * total for weight, total in zip(weights, split, strict=False)], axis=0)
-    reach = noise.reach_of_sum([abs(weight) * float(measure.share.scale) for weight in weights])
-    places = max(0, min(measure.places, 2 - math.floor(math.log10(reach))))
-    return _rounded(Figure(value, value - reach, value + reach), places)
-
-
-def _mean(measure: Measure, split: list[np.ndarray]) -> Figure:
-    """The mean and its interval. Write mean = origin + width · (1/2 + u), with |u| <= 1/2.
-
-    The interval is Fieller's: all u with |(1/2 - u) · below - (1/2 + u) · above| <= r(u). At the true u the left side
-    is pure noise, whose 95% bound r(u) is sqrt(middle + rise · u²) to within half a percent.
-    """
-    below, above = (total / float(measure.share.scale) for total in split[:2])
-    middle = (1.005 * noise.reach_of_sum([0.5, 0.5])) ** 2
-    rise = 4 * ((1.005 * noise.reach_of_sum([1.0])) ** 2 - middle)
-    size, lean = below + above, (below - above) / 2
-    known = size > math.sqrt(rise)  # otherwise the group may hold no values, and the mean could be anywhere
-    curve = np.where(known, size**2 - rise, 1)
-    root = np.sqrt(middle * curve + rise * lean**2)
-    below, above = np.maximum(below, 0), np.maximum(above, 0)
-    offsets = (
-        np.divide(below - above, 2 * (below + above), out=np.zeros(len(size)), where=below + above > 0),
-        np.where(known, (lean * size - root) / curve, -0.5),
-        np.where(known, (lean * size + root) / curve, 0.5),
-    )
-    means = Figure(*(float(measure.origin) + measure.width * measure.tick * (0.5 + u) for u in offsets))
-    ends = float(measure.grid.low), float(measure.grid.high)
-    return Figure(*(np.clip(values, *ends) for values in _rounded(means, max(0, measure.places - 2))))
-
-
-def _rounded(figure: Figure, places: int) -> Figure:
-    """`figure` rounded to `places`, to drop digits that are all noise. Ends round outwards; + 0.0 turns -0 into 0."""
-    unit = 10.0**places
-    ways = np.rint, np.floor, np.ceil
-    return Figure(*(way(values * unit) / unit + 0.0 for way, values in zip(ways, figure, strict=True)))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from anonlib import encoding
 from anonlib.aggregation import figures, tally
 from anonlib.aggregation.derive import Derivation, encode_derived
-from anonlib.aggregation.query import MAX_GROUPS, Measure, NoisePlan, outcomes
+from anonlib.aggregation.plan import MAX_GROUPS, Measure, NoisePlan, outcomes
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Item, Job, Packet, Reducer
@@ -18,6 +19,7 @@ from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
+from anonlib.schema import Column
 
 READ, UNGROUPED, KEPT, MISSING = "rows read", "rows in no group", "rows counted", "values missing"
 COMBINE_FROM = 20_000  # groups; with fewer, starting a combiner costs more than it saves
@@ -41,7 +43,7 @@ class AggregateJob(Job):
         self.columns = list(wanted.values()) or policy.columns[:1]  # a bare count still has to find the rows
         self.buckets = buckets if policy.id else 1
         self.header = plan.header
-        self.combines = not policy.id and (bool(plan.uncoded) or plan.codes >= COMBINE_FROM)
+        self.combines = not policy.id and (bool(plan.uncoded) or plan.codes * plan.slots >= COMBINE_FROM)
 
     def map(self, block: Block) -> Iterator[Packet | Count]:
         rows, counts = self.tally(block)
@@ -83,32 +85,53 @@ class AggregateJob(Job):
         return Packet(0, "totals", tally.widen(tally.totals(rows, self.plan)).cells())
 
     def _added(self, partial: Tally) -> Tally:
-        merged = tally.add_up(partial, self.plan)
+        merged = tally.add_up(partial, self.plan.codes * self.plan.slots)
         if len(merged) > MAX_GROUPS:
-            raise InputError(f"The input has more than {MAX_GROUPS:,} groups. Group by fewer or coarser columns.")
+            what = "groups and values of their quantiles" if self.plan.histograms else "groups"
+            raise InputError(f"The input has more than {MAX_GROUPS:,} {what}. Group by fewer or coarser columns.")
         return merged
 
     def tally(self, block: Block) -> tuple[Tally, list[Count]]:
         """One record for each row that has a group. Domains and ranges are enforced here, after any derivation."""
         made = self.derivation.expressions
         derived = self.derivation.apply(block) if made else block
+
+        def holder(column: Column) -> Block:
+            return derived if column.name in made else block
+
+        @cache
+        def codes_of(column: Column) -> np.ndarray:
+            return (encode_derived if column.name in made else encoding.encode)(holder(column), column)
+
         codes = np.zeros(len(block), np.min_scalar_type(self.plan.codes))
         grouped = np.ones(len(block), bool)
         for column in self.plan.coded:
-            digit = encode_derived(derived, column) if column.name in made else encoding.encode(block, column)
+            digit = codes_of(column)
             grouped &= digit < outcomes(column)
             codes *= outcomes(column)
             np.add(codes, digit, out=codes, casting="unsafe")
-        texts = [encoding.text(derived if column.name in made else block, column) for column in self.plan.uncoded]
+        texts = [encoding.text(holder(column), column) for column in self.plan.uncoded]
 
         amounts = [np.ones(len(block), np.uint8)]
         counts = [Count(READ, len(block)), Count(UNGROUPED, len(block) - int(np.count_nonzero(grouped)))]
-        for position, measure in enumerate(self.plan.measures):
-            values = encoding.numbers(derived if measure.column.name in made else block, measure.column, infinite=True)
-            ticks, missing, clamped = _ticks(values, measure)
-            amounts += [ticks, missing.view(np.uint8)]
-            block.notes[measure.column.name, "clamped"] = clamped
-            counts.append(Count(f"{MISSING} {position}", int(np.count_nonzero(missing))))
+        missing = {}
+        for measure in self.plan.measures:
+            column = measure.column
+            if measure.code is None:
+                values = encoding.numbers(holder(column), column, infinite=True)
+                ticks, missing[column], block.notes[column.name, "clamped"] = _ticks(values, measure)
+            else:
+                assert column.domain is not None
+                ticks = (codes_of(column) == measure.code) * np.int32(measure.width)
+                missing[column] = codes_of(column) == column.domain.size
+            amounts += [*(_splines(ticks, measure.width) if measure.variance else [ticks]), missing[column].view("u1")]
+        for histogram in self.plan.histograms:
+            steps = codes_of(histogram.column)
+            missing[histogram.column] = steps == histogram.grid.size
+            bins = steps if histogram.stride == 1 else steps // histogram.stride
+            amounts.append(np.where(missing[histogram.column], histogram.bins, bins).astype(np.int32))
+        for column, flags in missing.items():
+            counts.append(Count(f"{MISSING} {self.policy.columns.index(column)}", int(np.count_nonzero(flags))))
         counts += input_warnings.counts(block, self.policy.columns)
 
         rows = Tally(codes, texts, amounts, people.digests(block, self.policy, self.keys) if self.policy.id else None)
@@ -130,3 +153,11 @@ def _ticks(values: np.ndarray, measure: Measure) -> tuple[np.ndarray, np.ndarray
     ticks /= measure.tick
     ticks[missing] = 0
     return np.rint(ticks, out=ticks).astype(np.int32), missing, clamped
+
+
+def _splines(ticks: np.ndarray, width: int) -> list[np.ndarray]:
+    """The first three parts of the split for a variance, in ticks. With u = ticks / width, see `plan.SPLINES`."""
+    doubled = ticks * (2 / width)
+    top = np.square(np.maximum(doubled - 1, 0)) * width  # (2u - 1)² in the upper half of the range
+    upper = doubled * ticks - 2 * top  # 2u² in the lower half
+    return [np.rint(part).astype(np.int32) for part in (top, upper, 4 * (ticks - top) - 3 * upper)]

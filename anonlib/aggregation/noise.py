@@ -1,40 +1,89 @@
-"""The quantiles of discrete Laplace noise that intervals and thresholds need.
+"""The noise on totals, and the quantiles of it that intervals and thresholds need.
 
 `samplers.discrete_laplace` draws z with P(z) proportional to exp(-|z| / scale) exactly. Moving the true value by d
 changes the probability of any output by at most exp(|d| / scale): a vector of totals with L1 sensitivity Δ, noised at
-scale Δ / ε, is ε-differentially private. Floats appear below only in functions of public parameters.
+scale Δ / ε, is ε-differentially private. For the discrete Gaussian, see `anonlib.privacy.zcdp`. Floats appear below
+only in functions of public parameters.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+
+from anonlib.privacy import samplers, zcdp
 
 MISS = 0.05  # how often an interval may miss
 
 
-def tail_start(scale: Fraction, log_chance: float) -> int:
-    """The least k >= 1 with P(z >= k) <= exp(`log_chance`), for a draw z."""
-    # P(z >= k) = a^k / (1 + a), where a = exp(-1 / scale). The last factor outweighs the rounding of these floats.
-    bound = float(scale) * (-log_chance - math.log1p(math.exp(-1 / scale))) * (1 + 1e-12)
-    return max(1, math.ceil(bound))
+@dataclass(frozen=True)
+class Share:
+    """A share of ε, spent on totals whose L1 sensitivity to one person is `sensitivity`.
+
+    With a `rho`, the noise is Gaussian. The person then moves `groups` groups by sensitivity / groups each at most.
+    """
+
+    epsilon: Fraction
+    sensitivity: int
+    rho: Fraction | None = field(default=None, repr=False)
+    groups: int = field(default=1, repr=False)
+
+    @property
+    def scale(self) -> Fraction:
+        if self.rho is None:
+            return samplers.usable(self.sensitivity / self.epsilon)
+        return zcdp.scale_for(self.rho * self.groups / self.sensitivity**2)
+
+    def draw(self, stream: samplers.Stream, count: int) -> np.ndarray:
+        return (samplers.discrete_gaussian if self.rho else samplers.discrete_laplace)(stream, self.scale, count)
+
+    def tail_start(self, log_chance: float) -> int:
+        """A k >= 1 with P(z >= k) <= exp(`log_chance`) for a draw z; the least one, for Laplace noise."""
+        if self.rho:  # the discrete tail from k is no heavier than the continuous one from k - 1
+            bound = 1 - NormalDist().inv_cdf(math.exp(log_chance)) * float(self.scale)
+        else:  # P(z >= k) = a^k / (1 + a), where a = exp(-1 / scale)
+            bound = float(self.scale) * (-log_chance - math.log1p(math.exp(-1 / self.scale)))
+        return max(1, math.ceil(bound * (1 + 1e-12)))  # the last factor outweighs the rounding of these floats
+
+    def whole_reach(self, cells: np.ndarray) -> np.ndarray:
+        """The half-width of the 95% interval of a whole number: the sum of so many draws."""
+        one = self.tail_start(math.log(MISS / 2)) - 1
+        return np.where(cells == 1, one, np.floor(self.reach([float(self.scale)], cells) + 0.5))
+
+    def reach(self, scales: Sequence[float], cells: np.ndarray) -> np.ndarray:
+        """The same for noise of this kind on a fine grid: the sum of one draw at each scale, in so many cells."""
+        if self.rho:
+            return -NormalDist().inv_cdf(MISS / 2) * math.hypot(*scales) * np.sqrt(cells)
+        if cells.max(initial=1) == 1:
+            return np.full(len(cells), reach_of_sum(scales))
+        sizes, places = np.unique(cells, return_inverse=True)
+        return np.array([reach_of_sum(scales, size) for size in sizes.tolist()])[places]
+
+    def describe(self, of: str, unit: float = 1) -> dict[str, Any]:
+        return {
+            "of": of,
+            "mechanism": "discrete Gaussian" if self.rho else "discrete Laplace",
+            "epsilon": float(self.epsilon),
+            "sensitivity": self.sensitivity * unit / math.sqrt(self.groups if self.rho else 1),
+            "scale": float(self.scale) * unit,
+            "unit": unit,
+        } | ({"rho": float(self.rho)} if self.rho else {})
 
 
-def reach(scale: Fraction) -> int:
-    """The half-width of a draw's 95% interval: the least r with P(|z| > r) <= MISS."""
-    return tail_start(scale, math.log(MISS / 2)) - 1
-
-
-def reach_of_sum(scales: Sequence[float]) -> float:
-    """`reach` for a sum of independent draws, on a grid far finer than their `scales`.
+def reach_of_sum(scales: Sequence[float], repeats: int = 1) -> float:
+    """The r with P(|x| > r) = MISS, where x adds up `repeats` Laplace draws at each of `scales`.
 
     Inverts the characteristic function: P(|x| < r) = 2/π ∫ sin(rt)/t Π 1/(1 + s²t²) dt.
     """
-    spread = math.hypot(*scales)
+    spread = math.hypot(*scales) * math.sqrt(repeats)
     step = 0.05
     points = np.arange(step / 2, 100, step)
-    weights = 2 / math.pi * step / points * np.prod(1 / (1 + np.outer(scales, points / spread) ** 2), axis=0)
+    function = np.prod(1 / (1 + np.outer(scales, points / spread) ** 2), axis=0) ** repeats
+    weights = 2 / math.pi * step / points * function
     low, high = 0.0, 8.0
     for _ in range(24):
         middle = (low + high) / 2

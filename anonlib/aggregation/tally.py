@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation.query import NoisePlan
+from anonlib.aggregation.plan import NoisePlan
+from anonlib.aggregation.quantiles import WEIGHT
 from anonlib.engine import packets
 from anonlib.engine.job import Cells
 from anonlib.errors import InputError
@@ -26,14 +27,18 @@ LIMB = 32
 class Tally:
     """Records of a group and some amounts.
 
-    Before `totals`, the amounts are: rows, then for each measure the ticks of its values and the rows that lack one.
-    After it they are: people, rows, then for each measure the three totals of its split.
+    Before `totals`, the amounts are: rows; for each measure, the ticks of each part of its split but the last, and the
+    rows that lack a value; and for each histogram a bin, which is a key and is never added up.
+
+    After it they are: people, rows, and for each measure the totals of its split. The code is then that of a slot of
+    the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first amount.
     """
 
     codes: np.ndarray  # the group's columns that have a domain, as one number
     texts: list[pa.Array]  # its other columns
     amounts: list[np.ndarray]
     people: np.ndarray | None = None  # a digest for each record, while it matters whose it is
+    firsts: np.ndarray | None = None  # where each person's records of a group start, if bins keep several apart
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -74,7 +79,7 @@ def fold(parts: Iterable[packets.Packet], merge: Callable[[Tally], Tally]) -> Ta
 
 
 def bound_groups(tally: Tally, plan: NoisePlan, keys: Keys) -> Tally:
-    """One record for each person and group, in each person's first n groups by a keyed order.
+    """One record for each person, group and bin, in each person's first n groups by a keyed order.
 
     That order is uniform, and depends on neither values nor positions. A group that is among a person's first n in
     the whole table is so in any part of it, so parts can be bounded first without changing the result.
@@ -86,22 +91,28 @@ def bound_groups(tally: Tally, plan: NoisePlan, keys: Keys) -> Tally:
     person = np.empty(len(tally), np.int64)
     person[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(tally)))
     priority = _priorities(tally, keys)
-    order = np.argsort(priority)
+    added = len(tally.amounts) - len(plan.histograms)
+    bins = tally.amounts[added:]
+    order = np.lexsort([*bins, priority]) if bins else np.argsort(priority)
     order = order[order_of(person[order])]
 
     priority = priority[order]
     is_new = np.ones(len(tally), bool)
     is_new[1:] = priority[1:] != priority[:-1]
     is_new[starts] = True
-    firsts = np.flatnonzero(is_new)
     pair = np.cumsum(is_new)
+    is_first = is_new.copy()
+    for ordered in (some[order] for some in bins):
+        is_first[1:] |= ordered[1:] != ordered[:-1]
+    firsts = np.flatnonzero(is_first)
     kept = pair[firsts] - pair[starts][person[order[firsts]]] < plan.groups_per_person
 
     _refuse_overflow(tally.amounts[0])
-    sums = [np.add.reduceat(amount[order], firsts, dtype=np.int64)[kept] for amount in tally.amounts]
+    sums = [np.add.reduceat(amount[order], firsts, dtype=np.int64)[kept] for amount in tally.amounts[:added]]
     records = order[firsts[kept]]
-    bounded = tally.groups_of(records, sums)
+    bounded = tally.groups_of(records, sums + [some[records] for some in bins])
     bounded.people = tally.people.take(records, axis=0)
+    bounded.firsts = np.flatnonzero(is_new[firsts[kept]]) if bins else None
     return bounded
 
 
@@ -114,51 +125,97 @@ def _priorities(tally: Tally, keys: Keys) -> np.ndarray:
 
 
 def totals(tally: Tally, plan: NoisePlan) -> Tally:
-    """Bound each record to r rows, and add up by group. No two records may be of one person and one group."""
+    """Bound each person to r rows in a group, and add up by group. `tally` comes from `bound_groups`, or has no ids."""
+    if not plan.histograms:
+        return _split_totals(tally, plan)
+    added = len(tally.amounts) - len(plan.histograms)
+    pairs = Tally(tally.codes, tally.texts, tally.amounts[:added])
+    if tally.firsts is not None:
+        pairs = tally.groups_of(tally.firsts, [np.add.reduceat(amount, tally.firsts) for amount in pairs.amounts])
+    summed = _split_totals(pairs, plan)
+    summed.codes = summed.codes.astype(np.int64) * plan.slots
+    parts, weights, start = [summed], _weights(tally, plan.rows_per_group), 1
+    for histogram, bins in zip(plan.histograms, tally.amounts[added:], strict=True):
+        slots = tally.codes.astype(np.int64) * plan.slots + np.minimum(bins, histogram.bins - 1) + start
+        part = add_up(Tally(slots, tally.texts, [weights * (bins < histogram.bins)]), plan.codes * plan.slots)
+        part.amounts += [np.zeros(len(part), np.int64)] * (len(summed.amounts) - 1)
+        parts.append(part)
+        start += histogram.bins
+    return Tally.of(packets.join(packets.Packet(0, "", part.cells()) for part in parts))
+
+
+def without_bins(wide: Tally, plan: NoisePlan) -> tuple[Tally, Tally]:
+    """The groups' own records, under their plain codes; and the records of bins."""
+    is_bin = wide.codes % plan.slots > 0
+    groups = wide.take(np.flatnonzero(~is_bin)) if plan.histograms else wide
+    return Tally(groups.codes // plan.slots, groups.texts, groups.amounts), wide.take(np.flatnonzero(is_bin))
+
+
+def _weights(tally: Tally, most: int) -> np.ndarray:
+    """The weight of each record in a histogram. A person's weights in a group add up to that of `most` rows at most."""
+    rows = tally.amounts[0].astype(np.int64)
+    if tally.firsts is None:
+        return np.minimum(rows, most) * WEIGHT
+    records = np.diff(tally.firsts, append=len(rows))
+    upto = np.cumsum(rows)
+    upto -= np.repeat((upto - rows)[tally.firsts], records)
+    whole = np.repeat(np.add.reduceat(rows, tally.firsts), records)
+    # Rounding the running weight, which ends at exactly the person's, keeps the bound whatever each record gets.
+    running = np.rint(upto / whole * (np.minimum(whole, most) * WEIGHT)).astype(np.int64)
+    weights = np.diff(running, prepend=0)
+    weights[tally.firsts] = running[tally.firsts]
+    return weights
+
+
+def _split_totals(tally: Tally, plan: NoisePlan) -> Tally:
+    """No two records may be of one person and one group."""
     rows, *values = tally.amounts
     heavy = np.flatnonzero(rows > plan.rows_per_group)
     kept = rows if not len(heavy) else np.minimum(rows, plan.rows_per_group, dtype=np.int64)
     _refuse_overflow(kept)
     amounts = [np.ones(len(tally), np.uint8), kept]
     weights = plan.rows_per_group / rows[heavy]
-    for measure, ticks, missing in zip(plan.measures, values[::2], values[1::2], strict=True):
-        ticks = ticks.astype(np.int64)
-        absent = np.multiply(missing, measure.width, dtype=np.int64)
-        # Scaling all of a person's rows down gives what a fair sample of r would on average, without its error.
-        ticks[heavy], absent[heavy] = np.rint(ticks[heavy] * weights), np.rint(absent[heavy] * weights)
+    for measure in plan.measures:
+        parts = [values.pop(0).astype(np.int64) for _ in measure.parts]
+        parts[-1] *= measure.width  # the rows that lack a value
         # The sensitivity rests on these integer bounds, not on what the mapper sent or how a float was rounded.
         room = np.multiply(kept, measure.width, dtype=np.int64)
-        room -= np.minimum(absent, room, out=absent)
-        np.minimum(ticks, room, out=ticks)
-        amounts += [np.maximum(ticks, -room if measure.totals == 1 else 0, out=ticks), absent]
+        for ticks in reversed(parts):
+            # Scaling all of a person's rows down gives what a fair sample of r would on average, without its error.
+            ticks[heavy] = np.rint(ticks[heavy] * weights)
+            np.minimum(ticks, room, out=ticks)
+            np.maximum(ticks, -room if measure.totals == 1 else 0, out=ticks)
+            room -= ticks
+        amounts += parts
 
-    summed = add_up(Tally(tally.codes, tally.texts, amounts), plan)
+    summed = add_up(Tally(tally.codes, tally.texts, amounts), plan.codes)
     persons, kept, *values = summed.amounts
     summed.amounts = [persons, kept]
-    for measure, ticks, absent in zip(plan.measures, values[::2], values[1::2], strict=True):
-        summed.amounts += [ticks, kept * measure.width - absent - ticks, absent]
+    for measure in plan.measures:
+        *parts, absent = (values.pop(0) for _ in measure.parts)
+        summed.amounts += [*parts, kept * measure.width - absent - sum(parts), absent]
     return summed
 
 
-def add_up(tally: Tally, plan: NoisePlan) -> Tally:
-    """One record for each group that has any."""
-    if not tally.texts and plan.codes <= 4 * len(tally):
-        slots, size = tally.codes.astype(np.intp), plan.codes
+def add_up(tally: Tally, codes: int) -> Tally:
+    """One record for each group that has any. All codes are below `codes`."""
+    if not tally.texts and codes <= 4 * len(tally):
+        places, size = tally.codes.astype(np.intp, copy=False), codes
     else:
-        slots, size = _number_groups(tally)
+        places, size = number_groups(tally)
     example = np.full(size, -1)
-    example[slots] = np.arange(len(tally))
+    example[places] = np.arange(len(tally))
     filled = np.flatnonzero(example >= 0)
     sums = []
     for amount in tally.amounts:
         total = np.zeros(size, np.int64)
         if amount.any():
-            np.add.at(total, slots, amount.astype(np.int64, copy=False))
+            np.add.at(total, places, amount.astype(np.int64, copy=False))
         sums.append(total[filled])
     return tally.groups_of(example[filled], sums)
 
 
-def _number_groups(tally: Tally) -> tuple[np.ndarray, int]:
+def number_groups(tally: Tally) -> tuple[np.ndarray, int]:
     """A number for each record's group, and how many there are."""
     distinct = pc.dictionary_encode(arrays.to_arrow(tally.codes))
     for texts in tally.texts:

@@ -1,4 +1,4 @@
-"""Exact samplers on arrays: discrete Laplace and Gaussian noise, and the exponential mechanism.
+"""Exact samplers on arrays: discrete Laplace and Gaussian noise, the exponential mechanism, permute-and-flip.
 
 The noise is Algorithms 2 and 3 of Canonne, Kamath and Steinke, "The Discrete Gaussian for Differential Privacy" (2020).
 Every sampler compares integers only, so its distribution is exactly the stated one.
@@ -13,7 +13,6 @@ import numpy as np
 from anonlib.privacy.keys import Prf
 
 MAX_SCALE = 2**50  # a draw then leaves int64 with probability below exp(-4000)
-MAX_SIGMA_TERM = 2**26  # of the numerator and denominator of a Gaussian's or a choice's scale
 CHUNK = 2**16  # draws made at once, so that the work stays in the processor's cache
 
 
@@ -70,8 +69,11 @@ def discrete_gaussian(stream: Stream, sigma: Fraction, count: int) -> np.ndarray
     kept = np.empty(0, np.int64)
     while len(kept) < count:
         draws = discrete_laplace(stream, sigma, 3 * (count - len(kept)) // 2 + 8)
-        gaps = np.abs(draws).astype(object) * sigma.denominator - sigma.numerator  # Python's integers cannot overflow
-        kept = np.append(kept, draws[_survives(stream, gaps * gaps, 2 * sigma.numerator**2)])
+        # With ||z| - σ| / σ = a + b, for a whole a, the exponent is a²/2 + ab + b²/2. No term then outgrows int64.
+        unit = sigma.numerator
+        wholes, parts = np.divmod(np.abs(np.abs(draws) * sigma.denominator - unit), unit)
+        passes = _survives(stream, wholes * wholes, 2) & _survives(stream, wholes * parts, unit)
+        kept = np.append(kept, draws[passes & _bernoulli_exp(stream, (parts, unit), (parts, 2 * unit))])
     return kept[:count]
 
 
@@ -91,35 +93,56 @@ def exponential_choice(stream: Stream, scores: np.ndarray, scale: Fraction, allo
                 return place
 
 
+def permute_and_flip(stream: Stream, losses: np.ndarray, scale: int) -> np.ndarray:
+    """A place in each row of integer `losses` (McKenna and Sheldon, 2020).
+
+    Each place passes with probability exp((the least loss - its loss) / scale), and a uniform one of those that passed
+    is picked. If a person moves each loss by at most Δ, that is ε-differentially private at scale 2Δ / ε; and at Δ / ε,
+    if all losses move the same way.
+    """
+    gaps = losses - losses.min(axis=1, keepdims=True)
+    rows, places = np.divmod(np.flatnonzero(_survives(stream, gaps.reshape(-1), scale)), losses.shape[1])
+    passed = np.bincount(rows)
+    picks = np.cumsum(passed) - passed
+    for size in np.unique(passed).tolist():
+        picks[passed == size] += stream.below(size, int(np.count_nonzero(passed == size)))
+    return places[picks]
+
+
 def _survives(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
     """True with probability exp(-r), for any ratios r >= 0: a coin for the fraction, and one for each whole unit."""
     wholes = numerators // denominator
-    alive = _bernoulli_exp(stream, (numerators % denominator).astype(np.int64), denominator)
-    tossing, tossed = np.flatnonzero(alive), 0
+    alive = np.ones(len(numerators), bool)
+    tossing, tossed = np.arange(len(numerators)), 0
     while len(tossing := tossing[wholes[tossing] > tossed]):
-        alive[tossing] = _bernoulli_exp(stream, np.ones(len(tossing), np.int64), 1)
-        tossing, tossed = tossing[alive[tossing]], tossed + 1
+        alive[tossing] = survived = _bernoulli_exp(stream, (np.ones(len(tossing), np.int64), 1))
+        tossing, tossed = tossing[survived], tossed + 1
+    alive[alive] = _bernoulli_exp(stream, ((numerators[alive] % denominator).astype(np.int64), denominator))
     return alive
 
 
 def _geometric(stream: Stream, scale: int, attempts: int) -> np.ndarray:
     """Up to `attempts` draws x from 0 up, with P(x) proportional to exp(-x / scale)."""
     draws = stream.below(scale, attempts)
-    draws = draws[_bernoulli_exp(stream, draws, scale)]
+    draws = draws[_bernoulli_exp(stream, (draws, scale))]
     rising = np.arange(len(draws))
-    while len(rising := rising[_bernoulli_exp(stream, np.ones(len(rising), np.int64), 1)]):
+    while len(rising := rising[_bernoulli_exp(stream, (np.ones(len(rising), np.int64), 1))]):
         draws[rising] += scale
     return draws
 
 
-def _bernoulli_exp(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
-    """True with probability exp(-r), for ratios r of at most 1: toss coins of r, r/2, r/3... and count to the first
-    that fails. The count is odd with probability 1 - r + r²/2! - ..."""
-    odd = np.ones(len(numerators), bool)
-    tossing = np.arange(len(numerators))
+def _bernoulli_exp(stream: Stream, *factors: tuple[np.ndarray, int]) -> np.ndarray:
+    """True with probability exp(-r), where r is the product of `factors`: numerators and a denominator no less.
+
+    Toss coins of r, r/2, r/3... and count to the first that fails. The count is odd with probability
+    1 - r + r²/2! - ...
+    """
+    odd = np.ones(len(factors[0][0]), bool)
+    tossing = np.arange(len(odd))
     toss = 1
     while len(tossing):
-        tossing = tossing[stream.below(denominator * toss, len(tossing)) < numerators[tossing]]
+        for place, (numerators, denominator) in enumerate(factors):
+            tossing = tossing[stream.below(denominator * (1 if place else toss), len(tossing)) < numerators[tossing]]
         toss += 1
         odd[tossing] = toss % 2
     return odd

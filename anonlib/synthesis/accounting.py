@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-import numpy as np
-
 from anonlib.errors import PolicyError
-from anonlib.privacy.samplers import MAX_SIGMA_TERM
+from anonlib.privacy import zcdp
+from anonlib.privacy.zcdp import scale_for
 from anonlib.schema.section import is_number
 from anonlib.util.arguments import Argument
 
@@ -22,32 +21,12 @@ ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of
 
 
 def rho_for(epsilon: float, delta: float) -> Fraction:
-    """A ρ for which ρ-zCDP implies (ε, δ)-differential privacy.
-
-    For any α > 1, δ = exp((α - 1)(αρ - ε)) (1 - 1/α)^α / (α - 1) holds (Canonne, Kamath and Steinke 2020). This solves
-    that for ρ at many α and takes the best, less a millionth, which outweighs the rounding of the floats.
-    """
+    """The budget of a synthetic table."""
     if not (is_number(epsilon) and MIN_EPSILON <= epsilon <= MAX_EPSILON):
         raise PolicyError(f"{Argument('epsilon')} must be a number from {MIN_EPSILON:g} to {MAX_EPSILON:,}.")
     if not (is_number(delta) and 0 < delta < 1):
         raise PolicyError(f"{Argument('delta')} must be above 0 and below 1. Keep it far below 1 / people.")
-    over = np.geomspace(1e-4, 1e8, 4000)  # α - 1
-    rhos = (epsilon + (math.log(delta) + np.log(over) + (over + 1) * np.log1p(1 / over)) / over) / (over + 1)
-    return Fraction(f"{rhos.max() * (1 - 1e-6):.8g}")
-
-
-def cost(scale: Fraction) -> Fraction:
-    """The ρ of one measurement or selection."""
-    return 1 / (2 * scale**2)
-
-
-def scale_for(rho: Fraction) -> Fraction:
-    """The least scale of about 16 bits that costs no more than `rho`."""
-    denominator = 2 ** min(max(16 - math.floor(math.log2(1 / (2 * rho)) / 2), 0), 26)
-    numerator = math.isqrt(math.ceil(denominator**2 / (2 * rho)) - 1) + 1
-    if numerator > MAX_SIGMA_TERM:
-        raise PolicyError(f"The noise would drown any table. Raise {Argument('epsilon')} or {Argument('delta')}.")
-    return Fraction(numerator, denominator)
+    return zcdp.rho_for(epsilon, delta)
 
 
 @dataclass(frozen=True)

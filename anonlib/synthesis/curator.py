@@ -10,7 +10,7 @@ import numpy as np
 
 from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
-from anonlib.synthesis.accounting import cost
+from anonlib.privacy.zcdp import cost
 
 Columns = tuple[int, ...]  # places in the table, rising
 

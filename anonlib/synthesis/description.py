@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
+from anonlib.privacy.zcdp import cost
 from anonlib.records import manifest_parts, selection
 from anonlib.schema.column import DOMAIN_KEYS
-from anonlib.synthesis.accounting import DELTA, Scales, cost, rho_for
+from anonlib.synthesis.accounting import Scales, rho_for
 from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.curator import Step
 from anonlib.typed import SynthStep
@@ -66,14 +67,14 @@ def too_small(people: int, scales: Scales, epsilon: float) -> str:
     )
 
 
-def forecast(policy: Policy, people: int, epsilon: float) -> list[str]:
+def forecast(policy: Policy, people: int, epsilon: float, delta: float) -> list[str]:
     """For `spsv explain`."""
     axes = axes_of(policy, synthetic_columns(policy))
-    scales = Scales.of(rho_for(epsilon, DELTA), [axis.cells for axis in axes], has_outcome=False)
+    scales = Scales.of(rho_for(epsilon, delta), [axis.cells for axis in axes], has_outcome=False)
     enough = f"That is enough: these columns need about {scales.people_needed:,} people."
     return [
         f"Invented rows with these columns: {', '.join(axis.name for axis in axes)}.",
-        *guarantee(used(policy), epsilon, DELTA),
+        *guarantee(used(policy), epsilon, delta),
         f"Each measured count gets noise of about {float(scales.measure):,.1f}, among {people:,} people.",
         too_small(people, scales, epsilon) if people < scales.people_needed else enough,
     ]

@@ -3,6 +3,7 @@
 import logging
 import sys
 from contextlib import suppress
+from decimal import Decimal
 
 from anonlib.errors import printable
 
@@ -20,3 +21,8 @@ def write_stderr(text: str) -> None:
         with suppress(OSError):
             sys.stderr.write(text)
             sys.stderr.flush()
+
+
+def two_digits(number: float) -> str:
+    """`number` to two significant digits, with no exponent."""
+    return f"{Decimal(f'{number:.2g}'):,f}"

@@ -1,6 +1,6 @@
-"""OpenDP's Polars path: count and sum of Age by City and Disease, and their ratio as the mean.
+"""OpenDP's Polars path: figures of Age, or the rate of women, by City and Disease.
 
-usage: POLICY TABLE EPSILON RUNS [id]. Prints one JSON list of [city, disease, count, sum, mean] a run. With `id` it
+usage: POLICY TABLE EPSILON RUNS FIGURES [id]. Prints one JSON list of [city, disease, *figures] a run. With `id` it
 bounds each Patient Id to one row; without, it takes each row for a person.
 """
 
@@ -16,7 +16,7 @@ import polars as pl
 KEYS = ["City", "Disease"]
 
 
-def aggregate(columns: dict, table: str, epsilon: float, by_id: bool) -> list[list]:
+def aggregate(columns: dict, table: str, epsilon: float, figures: str, by_id: bool) -> list[tuple]:
     context = dp.Context.compositor(
         data=pl.scan_csv(table),
         privacy_unit=dp.unit_of(contributions=1, identifier="Patient Id" if by_id else None),
@@ -28,15 +28,23 @@ def aggregate(columns: dict, table: str, epsilon: float, by_id: bool) -> list[li
     query = context.query()
     if by_id:
         query = query.truncate_per_group(1)
-    age = pl.col("Age").fill_null(0).dp.sum(tuple(columns["Age"]["range"]))  # type: ignore[attr-defined]
-    result = query.group_by(KEYS).agg(dp.len(), age).with_keys(groups).release().collect()
-    rows = result.select(*KEYS, "len", "Age").rows()
-    return [[city, disease, count, total, total / max(count, 1)] for city, disease, count, total in rows]
+    low, high = columns["Age"]["range"]
+    age = pl.col("Age").fill_null(0).dp  # type: ignore[attr-defined]
+    woman = (pl.col("Gender") == "Female").cast(pl.Int64).fill_null(0).dp  # type: ignore[attr-defined]
+    fractions = {"median": [0.5], "quartiles": [0.25, 0.75]}.get(figures)
+    if fractions:
+        asked = [age.quantile(one, list(range(low, high + 1))).alias(str(one)) for one in fractions]
+        shown = [pl.col(str(one)) for one in fractions]
+    else:
+        asked = [dp.len(), (woman.sum((0, 1)) if figures == "rate" else age.sum((low, high))).alias("sum")]
+        mean = (pl.col("sum") / pl.col("len").clip(1)).alias("mean")
+        shown = [mean] if figures == "rate" else [pl.col("len"), pl.col("sum"), mean]
+    return query.group_by(KEYS).agg(*asked).with_keys(groups).release().collect().select(*KEYS, *shown).rows()
 
 
 if __name__ == "__main__":
     dp.enable_features("contrib")
-    policy, table, epsilon, runs, *by_id = sys.argv[1:]
+    policy, table, epsilon, runs, figures, *by_id = sys.argv[1:]
     for _ in range(int(runs)):
         columns = tomllib.loads(Path(policy).read_text())["columns"]
-        print(json.dumps(aggregate(columns, table, float(epsilon), bool(by_id))))
+        print(json.dumps(aggregate(columns, table, float(epsilon), figures, bool(by_id))))

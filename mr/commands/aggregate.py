@@ -1,4 +1,4 @@
-"""Release counts, sums and means by group, with noise and 95% intervals.
+"""Release counts, means, medians and other statistics by group, with noise and 95% intervals.
 
 With an id column, each person counts once, in one group, unless -n and --rows-per-group allow more.
 
@@ -16,30 +16,53 @@ from mr.commands import options as shared
 
 if TYPE_CHECKING:
     from anonlib.aggregation.derive import Hook
+    from anonlib.aggregation.query import AggregateQuery
     from anonlib.engine.job import Executor, Outcome
 
 
 def configure(parser: shared.Parser) -> None:
-    names: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
-    bound: dict[str, Any] = {"type": int, "default": 1}
-    add = parser.add_argument
     shared.add_policy(parser)
-    add("--by", **names, help="columns to group by (default: one group)")
-    add("--count", action="store_true", help="count each group (the default, without --sum or --mean)")
-    add("--sum", **names, help="columns to add up; each needs a range")
-    add("--mean", **names, help="columns to average; each needs a range")
-    add("--epsilon", type=float, required=True, metavar="E", help="the privacy loss of the whole result")
-    add("--delta", type=float, metavar="D", help="for --by columns with no domain: withhold small groups")
-    add("-n", "--groups-per-person", **bound, metavar="n", help="the most groups a person is in (default: 1)")
-    add("--rows-per-group", **bound, metavar="r", help="the most rows a person counts as in a group (default: 1)")
-    add("-N", "--max-groups", type=int, metavar="N", help="release only the N groups with the largest noisy counts")
+    parser.add_argument(
+        "--epsilon", type=float, required=True, metavar="E", help="the privacy loss of the whole result"
+    )
+    add_query(parser)
     shared.add_output(parser)
     shared.add_keys(parser)
 
 
-def run(options: Namespace, executor: Executor, derive: Hook | None = None) -> Outcome:
+def add_query(parser: shared.Parser) -> None:
+    """The flags that `spsv explain` takes too."""
+    many: dict[str, Any] = {"action": "append", "default": []}
+    names: dict[str, Any] = many | {"metavar": "A,B"}
+    bounds: dict[str, Any] = {"type": number_or_auto, "default": 1}
+    add = parser.add_argument
+    add("--by", **names, help="columns to group by (default: one group)")
+    add("--totals", action="store_true", help="add every subtotal and the total; counts then add up, from 0")
+    add("--count", action="store_true", help="count each group (the default, without another figure)")
+    add("--sum", **names, help="columns to add up; each needs a range")
+    add("--mean", **names, help="columns to average; each needs a range")
+    add("--variance", **names, help="columns whose variance to give; each needs a range")
+    add("--median", **names, help="columns whose median to give; each needs a range")
+    add("--quantile", **many, metavar="A=0.25,0.75", help="quantiles of a column with a range")
+    add("--rate", **many, metavar="A=VALUE", help="the share of rows that have this value, from 0 to 1")
+    add("--delta", type=float, metavar="D", help="allow --by columns with no domain, and Gaussian noise if it is less")
+    add("-n", "--groups-per-person", **bounds, metavar="n", help="the most groups a person is in, or auto (default: 1)")
+    add("--rows-per-group", **bounds, metavar="r", help="the most rows of a person in a group, or auto (default: 1)")
+    add("-N", "--max-groups", type=int, metavar="N", help="release only the N groups with the largest noisy counts")
+
+
+def number_or_auto(text: str) -> int | str:
+    return "auto" if text.lower() == "auto" else int(text)
+
+
+def query_of(options: Namespace) -> AggregateQuery:
     from anonlib.aggregation.query import AggregateQuery
+
+    given = {field.name: getattr(options, field.name) for field in fields(AggregateQuery)}
+    return AggregateQuery(**{name: value for name, value in given.items() if value != []})
+
+
+def run(options: Namespace, executor: Executor, derive: Hook | None = None) -> Outcome:
     from anonlib.aggregation.run import run
 
-    query = AggregateQuery(**{field.name: getattr(options, field.name) for field in fields(AggregateQuery)})
-    return run(executor, options.inputs, shared.policy(options), shared.keys(options), query, derive)
+    return run(executor, options.inputs, shared.policy(options), shared.keys(options), query_of(options), derive)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from anonlib.privacy.zcdp import rho_for
+
 FALSE_FAILURE = 1e-6
 WARDS = 4000
 
@@ -75,17 +77,63 @@ def test_noise_is_what_the_bounds_and_epsilon_call_for(ask, query, variances):
     assert sum(share["epsilon"] for share in result.attrs["manifest"]["noise"]) == 0.5
 
 
-@pytest.mark.parametrize(("groups", "query"), [(1, {}), (4, {}), (1, {"mean": "age"})])
+@pytest.mark.parametrize(("groups", "query"), [(1, {}), (3, {}), (1, {"mean": "age"})])
 def test_a_person_alone_in_their_groups_shows_no_more_often_than_delta(ask, groups, query):
-    towns = np.arange(20_000)
+    towns = np.arange(60_000)
     table = {"id": towns // groups, "town": towns.astype(str), "age": 1}
-    result = ask(table, by="town", epsilon=0.5, delta=0.1, groups_per_person=groups, **query)
-    assert len(result) <= stats.binom.isf(FALSE_FAILURE, len(towns), 0.1 / groups)
+    result = ask(table, by="town", epsilon=2, delta=0.01, groups_per_person=groups, **query)
+    assert len(result) <= stats.binom.isf(FALSE_FAILURE, len(towns), 0.01 / groups)
     # One step lower would pass δ, so the threshold withholds no more than it must.
     manifest = result.attrs["manifest"]
     law = stats.dlaplace(1 / manifest["noise"][0]["scale"])
-    assert law.sf(manifest["threshold"] - 2) <= 0.1 / groups < law.sf(manifest["threshold"] - 3)
+    assert law.sf(manifest["threshold"] - 2) <= 0.01 / groups < law.sf(manifest["threshold"] - 3)
     assert could_be(towns < len(result), law.sf(manifest["threshold"] - 2))
+
+
+def test_a_gaussian_threshold_keeps_half_of_delta_for_the_noise(ask):
+    towns = np.arange(100_000)
+    result = ask({"id": towns // 20, "town": towns.astype(str)}, by="town", epsilon=1, delta=0.2, groups_per_person=20)
+    manifest = result.attrs["manifest"]
+    assert manifest["mechanism"] == "discrete Gaussian"
+    assert manifest["noise"][0]["rho"] == float(rho_for(1, 0.1))
+    assert len(towns) * 0.1 / 20 / 2 < len(result) <= stats.binom.isf(FALSE_FAILURE, len(towns), 0.1 / 20)
+
+
+@pytest.mark.parametrize(("groups", "is_gaussian"), [(1, False), (5, False), (10, True), (200, True)])
+def test_delta_buys_gaussian_noise_only_where_that_is_smaller(ask, groups, is_gaussian):
+    def errors(**more):
+        nobody = {"id": [], "ward": [], "age": [], "gain": []}
+        return ask(nobody, by="ward", sum="age,gain", epsilon=1, groups_per_person=groups, rows_per_group=3, **more)
+
+    result, laplace = errors(delta=1e-8), 2 * (2 * groups * 3 * 100) ** 2
+    manifest = result.attrs["manifest"]
+    assert (manifest["mechanism"], manifest["delta"]) == [("discrete Laplace", 0), ("discrete Gaussian", 1e-8)][
+        is_gaussian
+    ]
+    gaussian = groups * (3 * 100) ** 2 / rho_for(1, 1e-8)  # Δ² / 2ρ, with half of ρ
+    assert has_variance(result["sum_age"], min(laplace, float(gaussian)))
+    assert not has_variance(result["sum_age"] * 0.8, min(laplace, float(gaussian)))
+    assert could_be(covered(result, "sum_gain", 0), 0.95)
+
+
+def test_gaussian_intervals_cover(ask):
+    query = {"by": "ward", "count": True, "epsilon": 4, "delta": 1e-6, "groups_per_person": 20}
+    for result in (ask(wards(200, age=[20, 30]), **query, mean=mean) for mean in ((), "age")):
+        assert result.attrs["manifest"]["mechanism"] == "discrete Gaussian"
+        assert 0.935 < covered(result, "count", 200).mean() < 0.98
+    assert could_be(covered(result, "mean_age", 25), 0.95)
+
+
+@pytest.mark.parametrize("ages", [[20, 30], [0, 100], [5, 40, 60, 97], [90], [0, 0, 0, 0, 0, 0, 0, 50]])
+@pytest.mark.parametrize("size", [8, 240])
+def test_variances_and_rates_are_covered(ask, ages, size):
+    table = wards(size, age=ages, city=["A", "B", "B", None])
+    result = ask(table, by="ward", count=True, mean="age", variance="age", rate="city=A", epsilon=2)
+    truths = {"variance_age": np.var(ages), "mean_age": np.mean(ages), "rate_city": 1 / 3, "count": size}
+    for name, truth in truths.items():
+        assert covered(result, name, truth).sum() >= stats.binom.ppf(FALSE_FAILURE, WARDS, 0.95), name
+        assert size == 8 or covered(result, name, truth, shrink=0.5).mean() < 0.935, name
+    assert result["variance_age"].between(0, 2500).all() and result["rate_city"].between(0, 1).all()
 
 
 def test_the_threshold_counts_people_and_not_rows(ask):

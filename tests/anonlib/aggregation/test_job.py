@@ -13,7 +13,9 @@ from scipy import stats
 from anonlib.aggregation import tally
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.job import AggregateJob
-from anonlib.aggregation.query import AggregateQuery, make_plan
+from anonlib.aggregation.planning import make_plan
+from anonlib.aggregation.quantiles import WEIGHT
+from anonlib.aggregation.query import AggregateQuery
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import packets
 from anonlib.engine.job import Packet
@@ -47,7 +49,9 @@ def partial_totals(job, table, block_rows=10**9, combiner_runs=0):
 
 def exact_totals(job, table):
     """Python integers, by total and group."""
-    totals = np.zeros((2 + 3 * len(job.plan.measures), job.plan.codes), object)
+    totals = np.zeros(
+        (2 + sum(len(one.parts) + 1 for one in job.plan.measures), job.plan.codes * job.plan.slots), object
+    )
     for part in map(Tally.of, (packet.arrays for packet in partial_totals(job, table, 300_000))):
         limbs = np.array(part.amounts).astype(object)
         totals[:, part.codes] += limbs[::2] * 2**32 + limbs[1::2]
@@ -83,7 +87,10 @@ def test_within_the_bounds_figures_are_those_of_a_plain_group_by(ask, by, with_i
     assert "left out" not in summary()
 
 
-@pytest.mark.parametrize("query", [{"count": True, "mean": "gain"}, {"mean": "gain"}, {"sum": "gain"}, {}])
+@pytest.mark.parametrize(
+    "query",
+    [{"count": True, "mean": "gain"}, {"mean": "gain"}, {"sum": "gain"}, {"count": True, "variance": "gain"}, {}],
+)
 @pytest.mark.parametrize(
     ("rows", "gains"),
     [(10**6, [1e300]), (99, [np.inf]), (99, [-np.inf, np.nan, 59.9999999]), (99, [np.nan]), (7, [-1e300, 1 / 3])],
@@ -102,6 +109,44 @@ def test_one_person_moves_the_totals_by_at_most_the_sensitivity(policy, query, r
         assert gains != [1e300] or moved[2].sum() == measure.share.sensitivity
 
 
+@pytest.mark.parametrize("rows", [1, 7, 5000])
+def test_one_person_weighs_no_more_than_their_bounds_in_each_histogram(policy, rows):
+    job = job_for(policy(), 3, by="city", median="age,gain", groups_per_person=2, rows_per_group=3)
+    others, person = visits(500, 100), visits(rows, 1, seed=1).assign(id=-1, city=np.resize(list("ABC"), rows))
+    moved = (exact_totals(job, pd.concat([others, person])) - exact_totals(job, others))[0].reshape(3, -1)
+    ages, gains = moved[:, 1:102], moved[:, 102:]
+    assert moved.min() == 0
+    assert gains.sum() <= ages.sum() <= 2 * 3 * WEIGHT and ages.sum(axis=1).max() <= 3 * WEIGHT
+    assert rows < 5000 or ages.sum() == 2 * 3 * WEIGHT
+
+
+@pytest.mark.parametrize("by", [[], ["city"], ["town", "city"]])
+@pytest.mark.parametrize("with_id", [True, False])
+def test_variances_quantiles_and_rates_are_those_of_a_plain_group_by(ask, by, with_id):
+    table = visits(4000, 300)
+    query = {"groups_per_person": 8, "rows_per_group": 50, "delta": 1e-9, "count": True, "sum": "age"}
+    query |= {"variance": "age,gain", "median": "gain", "quantile": {"age": [0.9, 0.1]}, "rate": "gain=-20,7"}
+    result = ask(table if with_id else table.drop(columns="id"), by=by, **query)
+    groups = table.groupby(by or (lambda row: 0), dropna=False)
+    result = result[result["count"] > 0].set_axis(groups.size().index)
+    np.testing.assert_allclose(result["sum_age"], groups["age"].sum(), atol=1e-2)
+    np.testing.assert_allclose(
+        result[["variance_age", "variance_gain"]], groups[["age", "gain"]].var(ddof=0), atol=1e-3
+    )
+    np.testing.assert_allclose(
+        result["rate_gain_7"], groups["gain"].agg(lambda one: (one.dropna() == 7).mean()), atol=1e-6
+    )
+    for name, column, fraction in [
+        ("median_gain", "gain", 0.5),
+        ("quantile_age_0.1", "age", 0.1),
+        ("quantile_age_0.9", "age", 0.9),
+    ]:
+        values = table[column].add(0.5).floordiv(1).groupby([table[key] for key in by] or (lambda row: 0), dropna=False)
+        low, high = (values.quantile(fraction, interpolation=way) for way in ("lower", "higher"))
+        assert result[name].between(low, high).all(), name
+        assert result[f"{name}_low"].le(low).all() and result[f"{name}_high"].ge(high).all(), name
+
+
 def test_the_reducer_holds_a_mapper_to_the_range(policy):
     job = job_for(policy(), count=True, sum="age")
     amounts = [np.array([1, 1]), np.array([10**15, -(10**15)]), np.array([0, 7])]
@@ -109,7 +154,15 @@ def test_the_reducer_holds_a_mapper_to_the_range(policy):
     assert [total.item() for total in tally.totals(sent, job.plan).amounts] == [2, 2, 10**9, 0, 10**9]
 
 
-@pytest.mark.parametrize("query", [{"by": "city"}, {"by": "town,city", "delta": 1e-3}])
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"by": "city"},
+        {"by": "town,city", "delta": 1e-3},
+        {"by": "city", "totals": True, "median": "age,gain", "variance": "age"},
+        {"by": "town", "delta": 1e-3, "median": "gain"},
+    ],
+)
 @pytest.mark.parametrize("with_id", [True, False])
 def test_splits_order_buckets_and_combiners_change_nothing(policy, monkeypatch, query, with_id):
     monkeypatch.setattr(tally, "FOLD_RECORDS", 16)

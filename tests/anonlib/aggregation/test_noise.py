@@ -1,3 +1,4 @@
+import itertools
 import math
 from fractions import Fraction
 
@@ -54,7 +55,7 @@ def test_a_scale_is_only_ever_rounded_up(scale):
 @pytest.mark.parametrize("scale", [Fraction(1, 2), Fraction(1), Fraction(40)])
 @pytest.mark.parametrize("chance", [0.025, 1e-9])
 def test_the_tail_starts_at_the_first_unlikely_value(scale, chance):
-    start, law = noise.tail_start(scale, math.log(chance)), stats.dlaplace(float(1 / scale))
+    start, law = noise.Share(1 / scale, 1).tail_start(math.log(chance)), stats.dlaplace(float(1 / scale))
     assert law.cdf(-start) <= chance < law.cdf(1 - start)
 
 
@@ -63,3 +64,25 @@ def test_the_reach_of_a_sum_matches_closed_forms():
     two = noise.reach_of_sum([1, 1])
     assert (1 + two / 2) * math.exp(-two) == pytest.approx(0.05, rel=1e-3)
     assert noise.reach_of_sum([1] * 300) == pytest.approx(1.96 * math.sqrt(600), rel=2e-3)
+    assert noise.reach_of_sum([1], 300) == pytest.approx(noise.reach_of_sum([1] * 300))
+
+
+@pytest.mark.parametrize("sigma", [Fraction(10**9 + 7, 3), Fraction(samplers.MAX_SCALE)])
+def test_gaussian_draws_hold_at_the_scales_of_sums_and_one_5_percent_off_is_noticed(sigma):
+    draws = samplers.discrete_gaussian(stream(), sigma, 100_000)
+    assert stats.kstest(draws / float(sigma), "norm").pvalue > FALSE_FAILURE
+    assert stats.kstest(draws / float(sigma) * 1.05, "norm").pvalue < FALSE_FAILURE
+
+
+def test_permute_and_flip_has_its_stated_distribution():
+    losses, trials = np.array([7, 3, 3, 12]), 100_000
+    picks = samplers.permute_and_flip(stream(), np.tile(losses, (trials, 1)), 4)
+
+    def shares(scale):
+        passes, expected = np.exp((losses.min() - losses) / scale), np.zeros(4)
+        for order in map(list, itertools.permutations(range(4))):
+            expected[order] += passes[order] * np.cumprod([1, *(1 - passes[order])[:-1]]) / 24
+        return expected
+
+    assert stats.chisquare(np.bincount(picks), shares(4) * trials).pvalue > FALSE_FAILURE
+    assert stats.chisquare(np.bincount(picks), shares(4.4) * trials).pvalue < FALSE_FAILURE

@@ -1,0 +1,86 @@
+"""Subtotals, and counts that are whole, not negative and add up. All of it uses noisy totals alone, so it costs no ε.
+
+Raising negative cells to 0 would push up every margin that has empty cells. So the margins are settled first, each from
+the plain sum of its noisy cells: the total, then the margins of one column, then of two. Each table is the nearest one
+without negative counts that adds up to the tables before it.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+MARK = "*"
+MAX_COLUMNS = 6
+SWEEPS = 60
+SLACK = 2.0
+CLOSE_ENOUGH = 0.05  # people
+
+
+def extended(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The rows of `cells`, a table of that shape, with the sum over each column after that column's last value."""
+    table = cells.reshape(*shape, *cells.shape[1:])
+    for axis in range(len(shape)):
+        table = np.concatenate([table, table.sum(axis, keepdims=True)], axis)
+    return table.reshape(-1, *cells.shape[1:])
+
+
+def is_total(shape: Sequence[int]) -> np.ndarray:
+    """Which rows of an `extended` table are sums."""
+    flags = np.ones([size + 1 for size in shape], bool)
+    flags[tuple(map(slice, shape))] = False
+    return flags.reshape(-1)
+
+
+def consistent(noisy: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Whole counts, `extended`, from the noisy counts of the cells."""
+    table, axes = noisy.reshape(shape).astype(float), range(len(shape))
+    fitted: dict[tuple[int, ...], np.ndarray] = {(): np.maximum(table.sum(keepdims=True), 0)}  # by the axes it keeps
+    for size in range(1, len(shape) + 1):
+        for kept in itertools.combinations(axes, size):
+            sums = table.sum(tuple(axis for axis in axes if axis not in kept), keepdims=True)
+            parents = [(fitted[some], SLACK * (size > 2)) for some in itertools.combinations(kept, size - 1)]
+            fitted[kept] = _nearest(sums, parents + [(fitted[(axis,)], 0) for axis in kept if size > 2])
+    fractions, whole = np.modf(np.round(np.atleast_1d(fitted[tuple(axes)]), 6))
+    order = np.argsort(whole.shape, kind="stable")  # the longest axis is rounded in one step
+    whole += _round_up(fractions.transpose(order), fractions.transpose(order) > 0).transpose(np.argsort(order))
+    return extended(whole.reshape(-1).astype(np.int64), shape)
+
+
+def _nearest(table: np.ndarray, targets: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
+    """The least-squares fit to `table` that is not negative, and whose margins are the `targets`.
+
+    It is max(table - shifts, 0), with a shift for each sum. Each sweep takes a Newton step on each target's shifts.
+    Margins of two columns may contradict each other, so those have some slack: they may miss by slack · shift.
+    """
+    shifts = [np.zeros(target.shape) for target, _ in targets]
+    for _ in range(SWEEPS):
+        worst = 0.0
+        for (target, slack), shift in zip(targets, shifts, strict=True):
+            axes = tuple(axis for axis, size in enumerate(target.shape) if size == 1)
+            excess = np.maximum(table, 0).sum(axes, keepdims=True) - target - slack * shift
+            slope = np.count_nonzero(table > 0, axes, keepdims=True) + slack
+            step = excess / np.maximum(slope, 1)
+            if (stuck := (slope == 0) & (excess < 0)).any():  # first lift the largest cell to 0
+                step += stuck * table.max(axes, keepdims=True)
+            table = table - step
+            shift += step
+            worst = max(worst, float(np.abs(excess).max()))
+        if worst < CLOSE_ENOUGH / table.size**0.5:
+            break
+    return np.maximum(table, 0)
+
+
+def _round_up(owed: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Which `allowed` cells to round up, so that sums stay near those of `owed`. Each slice hands on what is left."""
+    ups = np.zeros(owed.shape, bool)
+    if owed.ndim == 1:
+        places = np.flatnonzero(allowed)
+        ups[places[np.argsort(-owed[places], kind="stable")[: max(round(owed.sum()), 0)]]] = True
+        return ups
+    left = np.zeros(owed.shape[1:])
+    for place, part in enumerate(owed):
+        left += part
+        ups[place] = _round_up(left, allowed[place])
+        left -= ups[place]
+    return ups
