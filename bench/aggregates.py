@@ -62,7 +62,7 @@ def _speed(bench: Bench, figures: str, peers: dict[str, list[Path]]) -> None:
 
 
 def _error(bench: Bench, figures: str, peers: dict[str, list[Path]]) -> None:
-    """Root mean square error over all groups and runs, of 250 people each."""
+    """Root mean square error over all groups and runs. The groups hold from 16 to 3,364 people."""
     path = bench.table("patients", 30_000)
     table, policy = pd.read_csv(path), tomllib.loads(POLICY.read_text())
     results = pd.concat(

@@ -10,10 +10,10 @@ The loss is
 Privacy: a row moves each of these terms, and so their maximum, by at most max(q, 1 - q). A person weighs at most n·r
 rows in all groups together, so permute-and-flip at scale 2·max(q, 1 - q)·n·r / ε is ε-differentially private.
 
-Coverage: if an interval misses, its nearer end e has over(e) or under(e) above 0, and its loss exceeds that by `margin`.
-The bin e with the longest reach exceeds it by all tolls only, and stands so for one miss of each reach. `margin` makes
-that candidate 20 times as likely as those misses together, so at most one pick in 20 misses. Where an interval holds,
-the second line does not bind, so the interval takes almost nothing from the accuracy of c.
+Coverage: if an interval misses, its nearer end e has over(e) or under(e) above 0, and the loss is `margin` more. The
+candidate of bin e and the longest reach has a loss of only all tolls more. At most one miss of each reach ends at e,
+and `margin` makes that candidate 20 times as likely as those together. Where an interval holds, the second line does
+not bind, so the interval takes little from the accuracy of c.
 """
 
 import math
