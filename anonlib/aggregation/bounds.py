@@ -3,6 +3,9 @@
 Raising a bound by 1 adds about 1/ε of noise to each group, and wins back a row of everyone above it. So the best bound
 leaves about groups/ε people above it. A rung's loss is how many more than that it leaves, plus a toll for each step up.
 Adding a person raises each loss by 0 or 1, so permute-and-flip at scale 1/ε is ε-differentially private.
+
+The toll hides a tail of a few dozen people. With few groups the best bound lies beyond them, so a bound above 1 is then
+raised by a rung, which uses no data.
 """
 
 import math
@@ -21,6 +24,7 @@ from anonlib.records import people
 
 LADDER = np.unique(np.outer([2, 3], 1 << np.arange(15)) // 2)  # 1, 2, 3, 4, 6, 8, 12...
 TOLL = 2  # in scales, so that a needless step up is taken about one time in fourteen
+THINNING = 10  # how many times fewer people are assumed above each further rung
 PERSON = 2**10  # in losses, so that the scale can be a whole number
 
 
@@ -33,7 +37,7 @@ class BoundsJob(AggregateJob):
     def __init__(self, job: AggregateJob) -> None:
         plan = replace(job.plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=())
         super().__init__(job.policy, plan, job.derivation, job.keys, job.buckets)
-        self._label = job.plan.label
+        self.header, self._label = (), job.plan.label
 
     def reducers(self) -> Sequence[Reducer]:
         return [self._count]
@@ -52,13 +56,15 @@ class BoundsJob(AggregateJob):
         # As with the totals' noise, any change in the counts redraws the choice.
         prf = self.keys.prf("aggregate bounds", self._label, self.derivation.describe(), above.tolist())
         stream, plan, chosen = samplers.Stream(prf), self.plan, {}
-        allowed = round(expected_groups(plan.by) / plan.epsilon)
+        allowed = float(expected_groups(plan.by) / plan.epsilon)
         for name, epsilon in plan.choices.items():
             rungs = LADDER
             if name == "groups_per_person" and not plan.uncoded:  # nobody is in more groups than there are
                 rungs = np.unique(np.minimum(LADDER, plan.codes))
             scale = math.ceil(PERSON / epsilon)
-            excess = np.maximum(above[BOUNDS.index(name), : len(rungs)] - allowed, 0)
+            excess = np.maximum(above[BOUNDS.index(name), : len(rungs)] - round(allowed), 0)
             losses = excess * PERSON + TOLL * scale * np.arange(len(rungs))
-            chosen[name] = int(rungs[samplers.permute_and_flip(stream, losses[None], scale)[0]])
+            rung = samplers.permute_and_flip(stream, losses[None], scale)[0]
+            headroom = max(round(math.log(TOLL / epsilon / allowed, THINNING)), 0) if rung else 0
+            chosen[name] = int(rungs[min(rung + headroom, len(rungs) - 1)])
         return chosen

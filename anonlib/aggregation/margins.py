@@ -19,7 +19,7 @@ CLOSE_ENOUGH = 0.05  # people
 
 def extended(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """The rows of `cells`, a table of that shape, with the sum over each column after that column's last value."""
-    table = cells.reshape(*shape, *cells.shape[1:])
+    table = cells.reshape((*shape, *cells.shape[1:]))
     for axis in range(len(shape)):
         table = np.concatenate([table, table.sum(axis, keepdims=True)], axis)
     return table.reshape(-1, *cells.shape[1:])

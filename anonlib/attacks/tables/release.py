@@ -1,5 +1,6 @@
 """A release as the attacks see it: what each cell says about the true value."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,10 +66,14 @@ def read_release(published: Published, population: Population) -> ParsedRelease:
     literal = [cells for cells, _ in read]
     epsilons = _epsilons(published, literal)
     declared, unnoised = [], []
+    has_means = (published.manifest or {}).get("recoding") == "means"
     for cells, codes in zip(literal, population.original.rows.T, strict=True):
         column = replace(cells.column, epsilons=epsilons.get(cells.column.name, ()))
         noised = _noised(replace(cells, column=column), literal, population.policy, codes)
-        declared.append(noised or (_shifted(cells) if column.treat == "shift" else cells))
+        if has_means and column.role == "quasi" and column.is_ordered:
+            declared.append(_widened(cells, _reach_of_means(cells, codes)))
+        else:
+            declared.append(noised or (_widened(cells, column.days or 0) if column.treat == "shift" else cells))
         if column.epsilons and noised is None:
             unnoised.append(column.name)
     known = population.known_with([i for i, cells in enumerate(declared) if isinstance(cells, NoisedCells)])
@@ -179,15 +184,21 @@ def _cells(column: Column, of_rows: np.ndarray, runs: Runs) -> ReleasedCells:
     return ReleasedCells(column, renumbered[of_rows], coverage)
 
 
-def _shifted(cells: ReleasedCells) -> ReleasedCells:
-    domain, days = cells.column.domain, cells.column.days or 0
+def _reach_of_means(cells: ReleasedCells, truth: np.ndarray) -> int:
+    """How far values lie from the means of their classes, if evenly spread. The means lack just that variance."""
+    filled = [codes[codes < missing_code(cells.column)] for codes in (truth, cells.first[cells.of_rows])]
+    return math.ceil(math.sqrt(3 * max(filled[0].var() - filled[1].var(), 0))) if all(map(len, filled)) else 0
+
+
+def _widened(cells: ReleasedCells, steps: int) -> ReleasedCells:
+    domain = cells.column.domain
     if not isinstance(domain, Grid):
         return cells
     first, last = cells.coverage.first, cells.coverage.last
     widened = replace(
         cells.coverage,
-        first=np.where(first < domain.size, np.maximum(first - days, 0), first),
-        last=np.where(last < domain.size, np.minimum(last + days, domain.size - 1), last),
+        first=np.where(first < domain.size, np.maximum(first - steps, 0), first),
+        last=np.where(last < domain.size, np.minimum(last + steps, domain.size - 1), last),
     )
     return replace(cells, coverage=widened) if len(first) == cells.coverage.cells else cells
 

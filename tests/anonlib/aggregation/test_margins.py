@@ -37,7 +37,7 @@ def test_margins_are_as_accurate_as_plain_sums_however_many_cells_are_empty(shap
         plain.append(errors_by_margin(margins.extended(noisy, shape), truth))
     for kept in ours[0]:
         squares = [np.mean([np.square(run[kept]) for run in runs]) for runs in (ours, plain)]
-        assert squares[0] <= 1.05 * squares[1] + 0.3, kept  # rounding to whole people
+        assert squares[0] <= 1.05 * squares[1] + len(shape) / 4, kept  # rounding to whole people
 
 
 def test_a_table_with_no_negative_cell_is_left_as_it_is():

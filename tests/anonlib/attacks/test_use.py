@@ -60,3 +60,11 @@ def test_a_release_that_loses_the_outcome_is_useless(table):
 def test_an_unknown_outcome_is_refused(table):
     with pytest.raises(PolicyError, match="outcome="):
         audit(table, table, "height")
+
+
+def test_a_mean_of_a_class_is_not_taken_for_a_true_value(table):
+    policy = {"version": 1, "columns": COLUMNS}
+    ranges, means = (
+        audit(table, anonlib.kanon(table, policy, k=400, microaggregate=one), "ill") for one in (False, True)
+    )
+    assert 0.5 < means["utility"]["information_loss"] / ranges["utility"]["information_loss"] < 2

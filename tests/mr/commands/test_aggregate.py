@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,3 +67,31 @@ def test_the_subclassing_example(tmp_path, runner):
     done = subprocess.run([*command, *flags], capture_output=True, encoding="utf-8", check=True)
     rows = [(r["Band"], int(r["count"]), float(r["mean_Heart"])) for r in csv.DictReader(done.stdout.splitlines())]
     assert rows == [("child", 1, 0), ("adult", 1, 1), ("senior", 2, 0.5)]
+
+
+@pytest.mark.parametrize("runner", ["inline", "local"])
+def test_a_whole_statistical_table_is_the_same_on_a_runner(spsv, tmp_path, runner):
+    (tmp_path / "policy.toml").write_text(POLICY.replace("budget", "# budget"))
+    rows = (f"{row % 700},{'AB'[row % 3 > 0]},{row * 7 % 101}\n" for row in range(4000))
+    (tmp_path / "people.csv").write_text("id,city,age\n" + "".join(rows))
+    spsv("keygen", "key", cwd=tmp_path)
+    flags = "aggregate --policy policy.toml --by city --totals --count --median age --quantile age=0.1 --variance age "
+    flags += (
+        "--rate city=a -n auto --rows-per-group auto --epsilon 3 --delta 1e-6 --key-file key --release-id 1 people.csv"
+    )
+    alone, job = (spsv(*flags.split(), *more, cwd=tmp_path) for more in ([], ["-r", runner]))
+    assert alone.stdout == job.stdout and "Chose --groups-per-person 2" in job.stderr
+    counts = {row["city"]: int(row["count"]) for row in csv.DictReader(job.stdout.splitlines())}
+    assert counts["A"] + counts["B"] == counts["*"]
+
+
+def test_explain_foretells_an_aggregates_intervals_and_spends_nothing(spsv, folder):
+    flags = ["--policy", "policy.toml", "--by", "city", "--totals", "--count", "--mean", "age", "--epsilon", "0.3"]
+    told = spsv("explain", *flags, "--rows", 4040, cwd=folder).stdout
+    (folder / "even.csv").write_text("id,city,age\n" + "".join(f"{n},{'AB'[n % 2]},{n % 101}\n" for n in range(4040)))
+    rows = list(csv.DictReader(spsv("aggregate", *flags, "even.csv", cwd=folder).stdout.splitlines()))
+    for name in ("count", "mean_age"):
+        foretold = map(float, re.search(rf"{name}: (\S+) in a group, and (\S+) in the total", told).groups())
+        widths = [(float(row[f"{name}_high"]) - float(row[f"{name}_low"])) / 2 for row in rows[1:]]
+        assert list(foretold) == pytest.approx(widths, rel=0.1)
+    assert "Give --epsilon" in spsv("explain", *flags[:-2], check=False, cwd=folder).stderr
