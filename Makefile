@@ -20,7 +20,7 @@ BIN := .venv/bin
 	touch $@
 
 demo: .venv/base
-	$(BIN)/spsv release --policy examples/patients.toml examples/patients.csv
+	PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
 # The Hadoop tests are skipped, with the reason, unless the cluster is up.
 test: .venv/dev

@@ -44,7 +44,15 @@ FEATURES = (
     Feature("release", script="job", writes="noised"),
     Feature("estimate", {"by": "Plan,Sex", "mean": "Amount"}, reads=("noised",)),
     Feature("aggregate", {"by": "Plan,Diagnosis", "count": True, "mean": "Amount", "epsilon": 1}, "aggregate"),
+    Feature(
+        "aggregate",
+        {"by": "Plan,Sex", "totals": True, "median": "Amount", "rows-per-group": "auto", "epsilon": 1},
+        "aggregate",
+    ),
+    Feature("synth", {"epsilon": 1}, "synth"),
+    Feature("risk", script="risk"),
     Feature("kanon", {"k": 10}, "kanon", writes="k-anonymous"),
+    Feature("kanon", {"k": 10, "bands": True}, "kanon", share=0.1),
     Feature("kanon", {"k": 10, "l": 5}, "kanon", share=0.1),
     Feature("kanon", {"k": 10, "t": 0.6}, "kanon", share=0.1),
     Feature("kanon", {"k": 10, "method": "paper"}, "kanon", share=0.1),
@@ -73,7 +81,7 @@ def _doors(bench: Bench, feature: Feature, policy: str, rows: int) -> list[str]:
     arguments = ["--policy", policy, *feature.flags, *named]
     if feature.writes:
         arguments += ["--output", _table(bench, feature.writes, rows)]
-    if feature.command in ("audit", "harden"):
+    if feature.command in ("audit", "harden", "risk"):
         arguments += ["--out", tempfile.mkdtemp(dir=bench.work)]
     times = [f"spsv {bench.time(SPSV, feature.command, *arguments, verdict=feature.command == 'audit')}"]
     for runner in ("inline", "local") if feature.script else ():

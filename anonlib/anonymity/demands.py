@@ -10,6 +10,7 @@ from anonlib.anonymity.survey import Findings
 from anonlib.checking import PrivacyCriteria, matching, tally
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
+from anonlib.util.ragged import distinct
 
 
 class Unattainable(InputError):
@@ -46,7 +47,7 @@ def settle(layout: Layout, criteria: PrivacyCriteria, found: Findings) -> Demand
     """The criteria, once it is known that the whole table, as one class, would meet them."""
     k, sample = criteria.k or 1, found.sample
     person = np.arange(len(sample), dtype=np.uint64) if sample.person is None else sample.person
-    if (people := len(np.unique(person))) < k:
+    if (people := len(distinct(person))) < k:
         what = "people" if layout.policy.id else "rows"
         raise Unattainable(f"The table holds {people:,} {what}, so no class can hold k = {k:,}. Lower k, or add data.")
     checks: list[Criterion] = [People(k)]

@@ -49,6 +49,7 @@ class RecodeJob(Pass):
         super().__init__(layout, len(regions))
         self.demands, self.regions, self.person_check = demands, regions, person_check
         self.k, self.header = demands.k, layout.header
+        self.shares_cores = len(regions) > 1  # whether other searches run beside each one
 
     def work(self, rows: KanonRows) -> Iterator[Packet]:
         return scatter(self.regions.route(self.layout, rows), "rows", rows.pack(), (0, 0))
@@ -127,7 +128,7 @@ class RecodeJob(Pass):
         if layout.paper is None:
             seed = layout.keys.prf("kanon search").blocks(np.array([[region.number, 0]], np.uint64))
             rng = np.random.default_rng(seed[0])
-            is_long = len(self.regions) > 1 and len(problem) >= WORKER_PROCESS_UNITS
+            is_long = self.shares_cores and len(problem) >= WORKER_PROCESS_UNITS
             return Classes(
                 problem, worker_process.call(partition, problem, rng) if is_long else partition(problem, rng)
             )

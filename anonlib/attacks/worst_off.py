@@ -19,7 +19,7 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.records import cell_hashes, missing_code, occurrences, row_hashes
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.schema import Grid
-from anonlib.util.ragged import examples, renumber, tuple_numbers
+from anonlib.util.ragged import distinct, examples, renumber, tuple_numbers
 
 ROUNDING = 1.0102  # regulators read 1/11 as 0.09, and 1/3 as 0.33
 MOST_PAIRS = 30_000_000  # of a class and a row; past this, the count stops if it has found someone
@@ -226,4 +226,4 @@ def _copied(release: ParsedRelease, population: Population, crowd: int) -> Worst
         return WorstOff()
     known = row_hashes(original.rows, release.known)
     is_copied = (occurrences(own, shown) > 0) & (occurrences(known, original.holders(known)) < crowd)
-    return WorstOff(len(np.unique(original.person[is_copied])), "copy")
+    return WorstOff(len(distinct(original.person[is_copied])), "copy")

@@ -22,6 +22,8 @@ from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.typed import RiskChoice
 from anonlib.util.arguments import command_line
+from anonlib.util.ragged import distinct
+from anonlib.util.threads import in_parallel
 
 KS = (2, 5, 10, 25, 50, 100)
 SAMPLE_ROWS = 100_000
@@ -36,12 +38,17 @@ def measure(
     ks = sorted({*KS, within} - {1})
     survey = Survey(layout, PrivacyCriteria(ks[-1]), SAMPLE_ROWS / max(estimate, 1))
     found = survey.findings(executor.collect(survey, sources))
-    sample, choices = found.sample, list[RiskChoice]()
-    people = len(sample) if sample.person is None else len(np.unique(sample.person))
+    sample = found.sample
+    people = len(sample) if sample.person is None else len(distinct(sample.person))
     whole = Regions(Cuts(), np.zeros(1, int), np.zeros(1), np.zeros(1))
-    for k in (k for k in ks if k <= people):
+
+    def search(k: int) -> list[pa.Table]:
         job = RecodeJob(layout, Demands(k, [People(k)], []), whole, None)
-        tables = [item for item in job.reduce(0, [Packet(0, "rows", sample.pack())]) if isinstance(item, pa.Table)]
+        job.shares_cores = True
+        return [item for item in job.reduce(0, [Packet(0, "rows", sample.pack())]) if isinstance(item, pa.Table)]
+
+    ks, choices = [k for k in ks if k <= people], list[RiskChoice]()
+    for k, tables in zip(ks, in_parallel(search, ks), strict=True):
         with LocalExecutor() as here:
             report = check(here, tables, policy, PrivacyCriteria(k))
         average = None if policy.rows_per_person else round(report.marketer_risk, 6)  # the checker counted rows

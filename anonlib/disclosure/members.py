@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anonlib.util.ragged import examples, tuple_numbers
+from anonlib.util.ragged import distinct, examples, tuple_numbers
 
 
 @dataclass
@@ -28,11 +28,13 @@ class Members:
         group = tuple_numbers(columns or [np.zeros(len(self.sizes), int)])
         if self.people is None:
             return np.bincount(group, self.sizes)[group]
-        return np.bincount(group[examples(tuple_numbers([group, self.people]))])[group]
+        return np.bincount(distinct(group * len(group) + self.people) // len(group))[group]
 
     def count(self, entries: np.ndarray) -> int:
         """The people behind a mask of entries, whose classes are smaller than `enough`."""
-        return int(self.sizes[entries].sum()) if self.people is None else len(np.unique(self.people[entries]))
+        if self.people is None:
+            return int(self.sizes[entries].sum())
+        return int(np.count_nonzero(np.bincount(self.people[entries])))
 
     @property
     def weights(self) -> np.ndarray:

@@ -14,6 +14,12 @@ def firsts(keys: np.ndarray) -> np.ndarray:
     return mask
 
 
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """`np.unique` of integers. That one hashes, which takes ten times as long as sorting if most keys differ."""
+    ordered = np.sort(keys)
+    return ordered[firsts(ordered)]
+
+
 def spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every position in the spans, one span after another, and the span that each belongs to."""
     span = np.repeat(np.arange(len(starts)), lengths)

@@ -12,6 +12,7 @@ import numpy as np
 from anonlib import entropy
 from anonlib.anonymity.paper.similarity import Similarity
 from anonlib.util import ragged
+from anonlib.util.ragged import distinct
 
 WINDOW_CLASSES = 64
 BATCH_ROWS = 1 << 16
@@ -48,7 +49,7 @@ def _people(classes: np.ndarray, people: np.ndarray | None) -> np.ndarray:
     if people is None:
         return np.bincount(classes)
     span = int(people.max()) + 1
-    return np.bincount(np.unique(classes * span + people.astype(np.int64)) // span)
+    return np.bincount(distinct(classes * span + people.astype(np.int64)) // span)
 
 
 def _windows(rows: np.ndarray, k: int) -> list[np.ndarray]:

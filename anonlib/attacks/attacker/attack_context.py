@@ -16,6 +16,7 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.records import count_between, missing_code, occurrences, row_hashes
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.schema import Grid
+from anonlib.util.ragged import distinct
 
 CLOSE = 0.025  # a guessed number counts as right if it is within this share of its column's spread
 
@@ -78,7 +79,7 @@ class AttackContext:
         done = known[:0] if self.earlier is None else self.earlier.targets.codes[:, self.release.known]
         _, first, places = np.unique(row_hashes(np.concatenate([done, known])), return_index=True, return_inverse=True)
         source = first[places[len(done) :]]  # for each target, the first with the same known values
-        new = np.unique(source[source >= len(done)])
+        new = distinct(source[source >= len(done)])
         source = np.where(source < len(done), source, len(done) + np.searchsorted(new, source))
         for place, (how, (columns, classes)) in enumerate(self.release.readings.items()):
             parts = [] if self.earlier is None else [self.earlier.matches[place].links]

@@ -19,6 +19,7 @@ from anonlib.records.manifest_parts import treatment
 from anonlib.releasing import signal
 from anonlib.schema import Categories
 from anonlib.util.arguments import Argument
+from anonlib.util.ragged import distinct
 
 MOST_ROWS = 200_000
 MOST_CELLS = 10_000_000  # rows times pairs of columns, for the distances
@@ -167,7 +168,7 @@ def _likeliest_rows(context: AttackContext, tested: np.ndarray, secret: int, rel
     wanted = row_hashes(context.targets.codes[tested], rest) + cell_hashes(best, len(rest))
     ranked = np.argsort(alike)
     found = ranked[np.minimum(np.searchsorted(alike[ranked], wanted), len(alike) - 1)]
-    return np.unique(np.where(alike[found] == wanted, found, order[places]))[: len(keys) // 2]
+    return distinct(np.where(alike[found] == wanted, found, order[places]))[: len(keys) // 2]
 
 
 def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -> list[dict[str, Any]]:
