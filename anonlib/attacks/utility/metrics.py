@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from anonlib.errors import InputError
 from anonlib.schema import Column, Grid
@@ -181,7 +182,8 @@ def _predict(
         categorical_features=categorical,
         random_state=int(rng.integers(2**31)),
     )
-    return model.fit(features(train), labels).predict_proba(features(test))
+    with threadpool_limits(1, "openmp"):  # its threads spin at every split, which is very slow on a busy machine
+        return model.fit(features(train), labels).predict_proba(features(test))
 
 
 def _score(truth: np.ndarray, chances: np.ndarray) -> Scores:
