@@ -1,4 +1,4 @@
-"""Noisy counts, sums and means as an mrjob job: the SP-SV paper's Algorithm 1.
+"""Private statistics by group, as an mrjob job: the SP-SV paper's Algorithm 1.
 
 python mr/aggregate.py --policy policy.toml --by City --count --mean Age --epsilon 1 [-r hadoop] patients.csv
 """

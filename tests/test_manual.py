@@ -104,6 +104,13 @@ def test_the_readme_runs(tmp_path):
     assert len((tmp_path / "release.csv").read_text().splitlines()) == 20_001
 
 
+def test_the_demo_ends_in_a_release_that_passes(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    (tmp_path / "policy.toml").write_text("left by an earlier run")
+    subprocess.run([ROOT / "examples/demo.sh", tmp_path], env=os.environ | {"PATH": path}, check=True)
+    assert "This release passes" in (tmp_path / "audit/report.html").read_text()
+
+
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_a_guide_starts_from_an_example_and_its_output(page):
     language, code = blocks(page)[0]

@@ -1,4 +1,4 @@
-"""Differentially private counts, sums and means by group: the SP-SV paper's Algorithm 1."""
+"""Differentially private statistics by group. Counts, sums and means are the SP-SV paper's Algorithm 1."""
 
 from typing import TYPE_CHECKING
 

@@ -98,7 +98,8 @@ def uses(report: dict[str, Any]) -> list[str]:
     sentences = [USELESS] * utility["useless"] + [f"Information loss is {percent(utility['information_loss'])}."]
     if regression and (clear := [term for term in regression["terms"] if term["clear"]]):
         kept = sum(term["kept"] for term in clear)
-        sentences.append(f'A regression of "{regression["column"]}" keeps {kept} of its {len(clear)} clear effects.')
+        effects = f"{len(clear)} clear effect{'s' * (len(clear) > 1)}"
+        sentences.append(f'A regression of "{regression["column"]}" keeps {kept} of {effects}.')
     if model and model["original"]["auc"] is not None:
         after, before = (model[table]["auc"] for table in ("release", "original"))
         sentences.append(
