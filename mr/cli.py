@@ -19,7 +19,7 @@ COMMANDS = {
     "explain": "say what a policy releases and guarantees",
     "release": "release each person's row with noise",
     "estimate": "recover counts and means from a release",
-    "aggregate": "release noisy counts, sums and means",
+    "aggregate": "release private statistics by group",
     "synth": "release private synthetic rows",
     "kanon": "release a k-anonymous table",
     "check": "measure k, l, entropy, t and risk of any table",
