@@ -1,15 +1,16 @@
-"""Start and stop a one-machine HDFS + YARN cluster. It has no login: use it for development only.
+"""Start and stop a one-machine HDFS + YARN cluster, for development only.
 
 python -m hadoop.cluster up        fetch the jars if need be, and start the daemons that are not running
+python -m hadoop.cluster up --kerberos    the same, with a KDC that every daemon and client must log in to
 python -m hadoop.cluster down      stop them; files on HDFS are kept
 python -m hadoop.cluster status    exit 0 if the cluster is up
 python -m hadoop.cluster env       shell lines that put its `hadoop` command on PATH
 """
 
 import argparse
+import getpass
 import json
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -20,11 +21,15 @@ import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from hadoop import settings
+from hadoop import settings, tools
+from hadoop.kerberos import Realm
+from hadoop.settings import SUBMITTER, SUPERUSER
+from hadoop.tools import ClusterError
 
 HOME = Path(os.environ.get("SPSV_HADOOP_HOME") or Path(__file__).parents[1] / ".cache" / "hadoop").resolve()
 COMMAND = HOME / "bin" / "hadoop"
@@ -37,22 +42,42 @@ DAEMONS = {
     "nodemanager": "org.apache.hadoop.yarn.server.nodemanager.NodeManager",
     "historyserver": "org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer",
 }
-INSTALL = "On Debian or Ubuntu: apt install openjdk-17-jdk-headless maven. On macOS: brew install openjdk@17 maven."
+KDC = "krb5kdc"
+REALM = Realm(HOME)
 START_SECONDS = 180
 STOP_SECONDS = 8
 
 
-class ClusterError(Exception):
-    pass
-
-
-def up() -> None:
-    java_home = _java_home()
-    _fetch()
-    if not any(map(pid, DAEMONS)):
-        settings.write(HOME, java_home, _free_ports())
+def up(kerberos: bool = False) -> None:
+    java_home = tools.java_home()
+    tools.fetch(POM, HOME / "lib")
     for folder in ("logs", "state"):
         (HOME / folder).mkdir(mode=0o700, exist_ok=True)
+    if not any(map(pid, [*DAEMONS, KDC])):
+        first_port = _free_ports()
+        REALM.remove()
+        if kerberos:
+            REALM.create(settings.kdc_address(first_port), [SUPERUSER, SUBMITTER])
+        settings.write(HOME, java_home, first_port)
+    if kerberos != REALM.exists:
+        raise ClusterError(f"The cluster is up {'without' if kerberos else 'with'} Kerberos. Stop it first.")
+    try:
+        _start_daemons()
+    except ClusterError:
+        down()
+        raise
+    # The link must never hide the user's own Hadoop.
+    if sys.prefix != sys.base_prefix and not shutil.which("hadoop") and not LINK.is_symlink():
+        LINK.symlink_to(COMMAND)
+    print(f"Hadoop is up: {setting('fs.defaultFS')}, http://{setting('yarn.resourcemanager.webapp.address')}")
+
+
+def _start_daemons() -> None:
+    if REALM.exists:
+        if not pid(KDC):
+            _start(KDC, REALM.kdc(), {})
+        for user in (SUPERUSER, SUBMITTER):
+            REALM.log_in(user)
     if not (HOME / "state" / "name" / "current").exists() and _java("namenode", "-format", "-force").wait():
         raise ClusterError(f"Could not format HDFS: see {HOME}/logs/namenode.log.")
     started = {name: _java(name) for name in DAEMONS if not pid(name)}
@@ -60,18 +85,25 @@ def up() -> None:
     while not _ready():
         stopped = [name for name, process in started.items() if process.poll() is not None]
         if stopped or time.monotonic() > deadline:
-            down()
             raise ClusterError(f"The {stopped[0] if stopped else 'cluster'} did not start: see {HOME}/logs.")
         time.sleep(0.2)
-    # The link must never hide the user's own Hadoop.
-    if sys.prefix != sys.base_prefix and not shutil.which("hadoop") and not LINK.is_symlink():
-        LINK.symlink_to(COMMAND)
-    print(f"Hadoop is up: {setting('fs.defaultFS')}, http://{setting('yarn.resourcemanager.webapp.address')}")
+    _make_folders(getpass.getuser() if REALM.exists else SUBMITTER)
+
+
+def _make_folders(user: str) -> None:
+    """What an administrator makes on HDFS: a home for the submitter, and folders for all to share."""
+    made, home = HOME / "state" / "name" / f"folders-of-{user}", f"/user/{user}"
+    if not made.exists():
+        shared = ["/tmp", "/history"]
+        for words in (["-mkdir", "-p", home, *shared], ["-chown", user, home], ["-chmod", "1777", *shared]):
+            if subprocess.run([COMMAND, "fs", *words], env=os.environ | {"HADOOP_USER_NAME": SUPERUSER}).returncode:
+                raise ClusterError("Could not make HDFS's folders; Hadoop's own message is above.")
+        made.touch()
 
 
 def down() -> None:
     """Stop the NodeManager first: without its ResourceManager it outlives SIGTERM."""
-    for names in (["nodemanager", "historyserver"], list(DAEMONS)):
+    for names in (["nodemanager", "historyserver"], [*DAEMONS, KDC]):
         stop(names, signal.SIGTERM)
         stop(names, signal.SIGKILL)
     if LINK.is_symlink() and LINK.readlink() == COMMAND:
@@ -111,7 +143,7 @@ def pid(name: str) -> int | None:
             command = words.read_text(errors="replace")
         else:
             command = subprocess.run(["ps", "-wwo", "args=", "-p", str(number)], capture_output=True, text=True).stdout
-        if DAEMONS[name] in command and str(HOME) in command:
+        if DAEMONS.get(name, name) in command and str(HOME) in command:
             return number
     return None
 
@@ -140,29 +172,6 @@ def _ready() -> bool:
     return bool(nodes and hdfs["NumLiveDataNodes"] and hdfs["FSState"] == "Operational")
 
 
-def _java_home() -> Path:
-    java = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if "JAVA_HOME" in os.environ else None)
-    facts = subprocess.run([java, "-XshowSettings:properties", "-version"], capture_output=True) if java else None
-    found = facts and re.search(r"java\.home = (.+)", facts.stderr.decode())
-    if not found:
-        raise ClusterError(f"Hadoop needs Java 17, and there is no `java`. {INSTALL}")
-    return Path(found[1])
-
-
-def _fetch() -> None:
-    fetched = HOME / "lib" / "pom.xml"
-    if fetched.exists() and fetched.read_text() == POM.read_text():
-        return
-    if not shutil.which("mvn"):
-        raise ClusterError(f"Hadoop's jars come from Maven, and there is no `mvn`. {INSTALL}")
-    print("Fetching Hadoop from Maven (about 100 MB)", file=sys.stderr)
-    shutil.rmtree(fetched.parent, ignore_errors=True)
-    copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched.parent}"]
-    if subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *copy]).returncode:
-        raise ClusterError("Maven could not fetch Hadoop's jars; its own message is above.")
-    shutil.copy(POM, fetched)
-
-
 def _free_ports() -> int:
     """The first of a run of free ports, so that the cluster can stand beside another Hadoop."""
     for first in range(19000, 20000, settings.PORTS):
@@ -174,13 +183,18 @@ def _free_ports() -> int:
 
 
 def _java(name: str, *arguments: str) -> subprocess.Popen[bytes]:
-    """Start a daemon, in an environment that owes nothing to the caller's virtual environment."""
-    java_home = _java_home()
+    java_home = tools.java_home()
     options = ["-Xmx400m", "-Djava.net.preferIPv4Stack=true", settings.OPENS, *settings.QUICK_START.split()]
     command = [f"{java_home}/bin/java", *options, "-cp", settings.classpath(HOME), DAEMONS[name], *arguments]
+    account = "yarn" if name.endswith("manager") else SUPERUSER
+    return _start(name, command, {"JAVA_HOME": str(java_home), "HADOOP_HOME": str(HOME), "HADOOP_USER_NAME": account})
+
+
+def _start(name: str, command: list[str], variables: dict[str, str]) -> subprocess.Popen[bytes]:
+    """Start a daemon, in an environment that owes nothing to the caller's virtual environment."""
     own_bin = str(LINK.parent) if sys.prefix != sys.base_prefix else None
     path = os.pathsep.join(folder for folder in os.get_exec_path() if folder != own_bin)
-    environment = {"JAVA_HOME": str(java_home), "HADOOP_HOME": str(HOME), "PATH": path, "LANG": "C.UTF-8"}
+    environment = variables | {"PATH": path, "LANG": "C.UTF-8"} | (REALM.environment() if REALM.exists else {})
     with (HOME / "logs" / f"{name}.log").open("wb") as log:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=HOME, env=environment, start_new_session=True
@@ -193,8 +207,11 @@ def main() -> None:
     actions: dict[str, Callable[[], None]] = {"up": up, "down": down, "status": status, "env": env}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("action", choices=actions)
+    parser.add_argument("--kerberos", action="store_true")
+    options = parser.parse_args()
+    actions["up"] = partial(up, options.kerberos)
     try:
-        actions[parser.parse_args().action]()
+        actions[options.action]()
     except ClusterError as error:
         sys.exit(str(error))
 
