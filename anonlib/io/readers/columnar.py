@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
@@ -17,8 +17,11 @@ from anonlib.schema.input_settings import InputSettings
 class Reader(Protocol):
     schema: pa.Schema
     rows: int
+    groups: int  # row groups, or stripes
 
-    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+    def rows_in(self, groups: range) -> int: ...
+
+    def tables(self, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
         """The columns `keys` in any order, at most `rows` at a time. The `repeating` ones may come as dictionaries."""
 
     def whole(self) -> pa.Table: ...
@@ -42,33 +45,43 @@ class ColumnarSource(Source):
     def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
         positions = self.locate(columns)
         with _opened(self.file, self.kind) as stored:
+            spellings = self._spellings(stored)
             keys = [stored.schema.names[position] for position in positions]
-            repeating = [key for key, position in zip(keys, positions, strict=True) if self.spellings[position].repeats]
-            tables = _tables(stored, keys, source.BLOCK_ROWS, repeating)
-            yield from self.in_pieces(selected(table, keys, names_of(columns)) for table in tables)
+            repeating = [key for key, position in zip(keys, positions, strict=True) if spellings[position].repeats]
+            tables = _tables(stored, keys, source.BLOCK_ROWS, self.groups, repeating)
+            yield from replace(self, spellings=spellings).in_pieces(
+                (selected(table, keys, names_of(columns)) for table in tables), stored.rows_in(range(self.groups.start))
+            )
+
+    def _spellings(self, stored: Reader) -> tuple[spelling.Spelling, ...]:
+        """From the file's first rows, whichever groups are read.
+
+        Only text has a spelling and is sampled, so other unwanted columns stop no run.
+        """
+        names = stored.schema.names
+        texts = [field.name for field in stored.schema if cells.is_text(field.type) and names.count(field.name) == 1]
+        sample = next(_tables(stored, texts, spelling.SAMPLE_ROWS, range(stored.groups)))
+        header.refuse_import_ids(self.name, sample)
+        nothing = pa.nulls(sample.num_rows)
+        sample = pa.Table.from_arrays(
+            [sample[name] if name in texts else nothing for name in names],
+            schema=pa.schema(sample.field(name) if name in texts else (name, pa.null()) for name in names),
+        )
+        return spelling.decide(sample, self.settings)
 
 
 def open_columnar(file: File, kind: str, settings: InputSettings) -> ColumnarSource:
-    """Open a Parquet or ORC file. Only text has a spelling and is sampled, so other unwanted columns stop no run."""
+    """Open a Parquet or ORC file by its footer alone. A sample would cost a page or two of every column."""
     with _opened(file, kind) as stored:
-        names = stored.schema.names
-        texts = [field.name for field in stored.schema if cells.is_text(field.type) and names.count(field.name) == 1]
-        sample = next(_tables(stored, texts, spelling.SAMPLE_ROWS))
-    header.refuse_import_ids(file.name, sample)
-    nothing = pa.nulls(sample.num_rows)
-    sample = pa.Table.from_arrays(
-        [sample[name] if name in texts else nothing for name in names],
-        schema=pa.schema(sample.field(name) if name in texts else (name, pa.null()) for name in names),
-    )
-    return ColumnarSource(
-        name=file.name,
-        names=column_names(names, settings),
-        settings=settings,
-        spellings=spelling.decide(sample, settings),
-        file=file,
-        estimated_rows=stored.rows,
-        kind=kind,
-    )
+        return ColumnarSource(
+            name=file.name,
+            names=column_names(stored.schema.names, settings),
+            settings=settings,
+            file=file,
+            estimated_rows=stored.rows,
+            groups=range(stored.groups),
+            kind=kind,
+        )
 
 
 def column_names(stored: list[str], settings: InputSettings) -> tuple[str, ...]:
@@ -85,11 +98,12 @@ def _opened(file: File, kind: str) -> Iterator[Reader]:
         yield reader(kind, data, file.name)
 
 
-def _tables(stored: Reader, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+def _tables(
+    stored: Reader, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()
+) -> Iterator[pa.Table]:
     """At least one table."""
-    if not stored.rows:
+    if not (count := stored.rows_in(groups)):
         return iter([pa.Table.from_batches([], stored.schema)])
     if not keys:
-        lengths = (min(rows, stored.rows - first) for first in range(0, stored.rows, rows))
-        return (pa.table([pa.nulls(length)], [""]) for length in lengths)
-    return stored.tables(list(dict.fromkeys(keys)), rows, repeating)
+        return (pa.table([pa.nulls(min(rows, count - first))], [""]) for first in range(0, count, rows))
+    return stored.tables(list(dict.fromkeys(keys)), rows, groups, repeating)

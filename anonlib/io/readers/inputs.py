@@ -52,8 +52,9 @@ def read_table(inputs: Sequence[Any], settings: InputSettings, columns: "Wanted 
     wanted = [name for name in sources[0].names if name] if columns is None else columns
     names = names_of(wanted)
     with files.unchanged([source.file for source in sources]):
-        tables = [piece().table for source in sources for piece in source.pieces(wanted)]
-    joined = [_joined([table.column(i) for table in tables]) for i in range(len(names))]
+        blocks = [piece() for source in sources for piece in source.pieces(wanted)]
+    joined = [_joined([block.table.column(i) for block in blocks]) for i in range(len(names))]
+    sources = list({block.source.index: block.source for block in blocks}.values())
     fields = [
         Spelling.shared([source.spelling(name) for source in sources]).marked(pa.field(name, column.type))
         for name, column in zip(names, joined, strict=True)

@@ -14,13 +14,18 @@ _TRANSACTIONAL = ["operation", "originalTransaction", "bucket", "rowId", "curren
 class OrcReader:
     def __init__(self, stream: Any, name: str) -> None:
         self._file, self._name = ORCFile(stream), name
-        self.schema, self.rows = self._file.schema, self._file.nrows
+        self.schema, self.rows, self.groups = self._file.schema, self._file.nrows, self._file.nstripes
         if self.schema.names == _TRANSACTIONAL:
             raise InputError(f"{name} is a log of changes to a transactional Hive table. Export its current rows.")
 
-    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+    def rows_in(self, groups: range) -> int:
+        if len(groups) == self.groups:
+            return self.rows
+        return sum(batch.num_rows for batch in self._file.iter_batches(1 << 20, groups, columns=[]))
+
+    def tables(self, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
         try:
-            for batch in self._file.iter_batches(rows, columns=keys):
+            for batch in self._file.iter_batches(rows, groups, columns=keys):
                 yield pa.Table.from_batches([batch])
         except pa.ArrowInvalid as error:
             if "out of range for nanosecond" not in str(error):

@@ -18,9 +18,13 @@ class ParquetReader:
         self.schema = self._file.schema_arrow
         metadata = self._file.metadata
         self._groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
-        self.rows = sum(group.num_rows for group in self._groups)  # some writers leave the file's own count at 0
+        self.groups = len(self._groups)
+        self.rows = self.rows_in(range(self.groups))  # some writers leave the file's own count at 0
 
-    def tables(self, keys: list[str], rows: int, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+    def rows_in(self, groups: range) -> int:
+        return sum(self._groups[number].num_rows for number in groups)
+
+    def tables(self, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
         """Read in batches. Arrow cannot decode a delta encoding into a dictionary, so such columns are read plain."""
         stored = [field.name for field in self.schema if field.name in keys and pa.types.is_dictionary(field.type)]
         with self._decrypting():
@@ -28,10 +32,10 @@ class ParquetReader:
             metadata = _without_schema(self._file.metadata) if deltas.intersection(stored) else self._file.metadata
             file = self._opened(metadata=metadata, read_dictionary=list({*stored, *repeating} - deltas))
             count = 0
-            for batch in file.iter_batches(rows, columns=keys, use_threads=False):
+            for batch in file.iter_batches(rows, list(groups), columns=keys, use_threads=False):
                 count += batch.num_rows
                 yield self._in_stored_zones(pa.Table.from_batches([batch]))
-        if count != self.rows:
+        if count != self.rows_in(groups):
             raise damaged(self._name)
 
     def whole(self) -> pa.Table:

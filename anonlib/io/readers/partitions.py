@@ -68,7 +68,8 @@ class PartitionSource(Source):
     def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
         positions = [position - len(self.inner.names) for position in self.locate(columns)]
         own = [column for column, position in zip(columns, positions, strict=True) if position < 0]
-        for piece in replace(self.inner, file=self.file, chunk_bytes=self.chunk_bytes).pieces(own, stream, start):
+        inner = replace(self.inner, file=self.file, chunk_bytes=self.chunk_bytes, groups=self.groups)
+        for piece in inner.pieces(own, stream, start):
             yield partial(self._block, piece, positions, names_of(columns))
 
     def _block(self, piece: Piece, positions: list[int], names: list[str]) -> Block:
@@ -78,7 +79,8 @@ class PartitionSource(Source):
             if position >= 0:
                 value = arrays.texts([self.values[position] or ""])
                 table = table.add_column(place, name, pa.DictionaryArray.from_arrays(first, value))
-        return replace(block, table=table, source=self)
+        spellings = block.source.spellings + self.spellings[-len(self.values) :]
+        return replace(block, table=table, source=replace(self, spellings=spellings))
 
 
 def _location(file: File) -> str:

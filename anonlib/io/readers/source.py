@@ -63,12 +63,13 @@ class Source:
     name: str
     names: tuple[str, ...]
     settings: InputSettings
-    spellings: tuple[Spelling, ...] = ()
+    spellings: tuple[Spelling, ...] = ()  # of Parquet and ORC, only the source of a block has them
     file: File | None = None
     estimated_rows: int = 0
     notes: tuple[str, ...] = ()  # what was passed over, as sentences for a summary
     splittable: bool = False  # whether any run of whole lines, as stored, can be read alone
     start: int = 0  # of a splittable file: the first row starts no later than at this byte
+    groups: range = range(0)  # the row groups that are read, of a file that has them; any run can be read alone
     chunk_bytes: int | None = None  # how much text makes a piece, if not the usual amount
     typed: bool = False  # whether numbers were stored as numbers, so that 02155 lost its zero
 
@@ -111,9 +112,8 @@ class Source:
         """A block whose first row is row `start` of this source, counted from 0."""
         return Block(table, self, start, lambda row: f"{self.name} row {start + row + 1}")
 
-    def in_pieces(self, tables: Iterable[pa.Table]) -> Iterator[Piece]:
-        """For a source that is not text, given one table or more with all its rows."""
-        before = 0
+    def in_pieces(self, tables: Iterable[pa.Table], before: int = 0) -> Iterator[Piece]:
+        """For a source that is not text, given one table or more with its rows, after the first `before`."""
         for table in tables:
             for first in range(0, table.num_rows or 1, BLOCK_ROWS):
                 rows = min(BLOCK_ROWS, table.num_rows - first)
