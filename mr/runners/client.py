@@ -1,93 +1,107 @@
-"""One `hadoop jar` process: follow its job, and stop the job when there is no point in going on."""
+"""One Streaming job, through Hadoop's client: submit it, follow it, and kill it when there is no point in going on."""
 
 import logging
-import re
-import subprocess
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 from anonlib.util.progress import Progress
 from mr.runtime.task_status import HOPELESS
-from mr.stores import hdfs
+from mr.stores.jvm import HadoopError, Jvm, asking_hadoop
 
 log = logging.getLogger("mrjob.spsv")
 
-SUBMITTED = re.compile(r"Submitted application application_(\w+)")
-PROGRESS = re.compile(r"map \d+% reduce \d+%")
-FAILED = re.compile(r"Task Id : (attempt_\w+), Status : FAILED")
-ENDED = re.compile(r"Job job_\w+ (completed successfully|failed with state)")
-EXIT_STATUS = re.compile(r"subprocess failed with code (\d+)")
-REASON = re.compile(r"(?:ERROR \S+ |failed with state \w+ due to: |^Error: |^Exception in thread \S+ )(.+)")
-STOP_SECONDS = 60
+STRING = "java.lang.String"
 
 
 class Client:
-    def __init__(self, hadoop: Sequence[str], arguments: Sequence[str]) -> None:
-        self._hadoop = hadoop
-        self._process = hdfs.start([*hadoop, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    def __init__(self, jvm: Jvm, streaming_jar: str) -> None:
+        self._jvm, self._streaming_jar = jvm, streaming_jar
         self.job_id: str | None = None
-        self.counters: dict[str, dict[str, int]] = defaultdict(dict)
+        self.counters: dict[str, dict[str, int]] = {}
         self.failed_attempt: str | None = None  # the latest
         self.reason: str | None = None  # why that attempt failed, or else the job
-        self._hopeless = self._ended = self._reason_follows = False
-        self._group: str | None = None
+        self._ended = False
+        self._events = 0
+        self._poll_seconds = 0.0
 
-    def follow(self, progress: Progress, on_submission: Callable[[], None]) -> bool:
-        """Whether the job succeeded. It has ended when this returns or raises."""
+    def run(self, arguments: Sequence[str], secret: str, progress: Progress) -> bool:
+        """Whether the job succeeded. It has ended when this returns or raises, or else a warning says so."""
+        with ThreadPoolExecutor(1) as pool:  # Ctrl-C must not cut a submission short, or its job would run unseen
+            submitted = pool.submit(self._submit, arguments, secret)
+            try:
+                return self._follow(submitted.result(), progress)
+            finally:
+                self._stop(submitted)
+
+    @asking_hadoop(preface="The job was not accepted. ")
+    def _submit(self, arguments: Sequence[str], secret: str) -> Any:
+        jvm = self._jvm
+        generic = jvm[".util.GenericOptionsParser"](jvm[".conf.Configuration"](False), jvm.array(STRING, arguments))
+        # Streaming reads some settings as it builds the job, and `createJob` takes them only in this way.
+        early = [word for flag, setting in pairwise(arguments) if flag == "-D" for word in ("-jobconf", setting)]
+        settings = self._streaming().createJob(jvm.array(STRING, [*generic.getRemainingArgs(), *early]))
+        settings.addResource(generic.getConfiguration())
+        settings.getCredentials().addSecretKey(jvm[".io.Text"]("spsv"), secret.encode())
+        self._poll_seconds = settings.getInt("mapreduce.client.progressmonitor.pollinterval", 1000) / 1000
+        job = jvm[".mapred.JobClient"](settings).submitJob(settings)
+        self.job_id = job.getID().toString()
+        return job
+
+    def _streaming(self) -> Any:
+        """A StreamJob. Its jar is on few clusters' class paths."""
+        jvm = self._jvm
+        jar = jvm["java.net.URL"](Path(self._streaming_jar).absolute().as_uri())
+        loader = jvm["java.net.URLClassLoader"](
+            jvm.array("java.net.URL", [jar]), jvm["java.lang.Thread"].currentThread().getContextClassLoader()
+        )
+        return loader.loadClass("org.apache.hadoop.streaming.StreamJob").newInstance()
+
+    @asking_hadoop()
+    def _follow(self, job: Any, progress: Progress) -> bool:
+        while not self._ended:
+            time.sleep(self._poll_seconds)
+            status = job.getJobStatus()
+            self._ended = status.isJobComplete()
+            if not self._ended:
+                progress.show(f"map {status.getMapProgress():.0%} reduce {status.getReduceProgress():.0%}")
+            if self._is_hopeless(job):
+                return False
+        if status.getState().toString() != "SUCCEEDED":
+            self.reason = self.reason or _first_line(job.getFailureInfo())
+            return False
+        groups = job.getCounters()
+        for group in groups.iterator() if groups else ():
+            self.counters[group.getDisplayName()] = {one.getDisplayName(): one.getValue() for one in group.iterator()}
+        return True
+
+    def _is_hopeless(self, job: Any) -> bool:
+        """Take note of the attempts that have failed since the last call."""
+        while events := list(job.getTaskCompletionEvents(self._events)):
+            self._events += len(events)
+            for event in events:
+                if event.getTaskStatus().toString() in ("FAILED", "TIPFAILED"):
+                    attempt = event.getTaskAttemptId()
+                    said = "\n".join(job.getTaskDiagnostics(attempt) or ())
+                    self.failed_attempt, self.reason = attempt.toString(), _first_line(said)
+                    log.debug("%s failed: %s", self.failed_attempt, said)
+                    if f"subprocess failed with code {HOPELESS}" in said:
+                        return True
+        return False
+
+    def _stop(self, submitted: Future[Any]) -> None:
+        if self._ended or submitted.exception():
+            return
         try:
-            for line in self._read():
-                if SUBMITTED.search(line):
-                    on_submission()
-                if found := PROGRESS.search(line):
-                    progress.show(found[0])
-                if self._hopeless:
-                    return False
-            return self._process.wait() == 0
-        finally:
-            self._stop()
+            with asking_hadoop():
+                submitted.result().killJob()
+        except HadoopError as error:
+            application = str(self.job_id).replace("job", "application")
+            log.warning("The job may still be running: yarn application -kill %s\n%s", application, error)
 
-    def _read(self) -> Iterator[str]:
-        assert self._process.stdout is not None
-        for raw in self._process.stdout:
-            line = raw.decode(errors="replace").rstrip("\r\n")
-            log.debug(line)
-            self._note(line)
-            yield line
 
-    def _note(self, line: str) -> None:
-        if self._reason_follows:
-            self.reason, self._reason_follows = line.strip(), False
-        elif self.reason is None and (found := REASON.search(line)):
-            self.reason = found[1].strip()
-        if found := SUBMITTED.search(line):
-            self.job_id = f"job_{found[1]}"
-        elif found := FAILED.search(line):
-            self.failed_attempt, self._reason_follows = found[1], True
-        elif ENDED.search(line):
-            self._ended = True
-        elif re.search(r" Counters: \d+$", line):
-            self._group = ""
-        elif self._group is not None and line.startswith("\t\t"):
-            name, _, amount = line[2:].rpartition("=")
-            self.counters[self._group][name] = int(amount)
-        elif self._group is not None:
-            self._group = line.strip() if line.startswith("\t") else None
-        if (found := EXIT_STATUS.search(line)) and int(found[1]) == HOPELESS:
-            self._hopeless = True
-
-    def _stop(self) -> None:
-        """Kill the job if it still runs, first waiting for its id. Ending only the client would leave it running."""
-        patience = threading.Timer(STOP_SECONDS, self._process.kill)
-        patience.daemon = True
-        patience.start()
-        with self._process:
-            lines = self._read()
-            while self.job_id is None and next(lines, None) is not None:
-                pass
-            if self.job_id and not self._ended:
-                with suppress(hdfs.HadoopError):  # it has ended by itself
-                    hdfs.run([*self._hadoop, "job", "-kill", self.job_id])
-            self._process.communicate()
-        patience.cancel()
+def _first_line(text: str | None) -> str:
+    return (text or "").strip().partition("\n")[0]

@@ -133,10 +133,14 @@ class Runner(StepRunner, RunnerAdapter):
     def _printed(self) -> Path:
         return self.tmp / "stdout"
 
-    def user_jobconf(self) -> dict[str, Any]:
+    def user_jobconf(self) -> dict[str, str]:
         """The user's Hadoop settings, under their Hadoop 3 names."""
         given = (self.options["jobconf"] or {}) | self._whole_step.get("jobconf", {})
-        return {translate_jobconf(name, "3"): value for name, value in given.items() if value is not None}
+        return {
+            translate_jobconf(name, "3"): str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in given.items()
+            if value is not None
+        }
 
     def local_copy(self, file: File) -> Path:
         """A file's own path, or that of a private copy if it is standard input or remote."""

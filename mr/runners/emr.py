@@ -5,8 +5,10 @@ only the name of a folder on S3. The primary node moves that folder off S3, with
 and runs the Streaming command that it finds there.
 """
 
+import json
 import logging
 import os
+import re
 import shlex
 import time
 from collections import Counter
@@ -23,10 +25,9 @@ from mrjob.emr import EMRJobRunner
 from anonlib.errors import OutputError, SpsvError
 from anonlib.io.readers.files import File
 from anonlib.util.progress import Progress
-from mr.runners.client import REASON
 from mr.runners.emr_storage import Prefix, S3Folder
 from mr.runners.mrjob_private import EmrAdapter
-from mr.runners.streaming import StreamingRunner
+from mr.runners.streaming import StreamingRunner, check_folder_name
 from mr.runtime import packing, task_status
 from mr.stores import remote
 from mr.stores.inputs import expand
@@ -54,6 +55,7 @@ HADOOP_ROOT_LOGGER=INFO,console hadoop-streaming {arguments} 2>&1 | tee log && e
 aws s3 cp log {log}
 exit 1
 """
+REASON = re.compile(r"(?:ERROR \S+ |failed with state \w+ due to: |^Error: |^Exception in thread \S+ )(.+)")
 STEP_ENDED = {"COMPLETED", "FAILED", "CANCELLED", "INTERRUPTED"}
 ENDING_SECONDS = 20 * 60
 CLUSTER_ENDED = {"TERMINATED", "TERMINATED_WITH_ERRORS"}
@@ -161,7 +163,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         arguments = ["-D", "mapreduce.job.credentials.json=credentials.json", *self.streaming_arguments()]
         script = SCRIPT.format(arguments=shlex.join(arguments), log=shlex.quote(log_uri))
         self._scratch.write(f"{folder}/step.sh", script.encode())
-        self._scratch.write(f"{folder}/credentials.json", self.credentials())
+        self._scratch.write(f"{folder}/credentials.json", json.dumps({"spsv": self.credential}).encode())
 
     def _wait_for(self, step_id: str, progress: Progress) -> dict[str, Any]:
         while True:
@@ -239,6 +241,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         options["region"] = options["region"] or _users_region()
         if not _on_s3(options["cloud_tmp_dir"]):
             raise EmrError("--cloud-tmp-dir must be an s3:// folder.")
+        check_folder_name("--cloud-tmp-dir", options["cloud_tmp_dir"])
         if refused := [name for name in UNSUPPORTED if options[name]]:
             raise EmrError(
                 f"-r emr starts and ends a cluster of its own, and does not take {_flags(refused)}. "

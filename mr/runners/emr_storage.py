@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from anonlib.errors import OutputError
 from anonlib.io import manifest as manifests
-from mr.stores.remote import end_to_end
+from mr.stores.remote import ListedFile, joined
 from mr.stores.s3 import S3Store, split
 
 DELETES_PER_CALL = 1000
@@ -32,8 +32,8 @@ class Prefix:
 
     def read(self, names: Sequence[str]) -> IO[bytes]:
         """Objects end to end."""
-        store = S3Store(self._client)
-        return end_to_end(store.open(f"{self.uri}/{name}") for name in names)
+        sizes = (self._client.head_object(Bucket=self._bucket, Key=self._key + name)["ContentLength"] for name in names)
+        return joined(S3Store(self._client), map(ListedFile, (f"{self.uri}/{name}" for name in names), sizes))
 
     def try_writing(self) -> None:
         """Raise if we may not write here. An upload that is begun and aborted leaves no trace."""

@@ -19,11 +19,10 @@ from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
 from mr.runtime import wire
 from mr.runtime.plan import StepPlan
-from mr.runtime.sizing import Size
+from mr.runtime.sizing import Size, weight_of
 from mr.runtime.task import BYTES, ROWS
 from mr.runtime.task_status import SplitInQuotes
 
-BYTES_PER_ROW = 24  # the least that a row weighs in a job, however well its file is compressed
 CHUNK_BYTES = 8 << 20
 
 
@@ -145,7 +144,7 @@ class StepExecutor:
     def _run_steps(
         self, job: Job, sources: Sequence[Source], csv: bool, to: RemoteFolder | None, progress: Progress
     ) -> tuple[str, Counter[str]]:
-        weight = sum(max(source.size or 0, source.estimated_rows * BYTES_PER_ROW) for source in sources)
+        weight = sum(map(weight_of, sources))
         size = self._runner.size(weight, job.buckets)
         stage, stages = 0, len(job.reducers())
         folder = None

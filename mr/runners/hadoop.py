@@ -1,12 +1,9 @@
-"""`-r hadoop`: the user's own Hadoop, through as few `hadoop` commands as possible, because each starts a JVM."""
+"""`-r hadoop`: the user's own Hadoop, through one process of its client."""
 
 import logging
-import posixpath
-import secrets
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +11,18 @@ from typing import IO, Any
 
 from mrjob.hadoop import HadoopJobRunner
 
-from anonlib.errors import OutputError, SpsvError
-from anonlib.io import manifest as manifests
+from anonlib.errors import SpsvError
 from anonlib.util.progress import Progress
+from anonlib.util.threads import in_parallel
 from mr.runners.client import Client
+from mr.runners.hadoop_folder import HadoopFolder
 from mr.runners.mrjob_private import HadoopAdapter
-from mr.runners.streaming import StreamingRunner
+from mr.runners.streaming import StreamingRunner, check_folder_name
 from mr.runtime import task_status
 from mr.stores import remote
-from mr.stores.hdfs import HadoopError, HadoopStore, find_hadoop, literal
+from mr.stores.hdfs import HadoopStore
 from mr.stores.inputs import expand
+from mr.stores.jvm import HadoopError, find_hadoop
 
 log = logging.getLogger("mrjob.spsv")
 
@@ -34,59 +33,75 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.options["hadoop_bin"] = self.options["hadoop_bin"] or find_hadoop()
-        self.store = HadoopStore([*self.options["hadoop_bin"], "fs"])
+        check_folder_name("--hadoop-tmp-dir", self.options["hadoop_tmp_dir"])
+        self.store = HadoopStore(self.options["hadoop_bin"], self.user_jobconf())
         self._scratch_used = False
+
+    @cached_property
+    def scratch(self) -> str:
+        """mrjob would take HDFS for the default file system, and the name of the account here for the user's."""
+        return self.store.qualified(f"{self.options['hadoop_tmp_dir'].rstrip('/')}/{self.get_job_key()}")
+
+    def operate(self, stdout: IO[bytes]) -> None:
+        self.store.start()
+        super().operate(stdout)
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
         return expand(inputs, self.store)
 
-    def remote_folder(self) -> "HadoopFolder | None":
-        """The `--output-dir` folder, unless it is a file:// URI. As in mrjob, a bare path is on HDFS."""
+    def remote_folder(self) -> HadoopFolder | None:
+        """The `--output-dir` folder, unless it is a file:// URI. A bare path is on the default file system."""
         options = self._mr_job.options
-        if options.output_dir and options.output_dir.startswith("file://"):
+        if not options.output_dir:
+            return None
+        if options.output_dir.startswith("file://"):
             options.output_dir = self.output_folder = options.output_dir.removeprefix("file://")
             return None
-        return HadoopFolder(self.store, self.output_folder, self.tmp) if self.output_folder else None
+        check_folder_name("--output-dir", options.output_dir, is_input=False)
+        self.output_folder = self.store.qualified(options.output_dir)
+        return HadoopFolder(self.store, self.output_folder)
 
     def upload(self, folder: Path) -> None:
-        named = folder.with_name(posixpath.basename(self.scratch))
-        folder.rename(named)
-        self._scratch_used = True
-        self.store.put([named], posixpath.dirname(self.scratch), private=True)
-        shutil.rmtree(named)
+        def put(path: Path) -> None:
+            self.store.put(path, f"{self.scratch}/{path.relative_to(folder)}")
+
+        self._make_scratch()
+        list(in_parallel(put, filter(Path.is_file, folder.rglob("*")), remote.REQUESTS))
+
+    def _make_scratch(self) -> None:
+        if not self._scratch_used:
+            self._scratch_used = True
+            self.store.make_private_folder(self.scratch)
 
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
-        arguments = ["jar", self._streaming_jar, *self.streaming_arguments()]
-        credentials = self.tmp / "raw" / "credentials.json"
-        credentials.parent.mkdir(exist_ok=True)
-        credentials.write_bytes(self.credentials())
-        arguments[2:2] = ["-D", f"mapreduce.job.credentials.json={credentials}"]
-        was_used, self._scratch_used = self._scratch_used, True
-        client = Client(self.options["hadoop_bin"], arguments)
-        if not client.follow(progress, on_submission=credentials.unlink):
+        self._make_scratch()
+        client = Client(self.store.jvm, self._streaming_jar)
+        if not client.run(self.streaming_arguments(), self.credential, progress):
             raise self._failure(client, notes_folder)
-        self._step_counters[-1] = dict(client.counters)
+        self._step_counters[-1] = client.counters
         counts = Counter(client.counters.get(task_status.COUNTER_GROUP, {}))
         if not counts.pop(task_status.FINISHED, 0):
             raise HadoopError(f"Hadoop gave no counters for {client.job_id}. Is its job history server running?")
         if counts.pop(task_status.NOTED, 0):
-            with self.store.cat(f"{literal(notes_folder)}/counts-*[0-9]") as noted:
+            with self._joined(notes_folder, "counts-*[0-9]") as noted:
                 counts.update(task_status.read_counts(noted.read()))
-        elif not client.failed_attempt and not self.step_output.startswith(self.scratch):
-            self._scratch_used = was_used
         return counts
 
     def read(self, folder: str) -> IO[bytes]:
-        return self.store.cat(f"{literal(folder)}/part-*")
+        return self._joined(folder, "part-*")
+
+    def _joined(self, folder: str, names: str) -> IO[bytes]:
+        if not (entries := self.store.files(f"{remote.literal(folder)}/{names}")):
+            raise HadoopError(f"The job's files in {folder} are gone.")
+        return remote.joined(self.store, entries)
 
     def _failure(self, client: Client, notes_folder: str) -> SpsvError:
-        if client.job_id:
-            name = client.failed_attempt or "*"
-            with suppress(SpsvError), self.store.cat(f"{literal(notes_folder)}/error-{name}") as note:
-                if line := note.readline():
-                    return task_status.read_error(line)
+        name = client.failed_attempt or "*[0-9]"
+        with suppress(SpsvError), self._joined(notes_folder, f"error-{name}") as note:
+            if line := note.readline():
+                return task_status.read_error(line)
         reason = client.reason or "it gave no reason."
-        return HadoopError(f"Hadoop's {client.job_id or 'job'} failed: {reason}\n-v shows Hadoop's own log.")
+        return HadoopError(f"Hadoop's {client.job_id} failed: {reason}\n-v shows Hadoop's own log.")
 
     @cached_property
     def _streaming_jar(self) -> str:
@@ -103,62 +118,18 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         return path if remote.is_uri(path) else self.shipped(path, name).as_uri()
 
     def remove_scratch(self) -> None:
-        self._remove(self.scratch)
+        self._remove("")
 
     def cleanup(self, mode: Sequence[str] | None = None) -> None:
         super().cleanup(mode)
         if self._uploaded:
-            self._remove(f"{self.scratch}/raw")
+            self._remove("/raw")
+        self.store.close()
 
-    def _remove(self, uri: str) -> None:
+    def _remove(self, part: str) -> None:
         if self._scratch_used:
             self._scratch_used = False
             try:
-                self.store.remove(uri)
+                self.store.remove(self.scratch + part)
             except HadoopError as error:
-                log.warning("Could not remove the temporary folder %s. %s", uri, error)
-
-
-class HadoopFolder:
-    """Parts are written to a hidden folder beside this one, which takes its name when all is there."""
-
-    def __init__(self, store: HadoopStore, uri: str, tmp: Path) -> None:
-        self._store, self._uri, self._tmp = store, uri.rstrip("/"), tmp
-        self._staged: list[str] = []
-        pool = ThreadPoolExecutor(1)  # look while the driver reads the inputs' heads
-        self._looked = pool.submit(self._refuse_if_filled)
-        pool.shutdown(wait=False)
-
-    def _refuse_if_filled(self) -> bool:
-        """Raise if the folder is not empty; otherwise return whether it exists."""
-        if not self._store.listing(literal(self._uri), "-d"):
-            return False
-        if self._store.listing(literal(self._uri)):
-            raise OutputError(f"The output folder {self._uri} is not empty. Name a new one, or empty it.")
-        return True
-
-    def check(self) -> None:
-        self._looked.result()
-
-    def begin(self) -> str:
-        parent, name = posixpath.split(self._uri)
-        self._staged.append(f"{parent}/_{name}.unfinished-{secrets.token_hex(4)}")
-        return self._staged[-1]
-
-    def publish(self, manifest: dict[str, Any]) -> None:
-        staged = self._staged[-1]
-        marks = [self._tmp / "_manifest.json", self._tmp / "_SUCCESS"]
-        marks[0].write_bytes(manifests.dumps(manifest))
-        marks[1].touch()
-        with ThreadPoolExecutor(1) as pool:
-            exists = pool.submit(self._refuse_if_filled)  # `mv` would move the parts into a folder that is there
-            self._store.put(marks, staged)
-        if exists.result():
-            self._store.call("-rmdir", literal(self._uri))
-        self._store.call("-mv", literal(staged), self._uri)
-        self._staged.pop()
-
-    def close(self) -> None:
-        if self._staged:
-            self._store.remove(*self._staged)
-            self._staged.clear()
+                log.warning("Could not remove the temporary folder %s. %s", self.scratch + part, error)

@@ -189,8 +189,7 @@ class StreamingAdapter(ProcessAdapter):
         return self.task_python()
 
     def _jobconf_for_step(self, step_num: int) -> dict[str, Any]:
-        settings = self.step["jobconf"]
-        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in settings.items()}
+        return self.step["jobconf"]
 
     def _step_input_uris(self, step_num: int) -> list[str]:
         return self.step_inputs
@@ -205,7 +204,7 @@ class StreamingAdapter(ProcessAdapter):
 class HadoopAdapter(StreamingAdapter):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._upload_mgr = None  # `hadoop jar` uploads the job's own files
+        self._upload_mgr = None  # Hadoop's client uploads the job's own files
 
     @abstractmethod
     def streaming_jars(self) -> list[str]:
@@ -213,10 +212,6 @@ class HadoopAdapter(StreamingAdapter):
 
     @abstractmethod
     def remove_scratch(self) -> None: ...
-
-    @property
-    def scratch(self) -> str:
-        return self._hadoop_tmp_dir
 
     def _hadoop_dirs(self) -> list[str]:
         return [*self.streaming_jars(), *super()._hadoop_dirs()]

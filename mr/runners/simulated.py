@@ -33,9 +33,11 @@ from anonlib.util.threads import cores
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
 from mr.runtime import task_status, wire
-from mr.runtime.plan import KEY_VARIABLE, InputSplit, StepPlan, spell_key
+from mr.runtime.plan import KEY_VARIABLE, StepPlan, spell_key
 from mr.runtime.sizing import Size
-from mr.stores.remote import RemoteFile, end_to_end
+from mr.runtime.splits import share_out
+from mr.stores.ranges import end_to_end
+from mr.stores.remote import RemoteFile
 
 Span = tuple[int, Path, int, int]  # a record's bucket, and the file, start and length that hold it
 
@@ -59,7 +61,9 @@ class SimulatedRunner(Runner, SimulatedAdapter):
             self._prepare_tasks()
             folder = self.tmp / f"step-{len(self._step_counters)}"
             folder.mkdir()
-            inputs = _parts(previous) if previous else _write_splits(plan, size.split_bytes, folder)
+            inputs = (
+                _parts(previous) if previous else share_out(plan, dict(enumerate(sources)), size.split_bytes, folder)
+            )
             mapped = self._run_all([partial(self._map, plan, *task) for task in enumerate(inputs)], "map", progress)
             shares: list[list[Span]] = [[] for _ in range(size.reducers)]
             for span in (span for spans in mapped for span in spans):
@@ -224,29 +228,6 @@ class LocalRunner(SimulatedRunner, LocalAdapter, LocalMRJobRunner):
 
 def _parts(folder: str) -> list[Path]:
     return sorted(Path(folder).glob("part-*"))
-
-
-def _write_splits(plan: StepPlan, split_bytes: int, folder: Path) -> list[Path]:
-    """A file of splits for each map task. A large text file is shared among tasks, and small files share one."""
-    shares: list[list[InputSplit]] = []
-    room = 0
-    for place, source in enumerate(plan.sources):
-        size = source.size or 0
-        if plan.splits(source) and size > split_bytes and not isinstance(source.file, RemoteFile):
-            step = max(split_bytes, source.start + 1)
-            splits = [(InputSplit(place, at, at + step), min(step, size - at)) for at in range(0, size, step)]
-        else:
-            splits = [(InputSplit(place), size)]
-        for split, weight in splits:
-            if not shares or weight > room + split_bytes // 10:
-                shares.append([])
-                room = split_bytes
-            shares[-1].append(split)
-            room -= weight
-    paths = [folder / f"splits-{number}" for number in range(len(shares))]
-    for path, share in zip(paths, shares, strict=True):
-        path.write_bytes(b"".join(split.line() for split in share))
-    return paths
 
 
 def _spans(path: Path) -> list[Span]:

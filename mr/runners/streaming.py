@@ -1,6 +1,5 @@
 """A step as a Hadoop Streaming job: its inputs, its files and its settings. `-r hadoop` and `-r emr` share this."""
 
-import json
 import re
 import sys
 from abc import abstractmethod
@@ -10,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from anonlib.errors import InputError, SpsvError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.readers.files import File, unchanged
 from anonlib.schema import InputSettings
@@ -18,14 +18,17 @@ from mr.runners import bundle
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import StreamingAdapter
 from mr.runtime import packing
-from mr.runtime.plan import InputSplit, StepPlan, path_of, spell_key
+from mr.runtime.plan import StepPlan, path_of, spell_key
 from mr.runtime.sizing import Size
+from mr.runtime.splits import share_out
 from mr.stores import remote
-from mr.stores.hdfs import HadoopStore, literal
-from mr.stores.remote import RemoteFile, Store
+from mr.stores.hdfs import HadoopStore
+from mr.stores.jvm import py4j_jar
+from mr.stores.remote import RemoteFile, Store, literal, root_of
 
 LAUNCHER = "spsv-task.sh"
-NODE_STORE = HadoopStore(("sh", LAUNCHER, "fs"))
+NODE_JAR = "spsv-py4j.jar"
+NODE_STORE = HadoopStore(("sh", LAUNCHER), jar=NODE_JAR)
 # Hadoop skips a hidden file, cuts its list of inputs at commas, and unpacks a file by its suffix alone.
 NOT_AS_TEXT = re.compile(r"/[_.][^/]*$|[,$]|\.(gz|bz2|deflate|lz4|lzo|snappy|zst|passthrough)$")
 
@@ -48,9 +51,19 @@ WIRE = {
 DEFAULTS = {
     "stream.jobconf.truncate.limit": 20_000,  # a long list of inputs would not fit in a task's environment
     "io.file.buffer.size": 1 << 18,
+    "mapreduce.map.sort.spill.percent": 0.95,
+    "mapreduce.task.io.sort.factor": 100,
+    "mapreduce.reduce.shuffle.input.buffer.percent": 0.5,  # the usual 0.7 overflows the heap's old generation
     # After a node is lost with the application master, a recovering one trusts map output that is gone, and fails.
     "yarn.app.mapreduce.am.job.recovery.enable": "false",
 }
+FILE_SYSTEMS = "mapreduce.job.hdfs-servers"  # with Kerberos, a job gets tokens only for these, its input and its output
+
+
+def check_folder_name(flag: str, folder: str, is_input: bool = True) -> None:
+    """Hadoop's globber fails on a colon, its settings expand ${...}, and it cuts a list of inputs at commas."""
+    if found := re.search(r":|\$\{" + "|," * is_input, path_of(folder) if remote.is_uri(folder) else folder):
+        raise SpsvError(f'Hadoop cannot take "{found[0]}" in the name of a folder. Give another {flag}.')
 
 
 class StreamingRunner(Runner, StreamingAdapter):
@@ -72,15 +85,16 @@ class StreamingRunner(Runner, StreamingAdapter):
 
     @abstractmethod
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
-        """Run step 0 with `credentials()`, and return its counts. Its tasks leave notes in `notes_folder`."""
+        """Run step 0 with the `credential`, and return its counts. Its tasks leave notes in `notes_folder`."""
 
     def uri_of(self, file: File) -> str | None:
         """Where an input lies, if the cluster can read it there."""
         return file.uri if isinstance(file, RemoteFile) and isinstance(file.store, HadoopStore) else None
 
-    def credentials(self) -> bytes:
-        """The file for mapreduce.job.credentials.json. Unlike a shipped file, it stays in no node's cache."""
-        return json.dumps({"spsv": spell_key(self._key)}).encode()
+    @property
+    def credential(self) -> str:
+        """The run's key, for the job's credentials. Unlike a shipped file, they stay in no node's cache."""
+        return spell_key(self._key)
 
     def run_step(
         self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress
@@ -93,7 +107,7 @@ class StreamingRunner(Runner, StreamingAdapter):
         """Set up the step, and return the folder for its tasks' status notes."""
         step = f"step-{len(self._step_counters) + 1}"
         plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
-        inputs = [literal(previous)] if previous else self._place_sources(plan, step)
+        inputs = [literal(previous)] if previous else self._place_sources(plan, size, step)
         self.step_inputs, self.step_output = inputs, output or f"{self.scratch}/{step}/output"
         notes = f"{self.scratch}/{step}/notes"
         ours = {"spsv.notes": notes, "spsv.python": self.node_python, "mapreduce.job.name": f"spsv: {plan.job.name}"}
@@ -101,24 +115,29 @@ class StreamingRunner(Runner, StreamingAdapter):
             ours["fs.permissions.umask-mode"] = "077"
         first_row = max((plan.sources[place].start for place in plan.streamed.values()), default=0)
         splits = size.splits(first_row + 1)  # the first split must hold all that comes before the rows
-        self.begin_step(plan, DEFAULTS | size.resources() | ours | self.user_jobconf() | splits | WIRE)
+        given = self.user_jobconf()
+        used = [self.scratch, *(getattr(source.file, "uri", "") for source in plan.sources)]
+        systems = {FILE_SYSTEMS: ",".join([given.get(FILE_SYSTEMS, "${fs.defaultFS}"), *_roots(used)])}
+        self.begin_step(plan, DEFAULTS | ours | given | size.resources() | splits | systems | WIRE)
         self._ship_code()
         return notes
 
     def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
         return open_inputs(remote.remote_files(self.store, literal(folder), header), InputSettings())
 
-    def _place_sources(self, plan: StepPlan, step: str) -> list[str]:
+    def _place_sources(self, plan: StepPlan, size: Size, step: str) -> list[str]:
         """Bring the plan's sources within the cluster's reach, and return the step's inputs.
 
-        Hadoop splits plain text and feeds it to the mappers. Any other file is read whole by the mapper that gets
-        the `InputSplit` that names it.
+        Hadoop splits plain text and feeds it to the mappers. They read any other file themselves, as far as the
+        `InputSplit`s in their input name it.
         """
         staging = self.tmp / "raw" / step
-        inputs, placed = [], []
+        inputs, placed, others = [], [], {}
         for place, source in enumerate(plan.sources):
-            assert source.file is not None
+            assert source.file is not None and source.size is not None
             uri = self.uri_of(source.file) or self._stage(source.file, staging)
+            if ":" in path_of(uri):
+                raise InputError(f"Hadoop cannot take the colon in the path of {source.file.name}. Rename it.")
             placed.append(source.at(RemoteFile(NODE_STORE, uri, source.file.name, source.size)))
             if (
                 plan.splits(source)
@@ -127,11 +146,15 @@ class StreamingRunner(Runner, StreamingAdapter):
                 and path_of(uri) not in plan.streamed
             ):
                 plan.streamed[path_of(uri)] = place
+                inputs.append(literal(uri))
             else:
-                uri = self._new_file(staging, f"{step}/splits/{place}")
-                (staging / step / "splits" / str(place)).write_bytes(InputSplit(place).line())
-            inputs.append(literal(uri))
+                others[place] = source
         plan.sources = placed
+        if others:
+            self.ship("file", py4j_jar(), name=NODE_JAR)
+            (folder := staging / step / "splits").mkdir(parents=True)
+            share_out(plan, others, size.split_bytes, folder)
+            inputs.append(literal(f"{self.scratch}/{step}/splits"))
         if staging.exists():
             self.upload(staging)
         return inputs
@@ -141,19 +164,16 @@ class StreamingRunner(Runner, StreamingAdapter):
         path = self.local_copy(file)
         if path not in self._uploaded:
             name = f"raw/{staging.name}/{len(self._uploaded)}"
-            self._uploaded[path] = self._new_file(staging, name)
+            self._uploaded[path] = f"{self.scratch}/{name}"
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / name).symlink_to(path)
         return self._uploaded[path]
-
-    def _new_file(self, staging: Path, name: str) -> str:
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        return f"{self.scratch}/{name}"
 
     def _ship_code(self) -> None:
         code = self.tmp / "spsv.zip"
         if not code.exists():
             with_mrjob = self.options["bootstrap_mrjob"] is not False
-            bundle.write(code, ["anonlib", "mr", *(["mrjob"] if with_mrjob else [])])
+            bundle.write(code, ["anonlib", "mr", "py4j", *(["mrjob"] if with_mrjob else [])])
             self.ship("file", str(code), name=code.name)
             self.ship("file", str(Path(__file__).with_name("task.sh")), name=LAUNCHER)
             self.write_setup_script()
@@ -168,3 +188,7 @@ class StreamingRunner(Runner, StreamingAdapter):
 
     def task_python(self) -> list[str]:
         return ["/bin/sh", LAUNCHER, *(self.options["task_python_bin"] or self.options["python_bin"] or ["default"])]
+
+
+def _roots(uris: Sequence[str]) -> list[str]:
+    return [f"{root}/" for root in dict.fromkeys(map(root_of, uris))]

@@ -1,18 +1,27 @@
 # Starts one task on a cluster's node, and passes the task's note on to the driver.
 #
 #   sh task.sh PYTHON... SCRIPT ARGS...    PYTHON "default" is the driver's if this node has it, else python3
-#   sh task.sh fs ARGS...                  `hadoop fs`, which a node need not have on its PATH
+#   sh task.sh jar JAR CLASS ARGS...       `hadoop jar`, which a node need not have on its PATH
 #
 # Hadoop Streaming puts each job setting in the environment: spsv.notes is $spsv_notes.
 
-fs() {
-  "${JAVA_HOME:+$JAVA_HOME/bin/}java" -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC \
-    org.apache.hadoop.fs.FsShell -D "fs.defaultFS=$fs_defaultFS" "$@"
+# Run a class of Hadoop's as the submitter. Without Kerberos, it would act as the account that YARN runs tasks under.
+# The cluster's settings may not be on the class path, so job.xml, which has them and the user's, stands in for them.
+hadoop() {
+  mkdir -p spsv-conf
+  for name in core hdfs; do ln -s ../job.xml "spsv-conf/$name-site.xml" 2>/dev/null; done
+  HADOOP_USER_NAME=$mapreduce_job_user_name CLASSPATH="$PWD/spsv-conf:$CLASSPATH" "${JAVA_HOME:+$JAVA_HOME/bin/}java" \
+    -Xmx192m -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "$@"
 }
 
-if [ "$1" = fs ]; then
-  shift
-  fs "$@"
+fs() {
+  hadoop org.apache.hadoop.fs.FsShell -D fs.permissions.umask-mode=077 "$@"
+}
+
+if [ "$1" = jar ]; then
+  CLASSPATH="$CLASSPATH:$2"
+  shift 2
+  hadoop "$@"
   exit
 fi
 
@@ -31,6 +40,8 @@ fi
 # mrjob imports distutils; setuptools' stand-in for it would take a third of the task's start.
 [ "$1" != "$spsv_python" ] || export SETUPTOOLS_USE_DISTUTILS=stdlib
 export PYTHONPATH="$PWD/spsv.zip:$PWD${PYTHONPATH:+:$PYTHONPATH}"
+# Arrow's own allocator reserves a gigabyte, which YARN's check of virtual memory counts.
+export ARROW_DEFAULT_MEMORY_POOL="${ARROW_DEFAULT_MEMORY_POOL:-system}"
 export SPSV_NOTE="$PWD/note.$$"
 whose='import os, sys; print("%d.%d %s" % (sys.version_info[0], sys.version_info[1], os.uname()[4]))'
 if [ -n "$packed_for" ] && has=$("$1" -Sc "$whose" </dev/null) && [ "$has" != "$packed_for" ]; then

@@ -42,7 +42,10 @@ class StepPlan:
 
 
 class InputSplit(NamedTuple):
-    """A line of mapper input that names a source to read: the lines that start in a byte range, or all of it."""
+    """A line of mapper input that names a source to read: all of it, or a range.
+
+    The range is of row groups if the source has those. Otherwise it is of bytes, for the lines that start there.
+    """
 
     source: int  # its place in `StepPlan.sources`
     start: int = 0

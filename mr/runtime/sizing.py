@@ -3,19 +3,26 @@
 Every figure is a Hadoop setting, and the user's own value for it (`-D`, or jobconf in mrjob.conf) wins.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from anonlib.errors import PolicyError
+
+if TYPE_CHECKING:
+    from anonlib.io.readers import Source
 
 MB = 1 << 20
 SMALL = 32 * MB  # up to here, starting a task costs more than all the work
 SPLIT = 512 * MB  # a map task takes about as long to start as to read 200 MB
 PER_REDUCER = 1024 * MB
 MAP_OUTPUT_SHARE = 0.4  # of its input: ids shrink to digests and values to codes
+BYTES_PER_ROW = 24  # the least that a row weighs in a job, however well its file is compressed
 MAX_SORT_MB = 256
-SPARE_HEAP_MB = 256
+HADOOP_MAX_SORT_MB = 2047
+HEAP_MB = 512
+SPARE_HEAP_MB = 80  # in the old generation, which is two thirds of the heap and must hold the sort buffer
 PYTHON_MB = 1024  # with the JVM's own needs beyond its heap
 FEW_COMBINERS = 8
 
@@ -24,6 +31,27 @@ MAPS = "mapreduce.job.maps"
 MIN_SPLIT = "mapreduce.input.fileinputformat.split.minsize"
 MAX_SPLIT = "mapreduce.input.fileinputformat.split.maxsize"
 SORT_MB = "mapreduce.task.io.sort.mb"
+UBER = "mapreduce.job.ubertask.enable"
+# YARN by default kills a container that maps more than 2.1 times its size, and a JVM reserves 1.2 GB for these two.
+LEAN = "-XX:CompressedClassSpaceSize=128m -XX:ReservedCodeCacheSize=64m"
+# The application master needs this on Java 17, and the cluster may have it among the options that ours replace.
+OPENS = "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.lang=ALL-UNNAMED"
+
+
+class Container(NamedTuple):
+    """The names of a kind of container's settings."""
+
+    size: str
+    options: str
+
+
+MAP = Container("mapreduce.map.memory.mb", "mapreduce.map.java.opts")
+REDUCE = Container("mapreduce.reduce.memory.mb", "mapreduce.reduce.java.opts")
+MASTER = Container("yarn.app.mapreduce.am.resource.mb", "yarn.app.mapreduce.am.command-opts")
+
+
+def weight_of(source: "Source") -> int:
+    return max(source.size or 0, source.estimated_rows * BYTES_PER_ROW)
 
 
 @dataclass(frozen=True)
@@ -32,6 +60,7 @@ class Size:
     split_bytes: int
     reducers: int
     sort_mb: int
+    jobconf: Mapping[str, Any]  # the user's
 
     @classmethod
     def of(cls, input_bytes: int, buckets: int | None, jobconf: Mapping[str, Any], cores: int | None = None) -> Self:
@@ -40,14 +69,13 @@ class Size:
         maps = _setting(jobconf, MAPS) or max(least, _share(input_bytes, SPLIT))
         split = max(_share(input_bytes, maps), SMALL if MAPS not in jobconf and input_bytes <= SMALL else 1)
         split = max(min(split, _setting(jobconf, MAX_SPLIT) or split), _setting(jobconf, MIN_SPLIT, 0) or 1)
-        reducers = max(least, _share(input_bytes, PER_REDUCER))
+        reducers = 1 if jobconf.get(UBER) == "true" else max(least, _share(input_bytes, PER_REDUCER))
         sort_mb = min(MAX_SORT_MB, 4 + _share(int(min(split, input_bytes) * MAP_OUTPUT_SHARE), MB))
-        return cls(
-            input_bytes,
-            split,
-            _setting(jobconf, REDUCES) or min(reducers, buckets or reducers),
-            _setting(jobconf, SORT_MB) or sort_mb,
-        )
+        sort_mb = _setting(jobconf, SORT_MB) or max(1, min(sort_mb, _heap(jobconf, MAP) * 2 // 3 - SPARE_HEAP_MB))
+        if sort_mb > HADOOP_MAX_SORT_MB:
+            raise PolicyError(f"Hadoop takes no {SORT_MB} above {HADOOP_MAX_SORT_MB}.")
+        reducers = _setting(jobconf, REDUCES) or min(reducers, buckets or reducers)
+        return cls(input_bytes, split, reducers, sort_mb, jobconf)
 
     @property
     def block_bytes(self) -> int | None:
@@ -65,23 +93,37 @@ class Size:
         return {MAPS: _share(self.input_bytes, split) + 1, MIN_SPLIT: split}
 
     def resources(self) -> dict[str, Any]:
-        heap = max(self.sort_mb, MAX_SORT_MB) + SPARE_HEAP_MB
-        settings: dict[str, Any] = {
-            REDUCES: self.reducers,
-            SORT_MB: self.sort_mb,
-            "mapreduce.map.sort.spill.percent": 0.95,
-            "mapreduce.task.io.sort.factor": 100,
-            "mapreduce.reduce.shuffle.input.buffer.percent": 0.5,  # the usual 0.7 overflows the heap's old generation
-        }
-        for kind, share in (("map", self.split_bytes), ("reduce", self.input_bytes // self.reducers)):
-            compiler = " -XX:TieredStopAtLevel=1" if share <= 2 * SMALL else ""  # a short task never repays the C2 JIT
-            settings[f"mapreduce.{kind}.memory.mb"] = heap + PYTHON_MB
-            settings[f"mapreduce.{kind}.java.opts"] = f"-Xmx{heap}m -XX:+UseSerialGC{compiler}"
-        if self.input_bytes <= SMALL and self.reducers == 1 and self.sort_mb < MAX_SORT_MB // 4:
+        """Settings that include the user's."""
+        needed = (self.sort_mb + SPARE_HEAP_MB) * 3 // 2
+        heap = _heap(self.jobconf, MAP, needed)
+        settings = {REDUCES: self.reducers, SORT_MB: self.sort_mb, **self._container(MAP, heap, self.split_bytes)}
+        settings |= self._container(REDUCE, _heap(self.jobconf, REDUCE), self.input_bytes // self.reducers)
+        if not self.sort_mb < heap < settings[MAP.size]:
+            raise PolicyError(
+                f"A sort buffer of {self.sort_mb} MB and a heap of {heap} MB do not fit in a container of "
+                f"{settings[MAP.size]} MB. Change {SORT_MB}, {MAP.options} or {MAP.size}, or leave two of them unset."
+            )
+        is_small = self.input_bytes <= SMALL and self.reducers == 1 and self.sort_mb < MAX_SORT_MB // 4
+        if self.jobconf.get(UBER, "true" if is_small else "") == "true":
             # The tasks run one after another in the application master's container, which must be as large as theirs.
-            settings["mapreduce.job.ubertask.enable"] = "true"
-            settings["yarn.app.mapreduce.am.resource.mb"] = heap + PYTHON_MB
+            largest = max(settings[MAP.size], settings[REDUCE.size])
+            settings |= self._container(MASTER, _heap(self.jobconf, MASTER, needed), self.input_bytes, largest)
+            settings |= {UBER: "true", MASTER.options: f"{OPENS} {settings[MASTER.options]}"}
         return settings
+
+    def _container(self, kind: Container, heap: int, input_bytes: int, least: int = 0) -> dict[str, Any]:
+        compiler = " -XX:TieredStopAtLevel=1" * (input_bytes <= 2 * SMALL)  # a short task never repays the C2 JIT
+        options = self.jobconf.get(kind.options, f"-XX:+UseSerialGC{compiler}")
+        size = _setting(self.jobconf, kind.size) or max(heap + PYTHON_MB, least)
+        return {kind.size: size, kind.options: f"-Xmx{heap}m {LEAN} {options}"}
+
+
+def _heap(jobconf: Mapping[str, Any], kind: Container, needed: int = 0) -> int:
+    """In MB: the user's; else the usual, as far as it leaves half of the user's container, and at least `needed`."""
+    if given := re.findall(r"-Xmx(\d+)([kmgt]?)", str(jobconf.get(kind.options, "")), re.IGNORECASE):
+        number, unit = given[-1]
+        return (int(number) << 10 * " kmgt".index(unit.lower() or " ")) // MB
+    return max(min(HEAP_MB, (_setting(jobconf, kind.size) or 2 * HEAP_MB) // 2), needed)
 
 
 def _share(amount: int, each: int) -> int:

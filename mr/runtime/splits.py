@@ -2,7 +2,10 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from anonlib.errors import InputError
@@ -11,10 +14,40 @@ from anonlib.io.readers.records import UnclosedQuote
 from anonlib.io.readers.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from anonlib.util.threads import chained
 from mr.runtime.plan import InputSplit, StepPlan, path_of
+from mr.runtime.sizing import weight_of
 from mr.runtime.task_status import SplitInQuotes
 
 T = TypeVar("T")
 Work = Callable[[Block], Iterable[T]]
+
+
+def share_out(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int, folder: Path) -> list[Path]:
+    """Write a file of splits for each map task. A large source is shared among tasks, and small ones share one."""
+    shares: list[list[InputSplit]] = []
+    room = 0
+    for place, source in sources.items():
+        for split, weight in _cut(plan, place, source, split_bytes):
+            if not shares or weight > room + split_bytes // 10:
+                shares.append([])
+                room = split_bytes
+            shares[-1].append(split)
+            room -= weight
+    paths = [folder / f"splits-{number}" for number in range(len(shares))]
+    for path, share in zip(paths, shares, strict=True):
+        path.write_bytes(b"".join(split.line() for split in share))
+    return paths
+
+
+def _cut(plan: StepPlan, place: int, source: Source, split_bytes: int) -> list[tuple[InputSplit, int]]:
+    """A source's splits, with their weights."""
+    size, weight, groups = source.size or 0, weight_of(source), len(source.groups)
+    if (count := min(groups, -(-weight // split_bytes))) > 1:
+        bounds = (groups * number // count for number in range(count + 1))
+        return [(InputSplit(place, start, end), weight * (end - start) // groups) for start, end in pairwise(bounds)]
+    if plan.splits(source) and size > split_bytes:
+        step = max(split_bytes, source.start + 1)
+        return [(InputSplit(place, at, at + step), min(step, size - at)) for at in range(0, size, step)]
+    return [(InputSplit(place), weight)]
 
 
 def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
@@ -27,7 +60,8 @@ def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
     for line in stdin:
         split = InputSplit(*map(int, line.split()))
         source = plan.sources[split.source]
-        if split.end < 0:
+        if split.end < 0 or source.groups:
+            source = source if split.end < 0 else replace(source, groups=range(split.start, split.end))
             yield from chained(lambda piece: work(piece()), source.pieces(plan.job.columns), plan.threads)
         else:
             assert source.file is not None

@@ -1,1 +1,1 @@
-"""Remote file systems: Hadoop's, through its command, and S3, through boto3."""
+"""Remote file systems: Hadoop's, through its Java client, and S3, through boto3."""

@@ -1,213 +1,190 @@
-"""HDFS, and whatever else `hadoop fs` reaches. Each call starts a JVM, so each does as much as it can."""
+"""HDFS, and any other file system that Hadoop's client reaches."""
 
-import io
-import os
-import posixpath
 import re
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from anonlib.errors import InputError, SpsvError
-from anonlib.io.readers.folders import without_values
-from anonlib.util.threads import in_parallel
-from mr.stores.remote import HEAD_BYTES, ListedFile
+from py4j.protocol import Py4JJavaError
 
-QUICK_START = "-XX:TieredStopAtLevel=1"
-READ_THROUGH_BYTES = 128 << 20  # reading past a file of this size costs less than another JVM
-FILES_PER_CALL = 500
-JVMS = 4  # at a time
-LISTED = re.compile(r"([-dl])\S{9,10}\s+\S+\s+.*?\s(\d+) (\d{4}-\d\d-\d\d \d\d:\d\d) (.+)")
-PRIVATE = ("-D", "fs.permissions.umask-mode=077")
+from anonlib.errors import InputError
+from anonlib.io.readers.folders import is_data_file, without_values
+from mr.stores.jvm import HadoopError, Jvm, asking_hadoop, py4j_jar
+from mr.stores.jvm_pipe import Pipe
+from mr.stores.ranges import ReadRange
+from mr.stores.remote import ListedFile, root_of
 
-
-class HadoopError(SpsvError):
-    """A `hadoop` command failed."""
+Found = tuple[str, Any]  # a URI, and its FileStatus
 
 
-def find_hadoop() -> list[str]:
-    """The user's own `hadoop`, where mrjob looks for it; else the one that `make hadoop-up` links beside Python."""
-    homes = [os.environ.get(f"HADOOP_{name}") for name in ("PREFIX", "HOME", "INSTALL")]
-    others = [path for name, path in sorted(os.environ.items()) if re.fullmatch("HADOOP_.*_HOME", name)]
-    folders = [*(f"{home}/bin" for home in homes if home), *os.get_exec_path(), *(f"{home}/bin" for home in others)]
-    found = shutil.which("hadoop", path=os.pathsep.join([*folders, str(Path(sys.executable).parent)]))
-    if not found:
-        raise HadoopError(
-            "There is no `hadoop` command. Put yours on PATH or set HADOOP_HOME; `make hadoop-up` starts a small one."
-        )
-    return [found]
-
-
-def start(command: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
-    """Start a Hadoop client. Ctrl-C does not reach it, so that the driver can still use it to clean up."""
-    options = f"{QUICK_START} {os.environ.get('HADOOP_CLIENT_OPTS', '')}"
-    environment = os.environ | {"HADOOP_CLIENT_OPTS": options, "HADOOP_ROOT_LOGGER": "INFO,console"}
-    try:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, start_new_session=True, **streams)
-    except OSError as error:
-        raise HadoopError(f"Cannot run {command[0]}: {error.strerror}.") from None
-
-
-def run(command: Sequence[str], harmless: str | None = None) -> str:
-    """Run a Hadoop client, and return its output. A failure is ignored if every error line contains `harmless`."""
-    with start(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        try:
-            output, log = process.communicate()
-        except BaseException:
-            process.kill()
-            raise
-    if process.returncode and (grave := [line for line in complaints(log) if not harmless or harmless not in line]):
-        raise HadoopError(f"Hadoop says: {grave[-1]}")
-    return output.decode()
-
-
-def complaints(log: bytes) -> list[str]:
-    """The lines of a client's log that say what went wrong."""
-    lines = [line for line in log.decode(errors="replace").splitlines() if line.strip() and not line[0].isspace()]
-    own = [line for line in lines if re.match(r"-?\w+: ", line)]
-    return own or lines[-1:] or ["nothing"]
-
-
-def literal(uri: str) -> str:
-    """`uri` as a glob that matches only itself."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", uri)
-
-
-@dataclass(frozen=True)
 class HadoopStore:
-    command: Sequence[str]  # such as ["hadoop", "fs"]
+    """`settings` are added to the cluster's. Its JVM starts on first use, in each process that it is pickled to."""
 
-    def call(self, *arguments: str) -> str:
-        return run([*self.command, *arguments])
+    def __init__(self, hadoop: Sequence[str], settings: Mapping[str, str] | None = None, jar: str = "") -> None:
+        self._arguments = self._hadoop, self._settings, self._jar = hadoop, settings or {}, jar
+        self._starting = threading.Lock()
+        self._jvm: Jvm | None = None
+        self._systems: dict[str, Any] = {}
+        self._idle_pipes: list[Pipe] = []
 
-    def listing(self, pattern: str, *flags: str, others: Sequence[str] = ()) -> list[tuple[str, int | None, str]]:
-        """The URI of each match, its size, which is None for a folder, and the minute of its last change."""
-        lines = run([*self.command, "-ls", *flags, pattern, *others], harmless="No such file").splitlines()
-        root = "/".join(pattern.split("/")[:3])
-        found = filter(None, map(LISTED.fullmatch, lines))
-        return [(m[4] if "://" in m[4] else root + m[4], None if m[1] == "d" else int(m[2]), m[3]) for m in found]
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return HadoopStore, self._arguments
 
-    def files(self, pattern: str, others: Sequence[str] = ()) -> list[ListedFile]:
-        depth = len([name for name in pattern.split("/")[3:] if name])
-        listed = self.listing(pattern, "-R", others=others)
-        return sorted(
-            ListedFile(uri, size, "/".join(uri.split("/")[3 + depth :]), time)
-            for uri, size, time in listed
-            if size is not None
-        )
+    def start(self) -> Jvm:
+        """Start the JVM if it is not running, and do not wait for it."""
+        with self._starting:
+            self._jvm = self._jvm or Jvm(self._hadoop, self._jar or py4j_jar())
+        return self._jvm
 
-    def open(self, uri: str) -> BinaryIO:
-        return self.cat(literal(uri))
+    @property
+    def jvm(self) -> Jvm:
+        return self.start()
 
-    def cat(self, *patterns: str) -> BinaryIO:
-        return io.BufferedReader(_Output([*self.command, "-cat", *patterns]), 1 << 20)
-
-    def heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
-        found: dict[ListedFile, bytes] = {}
-        if sum(entry.size for entry in entries[:-1]) > READ_THROUGH_BYTES:
-            for heads in in_parallel(self._copied_heads, _namesakes_apart(entries), JVMS):
-                found |= heads
-        rest = [entry for entry in entries if entry not in found]
-        found.update(zip(rest, chain.from_iterable(in_parallel(self._read_heads, _batches(rest), JVMS)), strict=True))
-        return [found[entry] for entry in entries]
-
-    def _copied_heads(self, entries: Sequence[ListedFile]) -> dict[ListedFile, bytes]:
-        """The heads that one JVM gets, of any number of files. An older Hadoop, whose `cp` has no -t, gets none.
-
-        `hadoop fs` cannot read a part of a file. So it copies them all under a limit on the size of a file, at which
-        each copy fails and leaves its head behind. That must happen on a worker thread, so the queue must not fill.
-        """
-        limited = ["sh", "-c", f'ulimit -f {HEAD_BYTES // 512} && exec "$@"', "sh", *self.command]
-        tops = dict.fromkeys(literal(entry.top) for entry in entries)
-        heads = {}
-        with tempfile.TemporaryDirectory(prefix="spsv-") as folder:
-            with suppress(HadoopError):
-                run([*limited, "-cp", "-d", "-t", "8", "-q", str(2**20), *tops, f"file://{literal(folder)}"])
-            for entry in entries:
-                with suppress(OSError), Path(folder, posixpath.basename(entry.top), entry.below).open("rb") as copy:
-                    heads[entry] = copy.read(HEAD_BYTES)
-        return {entry: head for entry, head in heads.items() if len(head) == min(entry.size, HEAD_BYTES)}
-
-    def _read_heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
-        heads, rest = [], 0
-        with self.cat(*(literal(entry.uri) for entry in entries)) as stream:
-            for entry in entries:
-                stream.read(rest)
-                heads.append(stream.read(min(entry.size, HEAD_BYTES)))
-                rest = entry.size - len(heads[-1])
-        return heads
-
-    def put(self, paths: Sequence[Path], folder: str, private: bool = False) -> None:
-        """Copy local files or folders into `folder`, which is made if need be."""
-        command = [*(PRIVATE if private else ()), "-put", "-d", *(path.absolute().as_uri() for path in paths)]
-        try:
-            self.call(*command, f"{literal(folder)}/")
-        except HadoopError as error:
-            if "No such file" not in str(error):
-                raise
-            self.call("-mkdir", "-p", folder)
-            self.call(*command, f"{literal(folder)}/")
-
-    def remove(self, *uris: str) -> None:
-        self.call("-rm", "-R", "-f", "-skipTrash", *map(literal, uris))
-
-
-def _namesakes_apart(entries: Sequence[ListedFile]) -> list[list[ListedFile]]:
-    """Batches for one `cp` each, with no name twice in a batch, because `cp` copies everything into one folder."""
-    calls: dict[tuple[int, int], list[ListedFile]] = defaultdict(list)
-    namesakes: dict[str, dict[str, int]] = defaultdict(dict)
-    places: dict[str, int] = {}
-    for entry in entries:
-        same_name = namesakes[posixpath.basename(entry.top)]
-        turn = same_name.setdefault(entry.top, len(same_name))
-        calls[turn, places.setdefault(entry.top, len(places)) // FILES_PER_CALL].append(entry)
-    return list(calls.values())
-
-
-def _batches(entries: Sequence[ListedFile]) -> Iterator[list[ListedFile]]:
-    """Runs of files for one `cat` each, in which only the last may be large."""
-    batch: list[ListedFile] = []
-    for entry in entries:
-        batch.append(entry)
-        if entry.size > READ_THROUGH_BYTES or len(batch) == FILES_PER_CALL:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-class _Output(io.RawIOBase):
-    """A command's output, which ends in an error if the command does."""
-
-    _process: Any = None
-
-    def __init__(self, command: Sequence[str]) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = start(command, stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._process.stdout.readinto(buffer)
-        if not count and self._process.wait():
-            self._log.seek(0)
-            said = without_values(complaints(self._log.read())[-1])
-            raise InputError(f"Cannot read a file. Hadoop says: {said}")
-        return count
+    @cached_property
+    def configuration(self) -> Any:
+        return self.jvm.configuration(self._settings)
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.stdout.close()
-            self._process.wait()
-        self._log.close()
-        super().close()
+        """End the JVM. A later call starts another."""
+        while self._idle_pipes:
+            self._idle_pipes.pop().close()
+        if self._jvm:
+            self._jvm.close()
+        self._jvm, self._systems = None, {}
+        vars(self).pop("configuration", None)
+
+    # Reading
+
+    def files(self, pattern: str, others: Sequence[str] = ()) -> list[ListedFile]:
+        with asking_hadoop():
+            found = [file for match in self._matches(pattern) for file in self._below(*match)]
+        for other in others:
+            with suppress(HadoopError), asking_hadoop():  # a user may be allowed to list only the table
+                found += [ListedFile(uri, 0) for uri, _ in self._matches(other)]
+        return sorted(found)
+
+    def _matches(self, pattern: str) -> Iterator[Found]:
+        """Hadoop's own globber would enter hidden folders, which may be unreadable, and fail on a name with a colon."""
+        root = root_of(pattern)
+        for path in self.jvm[".fs.GlobExpander"].expand(pattern.removeprefix(root)).toArray():
+            yield from self._matches_under(root, [name for name in path.split("/") if name])
+
+    def _matches_under(self, folder: str, names: Sequence[str]) -> Iterator[Found]:
+        if not names:
+            yield from ((folder, status) for status in self._ask("getFileStatus", folder))
+        elif not re.search(r"[*?[{]", re.sub(r"\\.", "", names[0])):
+            yield from self._matches_under(folder + re.sub(r"\\(.)", r"\1", f"/{names[0]}"), names[1:])
+        elif any(status.isDirectory() for status in self._ask("getFileStatus", folder)):
+            glob = self.jvm[".fs.GlobPattern"](names[0])
+            for uri, status in self._children(folder):
+                if glob.matches(uri.removeprefix(f"{folder}/").rstrip("/")):
+                    if len(names) == 1:
+                        yield uri, status
+                    elif not uri.endswith("/") and status.isDirectory():
+                        yield from self._matches_under(uri, names[1:])
+
+    def _below(self, uri: str, status: Any) -> Iterator[ListedFile]:
+        if uri.endswith("/"):
+            yield ListedFile(uri, 0)
+        elif status.isDirectory():
+            for child in self._children(uri):
+                yield from self._below(*child)
+        else:
+            yield ListedFile(uri, status.getLen(), str(status.getModificationTime()))
+
+    def _children(self, folder: str) -> Iterator[Found]:
+        """The URI of a hidden folder ends in a slash."""
+        for statuses in self._ask("listStatus", folder):
+            for status in map(statuses.__getitem__, range(len(statuses))):
+                name = status.getPath().getName()
+                yield f"{folder}/{name}" + "/" * (not is_data_file(f"{name}/") and status.isDirectory()), status
+
+    def _ask(self, method: str, uri: str) -> list[Any]:
+        """What a method of the file system says of a path; nothing if there is no such path."""
+        try:
+            return [getattr(self._system(uri), method)(self._path(uri))]
+        except Py4JJavaError as error:
+            if error.java_exception.getClass().getName() != "java.io.FileNotFoundException":
+                raise
+            return []
+
+    @contextmanager
+    def open(self, uri: str) -> Iterator[ReadRange]:
+        with _reading(uri):
+            stream = self._system(uri).open(self._path(uri))
+        try:
+            yield partial(self._read, uri, stream)
+        finally:
+            with suppress(HadoopError), asking_hadoop():
+                stream.close()
+
+    def _read(self, uri: str, stream: Any, start: int, length: int) -> bytes:
+        with _reading(uri):
+            try:
+                pipe = self._idle_pipes.pop()
+            except IndexError:
+                pipe = Pipe(self.jvm)
+            try:
+                data = pipe.read(stream, start, length)
+            except BaseException:
+                pipe.close()
+                raise
+        self._idle_pipes.append(pipe)
+        return data
+
+    @asking_hadoop()
+    def qualified(self, path: str) -> str:
+        """A URI. As for `hadoop fs`, a path is on the default file system, and a relative one in the user's home."""
+        if "://" in path:
+            return path
+        home = self.jvm[".fs.FileSystem"].get(self.configuration).getHomeDirectory().toString()
+        home = re.sub(r"^(\w+):/(?!/)", r"\1:///", home)
+        return root_of(home) + path if path.startswith("/") else f"{home}/{path}"
+
+    @asking_hadoop()
+    def names(self, folder: str) -> list[str] | None:
+        """What is in a folder, or a file's own name; None if there is neither."""
+        listed = self._ask("listStatus", folder)
+        return [status.getPath().getName() for status in listed[0]] if listed else None
+
+    # Writing
+
+    @asking_hadoop()
+    def make_private_folder(self, uri: str) -> None:
+        """Its mode also masks any ACL that it inherits."""
+        self._system(uri).mkdirs(self._path(uri))
+        self._system(uri).setPermission(self._path(uri), self.jvm[".fs.permission.FsPermission"]("700"))
+
+    @asking_hadoop()
+    def put(self, content: Path | bytes, uri: str) -> None:
+        """Make a new file, and the folders above it."""
+        is_path = isinstance(content, Path)
+        kind = "java.io.FileInputStream" if is_path else "java.io.ByteArrayInputStream"
+        source = self.jvm[kind](str(content) if is_path else content)
+        self.jvm[".io.IOUtils"].copyBytes(source, self._system(uri).create(self._path(uri), False), 1 << 20, True)
+
+    @asking_hadoop()
+    def rename(self, uri: str, target: str) -> None:
+        if not self._system(uri).rename(self._path(uri), self._path(target)):
+            raise HadoopError(f"Hadoop could not rename {uri} to {target}.")
+
+    @asking_hadoop()
+    def remove(self, uri: str, recursive: bool = True) -> None:
+        """It does not go to the trash, and need not exist."""
+        if not self._system(uri).delete(self._path(uri), recursive) and self._ask("getFileStatus", uri):
+            raise HadoopError(f"Hadoop could not remove {uri}.")
+
+    def _path(self, uri: str) -> Any:
+        return self.jvm[".fs.Path"](f"{uri}/" if uri == root_of(uri) else uri)
+
+    def _system(self, uri: str) -> Any:
+        if (root := root_of(uri)) not in self._systems:
+            self._systems[root] = self._path(root).getFileSystem(self.configuration)
+        return self._systems[root]
+
+
+def _reading(uri: str) -> Any:
+    return asking_hadoop(InputError, f"Cannot read {without_values(uri)}. ")

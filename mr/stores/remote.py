@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import io
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, BinaryIO, NamedTuple, Protocol
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, Protocol, cast
 
 from anonlib.errors import InputError
+from anonlib.util.threads import in_parallel
+from mr.stores.ranges import LEAST_BYTES, RangedStream, ReadRange, end_to_end
 
-HEAD_BYTES = 1 << 18  # more than the reader usually asks for
+HEAD_BYTES = 1 << 18  # more than the reader usually asks for of a text
+TAIL_BYTES = 1 << 16  # what Arrow first reads of a footer
+REQUESTS = 8  # at a time
 
 
 class ListedFile(NamedTuple):
     uri: str
     size: int
-    below: str  # its path in the folder that was listed; empty if it was named, or matched, itself
     version: str = ""  # what else the listing shows that changes with the file
-
-    @property
-    def top(self) -> str:
-        """The file or folder that was named, or matched."""
-        return self.uri.removesuffix(f"/{self.below}") if self.below else self.uri
 
 
 class Store(Protocol):
@@ -32,14 +30,11 @@ class Store(Protocol):
     def files(self, pattern: str, others: Sequence[str] = ()) -> list[ListedFile]:
         """The files that a path or a glob matches, and those in the folders that it matches, by name.
 
+        A hidden subfolder may be there as its own URI and a slash, in place of its files.
         `others` are globs that usually match nothing. What they do match is among the result, in some form.
         """
 
-    def open(self, uri: str) -> BinaryIO:
-        """A stream that raises `InputError`, and never just ends, if the file cannot be read whole."""
-
-    def heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
-        """The first HEAD_BYTES of each file."""
+    def open(self, uri: str) -> AbstractContextManager[ReadRange]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +58,10 @@ class RemoteFile:
     store: Store
     uri: str
     name: str
-    size: int | None
+    size: int
     header: Sequence[str] | None = None  # for a headerless part of one of our own output folders
-    head: bytes = field(default=b"", repr=False)  # read ahead, because each request may start a JVM
+    head: bytes = field(default=b"", repr=False)  # read ahead, along with those of other files
+    tail: bytes = field(default=b"", repr=False)
     listed: bool = False
     in_place: bool = False
     listing: Listing | None = field(default=None, repr=False)
@@ -75,64 +71,27 @@ class RemoteFile:
         return self.uri
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(_AfterHead(self)) if self.head else self.store.open(self.uri)
+        return cast(BinaryIO, RangedStream(partial(self.store.open, self.uri), self.size, self.head, self.tail))
 
-    def open_seekable(self) -> BinaryIO:
-        copy = tempfile.TemporaryFile(prefix="spsv-")  # noqa: SIM115
-        with self.open() as stream:
-            shutil.copyfileobj(stream, copy, 1 << 20)
-        copy.seek(0)
-        return copy
+    open_seekable = open
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"head": b"", "listing": None}
+        return vars(self) | {"head": b"", "tail": b"", "listing": None}
 
 
-class _AfterHead(io.RawIOBase):
-    """A file's head from memory; the store is asked only if the reader wants more."""
-
-    def __init__(self, file: RemoteFile) -> None:
-        self._file = file
-        self._stream: Any = io.BytesIO(file.head)
-        self._more = len(file.head) != file.size
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if (count := self._stream.readinto(buffer)) or not self._more:
-            return count
-        self._stream, self._more = replace(self._file, head=b"").open(), False
-        self._stream.read(len(self._file.head))
-        return self._stream.readinto(buffer)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
+def joined(store: Store, entries: Iterable[ListedFile]) -> BinaryIO:
+    """Files end to end."""
+    return end_to_end(RemoteFile(store, entry.uri, entry.uri, entry.size).open() for entry in entries)
 
 
-def end_to_end(streams: Iterator[Any]) -> BinaryIO:
-    """One stream of many, each opened only when the one before has ended."""
-    return io.BufferedReader(_Chain(streams), 1 << 20)
+def root_of(uri: str) -> str:
+    """The scheme and the host."""
+    return "/".join(uri.split("/")[:3])
 
 
-class _Chain(io.RawIOBase):
-    def __init__(self, streams: Iterator[Any]) -> None:
-        self._streams = streams
-        self._current: Any = io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (count := self._current.readinto(buffer)) and (following := next(self._streams, None)):
-            self._current.close()
-            self._current = following
-        return count
-
-    def close(self) -> None:
-        self._current.close()
-        super().close()
+def literal(uri: str) -> str:
+    """`uri` as a glob of Hadoop's that matches only itself."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", uri)
 
 
 def is_uri(name: object) -> bool:
@@ -152,7 +111,7 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
     for entry in listed:
         folder, _, name = entry.uri.rpartition("/")
         if name == "_manifest.json":
-            with store.open(entry.uri) as manifest:
+            with joined(store, [entry]) as manifest:
                 headers[folder] = manifest_header(manifest.read())
     names = {entry: folders.printable(pattern, entry.uri, number) for number, entry in enumerate(entries, 1)}
     listing = None if header else Listing(store, pattern, names)
@@ -164,8 +123,21 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
             entry.size,
             header or headers.get(entry.uri.rpartition("/part-")[0]),
             head,
+            tail,
             listed=entry.uri != pattern,
             listing=listing,
         )
-        for entry, head in zip(entries, store.heads(entries), strict=True)
+        for entry, (head, tail) in zip(entries, in_parallel(partial(_ends, store), entries, REQUESTS), strict=True)
     ]
+
+
+def _ends(store: Store, entry: ListedFile) -> tuple[bytes, bytes]:
+    """The head and the tail by which the reader knows a file. Only Parquet and ORC need a tail, and a short head."""
+    if not entry.size:
+        return b"", b""
+    with store.open(entry.uri) as read:
+        if entry.size <= HEAD_BYTES:
+            return read(0, entry.size), b""
+        if (head := read(0, LEAST_BYTES)).startswith((b"PAR1", b"ORC")):
+            return head, read(entry.size - TAIL_BYTES, TAIL_BYTES)
+        return head + read(LEAST_BYTES, HEAD_BYTES - LEAST_BYTES), b""

@@ -1,17 +1,16 @@
 """Amazon S3 through boto3, with boto3's own ways to find credentials, region and endpoint."""
 
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from fnmatch import fnmatchcase
 from functools import cache, partial
-from typing import Any, BinaryIO
+from typing import Any
 
 from anonlib.errors import InputError
 from anonlib.io.readers.folders import without_values
-from anonlib.util.threads import in_parallel
-from mr.stores.remote import HEAD_BYTES, ListedFile
+from mr.stores.ranges import ReadRange
+from mr.stores.remote import ListedFile
 
 
 class S3Store:
@@ -40,20 +39,17 @@ class S3Store:
                 entries += _matches(other, objects)
         return entries
 
-    def open(self, uri: str, **request: str) -> BinaryIO:
-        bucket, key = split(uri)
-        client = self.client
-        with _reading(uri):
-            return io.BufferedReader(_Body(uri, client.get_object(Bucket=bucket, Key=key, **request)["Body"]), 1 << 20)
+    def open(self, uri: str) -> AbstractContextManager[ReadRange]:
+        return nullcontext(partial(_read, self.client, uri))
 
-    def heads(self, entries: Sequence[ListedFile]) -> list[bytes]:
-        def head(entry: ListedFile) -> bytes:
-            if not entry.size:
-                return b""
-            with self.open(entry.uri, Range=f"bytes=0-{HEAD_BYTES - 1}") as stream:
-                return stream.read()
 
-        return list(in_parallel(head, entries, 8))
+def _read(client: Any, uri: str, start: int, length: int) -> bytes:
+    bucket, key = split(uri)
+    with _reading(uri):
+        data = client.get_object(Bucket=bucket, Key=key, Range=f"bytes={start}-{start + length - 1}")["Body"].read()
+    if len(data) != length:
+        raise InputError(without_values(f"Cannot read {uri}: it is shorter than it was."))
+    return data
 
 
 def _objects(client: Any, bucket: str, prefix: str) -> list[dict[str, Any]]:
@@ -68,8 +64,8 @@ def _matches(pattern: str, objects: Callable[[str, str], list[dict[str, Any]]]) 
         names = item["Key"].split("/")
         matches = names[: len(wanted)] == wanted or all(map(fnmatchcase, names, wanted))
         if names[-1] and len(names) >= len(wanted) and matches:
-            below, version = "/".join(names[len(wanted) :]), f"{item.get('ETag')} {item['LastModified']}"
-            entries.append(ListedFile(f"s3://{bucket}/{item['Key']}", item["Size"], below, version))
+            version = f"{item.get('ETag')} {item['LastModified']}"
+            entries.append(ListedFile(f"s3://{bucket}/{item['Key']}", item["Size"], version))
     return entries
 
 
@@ -87,23 +83,3 @@ def _reading(uri: str) -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         raise InputError(without_values(f"Cannot read {uri}: {error}")) from None
-
-
-class _Body(io.RawIOBase):
-    """An object's bytes. botocore raises if there are fewer than were announced."""
-
-    def __init__(self, uri: str, body: Any) -> None:
-        self._uri, self._body = uri, body
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with _reading(self._uri):
-            data = self._body.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._body.close()
-        super().close()

@@ -1,9 +1,11 @@
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
 from hadoop import cluster
+from mr.stores.hdfs import HadoopStore
 from tests.hadoop.support import ClusterStudy
 
 
@@ -16,9 +18,14 @@ def hadoop_cluster():
     return cluster
 
 
+@pytest.fixture(scope="session")
+def hdfs(hadoop_cluster):
+    with closing(HadoopStore([str(cluster.COMMAND)])) as store:
+        yield store
+
+
 @pytest.fixture
-def study(hadoop_cluster, tmp_path):
-    study = ClusterStudy(tmp_path)
+def study(hdfs, tmp_path):
+    study = ClusterStudy(tmp_path, hdfs)
     yield study
-    if study.files():
-        study.fs("-rm", "-R", "-f", study.home)
+    hdfs.remove(study.home)

@@ -1,38 +1,49 @@
 """A study on the development cluster, and ways to see what its jobs did there."""
 
-import getpass
 import secrets
 import subprocess
 import time
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from hadoop import cluster
+from hadoop.settings import SUBMITTER
+from mr.stores.hdfs import HadoopStore
 from tests.mr.support import KEY, PLANTED, Study, holding
 
 
+@dataclass
 class ClusterStudy(Study):
     """A study with a folder of its own on HDFS, which holds its jobs' temporary folders too."""
+
+    store: HadoopStore
 
     def __post_init__(self):
         super().__post_init__()
         self.label = f"test-{secrets.token_hex(4)}"
-        self.home = f"hdfs:///tests/{self.label}"
-        self.on_hadoop = ["-r", "hadoop", "--hadoop-bin", cluster.COMMAND, "--hadoop-tmp-dir", f"{self.home}/tmp"]
+        self.path = f"/user/{SUBMITTER}/{self.label}"
+        self.home = f"hdfs://{self.path}"
+        self.on_hadoop = ["-r", "hadoop", "--hadoop-bin", cluster.COMMAND, "--hadoop-tmp-dir", f"{self.label}/tmp"]
         self.on_hadoop += ["-D", f"mapreduce.job.tags={self.label}"]
 
     def fs(self, *arguments):
-        return subprocess.run([cluster.COMMAND, "fs", *map(str, arguments)], capture_output=True, check=True).stdout
+        """`hadoop fs`, in a JVM that is already running."""
+        jvm = self.store.jvm
+        shell = jvm[".fs.FsShell"](self.store.configuration)
+        assert shell.run(jvm.array("java.lang.String", [*map(str, arguments)])) == 0
+
+    def cat(self, pattern):
+        return subprocess.run([cluster.COMMAND, "fs", "-cat", pattern], capture_output=True, check=True).stdout
 
     def web(self, path, operation):
-        """An answer from the NameNode's web interface, which is far quicker to ask than `hadoop fs`."""
-        return cluster.ask(
-            "dfs.namenode.http-address", f"webhdfs/v1{quote(path)}?op={operation}&user.name={getpass.getuser()}"
-        )
+        """What the NameNode's web interface says of a path in the study's folder."""
+        query = f"webhdfs/v1{quote(f'{self.path}/{path}')}?op={operation}&user.name={SUBMITTER}"
+        return cluster.ask("dfs.namenode.http-address", query)
 
     def files(self, folder=""):
         """The paths of all files under a folder of the study's, relative to the study's."""
         try:
-            listed = self.web(f"/tests/{self.label}/{folder}", "LISTSTATUS")["FileStatuses"]["FileStatus"]
+            listed = self.web(folder, "LISTSTATUS")["FileStatuses"]["FileStatus"]
         except OSError:
             return []
         names = {f"{folder}/{entry['pathSuffix']}".lstrip("/"): entry["type"] == "FILE" for entry in listed}
@@ -49,6 +60,9 @@ class ClusterStudy(Study):
             lambda: cluster.ask("mapreduce.jobhistory.webapp.address", f"ws/v1/history/mapreduce/jobs/{job}{path}")
         )
 
+    def settings(self):
+        return {setting["name"]: setting["value"] for setting in self.history("/conf")["conf"]["property"]}
+
     def counters(self):
         groups = self.history("/counters")["jobCounters"]["counterGroup"]
         return {counter["name"]: counter["totalCounterValue"] for group in groups for counter in group["counter"]}
@@ -64,6 +78,10 @@ class ClusterStudy(Study):
         while (found := holding(folders, secrets_, newer_than=self.policy)) and time.monotonic() < deadline:
             time.sleep(1)
         assert found == []
+
+
+def defined(settings):
+    return [word for setting in settings for word in ("-D", setting)]
 
 
 def wait_for(look, seconds=180):

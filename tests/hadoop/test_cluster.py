@@ -1,3 +1,4 @@
+import getpass
 import os
 import subprocess
 import sys
@@ -5,7 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hadoop import settings
+from anonlib.errors import SpsvError
+from hadoop import cluster, settings
 from tests.mr.support import ROOT
 
 
@@ -21,6 +23,19 @@ def test_a_missing_tool_is_named_with_how_to_install_it(tmp_path, present, advic
     assert done.returncode == 1
     assert advice in done.stderr
     assert "apt install" in done.stderr
+
+
+@pytest.mark.hadoop
+def test_the_cluster_is_strict(study):
+    assert cluster.ask("yarn.nodemanager.webapp.address", "ws/v1/node/info")["nodeInfo"]["vmemCheckEnabled"]
+    study.store.make_private_folder(study.home)
+    for account in ("yarn", getpass.getuser()):
+        with pytest.raises(OSError, match="403"):
+            cluster.ask("dfs.namenode.http-address", f"webhdfs/v1{study.path}?op=LISTSTATUS&user.name={account}")
+    with pytest.raises(SpsvError, match="Permission denied: user=analyst"):
+        study.store.put(b"", "hdfs:///file")
+    for name in ("yarn.application.classpath", "mapreduce.application.classpath"):
+        assert cluster.setting(name) == f"{cluster.HOME}/lib/*"
 
 
 def test_every_address_is_on_loopback_and_has_a_port_of_its_own(tmp_path):

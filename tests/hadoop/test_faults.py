@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from hadoop import cluster
-from tests.hadoop.support import wait_for
+from tests.hadoop.support import defined, wait_for
 from tests.mr.support import as_csv, finish, people, same_rows
 
 pytestmark = pytest.mark.hadoop
@@ -46,7 +46,7 @@ class StalledRelease:
         self.table = study.write("t.csv", as_csv(people(600_000 if speculate else 20_000)))
         script = study.write("stalling.py", STALLING.encode())
         settings = ["job.maps=2", "job.reduces=2", f"map.speculative={speculate}", "reduce.speculative=false"]
-        options = [word for setting in settings for word in ("-D", f"mapreduce.{setting}")]
+        options = defined(f"mapreduce.{setting}" for setting in settings)
         options += ["--cmdenv", f"STALL={'+'.join(tasks)}", "--cmdenv", f"MARKS={study.folder}"]
         options += ["--output-dir", f"{study.home}/out", *study.flags, self.table]
         heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
@@ -69,7 +69,7 @@ class StalledRelease:
     def assert_undisturbed(self):
         summary = finish(self.driver).stderr
         expected = self.study.spsv("release", *self.study.flags, self.table)
-        assert same_rows(b"Age,City,Note\n" + self.study.fs("-cat", f"{self.study.home}/out/part-*"), expected.stdout)
+        assert same_rows(b"Age,City,Note\n" + self.study.cat(f"{self.study.home}/out/part-*"), expected.stdout)
         assert (
             summary.partition("Released")[1:] == expected.stderr.partition("Released")[1:]
         )  # no attempt is counted twice

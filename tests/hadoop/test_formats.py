@@ -2,16 +2,19 @@
 
 import pytest
 
+from tests.hadoop.support import defined
 from tests.mr.support import exports, parsed, same_rows
 
 pytestmark = pytest.mark.hadoop
 
 
-def test_partitions_hive_text_orc_and_spss_give_the_local_rows(study):
+def test_partitions_hive_text_orc_and_spss_give_the_local_rows_in_one_large_container(study):
     inputs = exports(study.folder / "in")
     study.fs("-mkdir", "-p", study.home)
     study.fs("-put", study.folder / "in", study.home)
-    done = study.run("mr/job.py", *study.on_hadoop, *study.flags, f"{study.home}/in")
+    large = defined(["mapreduce.job.ubertask.enable=true", "mapreduce.task.io.sort.mb=1100"])  # over the usual heap
+    done = study.run("mr/job.py", *study.on_hadoop, *large, *study.flags, f"{study.home}/in")
+    assert study.history()["job"]["uberized"]
     assert len(parsed(done.stdout)) == 1 + 130
     assert same_rows(done.stdout, study.spsv("release", *study.flags, *inputs).stdout)
     assert study.files("tmp") == []

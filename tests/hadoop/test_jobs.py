@@ -4,15 +4,17 @@ import gzip
 import json
 
 import pyarrow as pa
-import pyarrow.parquet
 import pytest
 
 import anonlib
-from tests.mr.support import HEADER, NOTES, PLAIN_POLICY, PLANTED, as_csv, parsed, people, same_rows
+from hadoop import cluster
+from tests.hadoop.support import defined
+from tests.mr.support import HEADER, NOTES, PLAIN_POLICY, PLANTED, as_csv, parsed, people, same_rows, write_typed
 
 pytestmark = pytest.mark.hadoop
 
 TWO_REDUCERS = ["-D", "mapreduce.job.reduces=2"]
+FAILOVER = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 
 
 def test_the_diabetes_table_is_the_same_through_every_door(study, shared):
@@ -30,7 +32,7 @@ def test_the_diabetes_table_is_the_same_through_every_door(study, shared):
     assert sorted(rows) == sorted(parsed(done.stdout)[1:])
 
 
-@pytest.mark.parametrize(("script", "flags"), [("job", []), ("kanon", ["-k", "10"])])
+@pytest.mark.parametrize(("script", "flags"), [("job", []), ("kanon", ["-k", "10", "--bands"])])
 def test_a_raw_export_and_its_draft_give_the_same_rows_on_every_runner(study, script, flags):
     raw = study.write("hospital.csv", study.run("examples/make_hospital.py").stdout)
     draft = study.write("draft.toml", study.spsv("init", raw).stdout)
@@ -50,29 +52,49 @@ def test_a_synthetic_table_is_the_same_and_leaves_no_counts_behind(study):
     study.assert_nothing_is_left()
 
 
+def test_the_risk_report_is_the_same(study):
+    policy = study.write("plain.toml", PLAIN_POLICY.encode())
+    flags = ["--policy", policy, study.write("t.csv", as_csv(people(900) + people(50, seed=1)))]
+    here, there = study.folder / "here", study.folder / "there"
+    study.spsv("risk", *flags, "--out", here, "--records", f"{here}.csv")
+    study.run("mr/risk.py", *study.on_hadoop, *flags, "--out", there, "--records", f"{there}.csv")
+    assert same_rows(*(folder.with_suffix(".csv").read_bytes() for folder in (here, there)))
+    ours, theirs = (json.loads((folder / "report.json").read_text()) for folder in (here, there))
+    assert ours["unique"] > 0
+    assert ours | {"choices": None} == theirs | {"choices": None}  # each search has a key of its own
+    study.assert_nothing_is_left()
+
+
 def test_spills_splits_and_reducers_change_nothing(study):
     """Inputs on HDFS and here, in three forms, with fragments of the same people; parts stay on HDFS."""
     rows = people(5000) + people(145_000, 5000, notes=NOTES)  # a CR in quotes in its head would keep the file whole
     large = study.write("big [1].csv", b"\xef\xbb\xbf" + as_csv(rows).rstrip())
     again = [[f"P{n}", "", "", "", f"later\n{n}"] for n in range(0, 150_000, 500)]
     packed = study.write("b.csv.gz", gzip.compress(as_csv(again[:100])) + gzip.compress(as_csv(again[100:], None)))
-    typed = study.folder / "c.parquet"
-    pyarrow.parquet.write_table(pa.table(list(zip(*people(50, 149_990, seed=1), strict=True)), names=HEADER), typed)
+    typed = write_typed(study.folder / "c.parquet", people(50, 149_990, seed=1))
     study.fs("-mkdir", "-p", f"{study.home}/in", f"{study.home}/out")
+    study.fs("-setfacl", "--set", "user::rwx,user:auditor:r-x,group::---,other::---", f"{study.home}/out")
+    study.fs("-setfacl", "-m", "default:user:auditor:r-x", f"{study.home}/out")
+    folder = study.web("out", "GETFILESTATUS")["FileStatus"]["fileId"], study.web("out", "GETACLSTATUS")
     study.fs("-put", large.as_uri(), typed, f"{study.home}/in")
     inputs = [f"{study.home}/in/*.csv", packed, f"{study.home}/in/c.parquet"]
     settings = ["mapreduce.task.io.sort.mb=1", f"mapreduce.input.fileinputformat.split.maxsize={5 << 20}"]
-    options = [*TWO_REDUCERS, *(word for setting in settings for word in ("-D", setting)), "--combine", "task"]
+    settings += ["mapreduce.map.java.opts=-Xmx200m", "mapreduce.reduce.memory.mb=1024"]
+    options = [*TWO_REDUCERS, *defined(settings), "--combine", "task"]
     command = ["mr/job.py", *study.on_hadoop, *study.flags, "--output-dir", f"{study.home}/out", *inputs]
     assert study.run(*command, *options).stdout == b""
 
     counters = study.counters()
-    assert study.history()["job"]["mapsTotal"] == 4
+    assert study.history()["job"]["mapsTotal"] == 3  # the two small files share one
+    assert study.settings()["mapreduce.map.memory.mb"] == "1224"
+    assert counters["MB_MILLIS_REDUCES"] == 1024 * counters["MILLIS_REDUCES"]
+    assert folder == (study.web("out", "GETFILESTATUS")["FileStatus"]["fileId"], study.web("out", "GETACLSTATUS"))
+    assert "user:auditor:r-x" in study.web("out/part-00000", "GETACLSTATUS")["AclStatus"]["entries"]
     assert counters["COMBINE_INPUT_RECORDS"] > counters["MAP_OUTPUT_RECORDS"]  # some went through it twice
     published = ["out/_SUCCESS", "out/_manifest.json", "out/part-00000", "out/part-00001"]
     assert [path for path in study.files() if not path.startswith("in/")] == published
-    assert json.loads(study.fs("-cat", f"{study.home}/out/_manifest.json"))["rows"] == 150_040
-    parts = study.fs("-cat", f"{study.home}/out/part-*")
+    assert json.loads(study.cat(f"{study.home}/out/_manifest.json"))["rows"] == 150_040
+    parts = study.cat(f"{study.home}/out/part-*")
     expected = study.spsv("release", *study.flags, large, packed, typed).stdout
     assert sorted(parts.split(b"\n")) == sorted(expected.split(b"\n")[1:])
 
@@ -80,6 +102,27 @@ def test_spills_splits_and_reducers_change_nothing(study):
     assert (refused.returncode, "is not empty" in refused.stderr) == (1, True)
     study.fs("-rm", "-R", f"{study.home}/in")
     study.assert_nothing_is_left()
+
+
+def test_row_groups_are_shared_out_on_a_nameservice_that_only_the_job_knows_with_a_large_sort_buffer(study):
+    tables = [
+        write_typed(study.folder / name, people(9000, first)) for name, first in (("a.parquet", 0), ("b.orc", 8000))
+    ]
+    for table in tables:
+        study.store.put(table, f"{study.home}/in/{table.name}")
+    settings = ["dfs.nameservices=ward", "dfs.ha.namenodes.ward=one"]
+    settings += [f"dfs.namenode.rpc-address.ward.one={cluster.setting('fs.defaultFS').removeprefix('hdfs://')}"]
+    settings += [f"dfs.client.failover.proxy.provider.ward={FAILOVER}"]
+    least = max(table.stat().st_size for table in tables) * 2 // 3
+    settings += ["mapreduce.job.maps=9", f"mapreduce.input.fileinputformat.split.minsize={least}"]
+    settings += ["mapreduce.task.io.sort.mb=600", "mapreduce.reduce.java.opts=-Xmx1500m"]
+    done = study.run("mr/job.py", *study.on_hadoop, *defined(settings), *study.flags, f"hdfs://ward{study.path}/in")
+    assert same_rows(done.stdout, study.spsv("release", *study.flags, *tables).stdout)
+    job, counters = study.history()["job"], study.counters()
+    assert (job["mapsTotal"] in (3, 4), counters["MAP_INPUT_RECORDS"]) == (True, 4)
+    assert (job["failedMapAttempts"], job["uberized"]) == (0, False)
+    assert counters["MB_MILLIS_REDUCES"] == 3072 * counters["MILLIS_REDUCES"]
+    assert "hdfs://ward/" in study.settings()["mapreduce.job.hdfs-servers"].split(",")
 
 
 def test_a_split_inside_a_quoted_cell_is_noticed(study):
@@ -105,25 +148,34 @@ def test_a_bad_row_stops_the_job_with_the_message_of_spsv_and_leaves_nothing(stu
     study.assert_nothing_is_left()
 
 
-def test_a_ragged_row_in_a_small_job_gets_the_message_of_spsv(study):
-    table = study.write("t.csv", as_csv([*people(10_000), ["P9", PLANTED]]))
-    done = study.run("mr/job.py", *study.on_hadoop, *study.flags, "-q", table, check=False)
+def test_a_ragged_row_in_a_small_gzip_file_gets_the_message_of_spsv_through_a_private_note(study):
+    table = study.write("t.csv.gz", gzip.compress(as_csv([*people(10_000), ["P9", PLANTED]])))
+    done = study.run(
+        "mr/job.py", *study.on_hadoop, *study.flags, "-q", "--cleanup-on-failure=LOCAL_TMP", table, check=False
+    )
     assert (done.returncode, done.stdout) == (1, b"")
     assert done.stderr == study.spsv("release", *study.flags, table, check=False).stderr
     assert len(study.applications()) == 1
+    [note] = [path for path in study.files("tmp") if "/splits/" not in path]
+    for path, mode in ((note, "600"), (note.partition("/step-")[0], "700")):
+        status = study.web(path, "GETFILESTATUS")["FileStatus"]
+        assert (status["owner"], status["permission"]) == ("analyst", mode)
+    study.store.remove(f"{study.home}/tmp")
     study.assert_nothing_is_left()
 
 
-@pytest.mark.parametrize("fault", ["policy", "column", "input"])
-def test_what_the_driver_can_see_is_refused_before_any_job(study, fault):
+@pytest.mark.parametrize("fault", ["policy", "column", "input", "folder", "queue"])
+def test_what_the_driver_can_see_is_refused_before_any_task(study, fault):
     table = study.write("t.csv", as_csv([], HEADER[1:] if fault == "column" else HEADER))
     if fault == "policy":
         study.policy.write_text(study.policy.read_text().replace("1.0", "nan"))
     source = f"{study.home}/absent.csv" if fault == "input" else table
-    done = study.run("mr/job.py", *study.on_hadoop, *study.flags, source, check=False)
+    flags = {"folder": ["-o", "at 12:00"], "queue": ["-D", "mapreduce.job.queuename=absent"]}.get(fault, [])
+    done = study.run("mr/job.py", *study.on_hadoop, *study.flags, *flags, source, check=False)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, b"", 1)
-    assert {"policy": "epsilon", "column": '"Id"', "input": "absent.csv"}[fault] in done.stderr
-    assert study.applications() == []
+    said = {"policy": "epsilon", "column": '"Id"', "input": "absent.csv", "folder": '":"', "queue": "unknown queue"}
+    assert said[fault] in done.stderr
+    assert (study.files(), len(study.applications())) == ([], fault == "queue")
 
 
 ANALYST = """
@@ -154,7 +206,7 @@ def test_kanon_is_published_on_hdfs_and_checked_from_there(study):
     flags = ["--policy", policy, *study.keys, "-k", "9", study.write("t.csv", as_csv(people(3000)))]
     out = f"{study.home}/out"
     study.run("mr/kanon.py", *study.on_hadoop, "-o", out, *flags)
-    assert same_rows(b"Age,City\n" + study.fs("-cat", f"{out}/part-*"), study.spsv("kanon", *flags).stdout)
+    assert same_rows(b"Age,City\n" + study.cat(f"{out}/part-*"), study.spsv("kanon", *flags).stdout)
     report = json.loads(study.run("mr/check.py", *study.on_hadoop, "--policy", policy, out).stdout)
     assert report["k"] >= 9
     assert report == json.loads(study.spsv("check", "--policy", policy, out).stdout)

@@ -52,6 +52,32 @@ def as_csv(rows, header=HEADER, ending="\r\n"):
     return text.getvalue().encode()
 
 
+def write_typed(path, rows, without=None):
+    """Parquet or ORC, by the path's suffix, in row groups of 1,024 rows."""
+    import pyarrow as pa
+
+    columns = {name: cells for name, *cells in zip(HEADER, *rows, strict=True) if name != without}
+    return _write_table(path, pa.table(columns), 1024)
+
+
+def write_large_tables(folder):
+    """A Parquet and an ORC file of about 12 MB each. Their first row group holds half of that."""
+    import pyarrow as pa
+
+    table = pa.table({name: [os.urandom(300).hex() for _ in range(10_000)] for name in ("a", "b")})
+    return [_write_table(folder / f"large.{suffix}", table, 5000) for suffix in ("parquet", "orc")]
+
+
+def _write_table(path, table, group_rows):
+    from pyarrow import orc, parquet
+
+    if path.suffix == ".orc":
+        orc.write_table(table, path, batch_size=group_rows, stripe_size=1)
+    else:
+        parquet.write_table(table, path, row_group_size=group_rows, compression="none")
+    return path
+
+
 def exports(folder):
     """The inputs in a new folder, as other programs write them. They hold the 130 people P0 to P129."""
     import pandas as pd

@@ -1,19 +1,18 @@
-"""Remote inputs: S3 against moto's in-process mock, and `hadoop fs` against a script that answers like it."""
+"""Remote inputs: S3 against moto's in-process mock."""
 
 import gzip
 import json
 import pickle
-import sys
 
 import pytest
 
-from anonlib.errors import InputError, SpsvError
+from anonlib.errors import InputError
 from anonlib.io.readers import map_blocks, open_inputs, read_table
 from anonlib.schema import InputSettings
-from mr.stores import remote
-from mr.stores.hdfs import HadoopStore, find_hadoop
 from mr.stores.inputs import expand
+from mr.stores.remote import remote_files
 from mr.stores.s3 import S3Store
+from tests.mr.support import write_large_tables
 
 
 @pytest.fixture(scope="module")
@@ -93,46 +92,23 @@ def test_a_remote_file_pickles_without_its_data(bucket):
     assert pickle.loads(pickle.dumps(file)).open().read() == file.head
 
 
-def answering(output, log="", status=0):
-    return HadoopStore(
-        [sys.executable, "-c", f"import sys; print({output!r}); print({log!r}, file=sys.stderr); exit({status})"]
-    )
-
-
-def test_a_listing_is_read_whatever_the_names():
-    listing = (
-        "drwxr-xr-x   - ann staff          0 2027-01-02 08:00 /d/sub\n"
-        "-rw-r--r--+  3 ann domain users  12 2027-01-02 08:00 /d/sub/a 1 2027-01-01 09:00 b.csv\n"
-    )
-    name = "sub/a 1 2027-01-01 09:00 b.csv"
-    assert answering(listing).files("hdfs:///d") == [
-        remote.ListedFile(f"hdfs:///d/{name}", 12, name, "2027-01-02 08:00")
-    ]
-
-
-def test_a_warning_does_not_hide_what_hadoop_says():
-    warning = "2027-01-02 WARN util.NativeCodeLoader: Unable to load native-hadoop library\n"
-    assert answering("", warning + "ls: `/d': No such file or directory", 1).files("hdfs:///d") == []
-    with pytest.raises(SpsvError, match="Permission denied"):
-        answering("", "ls: Permission denied\n" + warning, 1).files("hdfs:///d")
-
-
-def test_a_stream_that_breaks_off_is_an_error():
-    with answering("n,m", "cat: Could not obtain block", 1).open("hdfs:///d") as stream, pytest.raises(InputError):
-        stream.read()
-
-
 def test_a_stores_complaint_shows_no_partitions_value(bucket):
-    hdfs = answering("", "cat: Could not obtain block: file=/d/name=secret/part-0", 1)
-    for store, uri in ((hdfs, "hdfs:///d"), (S3Store(), f"{bucket}/d/name=secret/part-0")):
-        with pytest.raises(InputError, match=r"/d/name=\*/part-0"), store.open(uri) as stream:
-            stream.read()
+    with (
+        pytest.raises(InputError, match=r"/d/name=\*/part-0"),
+        S3Store().open(f"{bucket}/d/name=secret/part-0") as read,
+    ):
+        read(0, 1)
 
 
-def test_the_users_hadoop_wins(tmp_path, monkeypatch):
-    command = tmp_path / "bin" / "hadoop"
-    command.parent.mkdir()
-    command.touch(0o755)
-    monkeypatch.delenv("HADOOP_PREFIX", raising=False)
-    monkeypatch.setenv("HADOOP_HOME", str(tmp_path))
-    assert find_hadoop() == [str(command)]
+def test_the_driver_reads_under_a_hundredth_of_a_large_table(bucket, tmp_path):
+    store, lengths = S3Store(), []
+    store.client.meta.events.register(
+        "after-call.s3.GetObject", lambda parsed, **_: lengths.append(parsed["ContentLength"])
+    )
+    for path in write_large_tables(tmp_path):
+        put({path.name: path.read_bytes()})
+        lengths.clear()
+        files = remote_files(store, f"{bucket}/{path.name}")
+        open_inputs(files, InputSettings())
+        assert 0 < sum(lengths) < path.stat().st_size / 100
+        assert read_table(files, InputSettings()) == read_table([path], InputSettings())

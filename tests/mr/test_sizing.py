@@ -1,7 +1,23 @@
+import re
+
 import pytest
 
 from anonlib.errors import PolicyError
-from mr.runtime.sizing import MAPS, MAX_SPLIT, MB, MIN_SPLIT, PER_REDUCER, REDUCES, SORT_MB, SPLIT, Size
+from mr.runtime.sizing import (
+    MAP,
+    MAPS,
+    MASTER,
+    MAX_SPLIT,
+    MB,
+    MIN_SPLIT,
+    PER_REDUCER,
+    REDUCE,
+    REDUCES,
+    SORT_MB,
+    SPLIT,
+    UBER,
+    Size,
+)
 
 
 @pytest.mark.parametrize("input_bytes", [100 * MB, 770 * MB, 7_700 * MB, 770_000 * MB])
@@ -29,9 +45,48 @@ def test_the_users_settings_win_and_memory_follows_them():
     size = Size.of(10 * MB, 4, {REDUCES: "32", SORT_MB: 600, MAX_SPLIT: MB})
     resources = size.resources()
     assert (resources[REDUCES], resources[SORT_MB], size.splits(1)[MIN_SPLIT]) == (32, 600, MB)
-    assert "-Xmx856m" in resources["mapreduce.map.java.opts"]
+    assert "-Xmx1020m" in resources["mapreduce.map.java.opts"]
     assert not size.affords_combiners(1)
     assert Size.of(10 * MB, 4, {MAPS: 5}).split_bytes == 2 * MB
+
+
+def memory(jobconf, input_bytes=MB):
+    """The heap that the JVM will take, which is the last that is named, and the size, of each kind of container."""
+    resources = Size.of(input_bytes, 4, jobconf).resources()
+    return [
+        (re.findall(r"-Xmx(\w+)", resources[kind.options])[-1], resources[kind.size])
+        for kind in (MAP, REDUCE, MASTER)
+        if kind.size in resources
+    ]
+
+
+@pytest.mark.parametrize(
+    ("jobconf", "expected"),
+    [
+        ({}, [("512m", 1536)] * 3),
+        ({UBER: "false"}, [("512m", 1536)] * 2),
+        ({SORT_MB: "2047"}, [("3190m", 4214), ("512m", 1536)]),
+        ({SORT_MB: "900", UBER: "true"}, [("1470m", 2494), ("512m", 1536), ("1470m", 2494)]),
+        ({REDUCE.options: "-Xmx3g -XX:+UseG1GC"}, [("512m", 1536), ("3g", 4096), ("512m", 4096)]),
+        ({MAP.size: "800", MASTER.size: "600"}, [("400m", 800), ("512m", 1536), ("300m", 600)]),
+        ({MASTER.options: "-Xmx2048m"}, [("512m", 1536), ("512m", 1536), ("2048m", 3072)]),
+    ],
+)
+def test_heaps_and_containers_follow_each_other(jobconf, expected):
+    assert memory(jobconf) == expected
+
+
+def test_the_users_options_get_no_second_collector_and_their_heap_limits_the_sort_buffer():
+    size = Size.of(1000 * MB, 4, {MAP.options: "-Xmx300m -XX:+UseG1GC"})
+    assert (size.sort_mb, "Serial" in size.resources()[MAP.options]) == (120, False)
+
+
+@pytest.mark.parametrize(
+    "jobconf", [{SORT_MB: "2048"}, {SORT_MB: "600", MAP.options: "-Xmx512m"}, {SORT_MB: "900", MAP.size: "1024"}]
+)
+def test_memory_that_cannot_work_is_refused(jobconf):
+    with pytest.raises(PolicyError, match=SORT_MB):
+        memory(jobconf)
 
 
 def test_the_first_split_holds_the_header():

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hadoop import cluster, settings
+from hadoop import cluster, settings, tools
 from mr.runners.emr import VENV
 from tests.hadoop.emr.mock import REGION
 
@@ -37,16 +37,16 @@ class Node:
         self.folder, self.venv = folder, folder / "venv"
         self._bootstrapped = set()
         conf = shutil.copytree(cluster.HOME / "conf", folder / "conf")
-        classpath = f"{conf}:{cluster.HOME}/lib/*:{_connector()}/*"
+        jars = f"{cluster.HOME}/lib/*:{tools.fetch(POM, cluster.HOME / 'lib-s3')}/*"
         s3a = {"endpoint": endpoint, "endpoint.region": REGION, "access.key": "dummy", "secret.key": "dummy"}
         s3a |= {"aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"}
         s3a |= {"path.style.access": "true", "fast.upload.buffer": "array", "ssl.channel.mode": "default_jsse"}
         _add(conf / "core-site.xml", {f"fs.s3a.{name}": value for name, value in s3a.items()})
         _add(conf / "core-site.xml", {"fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem"})
         _add(conf / "core-site.xml", {"fs.AbstractFileSystem.s3.impl": "org.apache.hadoop.fs.s3a.S3A"})
-        _add(conf / "mapred-site.xml", {"mapreduce.application.classpath": classpath.replace(":", ",")})
-        _add(conf / "yarn-site.xml", {"yarn.application.classpath": classpath.replace(":", ",")})
-        java = f"java {settings.OPENS} {settings.QUICK_START} -cp {shlex.quote(classpath)}"
+        _add(conf / "mapred-site.xml", {"mapreduce.application.classpath": jars.replace(":", ",")})
+        _add(conf / "yarn-site.xml", {"yarn.application.classpath": jars.replace(":", ",")})
+        java = f"java {settings.OPENS} {settings.QUICK_START} -cp {shlex.quote(f'{conf}:{jars}')}"
         self._command("hadoop-streaming", f'#!/bin/sh\nexec {java} org.apache.hadoop.streaming.HadoopStreaming "$@"')
         self._command("aws", f"#!{sys.executable}" + AWS.format(venv=VENV.encode(), own=bytes(self.venv)))
         self._command("sudo", '#!/bin/sh\n[ "$1" != dnf ] && exec "$@"')
@@ -65,6 +65,7 @@ class Node:
 
     def _run(self, command):
         environment = os.environ | {"PATH": f"{self.folder}/bin:{os.environ['PATH']}", "TMPDIR": str(self.folder)}
+        environment["HADOOP_USER_NAME"] = settings.SUBMITTER
         with (self.folder / "steps.log").open("ab") as log:
             return subprocess.run(command, env=environment, cwd=self.folder, stdout=log, stderr=log).returncode
 
@@ -81,13 +82,3 @@ def _add(file, properties):
         f"<property><name>{key}</name><value>{value}</value></property>" for key, value in properties.items()
     )
     file.write_text(file.read_text().replace("</configuration>", f"{added}</configuration>"))
-
-
-def _connector():
-    jars = cluster.HOME / "lib-s3"
-    if not (jars / POM.name).exists() or (jars / POM.name).read_text() != POM.read_text():
-        shutil.rmtree(jars, ignore_errors=True)
-        copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *copy], check=True)
-        shutil.copy(POM, jars)
-    return jars

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.hadoop.emr.node import Node
-from tests.mr.support import KEY, PLAIN_POLICY, PLANTED, as_csv, holding, people, same_rows
+from tests.mr.support import KEY, PLAIN_POLICY, PLANTED, as_csv, holding, people, same_rows, write_typed
 
 pytestmark = pytest.mark.hadoop
 
@@ -31,7 +31,8 @@ def emr(node, account, study):
 def test_a_release_from_s3_and_from_here_is_published_on_s3(emr, study):
     plain = study.write("a.csv", as_csv(people(3000)))
     packed = study.write("b.csv.gz", gzip.compress(as_csv(people(200, 2900, seed=1))))
-    inputs = [emr.put("in/a b.csv", plain.read_bytes()), packed]
+    typed = write_typed(study.folder / "c.parquet", people(2000, 1000, seed=2))
+    inputs = [emr.put("in/a b.csv", plain.read_bytes()), packed, emr.put("in/c.parquet", typed.read_bytes())]
     done = study.run(
         "mr/job.py", *emr.flags, *study.flags, "-D", "mapreduce.job.reduces=2", "-o", f"{emr.uri}/out", *inputs
     )
@@ -39,7 +40,7 @@ def test_a_release_from_s3_and_from_here_is_published_on_s3(emr, study):
     assert emr.stored("out/") == ["out/_SUCCESS", "out/_manifest.json", "out/part-00000", "out/part-00001"]
     assert json.loads(emr.get("out/_manifest.json"))["rows"] == 3100
     rows = b"Age,City,Note\n" + emr.get("out/part-00000") + emr.get("out/part-00001")
-    assert same_rows(rows, study.spsv("release", *study.flags, plain, packed).stdout)
+    assert same_rows(rows, study.spsv("release", *study.flags, plain, packed, typed).stdout)
     study.assert_nothing_is_left()
 
 

@@ -170,6 +170,7 @@ def test_a_refused_cluster_leaves_no_upload(account, study):
         (["--no-conf"], "needs --iam-service-role, --iam-instance-profile"),
         (["--cloud-tmp-dir", "/tmp"], "must be an s3:// folder"),
         (["--cloud-tmp-dir", "s3://absent/tmp"], "NoSuchBucket"),
+        (["--cloud-tmp-dir", "{}/a,b"], 'cannot take ","'),
         (["--cluster-id", "j-1"], "does not take --cluster-id"),
         (["-o", "{}/in"], "is not empty"),
         (["-o", "hdfs:///out"], "an s3:// folder or a local one"),
@@ -181,6 +182,13 @@ def test_what_the_driver_can_see_is_refused_before_any_cluster(account, study, f
     with pytest.raises(SpsvError, match=message):
         release(study, *account.flags, *(flag.format(account.uri) for flag in flags), table)
     assert (account.stored(), account.requests) == (["in/t.csv"], [])
+
+
+def test_a_colon_in_an_inputs_path_is_refused_before_any_cluster(account, study):
+    account.put("in/at=12:00/t.csv", study.table.read_bytes())
+    with pytest.raises(SpsvError, match=r"the colon in the path of s3://\S+/in/at=\*/t\.csv"):
+        release(study, *account.flags, f"{account.uri}/in")
+    assert (account.stored("tmp/"), account.requests) == ([], [])
 
 
 def test_spsv_reads_s3_without_a_runner(account, study):
