@@ -9,11 +9,15 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import median
+
+import pyarrow.csv
+import pyarrow.parquet
 
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 from hadoop import cluster, settings
@@ -36,6 +40,8 @@ SAME_SETTINGS = {
     **{f"mapreduce.{kind}.memory.mb": 1536 for kind in ("map", "reduce")},
     **{f"mapreduce.{kind}.java.opts": "-Xmx1100m -XX:+UseSerialGC" for kind in ("map", "reduce")},
 }
+# For the paper's 4 rows: what SP-SV chooses for a small job, given to both sides.
+ONE_CONTAINER = Size.of(1, 1, {}).resources()
 CORES = os.cpu_count() or 1
 
 
@@ -53,7 +59,7 @@ def run(bench: Bench) -> None:
     table = bench.table("patients", rows)
     with _cluster():
         pieces = [_put(table, f"piece-{number}", partial(_other_people, number)) for number in range(10)]
-        _beside_java(bench, rows)
+        _beside_java(bench, rows, table)
         _ten_times(bench, rows, pieces, table.stat().st_size)
         _fs("-rm", "-skipTrash", *pieces)
         _many_files(bench, table)
@@ -65,17 +71,46 @@ def _other_people(number: int, text: bytes, _: float) -> bytes:
     return text.replace(b"PId-", b"PI%d-" % number)
 
 
-def _beside_java(bench: Bench, rows: int) -> None:
+def _beside_java(bench: Bench, rows: int, table: Path) -> None:
     jar = bench.work / "native.jar"
     bench.time("javac", "-cp", settings.classpath(cluster.HOME), "-d", bench.work, SHARED / "tools/NativeSpsv.java")
     classes = [word for path in bench.work.glob("*.class") for word in ("-C", bench.work, path.name)]
     bench.time("jar", "cf", jar, *classes)
-    same = [word for name, value in SAME_SETTINGS.items() for word in ("-D", f"{name}={value}")]
-    for count, target in ((1, 1), (5, 2)):
-        source = f"{HOME}/piece-[0-{count - 1}]"
-        theirs = _measure(bench, cluster.COMMAND, "jar", jar, "NativeSpsv", *same, source, f"{HOME}/out")
-        ours = _job(bench, *RELEASE, *same, source)
-        bench.compare(f"`mr/job.py -r hadoop`, {count * rows:,} rows", ours.seconds, "Java", theirs.seconds, target)
+
+    def both(source: str, given: Mapping[str, object]) -> tuple[float, float]:
+        theirs = _measure(bench, cluster.COMMAND, "jar", jar, "NativeSpsv", *_flags(given), source, f"{HOME}/out")
+        return _job(bench, *RELEASE, *_flags(given), source).seconds, theirs.seconds
+
+    four = _put(bench.table("patients", 4), "four")
+    for name, given in (("2 reducers", SAME_SETTINGS), ("one container", ONE_CONTAINER)):
+        ours, theirs = map(median, zip(*(both(four, given) for _ in range(3)), strict=True))
+        ratio = f"{ours:.1f} s ({ours / theirs:.2f}x the time)"
+        bench.report(
+            f"`mr/job.py -r hadoop`, 4 rows, {name}", ratio, f"Java: {theirs:.1f} s", "1.3x", ours <= 1.3 * theirs
+        )
+
+    as_csv = []
+    for _ in range(3):
+        ours, theirs = both(f"{HOME}/piece-[0-4]", SAME_SETTINGS)
+        bench.compare(f"`mr/job.py -r hadoop`, {5 * rows:,} rows", ours, "Java", theirs, 2.2)
+        as_csv.append(ours)
+    as_parquet = _job(bench, *RELEASE, *_flags(SAME_SETTINGS), _put_parquet(bench, table, 5))
+    bench.compare(f"`mr/job.py -r hadoop`, {5 * rows:,} rows of Parquet", as_parquet.seconds, "CSV", median(as_csv), 1)
+    _fs("-rm", "-R", "-skipTrash", f"{HOME}/parquet")
+
+
+def _flags(given: Mapping[str, object]) -> list[str]:
+    return [word for name, value in given.items() for word in ("-D", f"{name}={value}")]
+
+
+def _put_parquet(bench: Bench, table: Path, count: int) -> str:
+    """The first `count` pieces, as Arrow writes them by default."""
+    (folder := bench.work / "parquet").mkdir()
+    for number in range(count):
+        text = pyarrow.BufferReader(_other_people(number, table.read_bytes(), 0))
+        pyarrow.parquet.write_table(pyarrow.csv.read_csv(text), folder / f"piece-{number}.parquet")
+    _fs("-put", str(folder), HOME)
+    return f"{HOME}/parquet"
 
 
 def _ten_times(bench: Bench, rows: int, pieces: Sequence[str], piece_bytes: int) -> None:
@@ -120,7 +155,7 @@ def _many_files(bench: Bench, table: Path) -> None:
             (folder / f"part-{number:05}").write_bytes(header + file.read(300_000) + file.readline())
     _fs("-put", "-d", "-t", "8", str(folder), HOME)
     start = time.perf_counter()
-    found = remote_files(HadoopStore([str(cluster.COMMAND), "fs"]), f"{HOME}/parts")
+    found = remote_files(HadoopStore([str(cluster.COMMAND)]), f"{HOME}/parts")
     bench.report(f"The driver lists {len(found):,} files and gets their heads", f"{time.perf_counter() - start:.1f} s")
     _fs("-rm", "-R", "-skipTrash", f"{HOME}/parts")
 

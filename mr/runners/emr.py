@@ -139,6 +139,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
         job = f"{notes_folder.rpartition('/')[0]}/job"
         self._send_job(self._name(job), f"{notes_folder}/log")
+        self._scratch.write(f"{self._name(notes_folder)}/begun", b"")  # S3 has no empty folders
         self.cluster_id = self.cluster_id or self._start_cluster()
         command = {"Jar": "command-runner.jar", "Args": ["bash", "-c", STEP.format(job=shlex.quote(f"{job}/"))]}
         step = {"Name": self.step["jobconf"]["mapreduce.job.name"], "HadoopJarStep": command}

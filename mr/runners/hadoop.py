@@ -75,6 +75,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
 
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
         self._make_scratch()
+        self.store.make_private_folder(notes_folder)
         client = Client(self.store.jvm, self._streaming_jar)
         if not client.run(self.streaming_arguments(), self.credential, progress):
             raise self._failure(client, notes_folder)

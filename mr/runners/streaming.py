@@ -85,7 +85,7 @@ class StreamingRunner(Runner, StreamingAdapter):
 
     @abstractmethod
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
-        """Run step 0 with the `credential`, and return its counts. Its tasks leave notes in `notes_folder`."""
+        """Run step 0 with the `credential`, and return its counts. Make `notes_folder` for its tasks."""
 
     def uri_of(self, file: File) -> str | None:
         """Where an input lies, if the cluster can read it there."""

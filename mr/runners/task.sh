@@ -9,13 +9,9 @@
 # The cluster's settings may not be on the class path, so job.xml, which has them and the user's, stands in for them.
 hadoop() {
   mkdir -p spsv-conf
-  for name in core hdfs; do ln -s ../job.xml "spsv-conf/$name-site.xml" 2>/dev/null; done
+  for site in core hdfs; do ln -s ../job.xml "spsv-conf/$site-site.xml" 2>/dev/null; done
   HADOOP_USER_NAME=$mapreduce_job_user_name CLASSPATH="$PWD/spsv-conf:$CLASSPATH" "${JAVA_HOME:+$JAVA_HOME/bin/}java" \
     -Xmx192m -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "$@"
-}
-
-fs() {
-  hadoop org.apache.hadoop.fs.FsShell -D fs.permissions.umask-mode=077 "$@"
 }
 
 if [ "$1" = jar ]; then
@@ -67,7 +63,8 @@ if [ -f "$SPSV_NOTE" ]; then
   cat "$SPSV_NOTE" >&2
   # Every attempt at a task leaves the same counts, so they share a name; an error belongs to its attempt.
   if [ $status -eq 0 ]; then name=counts-$mapreduce_task_id; else name=error-$mapreduce_task_attempt_id; fi
-  { fs -mkdir -p "$spsv_notes" && fs -put -f - "$spsv_notes/$name" <"$SPSV_NOTE"; } >&2 || [ $status -ne 0 ] || status=1
+  hadoop org.apache.hadoop.fs.FsShell -D fs.permissions.umask-mode=077 -put -f - "$spsv_notes/$name" \
+    <"$SPSV_NOTE" >&2 || [ $status -ne 0 ] || status=1
   rm -f "$SPSV_NOTE"
 fi
 exit $status

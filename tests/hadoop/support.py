@@ -2,6 +2,7 @@
 
 import secrets
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -9,7 +10,7 @@ from urllib.parse import quote
 from hadoop import cluster
 from hadoop.settings import SUBMITTER
 from mr.stores.hdfs import HadoopStore
-from tests.mr.support import KEY, PLANTED, Study, holding
+from tests.mr.support import KEY, PLANTED, ROOT, Study, holding
 
 
 @dataclass
@@ -78,6 +79,14 @@ class ClusterStudy(Study):
         while (found := holding(folders, secrets_, newer_than=self.policy)) and time.monotonic() < deadline:
             time.sleep(1)
         assert found == []
+
+
+def drafted(study):
+    """The flags for a hospital's raw export, under the policy that `spsv init` drafts for it."""
+    raw = study.write("hospital.csv", subprocess.check_output([sys.executable, ROOT / "examples/make_hospital.py"]))
+    draft = study.write("draft.toml", study.spsv("init", raw).stdout)
+    assert 'rows = "random"' in draft.read_text()
+    return ["--policy", draft, *study.keys, raw]
 
 
 def defined(settings):

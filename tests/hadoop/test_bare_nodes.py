@@ -6,7 +6,8 @@ import venv
 
 import pytest
 
-from tests.mr.support import as_csv, people, same_rows
+from tests.hadoop.support import drafted
+from tests.mr.support import as_csv, parsed, people, same_rows
 
 pytestmark = pytest.mark.hadoop
 
@@ -20,12 +21,14 @@ def bare(study):
     return ["-D", "spsv.python=/absent", "--cmdenv", f"PATH={folder}/bin:{os.defpath}"]
 
 
-def test_a_packed_environment_is_shipped(study, bare):
+def test_a_raw_export_gives_the_rows_of_every_runner_with_a_packed_environment(study, bare):
     environment = study.folder / "our nodes.tar.gz"
     study.spsv("pack", environment)
-    flags = [*study.flags, study.write("t.csv", as_csv(people(3000)))]
-    done = study.run("mr/job.py", *study.on_hadoop, *bare, "--environment", environment, *flags)
-    assert same_rows(done.stdout, study.spsv("release", *flags).stdout)
+    flags = drafted(study)
+    expected = study.spsv("release", *flags).stdout
+    assert len(parsed(expected)) == 1 + 20_000
+    for runner in (["-r", "inline"], ["-r", "local"], [*study.on_hadoop, *bare, "--environment", environment]):
+        assert same_rows(expected, study.run("mr/job.py", *runner, *flags).stdout)
 
 
 def test_without_one_the_user_reads_what_is_missing(study, bare):

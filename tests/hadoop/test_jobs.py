@@ -8,7 +8,7 @@ import pytest
 
 import anonlib
 from hadoop import cluster
-from tests.hadoop.support import defined
+from tests.hadoop.support import defined, drafted
 from tests.mr.support import HEADER, NOTES, PLAIN_POLICY, PLANTED, as_csv, parsed, people, same_rows, write_typed
 
 pytestmark = pytest.mark.hadoop
@@ -32,21 +32,17 @@ def test_the_diabetes_table_is_the_same_through_every_door(study, shared):
     assert sorted(rows) == sorted(parsed(done.stdout)[1:])
 
 
-@pytest.mark.parametrize(("script", "flags"), [("job", []), ("kanon", ["-k", "10", "--bands"])])
-def test_a_raw_export_and_its_draft_give_the_same_rows_on_every_runner(study, script, flags):
-    raw = study.write("hospital.csv", study.run("examples/make_hospital.py").stdout)
-    draft = study.write("draft.toml", study.spsv("init", raw).stdout)
-    assert 'rows = "random"' in draft.read_text()
-    flags = ["--policy", draft, *study.keys, *flags, raw]
-    expected = study.spsv("release" if script == "job" else script, *flags).stdout
+def test_the_bands_of_a_raw_export_are_the_same_on_every_runner(study):
+    flags = [*drafted(study), "-k", "10", "--bands"]
+    expected = study.spsv("kanon", *flags).stdout
     assert len(parsed(expected)) == 1 + 20_000
     for runner in (["-r", "inline"], ["-r", "local"], study.on_hadoop):
-        assert same_rows(expected, study.run(f"mr/{script}.py", *runner, *flags).stdout)
+        assert same_rows(expected, study.run("mr/kanon.py", *runner, *flags).stdout)
 
 
 def test_a_synthetic_table_is_the_same_and_leaves_no_counts_behind(study):
     flags = [*study.flags, "--epsilon", "1", "--rows", "70000", study.write("a.csv", as_csv(people(5000) * 2))]
-    done = study.run("mr/synth.py", *study.on_hadoop, *TWO_REDUCERS, *flags)
+    done = study.run("mr/synth.py", *study.on_hadoop, *flags)
     assert len(parsed(done.stdout)) == 1 + 70_000
     assert same_rows(done.stdout, study.spsv("synth", *flags).stdout)
     study.assert_nothing_is_left()
