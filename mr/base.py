@@ -30,7 +30,7 @@ from mr.commands import command_parser
 from mr.commands.terminal import exit_status, reserve_streams
 from mr.runners.mrjob_private import JobAdapter
 from mr.runtime import task_status
-from mr.runtime.process import tune_process
+from mr.runtime.process import tune_process, widen_pipes
 
 if TYPE_CHECKING:
     from anonlib.engine.job import Executor, Job, Outcome, Packet
@@ -185,6 +185,7 @@ class BlockJob(JobAdapter):
             task = Task(self.stdin, self.stdout, self.increment_counter)
             self.stages = task.plan.job
             if task.plan.on_hadoop:
+                widen_pipes()
                 threading.Thread(target=self._show_life, daemon=True).start()
             run(task, self._program())
             self.stdout.flush()

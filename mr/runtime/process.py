@@ -2,13 +2,16 @@
 
 import atexit
 import ctypes
+import fcntl
 import gc
 import os
 import resource
 import sys
+from contextlib import suppress
 
 from anonlib.engine.worker_process import MALLOC
 
+PIPE_BYTES = 256 << 10  # a node's tasks may share one account, which Linux allows 64 MB of pipes
 _MALLOPT = {"TRIM_THRESHOLD": -1, "TOP_PAD": -2, "MMAP_THRESHOLD": -3}
 
 
@@ -25,6 +28,13 @@ def tune_process() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for name, size in MALLOC.items():
             mallopt(_MALLOPT[name], size)
+
+
+def widen_pipes() -> None:
+    """Hadoop writes 128 KB at a time to a task. In a pipe of the usual 64 KB, each write would wait for Python."""
+    for descriptor in (0, 1):
+        with suppress(OSError, AttributeError):  # only Linux can
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
 
 def _skip_last_collection() -> None:
