@@ -1,7 +1,7 @@
 """Start and stop a one-machine HDFS + YARN cluster, for development only.
 
 python -m hadoop.cluster up        fetch the jars if need be, and start the daemons that are not running
-python -m hadoop.cluster up --kerberos    the same, with a KDC that every daemon and client must log in to
+    --kerberos                     with a KDC, which every daemon and client must log in to
 python -m hadoop.cluster down      stop them; files on HDFS are kept
 python -m hadoop.cluster status    exit 0 if the cluster is up
 python -m hadoop.cluster env       shell lines that put its `hadoop` command on PATH

@@ -15,6 +15,7 @@ from mr.stores.jvm import HadoopError, Jvm, asking_hadoop
 log = logging.getLogger("mrjob.spsv")
 
 STRING = "java.lang.String"
+SUBMISSION_SECONDS = 60  # how long an interrupted driver waits for one
 
 
 class Client:
@@ -30,12 +31,13 @@ class Client:
 
     def run(self, arguments: Sequence[str], secret: str, progress: Progress) -> bool:
         """Whether the job succeeded. It has ended when this returns or raises, or else a warning says so."""
-        with ThreadPoolExecutor(1) as pool:  # Ctrl-C must not cut a submission short, or its job would run unseen
-            submitted = pool.submit(self._submit, arguments, secret)
-            try:
-                return self._follow(submitted.result(), progress)
-            finally:
-                self._stop(submitted)
+        pool = ThreadPoolExecutor(1)  # Ctrl-C must not cut a submission short, or its job would run unseen
+        submitted = pool.submit(self._submit, arguments, secret)
+        pool.shutdown(wait=False)
+        try:
+            return self._follow(submitted.result(), progress)
+        finally:
+            self._stop(submitted)
 
     @asking_hadoop(preface="The job was not accepted. ")
     def _submit(self, arguments: Sequence[str], secret: str) -> Any:
@@ -93,11 +95,12 @@ class Client:
         return False
 
     def _stop(self, submitted: Future[Any]) -> None:
-        if self._ended or submitted.exception():
-            return
         try:
-            with asking_hadoop():
-                submitted.result().killJob()
+            if not self._ended and not submitted.exception(SUBMISSION_SECONDS):
+                with asking_hadoop():
+                    submitted.result().killJob()
+        except TimeoutError:
+            log.warning("Hadoop does not answer, and may yet start the job: see yarn application -list.")
         except HadoopError as error:
             application = str(self.job_id).replace("job", "application")
             log.warning("The job may still be running: yarn application -kill %s\n%s", application, error)

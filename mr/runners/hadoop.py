@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,7 +23,7 @@ from mr.runtime import task_status
 from mr.stores import remote
 from mr.stores.hdfs import HadoopStore
 from mr.stores.inputs import expand
-from mr.stores.jvm import HadoopError, find_hadoop
+from mr.stores.jvm import HadoopError, asking_hadoop, find_hadoop
 
 log = logging.getLogger("mrjob.spsv")
 
@@ -43,8 +44,16 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         return self.store.qualified(f"{self.options['hadoop_tmp_dir'].rstrip('/')}/{self.get_job_key()}")
 
     def operate(self, stdout: IO[bytes]) -> None:
-        self.store.start()
+        threading.Thread(target=self._warm_up, daemon=True).start()
+        self.bundle_code()
         super().operate(stdout)
+
+    def _warm_up(self) -> None:
+        """Have the JVM load its classes while Python is busy. A failure comes again where it matters."""
+        with suppress(SpsvError), asking_hadoop():
+            jvm, settings = self.store.jvm, self.store.configuration
+            jvm[".fs.FileSystem"].get(settings)
+            jvm[".mapred.JobClient"](settings).close()
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
         return expand(inputs, self.store)

@@ -14,6 +14,7 @@ from anonlib.io.readers import Source, open_inputs
 from anonlib.io.readers.files import File, unchanged
 from anonlib.schema import InputSettings
 from anonlib.util.progress import Progress
+from anonlib.util.staging import writing
 from mr.runners import bundle
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import StreamingAdapter
@@ -119,7 +120,8 @@ class StreamingRunner(Runner, StreamingAdapter):
         used = [self.scratch, *(getattr(source.file, "uri", "") for source in plan.sources)]
         systems = {FILE_SYSTEMS: ",".join([given.get(FILE_SYSTEMS, "${fs.defaultFS}"), *_roots(used)])}
         self.begin_step(plan, DEFAULTS | ours | given | size.resources() | splits | systems | WIRE)
-        self._ship_code()
+        self.bundle_code()
+        self.write_setup_script()
         return notes
 
     def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
@@ -169,14 +171,14 @@ class StreamingRunner(Runner, StreamingAdapter):
             (staging / name).symlink_to(path)
         return self._uploaded[path]
 
-    def _ship_code(self) -> None:
+    def bundle_code(self) -> None:
         code = self.tmp / "spsv.zip"
         if not code.exists():
             with_mrjob = self.options["bootstrap_mrjob"] is not False
-            bundle.write(code, ["anonlib", "mr", "py4j", *(["mrjob"] if with_mrjob else [])])
+            with writing(code):
+                bundle.write(code, ["anonlib", "mr", "py4j", *(["mrjob"] if with_mrjob else [])])
             self.ship("file", str(code), name=code.name)
             self.ship("file", str(Path(__file__).with_name("task.sh")), name=LAUNCHER)
-            self.write_setup_script()
 
     def shipped(self, path: str, name: str) -> Path:
         """A link to a file for the tasks. Hadoop parses -files twice, so no quoting carries a space through."""

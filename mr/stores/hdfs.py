@@ -33,15 +33,11 @@ class HadoopStore:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return HadoopStore, self._arguments
 
-    def start(self) -> Jvm:
-        """Start the JVM if it is not running, and do not wait for it."""
-        with self._starting:
-            self._jvm = self._jvm or Jvm(self._hadoop, self._jar or py4j_jar())
-        return self._jvm
-
     @property
     def jvm(self) -> Jvm:
-        return self.start()
+        with self._starting:
+            self._jvm = self._jvm or Jvm(self._hadoop, self._jar or py4j_jar())
+            return self._jvm
 
     @cached_property
     def configuration(self) -> Any:
