@@ -122,6 +122,7 @@ def test_row_groups_are_shared_out_on_a_nameservice_that_only_the_job_knows_with
 
 
 def test_a_split_inside_a_quoted_cell_is_noticed(study):
+    study.policy.write_text(study.policy.read_text() + "[input]\nquote = '\"'\n")
     letter = "\n".join(f"P{n},x,1,Mysuru,looks like a row" for n in range(90_000, 130_000))
     rows = [*people(20_000), ["Q", "x", 1, "Mysuru", letter[:600_000]], *people(10, 20_000)]
     table = study.write("t.csv", as_csv(rows, ending="\n"))
