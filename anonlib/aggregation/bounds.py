@@ -37,7 +37,7 @@ class BoundsJob(AggregateJob):
     def __init__(self, job: AggregateJob) -> None:
         plan = replace(job.plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=())
         super().__init__(job.policy, plan, job.derivation, job.keys, job.buckets)
-        self.header, self._label = (), job.plan.label
+        self.header, self._label = (), [job.plan.label, job.plan.choices]
 
     def reducers(self) -> Sequence[Reducer]:
         return [self._count]
