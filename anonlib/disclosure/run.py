@@ -28,6 +28,7 @@ from anonlib.schema.section import is_number
 from anonlib.typed import FilePath, RiskColumn, RiskDocument, RiskGain
 from anonlib.util.arguments import Argument
 from anonlib.util.staging import staged, writing
+from anonlib.util.threads import in_parallel
 
 VERSION = 1
 MOST_COMBINATIONS = 20
@@ -106,23 +107,21 @@ def _exposed(members: Members, columns: Sequence[np.ndarray]) -> RiskGain:
 
 
 def _columns(job: CountJob, members: Members, coarser: dict[int, np.ndarray], found: suda.Suda) -> list[RiskColumn]:
-    columns: list[RiskColumn] = []
-    for place, (column, codes) in enumerate(zip(job.quasi, members.columns, strict=True)):
-        others = members.columns[:place] + members.columns[place + 1 :]
+    def describe(place: int) -> RiskColumn:
+        codes, others = members.columns[place], members.columns[:place] + members.columns[place + 1 :]
         held = np.bincount(codes, members.weights)
         how, coarse = None, codes
         if place in coarser:
             how, coarse = job.coarser[place].how, coarser[place]
         elif np.count_nonzero(rare := held < _RARE * held.sum()) > 1:
             how, coarse = f"values under {_RARE:.0%} pooled", np.where(rare[codes], len(held), codes)
-        columns.append(
-            {
-                "name": column.name,
-                "values": len(held),
-                "contribution": round(100 * float(found.contributions[place]), 2),
-                "dropped": _exposed(members, others),
-                "coarsening": how,
-                "coarsened": _exposed(members, [*others, coarse]) if how else None,
-            }
-        )
-    return sorted(columns, key=lambda column: -column["contribution"])
+        return {
+            "name": job.quasi[place].name,
+            "values": len(held),
+            "contribution": round(100 * float(found.contributions[place]), 2),
+            "dropped": _exposed(members, others),
+            "coarsening": how,
+            "coarsened": _exposed(members, [*others, coarse]) if how else None,
+        }
+
+    return sorted(in_parallel(describe, range(len(job.quasi))), key=lambda column: -column["contribution"])

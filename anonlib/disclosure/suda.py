@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from anonlib.disclosure.members import Members
+from anonlib.util.threads import in_parallel
 
 MOST_SETS, MOST_WORK = 4096, 1 << 27  # combinations; and combinations times entries
 
@@ -29,17 +30,23 @@ def search(members: Members) -> Suda:
     found = Suda(0, {}, np.zeros(count), np.zeros(len(members.sizes)), np.full(len(members.sizes), -1))
     before: dict[tuple[int, ...], np.ndarray] = {(): np.zeros(len(unique), bool)}
     allowed = min(MOST_SETS, MOST_WORK // len(members.sizes))
+
+    def alone(chosen: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Who is unique in these columns; and who is in a part of them."""
+        already = np.logical_or.reduce([before[part] for part in combinations(chosen, len(chosen) - 1)])
+        if already.all():
+            return already, already
+        return members.alike([members.columns[place] for place in chosen])[unique] == 1, already
+
     for size in range(1, count + 1):
         allowed -= math.comb(count, size)
         if allowed < 0 and size > 1:
             break
         level, score = {}, math.factorial(count - size) / math.factorial(count)
-        for chosen in combinations(range(count), size):
-            level[chosen] = already = np.logical_or.reduce([before[part] for part in combinations(chosen, size - 1)])
-            if already.all():
-                continue
-            level[chosen] = members.alike([members.columns[place] for place in chosen])[unique] == 1
-            if len(minimal := unique[level[chosen] & ~already]):
+        sets = list(combinations(range(count), size))
+        for chosen, (is_alone, already) in zip(sets, in_parallel(alone, sets), strict=True):
+            level[chosen] = is_alone
+            if len(minimal := unique[is_alone & ~already]):
                 found.scores[minimal] += score
                 found.contributions[list(chosen)] += score * len(minimal)
                 found.smallest[minimal[found.smallest[minimal] < 0]] = len(found.people)

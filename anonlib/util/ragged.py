@@ -26,11 +26,11 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.arange(len(span)) + (starts - (np.cumsum(lengths) - lengths))[span], span
 
 
-def order_of(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of non-negative integers."""
+def order_of(keys: np.ndarray, stable: bool = True) -> np.ndarray:
+    """An argsort of non-negative integers."""
     bits = len(keys).bit_length()
     if not len(keys) or int(keys.max()).bit_length() + bits > 63:
-        return np.argsort(keys, kind="stable")
+        return np.argsort(keys, stable=stable)
     return packed_sort(keys.astype(np.uint64) << np.uint64(bits), bits)[0]
 
 
@@ -38,7 +38,7 @@ def renumber(keys: np.ndarray) -> np.ndarray:
     """Non-negative integers replaced by their ranks, from 0 with no gaps."""
     if len(keys) and keys.max() <= 4 * len(keys):
         return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
-    order = order_of(keys)
+    order = order_of(keys, stable=False)
     ranks = np.empty(len(keys), np.int64)
     ranks[order] = np.cumsum(firsts(keys[order])) - 1
     return ranks

@@ -45,7 +45,8 @@ def test_a_release_from_s3_and_from_here_is_published_on_s3(emr, study):
 
 
 def test_an_aggregate_is_printed(emr, study):
-    flags = [*study.flags, "--by", "City", "--count", "--mean", "Age", "--epsilon", "1"]
+    flags = [*study.flags, "--by", "City", "--totals", "--count", "--variance", "Age", "--median", "Age"]
+    flags += ["--rows-per-group", "auto", "--epsilon", "1"]
     flags.append(study.write("t.csv", as_csv(people(3000))))
     assert study.run("mr/aggregate.py", *emr.flags, *flags).stdout == study.spsv("aggregate", *flags).stdout
 
