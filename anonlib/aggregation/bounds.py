@@ -15,11 +15,15 @@ from dataclasses import replace
 import numpy as np
 
 from anonlib.aggregation import tally
+from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.job import AggregateJob
+from anonlib.aggregation.plan import NoisePlan
 from anonlib.aggregation.planning import expected_groups
 from anonlib.aggregation.query import BOUNDS
 from anonlib.engine.job import Packet, Reducer
+from anonlib.policy import Policy
 from anonlib.privacy import samplers
+from anonlib.privacy.keys import Keys
 from anonlib.records import people
 
 LADDER = np.unique(np.outer([2, 3], 1 << np.arange(15)) // 2)  # 1, 2, 3, 4, 6, 8, 12...
@@ -34,10 +38,10 @@ class BoundsJob(AggregateJob):
     name = "choosing bounds"
     is_preliminary = True
 
-    def __init__(self, job: AggregateJob) -> None:
-        plan = replace(job.plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=())
-        super().__init__(job.policy, plan, job.derivation, job.keys, job.buckets)
-        self.header, self._label = (), [job.plan.label, job.plan.choices]
+    def __init__(self, policy: Policy, plan: NoisePlan, derivation: Derivation, keys: Keys, buckets: int) -> None:
+        unbounded = replace(plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=())
+        super().__init__(policy, unbounded, derivation, keys, buckets)
+        self.header, self._label = (), [plan.label, plan.choices]
 
     def reducers(self) -> Sequence[Reducer]:
         return [self._count]

@@ -53,7 +53,7 @@ def release(
     step = max(CHUNK // (histogram.bins * len(_reaches(histogram.bins))), 1)
     for place, fraction in enumerate(histogram.fractions):
         for kind in (False, True):
-            scale, margin = scale_and_margin(histogram, fraction, plan, kind and plan.totals)
+            scale, margin = scale_and_margin(histogram, fraction, plan, kind)
             groups = np.flatnonzero(is_total == kind)
             for start in range(0, len(groups), step):
                 some = groups[start : start + step]

@@ -33,7 +33,7 @@ def run(
     sources = executor.open(inputs, policy.input)
     buckets = job.buckets_for(sum(source.estimated_rows for source in sources))
     if plan.choices:
-        choosing = BoundsJob(job.AggregateJob(policy, plan, derivation, keys, buckets))
+        choosing = BoundsJob(policy, plan, derivation, keys, buckets)
         plan = make_plan(policy, query, choosing.choose(executor.collect(choosing, sources).packets))
     output = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
 

@@ -1,8 +1,8 @@
 """The risk report as a Python value, a summary and a page. The page has the audit's style, no script and no value."""
 
-import html
 from typing import Any
 
+from anonlib.attacks.report.files import framed
 from anonlib.typed import RiskDocument
 from anonlib.util.messages import printable
 
@@ -37,6 +37,4 @@ class RiskReport(dict[str, Any]):
         return templates.get_template("risk.html").render(self, headline=self.headline())
 
     def _repr_html_(self) -> str:
-        """For a notebook, in a frame that keeps the page's styles in."""
-        style = "width: 100%; height: 40rem; border: 0"
-        return f'<iframe sandbox title="Disclosure risk" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+        return framed(self.html(), "Disclosure risk")

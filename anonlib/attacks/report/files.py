@@ -61,11 +61,7 @@ class AuditReport(dict[str, Any]):
         return page.render(self)
 
     def _repr_html_(self) -> str:
-        """For a notebook. The page stands in a frame of its own, so that its styles cannot reach the notebook."""
-        return (
-            '<iframe sandbox title="Disclosure audit" style="width: 100%; height: 40rem; border: 0" '
-            f'srcdoc="{html.escape(self.html())}"></iframe>'
-        )
+        return framed(self.html(), "Disclosure audit")
 
 
 class ReportFolder:
@@ -100,3 +96,9 @@ class ReportFolder:
                 yield stage.path
                 for file in sorted(stage.path.iterdir()):
                     stage.publish(file.name, self.path / file.name)
+
+
+def framed(content: str, title: str) -> str:
+    """For a notebook. The page stands in a frame of its own, so that its styles cannot reach the notebook."""
+    style = "width: 100%; height: 40rem; border: 0"
+    return f'<iframe sandbox title="{title}" style="{style}" srcdoc="{html.escape(content)}"></iframe>'
