@@ -2,8 +2,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from anonlib.aggregation.bounds import LADDER, BoundsJob
+from anonlib.aggregation.derive import Derivation
+from anonlib.aggregation.planning import make_plan
+from anonlib.aggregation.query import AggregateQuery
+from anonlib.engine.job import Packet
 from anonlib.errors import PolicyError
+from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
 
 AUTO = {"groups_per_person": "auto", "rows_per_group": "auto"}
 
@@ -37,6 +45,22 @@ def test_the_choice_is_random_and_costs_a_tenth_of_epsilon(ask):
     assert 0.35 < np.mean([chosen(run)[1] == 1 for run in runs]) < 0.7  # at twice the ε, it would be 0.07
     manifest = runs[0].attrs["manifest"]
     assert [one["epsilon"] for one in manifest["selections"] + manifest["noise"]] == [0.1, 0.9]
+
+
+def test_the_choice_has_the_noise_of_its_epsilon_and_not_30_percent_more_or_less(policy):
+    """With 41 people of two rows, a bound of 1 is two scales worse than a bound of 2, as is the next rung."""
+    loaded, trials = Policy.load(policy()), 4000
+    plan = make_plan(loaded, AggregateQuery(1, rows_per_group="auto"))
+    above = Packet(0, "counts", (np.outer([0, 41], LADDER == 1),))
+    jobs = (BoundsJob(loaded, plan, Derivation.of(None, loaded), Keys(bytes(32), str(run)), 1) for run in range(trials))
+    ones = sum(job.choose([above])["rows_per_group"] == 1 for job in jobs)
+
+    def fit(scale):
+        first, *others = np.exp(-np.array([2, 0, 2, 4, 6, 8]) / scale)
+        chance = first * np.prod(1 - np.outer(others, np.linspace(0, 1, 1001)), axis=0).mean()
+        return stats.binomtest(ones, trials, chance).pvalue
+
+    assert max(fit(0.7), fit(1.3)) < 1e-6 < fit(1)
 
 
 def test_auto_works_on_no_rows_and_stops_at_the_number_of_groups(ask):
