@@ -97,7 +97,7 @@ class Ranges(Quasi):
         values, low, high = encoding.numbers(block, self.column, infinite=True), float(grid.low), float(grid.high)
         clamped, points = np.clip(values, low, high), grid.numbers(nearest)
         cells = 2 * nearest.astype(np.int64) + (clamped > points) - (clamped < points)
-        if self.column.from_data:
+        if self.column.from_data or self.column.declared_public:
             cells[values < low], cells[values > high] = self._below, self._above
         return cells.astype(np.min_scalar_type(self._above))
 

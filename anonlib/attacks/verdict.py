@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from anonlib.attacks.result import Result
-from anonlib.attacks.worst_off import WorstOff, least_crowd
+from anonlib.attacks.worst_off import WorstOff
+from anonlib.checking.risk import least_crowd
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")
 DECIDING = {"public": ON_INDIVIDUALS, "controlled": ("reidentification",)}  # for each recipient

@@ -18,10 +18,10 @@ from anonlib.attacks.tables.cells import NoisedCells, ReleasedCells
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.records import cell_hashes, missing_code, occurrences, row_hashes
 from anonlib.attacks.tables.release import ParsedRelease
+from anonlib.checking.risk import least_crowd
 from anonlib.schema import Grid
 from anonlib.util.ragged import distinct, examples, renumber, tuple_numbers
 
-ROUNDING = 1.0102  # regulators read 1/11 as 0.09, and 1/3 as 0.33
 MOST_PAIRS = 30_000_000  # of a class and a row; past this, the count stops if it has found someone
 LARGE_CLASSES = 200  # checked for truth, beside all the small ones
 # A class of n true rows fits at least n of the original's. Of other people's rows, about 0.5 * sqrt(n) are left over.
@@ -35,12 +35,6 @@ class WorstOff:
     people: int = 0
     how: str = ""  # what picks out most of them: a key of `words.PICKED_OUT`
     is_complete: bool = True  # otherwise there may be more
-
-
-def least_crowd(max_risk: float) -> int:
-    """How many people each person must hide among."""
-    nearest = round(1 / max_risk)
-    return nearest if nearest * max_risk * ROUNDING >= 1 else nearest + 1
 
 
 def count(release: ParsedRelease, population: Population, max_risk: float) -> WorstOff:

@@ -6,6 +6,14 @@ import numpy as np
 
 from anonlib.errors import PolicyError
 
+ROUNDING = 1.0102  # regulators read 1/11 as 0.09, and 1/3 as 0.33
+
+
+def least_crowd(max_risk: float) -> int:
+    """How many people each person must hide among."""
+    nearest = round(1 / max_risk)
+    return nearest if nearest * max_risk * ROUNDING >= 1 else nearest + 1
+
 
 def risks(sizes: np.ndarray, classes: np.ndarray, population: int | None, suppressed: int) -> dict[str, Any]:
     """Each attacker's chance of naming the right person, where `classes[i]` classes hold `sizes[i]` people.

@@ -21,7 +21,7 @@ from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease, read_release
 from anonlib.attacks.utility.of_release import information_loss, pair_distance
 from anonlib.attacks.verdict import DECIDING
-from anonlib.attacks.worst_off import least_crowd
+from anonlib.checking.risk import least_crowd
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.hardening import fusing, recipes
 from anonlib.hardening.recipes import Recipe

@@ -48,11 +48,15 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         weight=section.positive("weight") or Column.weight,
         treat=section.text("treat", TREATMENTS),
         from_data=section.flag("REPLACE"),
+        declared_public=section.flag("declared_public"),
         bottom_coded=section.flag("bottom_coded"),
         top_coded=section.flag("top_coded"),
     )
-    if column.from_data and domain is None:
-        raise section.error("REPLACE marks a range, values or hierarchy that came from the data, and there is none.")
+    if column.from_data and column.declared_public:
+        raise section.error("REPLACE says that the domain is not public, and declared_public that it is. Delete one.")
+    if (column.from_data or column.declared_public) and domain is None:
+        mark = "REPLACE" if column.from_data else "declared_public"
+        raise section.error(f"{mark} marks a range, values or hierarchy that came from the data, and there is none.")
     if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):

@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 from anonlib.schema.domain import Domain, Grid
 from anonlib.schema.hierarchy import Hierarchy
 
-DOMAIN_KEYS = ("range", "step", "values", "hierarchy", "other", "blank", "REPLACE", "bottom_coded", "top_coded")
+DOMAIN_KEYS = (
+    "range",
+    "step",
+    "values",
+    "hierarchy",
+    "other",
+    "blank",
+    "REPLACE",
+    "declared_public",
+    "bottom_coded",
+    "top_coded",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Column:
     # Left out of the repr, because the repr labels an aggregate's noise:
     scope: str | None = field(default=None, repr=False)  # pseudonym
     from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
+    declared_public: bool = field(default=False, repr=False)  # read from the data, and the user says that it is public
     bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
     top_coded: bool = field(default=False, repr=False)
 

@@ -9,7 +9,7 @@ import pytest
 import anonlib
 from anonlib.attacks import run
 from anonlib.attacks.verdict import DECIDING
-from anonlib.attacks.worst_off import least_crowd
+from anonlib.checking.risk import least_crowd
 from anonlib.policy import Policy
 
 ROWS = 3000
