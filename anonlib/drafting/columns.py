@@ -13,7 +13,7 @@ from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
 from anonlib.drafting.names import Kind, Meaning
 from anonlib.drafting.options import Options
 from anonlib.drafting.scan import Profile, Reading
-from anonlib.io.readers import Source, cells
+from anonlib.io.readers import cells
 from anonlib.io.readers.intervals import OpenEnds
 from anonlib.policy.columns import MAX_DIGITS
 from anonlib.schema import Categories, Column, Grid
@@ -45,7 +45,6 @@ class ColumnCandidate:
     profile: Profile
     meaning: Meaning
     people: np.ndarray  # a number for the person in each row of the sample
-    source: Source  # knows how its file spells numbers and dates
     options: Options
 
     def entry(self) -> Entry:
@@ -175,7 +174,8 @@ class ColumnCandidate:
 
     def _read(self, texts: pa.Array, as_dates: bool = False) -> encoding.Attempt:
         table = pa.Table.from_arrays([texts], [self.profile.name])
-        return encoding.attempt(self.source.numbered(table, 0), Column(self.profile.name), as_dates)
+        assert self.profile.source is not None
+        return encoding.attempt(self.profile.source.numbered(table, 0), Column(self.profile.name), as_dates)
 
     def _values(self, as_dates: bool) -> tuple[np.ndarray, np.ndarray]:
         """The sample's numbers or days, and the person of each."""

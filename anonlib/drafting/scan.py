@@ -66,9 +66,11 @@ class Profile:
     dates: Reading = field(default_factory=Reading)
     digits: set[int] = field(default_factory=set)  # of a postcode: the lengths of the digit runs that cells start with
     nested: bool = False  # lists or records
+    source: Source | None = None  # a block's, since that of a whole Parquet file does not know how text is spelled
 
     def add(self, other: "Profile") -> None:
         self.gap = self.gap or other.gap
+        self.source = self.source or other.source
         self.numbers.add(other.numbers)
         self.dates.add(other.dates)
         self.digits |= other.digits
@@ -135,7 +137,7 @@ class _Scanner:
     def _profile(self, block: Block, sample: Block, known: Profile) -> Profile:
         column = Column(known.name)
         try:
-            found = Profile(known.name, encoding.text(sample, column))
+            found = Profile(known.name, encoding.text(sample, column), source=block.source)
         except InputError:
             return Profile(known.name, pa.nulls(len(sample), pa.string()), nested=True)
         if known.name in self._ids and known.gap is None:

@@ -73,7 +73,7 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, table: s
         check_complete((profiles if is_scanned else scan(sources, [], [found.id], [], progress)[0])[found.id])
         people = arrays.to_numpy(profiles[found.id].cells.dictionary_encode().indices).astype(np.int64)
         found.repeats = people.max() + 1 < len(people)
-    candidates = {name: ColumnCandidate(profiles[name], meanings[name], people, sources[0], options) for name in wanted}
+    candidates = {name: ColumnCandidate(profiles[name], meanings[name], people, options) for name in wanted}
     for place, name in enumerate(header):
         if name == found.id:
             continue

@@ -248,6 +248,13 @@ def test_typed_columns():
     assert anonlib.release(table, document).column_names == ["when", "bmi", "smoker"]
 
 
+@pytest.mark.parametrize("kind", ["parquet", "orc"])
+def test_a_file_of_typed_columns_gets_the_draft_of_its_csv(init, tmp_path, kind):
+    table = {"Age": AGES, "Sex": SEX, "Weight": [age + 0.25 for age in AGES], "Cost": [f"{age},5" for age in AGES]}
+    getattr(pa.table(table).to_pandas(), f"to_{kind}")(tmp_path / f"t.{kind}")
+    assert draft([tmp_path / f"t.{kind}"]).text == init(table).text
+
+
 def test_awkward_names_and_values_run(init):
     values = ['a"b', "c\\d", "e\nf", "=1+1", "[x]", "\x7f#", "naïve 😀", "{a|b}"]
     name = 'drug "x".y\n[columns.z]'
