@@ -16,6 +16,7 @@ class InputSettings:
 
     columns: tuple[str, ...] | None = None
     missing: tuple[str, ...] = ()
+    amounts: tuple[str, ...] = ()  # labels or codes, of SPSS, Stata and SAS, that are real amounts
     delimiter: str | None = None
     quote: str | None = None  # "" is none. Unless it is given, it is " and a doubtful use of it stops the run
     escape: str | None = None  # likewise; unless it is given, there is none
@@ -33,6 +34,7 @@ class InputSettings:
         settings = cls(
             columns=_columns(section),
             missing=tuple(marker.strip() for marker in section.texts("missing") or ()),
+            amounts=tuple(label.strip() for label in section.texts("amounts") or ()),
             delimiter=_delimiter(section),
             quote=_mark(section, "quote", "'\"'"),
             escape=_mark(section, "escape", "'\\'"),

@@ -16,7 +16,7 @@ from mr.commands import options as shared
 from mr.commands.terminal import show
 
 INPUT_KEYS = (
-    *("columns", "missing", "delimiter", "quote", "escape", "encoding"),
+    *("columns", "missing", "amounts", "delimiter", "quote", "escape", "encoding"),
     *("decimal", "date_format", "skip_lines", "header_rows", "sheet"),
 )
 
@@ -38,6 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what a file cannot say about itself; these go into [input]").add_argument
     add("--columns", type=_names, metavar="A,B", help="the names of a file without a header")
     add("--missing", action="append", metavar="TEXT", help="a cell that means missing; may be repeated")
+    add("--amounts", action="append", metavar="LABEL", help="a labelled code that is a real amount; may be repeated")
     add("--delimiter", metavar="C", help="one character, or tab")
     add("--quote", metavar="C", help="the character around cells, or none")
     add("--escape", metavar="C", help="such as a backslash before a quote, or none")

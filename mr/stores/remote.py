@@ -114,6 +114,7 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
             with joined(store, [entry]) as manifest:
                 headers[folder] = manifest_header(manifest.read())
     names = {entry: folders.printable(pattern, entry.uri, number) for number, entry in enumerate(entries, 1)}
+    _refuse_uncommitted(store, pattern, listed, names)
     listing = None if header else Listing(store, pattern, names)
     return [
         RemoteFile(
@@ -129,6 +130,24 @@ def remote_files(store: Store, pattern: str, header: Sequence[str] | None = None
         )
         for entry, (head, tail) in zip(entries, in_parallel(partial(_ends, store), entries, REQUESTS), strict=True)
     ]
+
+
+def _refuse_uncommitted(store: Store, pattern: str, listed: list[ListedFile], names: dict[ListedFile, str]) -> None:
+    from anonlib.io.readers import folders
+
+    written = {entry.uri: name for entry, name in names.items() if folders.is_from_databricks(entry.uri)}
+    above = pattern.rstrip("/").rpartition("/")[0]
+    if any(
+        uri.count("/") == above.count("/") + 1 for uri in written
+    ):  # it names files, so their markers are not listed
+        listed = [*listed, *store.files(f"{above}/_*")]
+    beside = {entry.uri: entry for entry in listed} if written else {}
+
+    def read(uri: str) -> bytes:
+        with joined(store, [beside[uri]]) as marker:
+            return marker.read()
+
+    folders.refuse_uncommitted(written, beside, read)
 
 
 def _ends(store: Store, entry: ListedFile) -> tuple[bytes, bytes]:

@@ -75,6 +75,15 @@ def test_partitions_and_logs_on_s3(bucket):
             numbers(f"{bucket}/{name}")
 
 
+def test_an_uncommitted_databricks_write_on_s3(bucket):
+    put({"dbio/part-0-tid-2-a.csv": b"n,m\n2,x\n", "dbio/_committed_2": b'{"added": ["part-0-tid-2-a.csv"]}'})
+    assert numbers(f"{bucket}/dbio") == numbers(f"{bucket}/dbio/*.csv") == [2]
+    put({"dbio/part-0-tid-1-a.csv": b"n,m\n1,x\n", "dbio/_started_1": b""})
+    for name in ("dbio", "dbio/*.csv", "dbio/part-0-tid-1-a.csv"):
+        with pytest.raises(InputError, match=r"tid-1-a\.csv is left from a Databricks write"):
+            numbers(f"{bucket}/{name}")
+
+
 @pytest.mark.parametrize("count", [1, 20], ids=["alone", "gathered"])
 def test_an_object_that_is_replaced_during_a_run_is_an_error(bucket, count):
     put({f"live{count}/{n}.csv": b"n,m\n1,x\n" for n in range(count)})

@@ -1,7 +1,7 @@
 """Where stored bytes come from: local files, folders, patterns and standard input."""
 
 # A Path for each of many files is slow, and Path("") is the current folder.
-# ruff: noqa: PTH109, PTH111, PTH112, PTH113, PTH117, PTH118, PTH123, PTH207
+# ruff: noqa: PTH109, PTH111, PTH112, PTH113, PTH117, PTH118, PTH120, PTH123, PTH207
 
 import glob
 import io
@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, Self
@@ -218,7 +219,15 @@ def expand(inputs: Iterable[Any]) -> list[Any]:
             items += _named(os.fspath(item), searched)
         else:
             items += getattr(item, "members", [item]) if is_file(item) else [item]
+    _refuse_uncommitted(item for item in items if isinstance(item, LocalFile))
     return items
+
+
+def _refuse_uncommitted(files: Iterable[LocalFile]) -> None:
+    written = {file.location: file.name for file in files if folders.is_from_databricks(file.path.name)}
+    beside = (glob.iglob(f"{glob.escape(folder)}/_*") for folder in set(map(os.path.dirname, written)))
+    with reading("the markers that Databricks left beside the input"):
+        folders.refuse_uncommitted(written, chain.from_iterable(beside), lambda path: Path(path).read_bytes())
 
 
 def _named(name: str, searched: set[str]) -> list[File]:

@@ -3,8 +3,9 @@
 Paths are text with slashes, so that the same rules serve this machine, HDFS and S3.
 """
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import unquote
 
 from anonlib.errors import InputError
@@ -25,6 +26,10 @@ _LOG = re.compile("(?:^|/)(?:" + "|".join(f"({pattern})" for pattern in _LOGS.va
 _IN_TABLE = re.compile(r"=|^part-|\.(parquet|orc)$|^\w\w$")  # Delta may name its folders by two random letters
 _LOGS_BESIDE_DATA = ("_delta_log", "_spark_metadata", ".hoodie", ".hoodie_partition_metadata")
 _LOGS_ABOVE_DATA = ("metadata/v[0-9]*.metadata.json*", "metadata/[0-9]*.metadata.json*")
+
+# Databricks puts the number of each write into the names of its files, and leaves markers beside them.
+_WRITE = re.compile(r"-tid-(\d+)-[^/]*$")
+_WRITE_MARKER = re.compile(r"/_(started|committed)_(\w+)$")
 
 
 def is_data_file(relative_name: str) -> bool:
@@ -66,6 +71,46 @@ def refuse_logs(name: str, paths: Iterable[str]) -> None:
                 "files count: the others hold old and deleted rows. Export the table's current rows to a plain folder "
                 'of Parquet or CSV, as with spark.table("NAME").write.parquet("FOLDER"), and name that.'
             )
+
+
+def is_from_databricks(path: str) -> bool:
+    return _WRITE.search(path) is not None
+
+
+def refuse_uncommitted(names: Mapping[str, str], beside: Iterable[str], read: Callable[[str], bytes]) -> None:
+    """Raise if a file is left from a Databricks write that failed, is still running or has been replaced.
+
+    `names` gives each file's name by its path, and `beside` holds at least the markers in their folders. A write begins
+    with `_started_N`, and ends with `_committed_N`, which lists the files that it added and removed. With neither
+    marker, its files count.
+    """
+    writes: set[tuple[str, str]] = set()
+    added, removed = set[str](), set[str]()
+    for marker in beside:
+        if found := _WRITE_MARKER.search(marker):
+            folder = marker[: found.start()]
+            writes.add((folder, found[2]))
+            if found[1] == "committed":
+                changes = _changes(read(marker))
+                added.update(f"{folder}/{file}" for file in changes.get("added", ()))
+                removed.update(f"{folder}/{file}" for file in changes.get("removed", ()))
+    for path, name in names.items():
+        folder, write = path.rpartition("/")[0], _WRITE.search(path)
+        if path in removed or (write and (folder, write[1]) in writes and path not in added):
+            raise InputError(
+                f"{name} is left from a Databricks write that failed, is still running or was "
+                "replaced, so its rows are not part of the table. Export the table's current rows to a new folder, as "
+                'with spark.read.parquet("OLD").write.parquet("NEW"), and name that.'
+            )
+
+
+def _changes(marker: bytes) -> dict[str, list[str]]:
+    """A marker that cannot be read commits nothing."""
+    try:
+        changes = json.loads(marker)
+        return {key: list(changes.get(key, ())) for key in ("added", "removed")}
+    except (ValueError, AttributeError, TypeError):
+        return {}
 
 
 def partition(path: str) -> dict[str, str | None]:

@@ -13,6 +13,11 @@ _TRANSACTIONAL = ["operation", "originalTransaction", "bucket", "rowId", "curren
 
 class OrcReader:
     def __init__(self, stream: Any, name: str) -> None:
+        if not hasattr(ORCFile, "iter_batches"):  # without it, a whole stripe must fit in memory
+            raise InputError(
+                f"{name} is ORC, which needs pyarrow 27 or later, and this is {pa.__version__}. "
+                "Run pip install --upgrade pyarrow, or export the table as Parquet."
+            )
         self._file, self._name = ORCFile(stream), name
         self.schema, self.rows, self.groups = self._file.schema, self._file.nrows, self._file.nstripes
         if self.schema.names == _TRANSACTIONAL:

@@ -41,6 +41,35 @@ def test_a_shells_pattern_does_not_get_past_a_log(name, save, refusal):
     assert "Delta Lake" in refusal(save("id\n1\n", f"t/{name}"))
 
 
+FIRST, SECOND = "part-0-tid-1-ab-0-c000.csv", "part-0-tid-2-cd-0-c000.csv"
+
+
+def committed(added, removed=()):
+    return json.dumps({"added": added, "removed": removed})
+
+
+@pytest.mark.parametrize("named", ["t", "t/*/*.csv", f"t/day=1/{FIRST}"])
+@pytest.mark.parametrize(
+    ("markers", "is_whole"),
+    [
+        ({"_started_1": "", "_started_2": "", "_committed_2": committed([SECOND])}, False),
+        ({"_committed_1": committed([FIRST]), "_committed_2": committed([SECOND], [FIRST])}, False),
+        ({"_committed_1": committed(["part-0-tid-1-ab-1-c000.csv"])}, False),
+        ({"_started_1": "", "_committed_1": '{"added": ['}, False),
+        ({"_started_1": "", "_committed_1": committed([FIRST]), "_committed_vacuum7": committed([], ["x"])}, True),
+        ({}, True),
+    ],
+    ids=["failed", "replaced", "retried task", "half a marker", "appended", "no markers"],
+)
+def test_only_what_databricks_committed_is_read(markers, is_whole, named, save, rows, refusal, tmp_path):
+    for name, content in {FIRST: "id\n1\n", SECOND: "id\n2\n", **markers}.items():
+        save(content, f"t/day=1/{name}")
+    if is_whole:
+        assert rows(tmp_path / named)[0][0] == "1"
+    else:
+        assert f"{FIRST} " in refusal(tmp_path / named) and "Databricks" in refusal(tmp_path / named)
+
+
 def test_only_real_logs_are_refused(save, rows, refusal, tmp_path):
     save("id\n1\n", "acid/delta_0000001_0000001_0000/bucket_00000")
     assert "transactional Hive table" in refusal(tmp_path / "acid")

@@ -7,8 +7,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-import anonlib
-from anonlib.errors import InputError
+from anonlib.io.readers import open_inputs
+from anonlib.schema import InputSettings
 
 WRITERS = {
     "sav": pyreadstat.write_sav,
@@ -27,6 +27,22 @@ def write(tmp_path):
     def run(kind, columns, **options):
         WRITERS[kind](pd.DataFrame(columns), str(tmp_path / "t"), **options)
         return tmp_path / "t"
+
+    return run
+
+
+@pytest.fixture
+def labelled(write, save, monkeypatch):
+    """A file whose column x has labels. pyreadstat cannot write a SAS catalogue, so its reading of one is replaced."""
+
+    def run(kind, values, labels):
+        columns = {"x": values, "y": values}
+        if kind != "xpt":
+            return write(kind, columns, variable_value_labels={"x": labels})
+        save(bytes(12) + b"\xc2\xea\x81\x63" + bytes(300), "formats.sas7bcat")
+        catalogue = SimpleNamespace(value_labels={"CODES": labels})
+        monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: ({}, catalogue))
+        return write(kind, columns, variable_format={"x": "codes."})
 
     return run
 
@@ -74,12 +90,83 @@ def test_declared_missing_codes_are_missing(write, cells):
     assert cells(path, "age") == ["31", None, "45"]
 
 
-def test_a_measure_keeps_its_numbers_and_an_undeclared_refusal_is_none_of_them(write, cells):
-    path = write("sav", {"age": [31, 45, 50, 89, 99]}, variable_value_labels={"age": {89: "89 or more", 99: "Refused"}})
-    policy = {"version": 1, "columns": {"age": {"role": "quasi", "range": [0, 120], "epsilon": 50}}}
-    with pytest.raises(InputError, match=r"row 5.*\[input\] missing"):
-        anonlib.release(path, policy)
-    assert cells(path, "age", {"missing": ["99"]}, range=[0, 120]) == ["31", "45", "50", "89", None]
+@pytest.mark.parametrize("kind", ["sav", "dta", "xpt"])
+@pytest.mark.parametrize(
+    ("labels", "shown"),
+    [
+        ({9_999_999: "NIU"}, [None]),
+        ({9_999_998: "Sin dato", -1: "[-1] trifft nicht zu", 99: "99. Keine Angabe", 888: "x", 0: "N/A"}, [None] * 5),
+        (
+            {89: "89 or more", 99: "99+", 0: "Less than 1 year", 150_000: "$150,000 and over"},
+            ["89", "99", "0", "150000"],
+        ),
+        ({0: "Überhaupt nicht", 10: "Völlig", 5: "Teils", 98: "Weiß nicht"}, ["0", "10", "5", None]),
+        ({-5: "Left", 5: "Right", -9: "Ej svar"}, ["-5", "5", None]),
+        ({0: "None"}, ["0"]),
+    ],
+)
+def test_a_labelled_code_among_amounts_is_missing_unless_it_is_one(kind, labels, shown, labelled, cells):
+    path, amounts = labelled(kind, [*labels, 1, 2, 3, 4, 6, 7], labels), ["1", "2", "3", "4", "6", "7"]
+    assert cells(path, "x") == cells(path, "x", range=[-10, 10**7]) == shown + amounts
+    assert cells(path, "x", values=amounts, other="Other") == shown + amounts
+    notes = "".join(open_inputs([path], InputSettings())[0].notes)
+    assert [f'"{label}"' in notes for label in labels.values()] == [cell is None for cell in shown]
+
+
+@pytest.mark.parametrize(("code", "label"), [(40, "Full time"), (0, "Trifft nicht zu"), (99, "99 und älter"), (9, "?")])
+def test_a_doubtful_code_stops_the_run_until_a_setting_lists_it(code, label, labelled, cells, refusal):
+    path = labelled("dta", [code, 1, 2, 3], {code: label})
+    assert f'"{label}" in x. List each label in [input] missing' in refusal(path)
+    assert cells(path, "x", {"missing": [label]}, range=[0, 99]) == [None, "1", "2", "3"]
+    assert cells(path, "x", {"amounts": [label]}, range=[0, 99]) == [str(code), "1", "2", "3"]
+    assert cells(path, "x", role="id")[0] == str(code) and len(cells(path, "y")) == 4
+
+
+def test_a_setting_overrules_what_a_code_looks_like(labelled, cells):
+    assert cells(labelled("sav", [-20, 1, 2], {-20: "Freezer"}), "x", {"amounts": ["-20"]}) == ["-20", "1", "2"]
+
+
+def test_amounts_are_found_below_many_rows_with_no_answer(labelled, cells):
+    path = labelled("dta", [999] * 5000 + [31, 45], {999: "Sin dato"})
+    assert cells(path, "x") == [None] * 5000 + ["31", "45"]
+
+
+def test_among_categories_only_a_code_outside_the_range_is_no_answer(labelled, cells):
+    path = labelled("sav", [1, 88, 999], {1: "Chad", 88: "Peru", 999: "Sin dato"})
+    assert cells(path, "x") == ["Chad", "Peru", "Sin dato"]
+    assert cells(path, "x", range=[1, 200]) == ["1", "88", None]
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta", "xpt"])
+def test_codes_that_share_a_label_stay_apart(kind, labelled, cells):
+    path, apart = labelled(kind, [1, 2, 3], {1: "Newton", 2: "NEWTON", 3: "Ely"}), ["Newton (1)", "NEWTON (2)", "Ely"]
+    assert cells(path, "x") == cells(path, "x", values=apart) == apart
+    assert cells(path, "x", values=["Newton", "Ely"]) == ["Newton", "NEWTON", "Ely"]
+    assert cells(path, "x", {"missing": ["Newton (1)"]}) == [None, *apart[1:]]
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252", "shift_jis"])
+@pytest.mark.parametrize("kind", ["sav", "dta", "xpt"])
+def test_a_stray_byte_in_a_description_does_no_harm(kind, encoding, write, cells):
+    labels = {} if kind == "xpt" else {"variable_value_labels": {"ward": {1: "Süd"}}}
+    city = "city" if kind == "xpt" else "größe"
+    path = write(kind, {city: ["Köln"], "ward": [1]}, column_labels=["(Qg/L)", ""], file_label="(Qg)", **labels)
+    path.write_bytes(path.read_bytes().replace(b"(Qg", b"(\x81g"))
+    settings = {"encoding": encoding} if encoding else {}
+    assert cells(path, city, settings) + cells(path, "ward", settings) == ["Köln", "Süd" if labels else "1"]
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta"])
+@pytest.mark.parametrize("stray", [b"KQln", b"SQd"], ids=["cell", "label"])
+def test_a_stray_byte_in_a_value_is_read_under_the_setting_that_the_message_names(kind, stray, write, rows, refusal):
+    path = write(kind, {"city": ["KQln", "Łódź"], "ward": [1, 1]}, variable_value_labels={"ward": {1: "SQd"}})
+    path.write_bytes(path.read_bytes().replace(stray, stray.replace(b"Q", b"\xf6")))
+    assert 'encoding = "cp1252"' in refusal(path)
+    first, second = rows(path, encoding="cp1252")
+    assert stray.decode().replace("Q", "ö") in first and second[0] == "Łódź"
+
+
+DAYS, SECONDS = 21_979, 21_979 * 86_400 + 51_000  # from 1960 to Thursday, 5 March 2020, and to 14:10 on that day
 
 
 @pytest.mark.parametrize(
@@ -95,6 +182,30 @@ def test_a_measure_keeps_its_numbers_and_an_undeclared_refusal_is_none_of_them(w
         ("dta", "%tm", 14, "1961-03-01"),
         ("xpt", "DDMMYYS10.", 366, "1961-01-01"),
         ("xpt", "DATETIME20.", 3600, "1960-01-01 01:00:00"),
+        *(("xpt", name, SECONDS, "14:10:00") for name in ("TOD8.", "tod5.", "TIMEAMPM11.", "NLDATMTM.")),
+        *(("dta", name, SECONDS * 1000, "14:10:00") for name in ("%tcHH:MM:SS", "%-tchh:mm_am", "%tc+Hh!hMM")),
+        *(("xpt", name, DAYS, "2020-03-05") for name in ("date9.", "EURDFDD.", "deudfwkx.", "e8601da10.", "MINGUO.")),
+        *(("xpt", name, SECONDS, "2020-03-05") for name in ("DTDATE9.", "E8601DN.")),
+        *(("xpt", name, SECONDS, "2020-03-05 14:10:00") for name in ("datetime20.", "EURDFDT.", "NLDATM.")),
+        *(("dta", name, DAYS, "2020-03-05") for name in ("%d", "%dM_d,_CY", "%tdDayname,_Month_dd,_CCYY")),
+        ("xpt", "time8.", -94_200, "-26:10:00"),
+        ("xpt", "z5.", 2478, "02478"),
+        ("xpt", "YEAR4.", DAYS, "2020"),
+        ("xpt", "DTYEAR4.", SECONDS, "2020"),
+        ("xpt", "MONNAME.", DAYS, "3"),
+        ("xpt", "WEEKDAY.", DAYS, "5"),
+        ("xpt", "MONYY7.", DAYS, "2020-03-01"),
+        ("xpt", "YYQ6.", DAYS, "2020-01-01"),
+        ("xpt", "BEST12.", DAYS, "21979"),
+        ("sav", "MOYR8", 40 * 86_400, "1582-11-01"),
+        ("dta", "%tdCCYY", DAYS, "2020"),
+        ("dta", "%tdMon_CCYY", DAYS, "2020-03-01"),
+        ("dta", "%tcDDmonCCYY", SECONDS * 1000, "2020-03-05"),
+        ("dta", "%tcHH:MM_DDmonCCYY", SECONDS * 1000, "2020-03-05 14:10:00"),
+        ("dta", "%tC", (SECONDS + 27) * 1000, "2020-03-05 14:10:00"),
+        ("dta", "%tqCCYY!qq", 241, "2020-04-01"),
+        ("dta", "%tw", 60 * 52 + 1, "2020-01-08"),
+        ("dta", "%ty", 2020, "2020"),
     ],
 )
 def test_display_formats(kind, display, value, shown, write, cells):
