@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from anonlib.attacks.result import CannotRun
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
-    from anonlib.disclosure.api import risk
+    from anonlib.disclosure.api import risk, risk_counts
     from anonlib.drafting import PolicyDraft
     from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         KanonManifest,
         Manifest,
         ReleaseManifest,
+        RiskCounts,
         RiskDocument,
         SynthManifest,
     )
@@ -66,6 +67,7 @@ __all__ = [
     "Policy",
     "PolicyError",
     "ReleaseManifest",
+    "RiskCounts",
     "RiskDocument",
     "SpsvError",
     "SynthManifest",
@@ -80,6 +82,7 @@ __all__ = [
     "manifest_of",
     "release",
     "risk",
+    "risk_counts",
     "synth",
 ]
 
@@ -101,6 +104,7 @@ _HOMES = {
     "Policy": "anonlib.policy",
     "PolicyError": "anonlib.errors",
     "ReleaseManifest": "anonlib.typed",
+    "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
     "SynthManifest": "anonlib.typed",
@@ -115,6 +119,7 @@ _HOMES = {
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
+    "risk_counts": "anonlib.disclosure.api",
     "synth": "anonlib.synthesis.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")

@@ -365,20 +365,35 @@ class RiskChoice(TypedDict):
     command: str
 
 
-class RiskDocument(RiskGain):
+class RiskLeftOut(TypedDict):
+    name: str
+    is_identifier: bool  # it singles out most people by itself
+    alone: RiskGain
+    added: RiskGain  # together with the quasi-identifiers
+
+
+class RiskCounts(RiskGain):
+    """What `risk_counts` returns."""
+
+    rows: int
+    people: int
+    max_risk: float
+    k_within_limit: int
+
+
+class RiskDocument(RiskCounts):
     """What `risk` returns, and writes as report.json."""
 
     risk_version: int
     spsv: str
-    rows: int
-    people: int
     classes: int
-    max_risk: float
-    k_within_limit: int
     average_risk: float
     columns: list[RiskColumn]
     combinations: list[RiskCombination]
     largest_combination_tried: int
+    left_out: list[RiskLeftOut]
+    with_left_out: RiskGain  # in the quasi-identifiers and all left-out columns, apart from identifiers
+    rows_are_linked: bool  # a pseudonym joins each person's rows, so no k hides them and `choices` is empty
     choices: list[RiskChoice]
     choices_sampled: float  # the share of the rows
     notes: list[str]

@@ -1,12 +1,12 @@
-"""`anonlib.risk`."""
+"""`anonlib.risk` and `anonlib.risk_counts`."""
 
 from typing import cast
 
-from anonlib.disclosure.run import run
+from anonlib.disclosure.run import counts, run
 from anonlib.engine.frames import inputs_of
 from anonlib.engine.local import LocalExecutor
 from anonlib.policy import Policy, PolicyLike
-from anonlib.typed import FilePath, Inputs, RiskDocument
+from anonlib.typed import FilePath, Inputs, RiskCounts, RiskDocument
 from anonlib.util.arguments import as_keyword, naming
 from anonlib.util.messages import log
 
@@ -19,13 +19,33 @@ def risk(
     max_risk: float = 0.09,
     out: FilePath | None = None,
     records: FilePath | None = None,
+    progress: bool = False,
 ) -> RiskDocument:
     """Who in a raw table is unique, by which columns, and what each k would cost. The summary is logged.
 
     The result is the content of report.json, which a notebook shows as the page. `out` names a folder for both, and
-    `records` a private CSV file for each row's risk.
+    `records` a private CSV file for each row's risk. With `progress`, long steps report on standard error.
     """
-    with LocalExecutor() as executor:
-        report = run(executor, inputs_of(table), Policy.load(policy), max_risk=max_risk, out=out, records=records)
+    with LocalExecutor(progress=progress) as executor:
+        report = run(
+            executor,
+            inputs_of(table),
+            Policy.load(policy),
+            max_risk=max_risk,
+            out=out,
+            records=records,
+            progress=progress,
+        )
     log.info(report.summary())
     return cast(RiskDocument, report)
+
+
+@naming(as_keyword)
+def risk_counts(table: Inputs, policy: PolicyLike, *, max_risk: float = 0.09) -> RiskCounts:
+    """How many people are unique in the policy's quasi-identifiers, and how many are over the limit.
+
+    These are the first figures of `risk`, without its ranking and pricing, so they are quick enough to ask for again
+    after each change to a policy. A policy with no quasi-identifier puts everyone in one class.
+    """
+    with LocalExecutor() as executor:
+        return counts(executor, inputs_of(table), Policy.load(policy), max_risk)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from anonlib.typed import RiskGain
 from anonlib.util.ragged import distinct, examples, tuple_numbers
 
 
@@ -23,12 +24,20 @@ class Members:
         """One entry of each class."""
         return examples(tuple_numbers(self.columns))
 
-    def alike(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """For each entry, the people who share its codes in `columns`. Figures from `enough` on may be too low."""
-        group = tuple_numbers(columns or [np.zeros(len(self.sizes), int)])
+    def alike(self, columns: Sequence[np.ndarray], entries: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """For each of `entries`, the people among them who share its codes in `columns`.
+
+        A figure is exact below `enough`, and otherwise a lower bound.
+        """
+        group = tuple_numbers([column[entries] for column in columns])
         if self.people is None:
-            return np.bincount(group, self.sizes)[group]
-        return np.bincount(distinct(group * len(group) + self.people) // len(group))[group]
+            return np.bincount(group, self.sizes[entries])[group]
+        most = len(self.people)
+        return np.bincount(distinct(group * most + self.people[entries]) // most)[group]
+
+    def exposed(self, columns: Sequence[np.ndarray]) -> RiskGain:
+        alike = self.alike(columns)
+        return {"unique": self.count(alike == 1), "over_limit": self.count(alike < self.enough)}
 
     def count(self, entries: np.ndarray) -> int:
         """The people behind a mask of entries, whose classes are smaller than `enough`."""

@@ -15,10 +15,17 @@ from anonlib.io.readers import Block, Source, map_blocks
 from anonlib.io.writers.csv_text import CsvText, header_line
 from anonlib.records import people
 from anonlib.util import arrays
+from anonlib.util.progress import Progress
 
 
 def write(
-    path: Path, sources: Sequence[Source], job: CountJob, keys: np.ndarray, members: Members, found: Suda
+    path: Path,
+    sources: Sequence[Source],
+    job: CountJob,
+    keys: np.ndarray,
+    members: Members,
+    found: Suda,
+    progress: bool,
 ) -> None:
     """A line for each input row, in their order. `keys` is the `mix` of each entry's words."""
     order, text, done = np.argsort(keys), CsvText(), 0
@@ -37,9 +44,10 @@ def write(
         return [*([people.ids(block, job.person)] if job.person else []), *figures, smallest]
 
     path.touch(0o600)
-    with path.open("wb") as file:
+    with path.open("wb") as file, Progress("writing each row's risk", progress) as line:
         file.write(header_line(header))
         for cells in map_blocks(columns, sources, job.columns):
             rows = arrays.to_arrow(np.arange(len(cells[0])) + done + 1)
             file.write(text.lines(pa.Table.from_arrays([rows, *cells], header)))
             done += len(rows)
+            line.show(f"{done:,} rows")

@@ -6,6 +6,13 @@ from anonlib.attacks.report.files import framed
 from anonlib.typed import RiskDocument
 from anonlib.util.messages import printable
 
+MOST_NAMED = 8  # columns in one sentence
+LINKED = (
+    "No k brings everyone within the limit, because this policy releases a pseudonym with several rows a person. "
+    "Even if each row looks like those of many others, a person's rows together can fit only them. "
+    "Take out the pseudonym, or take out rows_per_person to release one row for each person."
+)
+
 
 class RiskReport(dict[str, Any]):
     """The content of report.json, as a dict. `RiskDocument` gives the type of each key."""
@@ -14,17 +21,46 @@ class RiskReport(dict[str, Any]):
         super().__init__(document)
 
     def headline(self) -> str:
-        return f"{self['unique']:,} of {self['people']:,} people are unique"
+        """The page's title. It must not call a file harmless because the policy leaves out what makes it harmful."""
+        said, in_file = f"{self['unique']:,} of {self['people']:,} people are unique", self["with_left_out"]["unique"]
+        if in_file > self["unique"]:
+            return f"{said}, and {in_file:,} with the columns that the policy leaves out"
+        return f"{said} in the policy's quasi-identifiers" if self._identifiers() else said
 
     def summary(self) -> str:
-        limit = f"{100 * self['max_risk']:g}%"
-        lines = [*self["notes"], f"{self.headline()}, and {self['over_limit']:,} are over the limit of {limit}."]
-        if telling := [f"{one['name']} {one['contribution']:.0f}%" for one in self["columns"] if one["contribution"]]:
-            lines.append(f"Contributions to uniqueness: {', '.join(telling)}.")
+        lines = [
+            *self["notes"],
+            f"{self['unique']:,} of {self['people']:,} people are unique, and {self['over_limit']:,} are over the "
+            f"limit of {100 * self['max_risk']:g}%.",
+        ]
+        shares = [f"{one['name']} {one['contribution']:.0f}%" for one in self["columns"] if one["contribution"] >= 1]
+        if shares:
+            lines.append(f"Contributions to uniqueness: {_some(shares)}.")
+        lines += self._about_left_out()
+        if self["rows_are_linked"]:
+            lines.append(LINKED)
         for choice in self["choices"]:
             if choice["k"] == self["k_within_limit"] and choice["ncp"] is not None:
                 lines.append(f"k = {choice['k']} brings everyone within the limit, and loses about {choice['ncp']}%.")
         return printable("\n".join(lines))
+
+    def _identifiers(self) -> list[str]:
+        return [one["name"] for one in self["left_out"] if one["is_identifier"]]
+
+    def _about_left_out(self) -> list[str]:
+        """What the file is like with the columns that the policy does not list."""
+        lines, together = [], self["with_left_out"]
+        own = {"unique": self["unique"], "over_limit": self["over_limit"]}
+        others = [one for one in self["left_out"] if not one["is_identifier"]]
+        if together != own:
+            names = [one["name"] for one in others if one["added"] != own] or [one["name"] for one in others]
+            lines.append(
+                f"The file also holds columns that the policy leaves out. With those, {together['unique']:,} people "
+                f"are unique, and {together['over_limit']:,} are over the limit. These matter: {_some(names)}."
+            )
+        if names := self._identifiers():
+            lines.append(f"Left out, and enough to single out most people with no other column: {_some(names)}.")
+        return lines
 
     def html(self) -> str:
         import jinja2
@@ -34,7 +70,13 @@ class RiskReport(dict[str, Any]):
             loader=jinja2.ChoiceLoader(folders), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
         )
         templates.filters |= {"count": "{:,}".format, "percent": lambda share: f"{100 * share:.3g}%"}
-        return templates.get_template("risk.html").render(self, headline=self.headline())
+        return templates.get_template("risk.html").render(
+            self, headline=self.headline(), about_left_out=self._about_left_out(), linked=LINKED
+        )
 
     def _repr_html_(self) -> str:
         return framed(self.html(), "Disclosure risk")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f", and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from anonlib.disclosure.members import Members
+from anonlib.util.progress import Progress
 from anonlib.util.threads import in_parallel
 
 MOST_SETS, MOST_WORK = 4096, 1 << 27  # combinations; and combinations times entries
@@ -25,32 +26,37 @@ class Suda:
     smallest: np.ndarray  # by entry: the place in `people` of its first combination; -1 if none was found
 
 
-def search(members: Members) -> Suda:
-    count, unique = len(members.columns), np.flatnonzero(members.sizes == 1)
-    found = Suda(0, {}, np.zeros(count), np.zeros(len(members.sizes)), np.full(len(members.sizes), -1))
-    before: dict[tuple[int, ...], np.ndarray] = {(): np.zeros(len(unique), bool)}
-    allowed = min(MOST_SETS, MOST_WORK // len(members.sizes))
+def search(members: Members, progress: bool) -> Suda:
+    count, entries = len(members.columns), len(members.sizes)
+    found = Suda(0, {}, np.zeros(count), np.zeros(entries), np.full(entries, -1))
+    # For each combination of the last size, a bit for each entry: whether it is unique in those columns.
+    before: dict[tuple[int, ...], np.ndarray] = {(): np.packbits(np.zeros(entries, bool))}
+    allowed = min(MOST_SETS, MOST_WORK // entries)
 
-    def alone(chosen: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Who is unique in these columns; and who is in a part of them."""
-        already = np.logical_or.reduce([before[part] for part in combinations(chosen, len(chosen) - 1)])
-        if already.all():
-            return already, already
-        return members.alike([members.columns[place] for place in chosen])[unique] == 1, already
+    def search_one(chosen: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The bits for these columns, and the entries that become unique only when all of them are known."""
+        parts = np.bitwise_or.reduce([before[part] for part in combinations(chosen, len(chosen) - 1)])
+        is_unique = np.unpackbits(parts, count=entries).view(bool)
+        rest = np.flatnonzero(~is_unique)  # whoever is unique in a part shares these columns with nobody else
+        minimal = rest[members.alike([members.columns[place] for place in chosen], rest) == 1] if len(rest) else rest
+        is_unique[minimal] = True
+        return np.packbits(is_unique), minimal
 
-    for size in range(1, count + 1):
-        allowed -= math.comb(count, size)
-        if allowed < 0 and size > 1:
-            break
-        level, score = {}, math.factorial(count - size) / math.factorial(count)
-        sets = list(combinations(range(count), size))
-        for chosen, (is_alone, already) in zip(sets, in_parallel(alone, sets), strict=True):
-            level[chosen] = is_alone
-            if len(minimal := unique[is_alone & ~already]):
-                found.scores[minimal] += score
-                found.contributions[list(chosen)] += score * len(minimal)
-                found.smallest[minimal[found.smallest[minimal] < 0]] = len(found.people)
-                found.people[chosen] = members.count(minimal)
-        before, found.largest = level, size
+    with Progress("finding risky combinations", progress) as line:
+        for size in range(1, count + 1):
+            allowed -= math.comb(count, size)
+            if allowed < 0 and size > 1:
+                break
+            level, score = {}, 1 / math.perm(count, size)  # (n - s)! as a share of n!
+            sets = list(combinations(range(count), size))
+            for chosen, (bits, minimal) in zip(sets, in_parallel(search_one, sets), strict=True):
+                level[chosen] = bits
+                line.show(f"{len(level):,} of the {len(sets):,} with {size} columns")
+                if len(minimal):
+                    found.scores[minimal] += score
+                    found.contributions[list(chosen)] += score * len(minimal)
+                    found.smallest[minimal[found.smallest[minimal] < 0]] = len(found.people)
+                    found.people[chosen] = members.count(minimal)
+            before, found.largest = level, size
     found.contributions /= found.scores.sum() or 1
     return found

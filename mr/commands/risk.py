@@ -28,7 +28,16 @@ def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.engine.job import Outcome
 
     policy = shared.policy(options)
-    report = run(executor, options.inputs, policy, max_risk=options.max_risk, out=options.out, records=options.records)
+    progress = not getattr(options, "quiet", False)  # a job script has --quiet
+    report = run(
+        executor,
+        options.inputs,
+        policy,
+        max_risk=options.max_risk,
+        out=options.out,
+        records=options.records,
+        progress=progress,
+    )
     lines = [report.summary(), f"Report: {Path(options.out) / 'report.html'}"]
     if options.records:
         lines.append(f"{options.records} points to the people at risk, so keep it as private as the table.")

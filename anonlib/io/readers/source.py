@@ -120,18 +120,24 @@ class Source:
                 yield partial(self.numbered, table.slice(first, rows), before + first)
             before += table.num_rows
 
-    def _position(self, wanted: str) -> int:
+    def find(self, wanted: str) -> list[int]:
+        """The positions of the columns that have the name `wanted` or, if none has, another spelling of it."""
         if self.names.count(wanted) == 1:
-            return self.names.index(wanted)
+            return [self.names.index(wanted)]
         for form in (str.strip, fold, name_key):
             key = form(wanted)
-            found = [position for position, name in enumerate(self.names) if form(name) == key]
-            if len(found) > 1:
-                places = " and ".join(str(position + 1) for position in found[:2])
-                raise InputError(f'{self.name}: columns {places} are both called "{wanted}". Rename one.')
-            if found:
-                return found[0]
-        raise InputError(f'{self.name} has no column "{wanted}". {self._advice(wanted)}')
+            if found := [position for position, name in enumerate(self.names) if form(name) == key]:
+                return found
+        return []
+
+    def _position(self, wanted: str) -> int:
+        found = self.find(wanted)
+        if len(found) > 1:
+            places = " and ".join(str(position + 1) for position in found[:2])
+            raise InputError(f'{self.name}: columns {places} are both called "{wanted}". Rename one.')
+        if not found:
+            raise InputError(f'{self.name} has no column "{wanted}". {self._advice(wanted)}')
+        return found[0]
 
     def _advice(self, wanted: str) -> str:
         """A hint for a missing column. It does not list the names: in a headerless file they are somebody's values."""
