@@ -83,10 +83,11 @@ def _some_neighbourhoods(layout: Layout, rows: KanonRows, wanted: int) -> KanonR
     """About `wanted` rows, in whole neighbourhoods that are spread evenly over the table."""
     if len(rows) <= wanted:
         return rows
-    area = neighbourhoods(*layout.places(rows), wanted // NEIGHBOURHOODS, np.random.default_rng(0))
-    areas = distinct(area)
-    middles = (2 * np.arange(NEIGHBOURHOODS) + 1) * len(areas) // (2 * NEIGHBOURHOODS)
-    return rows.take(np.flatnonzero(np.isin(area, areas[middles])))
+    rng = np.random.default_rng(0)
+    area = neighbourhoods(*layout.places(rows), wanted // NEIGHBOURHOODS, rng)
+    # One at random from each stretch. Even steps would keep landing on the same side of the last cuts.
+    chosen = [rng.choice(stretch) for stretch in np.array_split(distinct(area), NEIGHBOURHOODS) if len(stretch)]
+    return rows.take(np.flatnonzero(np.isin(area, chosen)))
 
 
 def _price(layout: Layout, rows: KanonRows, k: int, paths: Sequence[str]) -> RiskChoice:
