@@ -64,6 +64,13 @@ def text(block: Block, column: Column) -> pa.StringArray:
     return texts if found.rows is None else texts.take(arrays.to_arrow(found.rows))
 
 
+def distinct_texts(block: Block, column: Column) -> tuple[pa.StringArray, np.ndarray]:
+    """The result of `text` as a dictionary: some texts, which may repeat or be unused, and each row's place in them."""
+    found = _Cells.of(block, column).distinct()
+    assert found.rows is not None
+    return found.text(), found.rows
+
+
 def numbers(block: Block, column: Column, infinite: bool = False) -> np.ndarray:
     """Each cell as a float, NaN where missing; dates as days since 1970. The result may be read-only.
 
@@ -190,10 +197,15 @@ class _Cells:
     def categories(self, domain: Categories) -> np.ndarray:
         source = self.block.source
         typed = source.typed or cells.is_number(self.block.table[self.column.name].type)
-        codes = categories.matcher(domain.values).codes(self._spelled(), source.settings.markers, typed)
+        codes = categories.matcher(domain.values, domain.prefixes).codes(
+            self._spelled(), source.settings.markers, typed
+        )
         unlisted = codes == categories.UNLISTED
         if domain.other is None:
             self._check([(unlisted, _UNLISTED.format("the hierarchy" if self.column.hierarchy else "values"))])
+        elif not domain.other:
+            self._note("emptied", unlisted)
+            codes[unlisted] = domain.size
         else:
             self._note("other", unlisted)
             codes[unlisted] = domain.values.index(domain.other)

@@ -9,6 +9,7 @@ import numpy as np
 
 from anonlib.aggregation.forecast import forecast as aggregate_forecast
 from anonlib.aggregation.query import AggregateQuery
+from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
 from anonlib.estimation.intervals import UnbiasedSums
@@ -20,6 +21,7 @@ from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
 from anonlib.releasing import description
+from anonlib.releasing.steps import coarsened
 from anonlib.schema import Column, Grid
 from anonlib.synthesis.accounting import DELTA
 from anonlib.synthesis.description import forecast as synth_forecast
@@ -51,14 +53,16 @@ def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> s
             f"`spsv explain` describes `spsv release`, which would refuse this policy. {error} "
             f"For `spsv aggregate` or `spsv synth`, give {Argument('epsilon')}."
         ) from None
-    account = description.describe(policy)
+    policy = coarsened(policy)
+    marked, allowance = description.domains_to_choose(policy)
+    account = description.describe(policy, allowance=allowance)
     lines, columns = description.sentences(account), len(account["columns"])
     levels = list(account.get("epsilon_by_level", ()))
     sections = {
         "What is released": [_rows(policy), *lines[:columns]],
         "What is not released": [_left_out(policy, list(account["columns"]))],
-        "What is guaranteed": [*lines[columns:], *_odds(account["epsilon"]), *_cost(policy, account["epsilon"])],
-        f"What error to expect from {rows:,} rows": list(_errors(policy, levels, rows)),
+        "What is guaranteed": [*lines[columns:], *_odds(account["epsilon"]), *_cost(policy, allowance)],
+        f"What error to expect from {rows:,} rows": [*_errors(policy, levels, rows), *_drafted(marked)],
     }
     return _joined(sections)
 
@@ -104,19 +108,26 @@ def _odds(epsilon: float | None) -> Iterator[str]:
         )
 
 
-def _cost(policy: Policy, epsilon: float | None) -> Iterator[str]:
-    if epsilon is None:
+def _cost(policy: Policy, allowance: Allowance | None) -> Iterator[str]:
+    if not policy.has_noise:
         return
     yield "Each further release of the same people adds its epsilon to this one."
     if policy.budget is not None:
-        cost, budget = (ledger.spell(ledger.exact(figure)) for figure in (epsilon, policy.budget.epsilon))
+        cost, budget = ledger.spell(description.cost(policy, allowance)[0]), ledger.spell(policy.budget.epsilon)
         yield f"A release costs {cost} of a budget of {budget}; `spsv budget` shows what is left."
+
+
+def _drafted(marked: Sequence[Column]) -> list[str]:
+    return [
+        "These errors assume the drafted domains. The run chooses those marked REPLACE privately, so rare values will "
+        "be merged and ranges will differ."
+    ] * bool(marked)
 
 
 def _errors(policy: Policy, levels: Sequence[str], rows: int) -> Iterator[str]:
     noised = [column for column in policy.columns if column.epsilons]
     if not noised:
-        yield "No column has noise, so counts of what is released are exact."
+        yield "No column has noise, so the released rows can be counted as they are."
         return
     yield "Do not count the noised columns directly: `spsv estimate` takes the noise back out of the totals."
     yield "These are its 95% intervals for values that are spread evenly. Four times the rows halves most of them."

@@ -96,6 +96,25 @@ class HardenedWith(TypedDict):
     fuse: float
 
 
+class ListChoice(TypedDict):
+    """How a column's categories were chosen. The shares are of its filled cells, and come from noisy counts."""
+
+    threshold: int
+    other: str  # "" if too few people have rare values to fill a category
+    other_share: float
+    prefix_share: float
+
+
+class ChosenDomains(TypedDict):
+    epsilon: float
+    delta: float
+    rho: NotRequired[float]
+    mechanism: str
+    chosen: list[str]
+    lists: dict[str, ListChoice]
+    left_out: list[str]
+
+
 class _Manifest(TypedDict):
     manifest_version: int
     release_id: str
@@ -105,6 +124,7 @@ class _Manifest(TypedDict):
     rows: int
     header: list[str]
     domains_from_data: NotRequired[list[str]]  # absent from early manifests
+    domains: NotRequired[ChosenDomains]  # if any were chosen privately
     policy: dict[str, Any]
     guarantee: str
     epsilon: float | None
@@ -118,8 +138,18 @@ class _RowsManifest(_Manifest):
     hardened: NotRequired[HardenedWith]
 
 
+class RunningTotal(TypedDict):
+    """What a chain of releases under `after` has spent so far."""
+
+    releases: int
+    epsilon: float
+    domain_epsilon: float
+    domain_delta: float
+
+
 class ReleaseManifest(_RowsManifest):
     kind: Literal["release"]
+    running_total: NotRequired[RunningTotal]
     not_covered: list[str]
     epsilon_by_level: NotRequired[dict[str, float]]
 

@@ -24,9 +24,7 @@ class MRSynth(BlockJob):
 
     def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
         """Encode the rows, and send each person's to the reducer that counts one of them. Or hand out the chunks."""
-        rows, counts = self.stages.encode(block)
-        yield from counts
-        yield from self.stages.partition(rows)
+        return self.stages.map(block)
 
     def reducer(self, chunk: int, packets: Iterable[Packet]) -> Iterator[Item]:
         """Draw one chunk of rows from the model. They depend only on the model, the key and the chunk's number."""

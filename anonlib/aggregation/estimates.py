@@ -1,12 +1,14 @@
 """Counts, sums, means and variances with their 95% intervals, from noisy totals alone."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from anonlib.aggregation.plan import SPLINE_SQUARES, Measure, NoisePlan, Output
+from anonlib.privacy.noise import FALSE_SIGNAL, Share
 
 
 class Figure(NamedTuple):
@@ -24,6 +26,31 @@ class NoisyTotals:
     people: np.ndarray | None
     rows: np.ndarray | None
     splits: list[list[np.ndarray]]  # by measure and part
+    clamped: list[np.ndarray]  # by measure, but for the rates, which come last
+
+    def all_totals(self) -> Iterator[tuple[list[np.ndarray], Share]]:
+        """The totals that are pure noise in an empty group, with their noise."""
+        for totals, share in ((self.people, self.plan.people), (self.rows, self.plan.rows)):
+            if totals is not None and share:
+                yield [totals], share
+        yield from zip(self.splits, (measure.share for measure in self.plan.measures), strict=True)
+
+    def has_values(self, source: int) -> np.ndarray:
+        """Which groups clearly hold values of this measure, which must be one with a mean."""
+        measure = self.plan.measures[source]
+        parts = self.splits[source][: len(measure.parts)]
+        reach = measure.share.reach([float(measure.share.scale)] * len(parts), self.cells, FALSE_SIGNAL)
+        return np.sum(parts, axis=0) > np.maximum(reach, measure.width / 2)
+
+    def has_people(self) -> np.ndarray | None:
+        """Which groups clearly hold someone; None if no noisy total says so."""
+        if self.people is not None:  # they passed a threshold
+            return np.ones(len(self.cells), bool)
+        if self.rows is not None and (share := self.plan.rows):
+            return self.rows > share.reach([float(share.scale)], self.cells, FALSE_SIGNAL) + 0.5
+        if (count := self.count()) is not None:
+            return count.value > 2 * (count.value - count.low)  # twice the 95% reach
+        return None
 
     def figure(self, output: Output) -> Figure:
         """Any figure but the count and the quantiles."""

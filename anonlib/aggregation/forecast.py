@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from anonlib.aggregation import quantiles
+from anonlib.aggregation.domains import to_choose
 from anonlib.aggregation.estimates import NoisyTotals
-from anonlib.aggregation.noise import MISS
 from anonlib.aggregation.plan import NoisePlan, Output
 from anonlib.aggregation.planning import expected_groups, make_plan
 from anonlib.aggregation.query import AggregateQuery
 from anonlib.aggregation.run import guarantee_of, what_is_counted
 from anonlib.policy import Policy
+from anonlib.privacy.noise import MISS
 from anonlib.util.arguments import Argument
 from anonlib.util.messages import two_digits
 
@@ -20,9 +21,15 @@ EVEN_SPLITS = {2: (1 / 2, 1 / 2, 0), 4: (1 / 6, 1 / 3, 1 / 3, 1 / 6, 0)}  # of e
 
 
 def forecast(policy: Policy, query: AggregateQuery, rows: int) -> list[str]:
-    plan = make_plan(policy, query)
+    marked, allowance = to_choose(policy, query)
+    plan = make_plan(policy, query, allowance)
     groups = expected_groups(plan.by)
-    lines = [guarantee_of(plan, policy), *what_is_counted(plan, policy)]
+    lines = [guarantee_of(plan, allowance, policy), *what_is_counted(plan, policy)]
+    if allowance:
+        lines.append(
+            f"Epsilon {float(allowance.epsilon):.2g} of that chooses the domain of "
+            f"{', '.join(column.name for column in marked)}. The errors below assume the drafted one."
+        )
     if plan.choices:
         names = " and ".join(str(Argument(name)) for name in plan.choices)
         lines.append(f"That takes 1 for {names}. The data will decide, and the error grows in proportion at most.")
@@ -41,7 +48,7 @@ def _errors(plan: NoisePlan, size: float, groups: int) -> Iterator[str]:
         for measure in plan.measures
     ]
     well_past_the_threshold = np.full(len(cells), 10.0 * (plan.threshold or 0))
-    even = NoisyTotals(plan, cells, well_past_the_threshold, np.rint(sizes), splits)
+    even = NoisyTotals(plan, cells, well_past_the_threshold, np.rint(sizes), splits, [])
     for output in plan.outputs:
         if output.kind == "quantile":
             errors = [_quantile_error(plan, output, rows, place > 0) for place, rows in enumerate(sizes)]
@@ -57,5 +64,5 @@ def _quantile_error(plan: NoisePlan, output: Output, rows: float, is_total: bool
     grid = histogram.grid
     scale, _ = quantiles.scale_and_margin(histogram, histogram.fractions[output.fraction], plan, is_total)
     ranks = scale / quantiles.ROW * -math.log(MISS)
-    steps = min(ranks / rows, 0.5) * grid.size + histogram.stride // 2
+    steps = min(ranks / rows, 0.5) * grid.size + int(np.diff(histogram.edges).max()) // 2
     return two_digits(math.ceil(steps) * float(grid.step)) + " days" * grid.is_date

@@ -79,7 +79,7 @@ class AggregateJob(Job):
         """The released table, from the totals of the whole input."""
         wide = Tally.of(totals.arrays)
         yield Count(KEPT, (int(wide.amounts[2].sum()) << tally.LIMB) + int(wide.amounts[3].sum()))
-        yield figures.release(wide, self.plan, self.keys, [self.plan.label, self.derivation.describe()])
+        yield from figures.release(wide, self.plan, self.keys, [self.plan.label, self.derivation.describe()])
 
     def _totals(self, rows: Tally) -> Packet:
         return Packet(0, "totals", tally.widen(tally.totals(rows, self.plan)).cells())
@@ -114,22 +114,25 @@ class AggregateJob(Job):
 
         amounts = [np.ones(len(block), np.uint8)]
         counts = [Count(READ, len(block)), Count(UNGROUPED, len(block) - int(np.count_nonzero(grouped)))]
-        missing = {}
+        missing, clamped = {}, []
         for measure in self.plan.measures:
             column = measure.column
             if measure.code is None:
                 values = encoding.numbers(holder(column), column, infinite=True)
-                ticks, missing[column], block.notes[column.name, "clamped"] = _ticks(values, measure)
+                ticks, missing[column], is_clamped = _ticks(values, measure)
+                block.notes[column.name, "clamped"] = int(np.count_nonzero(is_clamped))
+                clamped.append(is_clamped.view("u1"))
             else:
                 assert column.domain is not None
                 ticks = (codes_of(column) == measure.code) * np.int32(measure.width)
                 missing[column] = codes_of(column) == column.domain.size
             amounts += [*(_splines(ticks, measure.width) if measure.variance else [ticks]), missing[column].view("u1")]
+        amounts += clamped
         for histogram in self.plan.histograms:
             steps = codes_of(histogram.column)
             missing[histogram.column] = steps == histogram.grid.size
-            bins = steps if histogram.stride == 1 else steps // histogram.stride
-            amounts.append(np.where(missing[histogram.column], histogram.bins, bins).astype(np.int32))
+            is_coarse = histogram.bins < histogram.grid.size  # either way, a missing value gets the bin after the last
+            amounts.append((np.searchsorted(histogram.edges, steps, "right") - 1 if is_coarse else steps).astype("i4"))
         for column, flags in missing.items():
             counts.append(Count(f"{MISSING} {self.policy.columns.index(column)}", int(np.count_nonzero(flags))))
         counts += input_warnings.counts(block, self.policy.columns)
@@ -144,11 +147,11 @@ def _is_crowded(digests: np.ndarray) -> bool:
     return 32 * int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample)
 
 
-def _ticks(values: np.ndarray, measure: Measure) -> tuple[np.ndarray, np.ndarray, int]:
-    """The values in ticks, clamped and with 0 for missing; where they are missing; how many were clamped."""
+def _ticks(values: np.ndarray, measure: Measure) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values in ticks, clamped and with 0 for missing; where they are missing; where they were clamped."""
     missing = np.isnan(values)
     ticks = np.clip(values, float(measure.grid.low), float(measure.grid.high))
-    clamped = int(np.count_nonzero(ticks != values) - np.count_nonzero(missing))
+    clamped = (ticks != values) ^ missing
     ticks -= float(measure.origin)
     ticks /= measure.tick
     ticks[missing] = 0

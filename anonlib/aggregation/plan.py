@@ -16,9 +16,12 @@ import math
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from anonlib.aggregation.noise import MISS, Share
+import numpy as np
+
+from anonlib.privacy.noise import MISS, Share
 from anonlib.schema import Column, Grid
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
@@ -40,8 +43,9 @@ class Measure:
     places: int
     width: int  # the most ticks that a value lies from the origin
     share: Share
-    variance: bool = field(default=False, repr=False)
-    code: int | None = field(default=None, repr=False)  # for a rate: a row's value is 1 if it has this code, else 0
+    clamped: Share | None  # for the count of values outside the range; a rate has none
+    variance: bool = False
+    code: int | None = None  # for a rate: a row's value is 1 if it has this code, else 0
 
     @property
     def tick(self) -> float:
@@ -55,17 +59,22 @@ class Measure:
 
 @dataclass(frozen=True)
 class Histogram:
-    """A column whose quantiles are wanted. Its values are weighed in bins of `stride` steps of its range."""
+    """A column whose quantiles are wanted. Its values are weighed in bins of its range."""
 
     column: Column
     grid: Grid
-    stride: int
+    most_bins: int
     fractions: tuple[Decimal, ...]  # rising
     epsilon: Fraction  # of each
 
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Bin i has the codes from edges[i] to below edges[i + 1]."""
+        return self.grid.edges(self.most_bins)
+
     @property
     def bins(self) -> int:
-        return -(-self.grid.size // self.stride)
+        return len(self.edges) - 1
 
 
 class Output(NamedTuple):
@@ -89,17 +98,18 @@ class NoisePlan:
     max_groups: int | None
     people: Share | None  # for the threshold, where groups are not public
     rows: Share | None  # for the count, where it follows from nothing else
-    outputs: tuple[Output, ...] = field(repr=False)
-    histograms: tuple[Histogram, ...] = field(repr=False)
-    totals: bool = field(repr=False)  # whether the result has margins
-    choices: dict[str, Fraction] = field(repr=False)  # the ε of each bound that is `auto`
+    outputs: tuple[Output, ...]
+    histograms: tuple[Histogram, ...]
+    totals: bool  # whether the result has margins
+    choices: dict[str, Fraction]  # the ε of each bound that is `auto`
+    # These change what is shown, and not what is measured, so they are no part of the label:
+    known_others: tuple[str, ...] = field(default=(), repr=False)  # columns whose `other` is known to hold people
+    shows_clamped: tuple[int, ...] = field(default=(), repr=False)  # the measures that get a column `clamped_…`
 
     @property
     def label(self) -> str:
         """Text that differs between any two plans. It keys the noise, so a change to it changes keyed results."""
-        more = [(measure.variance, measure.code) for measure in self.measures], self.histograms, self.totals
-        is_plain = not (self.histograms or self.totals or any(one != (False, None) for one in more[0]))
-        return "Plan" + repr(self).removeprefix(type(self).__name__) + ("" if is_plain else repr(more))
+        return repr(self)
 
     @property
     def used(self) -> tuple[Column, ...]:
@@ -140,12 +150,14 @@ class NoisePlan:
     @property
     def header(self) -> list[str]:
         ends = [output.name + end for output in self.outputs for end in ("", "_low", "_high")]
-        return [column.name for column in self.by] + ends
+        clamped = [f"clamped_{self.measures[place].column.name}" for place in self.shows_clamped]
+        return [column.name for column in self.by] + ends + clamped
 
     def describe(self) -> dict[str, Any]:
         """The plan, for the manifest. It depends on the policy, the query and privately chosen bounds alone."""
         shares = [share.describe(of) for of, share in (("people", self.people), ("rows", self.rows)) if share]
         shares += [measure.share.describe(measure.column.name, measure.tick) for measure in self.measures]
+        shares += [one.clamped.describe(f"clamped {one.column.name}") for one in self.measures if one.clamped]
         choices = [
             *self.choices.items(),
             *((f"{one.column.name} at {share}", one.epsilon) for one in self.histograms for share in one.fractions),
@@ -154,7 +166,6 @@ class NoisePlan:
             "by": [column.name for column in self.by],
             "totals": self.totals,
             "epsilon": float(self.epsilon),
-            "delta": float(self.delta),
             "neighbours": "add or remove all rows of one person",
             "groups_per_person": self.groups_per_person,
             "rows_per_group": self.rows_per_group,

@@ -7,25 +7,34 @@ from fractions import Fraction
 
 from anonlib.aggregation import margins
 from anonlib.aggregation import query as wanted
-from anonlib.aggregation.noise import Share
 from anonlib.aggregation.plan import LINE, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
 from anonlib.aggregation.query import BOUNDS, AggregateQuery
+from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 from anonlib.privacy import ledger, samplers, zcdp
+from anonlib.privacy.noise import Share
 from anonlib.schema import Categories, Column, Grid
 from anonlib.util.arguments import Argument
 
 MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits
 MAX_SPREAD = 10**9  # the largest scale of noise on a count
 CHOOSING = Fraction(1, 10)  # of ε, for the bounds that are `auto`
+CLAMPED = Fraction(1, 25)  # of a column's ε, for the count of values outside its range
 UNLISTED_GROUPS = 100  # how many values are assumed of columns with no domain, where the plan needs a figure
 ALL_BINS, FEWEST_BINS, MOST_BINS = 2**18, 2**8, 2**16  # of a histogram: in all groups together, and in each
 YES_OR_NO = Grid(Decimal(0), Decimal(1))
 
 
-def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] | None = None) -> NoisePlan:
-    """A bound that is `auto` is taken from `chosen`, and is 1 until then."""
+def make_plan(
+    policy: Policy,
+    query: AggregateQuery,
+    for_domains: Allowance | None = None,
+    chosen: Mapping[str, int] | None = None,
+) -> NoisePlan:
+    """The plan spends what `for_domains` leaves. A bound that is `auto` is taken from `chosen`, and is 1 until then."""
+    query = query.with_default_bounds(policy)
+    delta = query.delta and query.delta / (2 if for_domains else 1)
     by, summed, averaged, varied = (
         wanted.columns(policy, names) for names in (query.by, query.sum, query.mean, query.variance)
     )
@@ -37,7 +46,7 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         raise PolicyError(f"{Argument(query.automatic[0], 'auto')} needs an id column, to find each person's rows.")
     groups, rows = ((chosen or {}).get(name, 1) if name in query.automatic else getattr(query, name) for name in BOUNDS)
     heads = groups if policy.id else groups * rows  # with no id, each of a person's rows passes for a person
-    thresholded = _needs_threshold(by, query.delta)
+    thresholded = _needs_threshold(by, delta)
     needs_count = (count and rows > 1) if thresholded else (count or query.max_groups is not None)
     if query.totals:
         _check_totals(by, thresholded, query.max_groups)
@@ -45,14 +54,14 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
     # A threshold takes half of what `auto` leaves. Measures, quantiles and a count of its own share the rest equally.
     whole = Fraction(ledger.exact(query.epsilon))
     choices = {name: whole * CHOOSING / len(query.automatic) for name in query.automatic}
-    left = whole - sum(choices.values())
+    left = whole - sum(choices.values()) - (for_domains.epsilon if for_domains else 0)
     noised, selected = len(valued) + len(rates) or int(needs_count), sum(map(len, fractions.values()))
     for_people = left / (2 if noised or selected else 1) if thresholded else Fraction(0)
     each = (left - for_people) / max(noised + selected, 1) or left
     if groups * rows / each > MAX_SPREAD:
         raise PolicyError("The noise would drown any table. Raise epsilon, or lower the bounds on each person.")
     for_noise = left - selected * each
-    rho = _rho(for_noise, (query.delta or 0) / (2 if thresholded else 1), groups, each)
+    rho = _rho(for_noise, (delta or 0) / (2 if thresholded else 1), groups, each)
 
     def share(epsilon: Fraction, sensitivity: int) -> Share:
         return Share(epsilon, sensitivity, rho and rho * epsilon / for_noise, groups)
@@ -64,10 +73,13 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         totals = parts + 1 if needs_count else parts if any(asked[1:]) else 1
         origin = grid.low if totals > 1 else Decimal(0)
         span = max(abs(grid.high - origin), abs(grid.low - origin))
-        places = (min(MAX_TICKS, math.floor(samplers.MAX_SCALE * each / (groups * rows))) / span).adjusted()
+        for_clamped = each * CLAMPED * (code is None)
+        most_ticks = math.floor(samplers.MAX_SCALE * (each - for_clamped) / (groups * rows))
+        places = (min(MAX_TICKS, most_ticks) / span).adjusted()
         width = math.ceil(span.scaleb(places))
-        noise = share(each, groups * rows * width)
-        return Measure(column, grid, asked[0], asked[1], totals, origin, places, width, noise, asked[2], code)
+        noise = share(each - for_clamped, groups * rows * width)
+        clamped = share(for_clamped, groups * rows) if for_clamped else None
+        return Measure(column, grid, asked[0], asked[1], totals, origin, places, width, noise, clamped, asked[2], code)
 
     outputs = [Output("count", "count")] * count
     for kind, some in (("sum", summed), ("mean", averaged), ("variance", varied)):
@@ -82,7 +94,7 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         count=count,
         measures=(*map(measure, valued), *(measure(column, code) for _, column, code in rates)),
         epsilon=ledger.exact(query.epsilon),
-        delta=ledger.exact(query.delta if query.delta and (thresholded or rho) else 0),
+        delta=ledger.exact(delta if delta and (thresholded or rho) else 0),
         groups_per_person=groups,
         rows_per_group=rows,
         max_groups=query.max_groups,
@@ -118,8 +130,7 @@ def _grid(column: Column, figure: str, dates: bool) -> Grid:
 
 
 def _histogram(column: Column, bins: int, fractions: tuple[Decimal, ...], epsilon: Fraction) -> Histogram:
-    grid = _grid(column, "A median or quantile", dates=True)
-    return Histogram(column, grid, -(-grid.size // bins), fractions, epsilon)
+    return Histogram(column, _grid(column, "A median or quantile", dates=True), bins, fractions, epsilon)
 
 
 def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:

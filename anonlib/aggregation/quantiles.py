@@ -23,15 +23,16 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from anonlib.aggregation.noise import MISS
 from anonlib.aggregation.plan import Histogram, NoisePlan
 from anonlib.aggregation.query import FRACTION_PLACES
 from anonlib.privacy import samplers
+from anonlib.privacy.noise import MISS
 
 WEIGHT = 2**8  # of a row in a histogram; the rows of a person who has more than r weigh less
 PARTS = 10**FRACTION_PLACES
 ROW = WEIGHT * PARTS  # in losses
 TOLL = 1.5  # in scales. More makes a needlessly long reach rarer, but needs a larger margin
+SHORT_RANGE = 16  # bins; even a large group may get an interval over all of so few
 CHUNK = 2**17  # candidates at once
 
 
@@ -46,9 +47,18 @@ def scale_and_margin(histogram: Histogram, fraction: Decimal, plan: NoisePlan, i
 
 
 def release(
-    stream: samplers.Stream, weights: np.ndarray, is_total: np.ndarray, histogram: Histogram, plan: NoisePlan
+    stream: samplers.Stream,
+    weights: np.ndarray,
+    is_total: np.ndarray,
+    has_people: np.ndarray | None,
+    histogram: Histogram,
+    plan: NoisePlan,
 ) -> list[list[pa.Array]]:
-    """The value and the two ends, for each fraction. `weights` has a row for each group and a column for each bin."""
+    """The value and the two ends, for each fraction. `weights` has a row for each group and a column for each bin.
+
+    A group that may be empty gets no value. Without a noisy count to say which `has_people`, the sign of that is an
+    interval over the whole of a long range.
+    """
     picks = np.empty((3, len(histogram.fractions), len(weights)), np.int64)
     step = max(CHUNK // (histogram.bins * len(_reaches(histogram.bins))), 1)
     for place, fraction in enumerate(histogram.fractions):
@@ -62,13 +72,13 @@ def release(
                 reach = _reaches(histogram.bins)[doublings]
                 picks[:, place, some] = centre, centre - reach, centre + reach
     centre = np.sort(picks[0], axis=0)  # so that no quantile lies below a lower one
-    stride, grid = histogram.stride, histogram.grid
-    codes = (
-        centre * stride + (stride - 1) // 2,
-        np.minimum(picks[1], centre) * stride,
-        np.maximum(picks[2], centre) * stride + stride - 1,
-    )
-    return [[grid.decode(np.clip(end, 0, grid.size - 1)) for end in ends] for ends in zip(*codes, strict=True)]
+    first = np.maximum(np.minimum(picks[1], centre), 0)
+    last = np.minimum(np.maximum(picks[2], centre), histogram.bins - 1)
+    if has_people is None:
+        has_people = (last - first < histogram.bins - 1) | (histogram.bins <= SHORT_RANGE)
+    edges, grid = histogram.edges, histogram.grid
+    values = np.where(has_people, (edges[centre] + edges[centre + 1] - 1) // 2, grid.size)
+    return [list(map(grid.decode, codes)) for codes in zip(values, edges[first], edges[last + 1] - 1, strict=True)]
 
 
 def losses(weights: np.ndarray, fraction: Decimal, scale: int, margin: int) -> np.ndarray:

@@ -38,8 +38,8 @@ class AggregateQuery:
     rate: Pairs = ()
     totals: bool = False
     delta: float | None = None
-    groups_per_person: Bound = 1
-    rows_per_group: Bound = 1
+    groups_per_person: Bound | None = None  # see `with_default_bounds`
+    rows_per_group: Bound | None = None
     max_groups: int | None = None
 
     def __post_init__(self) -> None:
@@ -49,13 +49,24 @@ class AggregateQuery:
         if self.delta is not None and not (is_number(self.delta) and 0 <= self.delta < 1):
             raise options.error("delta must be below 1 and not negative; a usual value is 1e-8.")
         for name in BOUNDS:
-            if name not in self.automatic and options.whole(name) is None:
-                raise options.error(f"set {name}.")
+            if name not in self.automatic:
+                options.whole(name)
         options.whole("max_groups")
 
     @property
     def automatic(self) -> list[str]:
         return [name for name in BOUNDS if getattr(self, name) == "auto"]
+
+    @property
+    def sums_all_rows(self) -> bool:
+        """Whether it asks for a sum and sets no bound on a person. Such a sum is expected to cover every row."""
+        return bool(self.sum) and self.groups_per_person is None and self.rows_per_group is None
+
+    def with_default_bounds(self, policy: Policy) -> "AggregateQuery":
+        """A bound that is not given is 1. For a sum it is `auto`, if the policy says that people have several rows."""
+        if self.sums_all_rows and (policy.rows != "merge" or policy.rows_per_person):
+            return replace(self, groups_per_person="auto" if self.by else 1, rows_per_group="auto")
+        return replace(self, groups_per_person=self.groups_per_person or 1, rows_per_group=self.rows_per_group or 1)
 
 
 def columns(policy: Policy, names: Names) -> tuple[Column, ...]:
@@ -74,19 +85,30 @@ def quantiles(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Colu
             yield f"quantile_{column.name}_{fraction:f}", column, fraction
 
 
-def rates(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Column, int]]:
-    """The name, column and code of each rate."""
+def rate_values(policy: Policy, query: AggregateQuery) -> dict[Column, list[str]]:
+    """The values whose rates are asked for, as the analyst spelled them."""
+    found = {}
     for column, texts in _pairs(policy, query.rate, Argument("rate", "Readmitted=yes")).items():
         if column.domain is None:
             raise PolicyError(f'A rate of "{column.name}" needs its values or range in the policy.')
-        parts = [part for text in texts for part in ([text] if _code(column, text) is not None else text.split(","))]
-        codes: dict[int, str] = {}
-        for part in parts:
-            if (code := _code(column, part)) is None:
-                raise PolicyError(f'{Argument("rate")}: the policy gives "{column.name}" no value "{part}".')
-            codes[code] = str(column.domain.decode(np.array([code]))[0])
-        for code, value in codes.items():
-            yield f"rate_{column.name}" + f"_{value}" * (len(codes) > 1), column, code
+        parts = [part for text in texts for part in ([text] if code_of(column, text) is not None else text.split(","))]
+        by_code = {code_of(column, part): part for part in parts}
+        if None in by_code:
+            raise PolicyError(f'{Argument("rate")}: the policy gives "{column.name}" no value "{by_code[None]}".')
+        found[column] = list(by_code.values())
+    return found
+
+
+def rates(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Column, int]]:
+    """The name, column and code of each rate."""
+    for column, texts in rate_values(policy, query).items():
+        for code in (code_of(column, text) for text in texts):
+            assert column.domain is not None and code is not None
+            yield (
+                f"rate_{column.name}" + f"_{column.domain.decode(np.array([code]))[0]}" * (len(texts) > 1),
+                column,
+                code,
+            )
 
 
 def _pairs(policy: Policy, given: Pairs, example: Argument) -> dict[Column, list[str]]:
@@ -120,11 +142,11 @@ def _fraction(text: str) -> Decimal:
     )
 
 
-def _code(column: Column, text: str) -> int | None:
+def code_of(column: Column, text: str) -> int | None:
     """The code of the very value that `text` spells, with no `other`, clamping or rounding to help it."""
     domain, block = column.domain, block_of(pa.table({column.name: arrays.texts([text])}))
     assert domain is not None
-    strict = replace(column, domain=replace(domain, other=None)) if isinstance(domain, Categories) else column
+    strict = replace(column, domain=Categories(domain.values)) if isinstance(domain, Categories) else column
     try:
         codes = encoding.encode(block, strict)
     except InputError:

@@ -2,16 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
+from anonlib import domains
 from anonlib.aggregation import job
 from anonlib.aggregation.bounds import BoundsJob
 from anonlib.aggregation.derive import Derivation, Hook
+from anonlib.aggregation.domains import to_choose, with_rate_values
+from anonlib.aggregation.figures import CLAMPED
 from anonlib.aggregation.plan import NoisePlan
 from anonlib.aggregation.planning import make_plan
 from anonlib.aggregation.query import AggregateQuery
+from anonlib.domains import Allowance
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
+from anonlib.errors import InputError
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
@@ -27,23 +34,45 @@ def run(
     query: AggregateQuery,
     derive: Hook | None = None,
 ) -> Outcome:
-    plan = make_plan(policy, query)
     derivation = Derivation.of(derive, policy)
-    ledger.ensure_affordable(policy, plan.epsilon, plan.delta)
+    marked, allowance = to_choose(policy, query, derivation)
+    plan = make_plan(policy, query, allowance)
+    ledger.ensure_affordable(policy, plan.epsilon, _delta(plan, allowance))
     sources = executor.open(inputs, policy.input)
     buckets = job.buckets_for(sum(source.estimated_rows for source in sources))
+
+    draft, chosen = policy, None
+    if allowance:
+        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=True, tail_steps=2)
+        chosen.require(chosen.left_out)
+    policy = with_rate_values(chosen.policy if chosen else draft, draft, query)
+    if policy is not draft:
+        derivation, plan = Derivation.of(derive, policy), make_plan(policy, query, allowance)
     if plan.choices:
         choosing = BoundsJob(policy, plan, derivation, keys, buckets)
-        plan = make_plan(policy, query, choosing.choose(executor.collect(choosing, sources).packets))
+        plan = make_plan(policy, query, allowance, choosing.choose(executor.collect(choosing, sources).packets))
+    plan = replace(plan, known_others=tuple(chosen.names if chosen else ()))
+
     output = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
+    if query.sums_all_rows:
+        _check_all_rows_are_summed(plan, output.counts)
+    if clamped := tuple(place for place in range(len(plan.measures)) if output.counts[f"{CLAMPED} {place}"]):
+        # A header is fixed before its job starts, so the job runs again. It draws the same noise, at no more cost.
+        output.discard()
+        plan = replace(plan, shows_clamped=clamped)
+        output = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
 
     used = policy.domains_of({column.name for column in (*policy.with_role("id"), *plan.used, *derivation.reads)})
-    guarantee = [guarantee_of(plan, policy), *manifest_parts.domain_caveat(used)]
+    guarantee = [guarantee_of(plan, allowance, policy), *manifest_parts.declared_public(used)]
+    delta = _delta(plan, allowance)
     described = manifest_parts.head("aggregate", used, keys, plan.header, output.rows) | plan.describe()
-    described |= {"guarantee": " ".join(guarantee)}
+    described |= {"delta": float(delta), "guarantee": " ".join(guarantee)}
     described |= {"person": policy.id.name if policy.id else None, "derived": derivation.describe()}
-    ledger.charge(policy, _title(plan), plan.epsilon, plan.delta, keys.release_id)
+    if chosen:
+        described["domains"] = chosen.describe()
+    ledger.charge(policy, _title(plan), plan.epsilon, delta, keys.release_id)
     output.publish(described)
+
     losses = _losses(output.counts)
     notes = [
         *losses,
@@ -51,15 +80,32 @@ def run(
         *input_warnings.sentences(output.counts, policy.columns, sources),
     ]
     exact = [f"Not for publication: {_many(output.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
-    return Outcome(described, "\n".join([*_summary(plan, policy, output.rows), *guarantee[1:], *exact]), losses)
+    lines = [*_summary(plan, delta, policy, output.rows), *(chosen.sentences() if chosen else []), *guarantee[1:]]
+    return Outcome(described, "\n".join([*lines, *exact]), losses)
 
 
-def guarantee_of(plan: NoisePlan, policy: Policy) -> str:
-    delta = f" and delta {ledger.spell(plan.delta)}" if plan.delta else ""
+def guarantee_of(plan: NoisePlan, for_domains: Allowance | None, policy: Policy) -> str:
+    delta = f" and delta {ledger.spell(spent)}" if (spent := _delta(plan, for_domains)) else ""
     return (
         f"The figures are differentially private with epsilon {ledger.spell(plan.epsilon)}{delta}, for adding or "
         f"removing {'all rows of one person' if policy.id else 'one row, which counts as a person'}."
     )
+
+
+def _delta(plan: NoisePlan, for_domains: Allowance | None) -> Decimal:
+    return ledger.total([plan.delta, for_domains.delta if for_domains else 0])
+
+
+def _check_all_rows_are_summed(plan: NoisePlan, counts: Counter[str]) -> None:
+    """Stop if the bounds on a person took more rows out of the sums than their noise hides."""
+    beyond = counts[job.READ] - counts[job.UNGROUPED] - counts[job.KEPT]
+    if beyond > plan.groups_per_person * plan.rows_per_group / plan.epsilon:
+        flags = [Argument("groups_per_person")] * bool(plan.by) + [Argument("rows_per_group")]
+        raise InputError(
+            f"People have several rows, and this sum would leave out {beyond / counts[job.READ]:.1%} of the rows. Set "
+            f"{' and '.join(map(str, flags))} to the most that one person should add, or to auto. With 1, each "
+            "person's rows count as their average."
+        )
 
 
 def _title(plan: NoisePlan) -> str:
@@ -67,16 +113,21 @@ def _title(plan: NoisePlan) -> str:
     return f"aggregate: {figures}" + (f" by {', '.join(column.name for column in plan.by)}" if plan.by else "")
 
 
-def _summary(plan: NoisePlan, policy: Policy, groups: int) -> list[str]:
-    delta = f", δ = {ledger.spell(plan.delta)}" if plan.delta else ""
-    released = _many(plan.codes if plan.totals else groups, "group") + " and their totals" * plan.totals
-    lines = [f"Released {released} at ε = {ledger.spell(plan.epsilon)}{delta}, with 95% intervals."]
+def _summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int) -> list[str]:
+    released = f"{_many(groups, 'row')} of groups and their totals" if plan.totals else _many(groups, "group")
+    with_delta = f", δ = {ledger.spell(delta)}" if delta else ""
+    lines = [f"Released {released} at ε = {ledger.spell(plan.epsilon)}{with_delta}, with 95% intervals."]
     if plan.choices:
         bounds = " and ".join(str(Argument(name, getattr(plan, name))) for name in plan.choices)
         lines.append(f"Chose {bounds} with ε = {float(sum(plan.choices.values())):g} of that.")
     lines += what_is_counted(plan, policy)
     if plan.max_groups == groups:
         lines.append(f"Only the {_many(groups, 'group')} with the largest noisy counts are shown.")
+    for name in (plan.measures[place].column.name for place in plan.shows_clamped):
+        lines.append(
+            f"Values of {name} outside its range were clamped, which its intervals do not allow for. "
+            f"clamped_{name} has a noisy count of them."
+        )
     return lines
 
 
@@ -110,7 +161,7 @@ def _losses(counts: Counter[str]) -> list[str]:
     if ungrouped:
         lines.append(
             f"An empty key left out {_many(ungrouped, 'row')} ({ungrouped / read:.1%}). To give such rows a "
-            "group, set blank = true on the column."
+            "group, give the column a public domain with blank = true."
         )
     return lines
 

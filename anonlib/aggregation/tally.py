@@ -28,10 +28,11 @@ class Tally:
     """Records of a group and some amounts.
 
     Before `totals`, the amounts are: rows; for each measure, the ticks of each part of its split but the last, and the
-    rows that lack a value; and for each histogram a bin, which is a key and is never added up.
+    rows that lack a value; for each measure but a rate, its clamped values; and for each histogram a bin, which is a
+    key and is never added up.
 
-    After it they are: people, rows, and for each measure the totals of its split. The code is then that of a slot of
-    the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first amount.
+    After it they are: people, rows, the totals of each measure's split, and the clamped values. The code is then that
+    of a slot of the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first amount.
     """
 
     codes: np.ndarray  # the group's columns that have a domain, as one number
@@ -187,6 +188,7 @@ def _split_totals(tally: Tally, plan: NoisePlan) -> Tally:
             np.maximum(ticks, -room if measure.totals == 1 else 0, out=ticks)
             room -= ticks
         amounts += parts
+    amounts += [np.minimum(clamped, kept) if len(heavy) else clamped for clamped in values]
 
     summed = add_up(Tally(tally.codes, tally.texts, amounts), plan.codes)
     persons, kept, *values = summed.amounts
@@ -194,6 +196,7 @@ def _split_totals(tally: Tally, plan: NoisePlan) -> Tally:
     for measure in plan.measures:
         *parts, absent = (values.pop(0) for _ in measure.parts)
         summed.amounts += [*parts, kept * measure.width - absent - sum(parts), absent]
+    summed.amounts += values
     return summed
 
 

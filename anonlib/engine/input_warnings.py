@@ -10,7 +10,11 @@ from anonlib.engine.job import Count
 from anonlib.io.readers import Block, Source
 from anonlib.schema import Column
 
-_CHANGES = {"clamped": "were outside the range, and were clamped", "other": "were not listed, and went into other"}
+_CHANGES = {
+    "clamped": "were outside the range, and were clamped",
+    "other": "were not listed, and went into other",
+    "emptied": "were not listed, and were read as empty",
+}
 
 
 def counts(block: Block, columns: Sequence[Column]) -> list[Count]:

@@ -83,6 +83,9 @@ class StagedOutput(Protocol):
     def publish(self, manifest: dict[str, Any]) -> None:
         """Move the rows to their destination, with the manifest beside them."""
 
+    def discard(self) -> None:
+        """Remove the rows now, so that other rows can be staged for the same destination."""
+
 
 class Executor(Protocol):
     """Runs jobs, in this process or on a cluster, for one destination."""

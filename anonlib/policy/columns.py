@@ -57,6 +57,8 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
     if (column.from_data or column.declared_public) and domain is None:
         mark = "REPLACE" if column.from_data else "declared_public"
         raise section.error(f"{mark} marks a range, values or hierarchy that came from the data, and there is none.")
+    if section.flag("prefixes") and not isinstance(domain, Categories):
+        raise section.error("prefixes needs values or hierarchy.")
     if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
@@ -115,9 +117,10 @@ def _domain(section: Section, hierarchy: Hierarchy | None) -> tuple[Domain | Non
     if not listed or "" in listed or len(set(listed)) < len(listed):
         raise section.error("values must list each category once, and none empty. For empty cells, set blank = true.")
     paths = dict(zip(hierarchy.leaves, hierarchy.paths, strict=True)) if hierarchy else {}
-    if other is not None:
-        if not isinstance(other, str | int) or not (other := str(other).strip()):
-            raise section.error('other must be the name of a category, such as "Other".')
+    if other is not None and not isinstance(other, str | int):
+        raise section.error('other must be the name of a category, such as "Other", or "" for an empty cell.')
+    other = None if other is None else str(other).strip()
+    if other:
         listed += [] if other in listed else [other]
         if hierarchy:
             paths.setdefault(other, (*[other] * hierarchy.height, hierarchy.paths[0][-1]))
@@ -126,7 +129,7 @@ def _domain(section: Section, hierarchy: Hierarchy | None) -> tuple[Domain | Non
             if value not in paths:
                 raise section.error(f'the hierarchy lacks "{value}", which values lists. Add a row for it.')
         hierarchy = Hierarchy.from_rows([paths[value] for value in listed], f"{section.place}: the hierarchy")
-    return Categories(tuple(listed), other), hierarchy
+    return Categories(tuple(listed), other, section.flag("prefixes")), hierarchy
 
 
 def point_of(value: object) -> tuple[Decimal, bool] | None:

@@ -19,6 +19,7 @@ from anonlib.schema.section import Section, is_number
 VERSION = 1
 ROW_RULES = ("merge", "first", "last", "random")
 SLICE_ROWS = 10
+DOMAIN_EPSILON, DOMAIN_DELTA = 1.0, 1e-9
 MOST_ROWS_PER_PERSON = 1_000_000
 VISIT_NUMBER = "visit_number"  # a key of [release], and the column that it adds
 _NESTED = "has lists or tables nested far too deeply."
@@ -75,7 +76,11 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
     epsilon_by = release.text("epsilon_by")
     slice_rows = release.whole("slice_rows", least=2, most=1000) or SLICE_ROWS
     visit_number = release.text(VISIT_NUMBER)
+    domain_epsilon = release.positive("domain_epsilon") or DOMAIN_EPSILON
+    domain_delta = release.positive("domain_delta") or DOMAIN_DELTA
     release.finish()
+    if domain_delta >= 1:
+        raise release.error("domain_delta must be below 1. Keep it far below 1 / people.")
     folder = path.parent if path else Path()
 
     def column(name: str, levels: tuple[str, ...]) -> Column:
@@ -101,6 +106,8 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         "epsilon_by": epsilon_by,
         "slice_rows": slice_rows,
         "visit_number": visit_number,
+        "domain_epsilon": domain_epsilon,
+        "domain_delta": domain_delta,
         "budget": budget,
         "never": parse_rules(synth, columns),
         "document": _document(columns, top.entries),

@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.loading import SLICE_ROWS, Budget, read_fields
-from anonlib.policy.never import Rule
+from anonlib.policy.columns import parse_column
+from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, SLICE_ROWS, Budget, read_fields
+from anonlib.policy.never import Rule, rules_within
 from anonlib.schema.column import DOMAIN_KEYS, Column
-from anonlib.schema.domain import fold
+from anonlib.schema.domain import Categories, fold
 from anonlib.schema.input_settings import InputSettings
+from anonlib.schema.section import Section
+
+# What a REPLACE mark covers. Of these keys, a private command uses only the column's kind.
+CHOSEN_KEYS = ("range", "step", "values", "hierarchy", "other", "prefixes", "blank", "REPLACE")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Policy:
     is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
     visit_number: str | None = None  # the column of dates by which `release` numbers each person's rows
     never: tuple[Rule, ...] = ()  # the rows that `synth` must not make
+    domain_epsilon: float = DOMAIN_EPSILON  # what `release` spends on choosing the domains marked REPLACE
+    domain_delta: float = DOMAIN_DELTA
 
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":
@@ -38,6 +45,12 @@ class Policy:
     def id(self) -> Column | None:
         """The column that names the person; without one, each row is a person."""
         return next(iter(self.with_role("id")), None)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The privacy levels of `epsilon_by`."""
+        domain = self.column(self.epsilon_by).domain if self.epsilon_by is not None else None
+        return domain.values if isinstance(domain, Categories) else ()
 
     @property
     def has_noise(self) -> bool:
@@ -54,6 +67,23 @@ class Policy:
         entries = self.document.get("columns", {})
         entries = {name: entry | {"role": "quasi"} if name in exposed else entry for name, entry in entries.items()}
         return replace(self, columns=columns, document={**self.document, "columns": entries})
+
+    def with_domains(self, domains: Mapping[str, Mapping[str, Any] | None]) -> "Policy":
+        """The policy with these keys in place of each named column's own domain. A column given None is left out."""
+        entries, columns = dict(self.document["columns"]), {column.name: column for column in self.columns}
+        for name, domain in domains.items():
+            if domain is None:
+                del entries[name], columns[name]
+            else:
+                entries[name] = {key: value for key, value in entries[name].items() if key not in CHOSEN_KEYS} | dict(
+                    domain
+                )
+                section = Section(f'The policy, column "{name}"', entries[name])
+                columns[name] = parse_column(name, section, Path(), self.input, self.levels)
+        kept = tuple(columns.values())
+        return replace(
+            self, columns=kept, never=rules_within(self.never, kept), document={**self.document, "columns": entries}
+        )
 
     def domains_of(self, names: Collection[str]) -> "Policy":
         """These columns alone, with no more than their roles and domains in the `document`."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from anonlib.errors import PolicyError
 from anonlib.policy.columns import point_of
 from anonlib.schema.column import Column
 from anonlib.schema.domain import Categories, Grid, fold
@@ -43,6 +44,25 @@ def parse_rules(section: Section, columns: Sequence[Column]) -> tuple[Rule, ...]
             spans[column.name] = tuple(_span(section, column, value) for value in values)
         parsed.append(Rule(tuple(spans.items()), json.loads(json.dumps(dict(rule), default=str))))
     return tuple(parsed)
+
+
+def rules_within(rules: Sequence[Rule], columns: Sequence[Column]) -> tuple[Rule, ...]:
+    """The rules again, for columns whose domains have changed. A value that no row can now have needs no rule."""
+    named = {fold(column.name): column for column in columns}
+
+    def is_possible(name: str, value: object) -> bool:
+        try:
+            return fold(name) in named and bool(_span(Section("", {}), named[fold(name)], value))
+        except PolicyError:
+            return False
+
+    narrowed = []
+    for rule in rules:
+        listed = {name: given if isinstance(given, list) else [given] for name, given in rule.written.items()}
+        possible = {name: [one for one in values if is_possible(name, one)] for name, values in listed.items()}
+        if all(possible.values()):
+            narrowed.append(rule.written if possible == listed else possible)
+    return parse_rules(Section("[synth]", {"never": narrowed}), columns)
 
 
 def _span(section: Section, column: Column, value: object) -> Span:

@@ -149,6 +149,11 @@ def read(path: Path) -> list[Charge]:
 
 
 def _refuse_overspending(budget: Budget, charges: Sequence[Charge], epsilon: Decimal, delta: Decimal) -> None:
+    if delta and not budget.delta:
+        raise BudgetError(
+            f"This run costs delta {spell(delta)}, and the privacy budget has none. Set delta under [budget], such as "
+            "delta = 1e-6."
+        )
     amounts = zip(("epsilon", "delta"), (epsilon, delta), left(budget, charges), strict=True)
     for name, cost, available in amounts:
         if cost > available:

@@ -12,7 +12,7 @@ import anonlib
 from anonlib.io.manifest import VERSION
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Column
+from anonlib.schema import Categories, Column, Grid
 
 
 def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int) -> dict[str, Any]:
@@ -37,10 +37,18 @@ def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int
 
 
 def domain_caveat(policy: Policy) -> list[str]:
-    """What must follow any guarantee under `policy`: one sentence, or none."""
-    if not (names := policy.domains_from_data):
-        return []
-    return [f"The range or values of {', '.join(names)} came from the data (REPLACE), and no guarantee covers them."]
+    """What must follow any guarantee under `policy`, if some of its domains were read from the data."""
+    names = ", ".join(policy.domains_from_data)
+    marked = [f"The range or values of {names} came from the data (REPLACE), and no guarantee covers them."]
+    return marked * bool(names) + declared_public(policy)
+
+
+def declared_public(policy: Policy) -> list[str]:
+    names = ", ".join(column.name for column in policy.columns if column.declared_public)
+    return [
+        f"The range or values of {names} were read from the data. The guarantee rests on the word of the policy's "
+        "author that they are public."
+    ] * bool(names)
 
 
 def treatment(column: Column) -> str:
@@ -52,4 +60,14 @@ def treatment(column: Column) -> str:
         "fuzzy": "replaced by the label of its fuzzy set",
         "pseudonym": "replaced by a keyed pseudonym",
         "shift": f"shifted by a secret offset of up to {column.days} days for each person",
-    }.get(column.treat or "keep", "kept as it is")
+    }.get(column.treat or "keep") or _kept(column)
+
+
+def _kept(column: Column) -> str:
+    """This says what the domain does to any value, and not whether some value needed it, which is private."""
+    if isinstance(grid := column.domain, Grid):
+        low, high = grid.decode(np.array([0, grid.size - 1])).cast(pa.string()).to_pylist()
+        return f"without noise, but clamped to {low}..{high} in steps of {grid.step:f}{' day' * grid.is_date}"
+    if isinstance(column.domain, Categories) and (other := column.domain.other) is not None:
+        return "without noise, but with unlisted values " + (f'as "{other}"' if other else "left empty")
+    return "kept as it is"

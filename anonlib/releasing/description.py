@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
+from anonlib.domains import Allowance, marked_columns
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 from anonlib.policy.loading import VISIT_NUMBER
@@ -12,7 +14,7 @@ from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import released_columns
-from anonlib.schema import Categories, Column
+from anonlib.schema import Column
 
 
 def check_releasable(policy: Policy) -> None:
@@ -46,14 +48,33 @@ def person_epsilons(policy: Policy) -> list[Decimal]:
     ]
 
 
-def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[str, Any]:
-    """The manifest's account of the release; `columns` gives the order of the released ones."""
+def domains_to_choose(policy: Policy) -> tuple[list[Column], Allowance | None]:
+    """The columns whose domains a release chooses privately, and what it may spend on that.
+
+    A release without noise claims no guarantee, so it takes the drafted domains as they stand.
+    """
+    if not (marked := marked_columns(policy, policy.columns) if policy.has_noise else []):
+        return [], None
+    epsilon = Fraction(ledger.exact(policy.domain_epsilon))
+    return marked, Allowance.of(epsilon, policy.domain_delta, marked, replaces_person=True)
+
+
+def cost(policy: Policy, allowance: Allowance | None) -> tuple[Decimal, float]:
+    """The ε and δ that a release is charged: those of its noise and of its choice of domains together."""
+    local = max(person_epsilons(policy), default=Decimal(0))
+    return (ledger.total([local, policy.domain_epsilon]), allowance.delta) if allowance else (local, 0.0)
+
+
+def describe(
+    policy: Policy, columns: Iterable[Column] | None = None, allowance: Allowance | None = None
+) -> dict[str, Any]:
+    """The manifest's account of the release. `columns` orders the released ones, and `allowance` chose its domains."""
     check_releasable(policy)
     released = list(released_columns(policy) if columns is None else columns)
     totals = person_epsilons(policy)
     description: dict[str, Any] = {
         "epsilon": float(max(totals)) if totals else None,
-        "guarantee": " ".join([_guarantee(policy, totals), *manifest_parts.domain_caveat(policy)]),
+        "guarantee": " ".join([_guarantee(policy, totals), *_about_domains(policy, allowance)]),
         "columns": {column.name: _describe_column(column, policy) for column in released},
         "not_covered": [column.name for column in released if not column.epsilons],
         **selection.describe(policy),
@@ -63,7 +84,7 @@ def describe(policy: Policy, columns: Iterable[Column] | None = None) -> dict[st
         description["columns"][VISIT_NUMBER] = {"role": "other", "treat": "keep", "what": what}
         description["not_covered"].append(VISIT_NUMBER)
     if policy.epsilon_by is not None:
-        description["epsilon_by_level"] = dict(zip(_levels(policy), map(float, totals), strict=True))
+        description["epsilon_by_level"] = dict(zip(policy.levels, map(float, totals), strict=True))
     return description
 
 
@@ -76,15 +97,21 @@ def sentences(description: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _levels(policy: Policy) -> tuple[str, ...]:
-    domain = policy.column(policy.epsilon_by).domain if policy.epsilon_by is not None else None
-    return domain.values if isinstance(domain, Categories) else ()
+def _about_domains(policy: Policy, allowance: Allowance | None) -> list[str]:
+    if allowance is None:
+        return manifest_parts.domain_caveat(policy)
+    delta = f" and delta {ledger.spell(allowance.delta)}" if allowance.delta else ""
+    return [
+        f"Apart from that, the choice of ranges and values is differentially private with epsilon "
+        f"{ledger.spell(policy.domain_epsilon)}{delta}, for replacing one person.",
+        *manifest_parts.declared_public(policy),
+    ]
 
 
 def _by_level(policy: Policy, epsilons: list[Decimal]) -> str:
     if len(set(epsilons)) == 1:
         return ledger.spell(epsilons[0])
-    return ", ".join(f"{ledger.spell(e)} ({level})" for e, level in zip(epsilons, _levels(policy), strict=True))
+    return ", ".join(f"{ledger.spell(e)} ({level})" for e, level in zip(epsilons, policy.levels, strict=True))
 
 
 def _describe_column(column: Column, policy: Policy) -> dict[str, Any]:
@@ -98,7 +125,7 @@ def _describe_column(column: Column, policy: Policy) -> dict[str, Any]:
     what = f"{column.mechanism} noise, epsilon {_by_level(policy, epsilons)}"
     if float(max(epsilons)) > max(column.epsilons):
         what += f" (not the declared {max(column.epsilons):g}: its sensitivity is below its range)"
-    levels = {"levels": dict(zip(_levels(policy), noise, strict=True))} if policy.epsilon_by is not None else {}
+    levels = {"levels": dict(zip(policy.levels, noise, strict=True))} if policy.epsilon_by is not None else {}
     return {"role": column.role, **noise[epsilons.index(max(epsilons))], **levels, "what": what}
 
 

@@ -1,8 +1,9 @@
-"""A whole release, on any executor: check the policy, run the job, charge the ledger, publish."""
+"""A whole release, on any executor: choose any marked domains, run the job, charge the ledger, publish."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from anonlib import domains
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome, StagedOutput
 from anonlib.policy import Policy
@@ -12,10 +13,10 @@ from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import in_input_order, released_columns
 from anonlib.records.noise import EMPTY
-from anonlib.releasing import description, signal
+from anonlib.releasing import description, sequel, signal
 from anonlib.releasing.job import ReleaseJob
-from anonlib.releasing.sequel import check_follows
 from anonlib.releasing.sliced import SlicedReleaseJob
+from anonlib.releasing.steps import coarsened
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
 
@@ -29,23 +30,35 @@ def run(
 ) -> Outcome:
     """Publish the release. `after` is the manifest of an earlier one that it must match."""
     description.check_releasable(policy)
-    if after is not None:
-        check_follows(after, policy, keys)
-    cost = max(description.person_epsilons(policy), default=0)
-    ledger.ensure_affordable(policy, cost)
+    earlier = None if after is None else sequel.checked_earlier(after, policy, keys)
+    marked, allowance = description.domains_to_choose(policy)
+    ledger.ensure_affordable(policy, *description.cost(coarsened(policy), allowance))
     sources = executor.open(inputs, policy.input)
+    chosen = None
+    if allowance:
+        several = policy.rows_per_person is not None
+        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=several, tail_steps=1)
+    policy = coarsened(chosen.policy, chosen.names) if chosen else coarsened(policy)
+
     columns = in_input_order(released_columns(policy), sources)
     kind = SlicedReleaseJob if any(column.treat == "slice" for column in columns) else ReleaseJob
     job = kind(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
     output = executor.stage(job, sources)
 
-    account = description.describe(policy, columns)
+    account = description.describe(policy, columns, allowance)
+    if chosen:
+        account["domains"] = chosen.describe()
+    if earlier is not None and account["epsilon"]:
+        account["running_total"] = sequel.running_total(earlier, account)
+        account["guarantee"] += f" {sequel.sentence(account['running_total'])}"
     record = manifest_parts.head("release", policy, keys, job.header, output.rows) | account
-    ledger.charge(policy, "release", cost, 0, keys.release_id)
+    ledger.charge(policy, "release", *description.cost(policy, allowance), keys.release_id)
     output.publish(record)
+
     read = output.counts[selection.READ]
-    losses = selection.losses(policy, read, output.rows)
-    lines = [selection.sentence(policy, read, output.rows), *description.sentences(account), *losses]
+    losses = selection.losses(policy, read, output.rows) + (chosen.losses() if chosen else [])
+    lines = [selection.sentence(policy, read, output.rows), *description.sentences(account)]
+    lines += [*(chosen.sentences() if chosen else []), *losses]
     lines += [*_notes(job, output, sources[0].names), *input_warnings.sentences(output.counts, job.columns, sources)]
     return Outcome(record, "\n".join(lines), losses)
 
@@ -66,7 +79,7 @@ def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) ->
         if (empty := output.counts[EMPTY.format(place)]) and not field.column.blank:
             notes.append(
                 f"{field.column.name} was empty in {empty:,} rows, which got a random value so that this stays hidden. "
-                "Set blank = true to let estimates tell them apart."
+                "With a public domain, blank = true lets estimates tell them apart."
             )
     if not job.keys.from_file and any(column.treat in ("pseudonym", "shift") for column in job.columns):
         notes.append(

@@ -1,4 +1,5 @@
-"""`release --after`: refusing a release that would not join an earlier one, or would undo its date shifts."""
+"""`release --after`: refusing a release that would not join an earlier one or would undo its date shifts, and adding up
+what the two tell about a person."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -6,16 +7,17 @@ from typing import Any
 
 from anonlib.errors import PolicyError
 from anonlib.io.manifest import read_manifest
+from anonlib.io.readers.cells import name_key
 from anonlib.policy import Policy
+from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.schema import Column, Grid
-from anonlib.schema.domain import fold
-from anonlib.typed import FilePath
+from anonlib.typed import FilePath, RunningTotal
 from anonlib.util.arguments import Argument
 
 
-def check_follows(earlier: FilePath | Mapping[str, Any], policy: Policy, keys: Keys) -> None:
-    """`earlier` is the manifest of the same table's last release, or its path."""
+def checked_earlier(earlier: FilePath | Mapping[str, Any], policy: Policy, keys: Keys) -> Mapping[str, Any]:
+    """The manifest of the same table's last release, given it or its path. Refuses a release that cannot follow it."""
     manifest = earlier if isinstance(earlier, Mapping) else read_manifest(Path(earlier))
     if not manifest or manifest.get("kind") != "release":
         raise PolicyError(f"{Argument('after')} must name the manifest of an earlier `spsv release` of this table.")
@@ -31,24 +33,82 @@ def check_follows(earlier: FilePath | Mapping[str, Any], policy: Policy, keys: K
         raise PolicyError(
             f"This release would not match the earlier one: {'; '.join(changes)}. Restore those settings."
         )
+    if policy.visit_number:
+        raise PolicyError(
+            "visit_number would start again at 1 for people who are in the earlier release. Delete visit_number from "
+            f"the policy, or release each person's whole history and leave out {Argument('after')}."
+        )
+    return manifest
+
+
+def running_total(earlier: Mapping[str, Any], manifest: Mapping[str, Any]) -> RunningTotal:
+    """What this release and all before it have spent. Each has fresh noise, so their ε add up."""
+    before, now = earlier.get("running_total") or _spent(earlier), _spent(manifest)
+    return {
+        "releases": before["releases"] + 1,
+        "epsilon": float(ledger.total([before["epsilon"], now["epsilon"]])),
+        "domain_epsilon": float(ledger.total([before["domain_epsilon"], now["domain_epsilon"]])),
+        "domain_delta": float(ledger.total([before["domain_delta"], now["domain_delta"]])),
+    }
+
+
+def sentence(total: RunningTotal) -> str:
+    domains = f", and their domains epsilon {ledger.spell(total['domain_epsilon'])}" * bool(total["domain_epsilon"])
+    return (
+        f"For a person who is in all {total['releases']:,} releases so far, the noised cells have epsilon "
+        f"{ledger.spell(total['epsilon'])} in total{domains}."
+    )
+
+
+def _spent(manifest: Mapping[str, Any]) -> RunningTotal:
+    domains = manifest.get("domains", {})
+    return {
+        "releases": 1,
+        "epsilon": manifest.get("epsilon") or 0,
+        "domain_epsilon": domains.get("epsilon", 0),
+        "domain_delta": domains.get("delta", 0),
+    }
 
 
 def _changes(before: Policy, now: Policy) -> Iterator[str]:
-    if len({policy.id and fold(policy.id.name) for policy in (before, now)}) > 1:
+    if len({policy.id and name_key(policy.id.name) for policy in (before, now)}) > 1:
         yield "another column is the id"
     if len({column.days for column in (*before.columns, *now.columns) if column.treat == "shift"}) > 1:
         yield "dates are shifted by other days"
-    columns = {fold(column.name): column for column in now.columns}
-    for old in before.columns:
-        new = columns.get(fold(old.name))
-        if new is None and old.treat == "pseudonym":
-            yield f'the key "{old.name}" is left out'
-        elif new is not None and (_is_joined_on(old) or _is_joined_on(new)) and _form(old) != _form(new):
-            yield f'"{old.name}" is treated in another way'
+    old, new = ({name_key(column.name): column for column in policy.columns} for policy in (before, now))
+    for key, column in old.items():
+        if key not in new and column.treat == "pseudonym":
+            yield f'the key "{column.name}" is left out'
+        elif key in new and (_is_joined_on(column) or _is_joined_on(new[key])) and _form(column) != _form(new[key]):
+            yield f'"{column.name}" is treated in another way'
+
+    # A true date beside a shifted one of the same person shows their offset, whichever release holds which.
+    added = [column for key, column in new.items() if key not in old]
+    had_shifts = any(column.treat == "shift" for column in before.columns)
+    if had_shifts:
+        for column in filter(_may_show_true_dates, added):
+            yield (
+                f'the new column "{column.name}" is not shifted, and true dates would undo the shifts (if it holds '
+                "no dates, give it values or a range of numbers)"
+            )
+    if any(column.treat == "shift" for column in added):
+        for key, column in old.items():
+            if _may_show_true_dates(column) and not (had_shifts and key in new):
+                yield f'dates are newly shifted, and the earlier release showed "{column.name}" as it was'
+
+
+def _has_dates(column: Column) -> bool:
+    return isinstance(column.domain, Grid) and column.domain.is_date
+
+
+def _may_show_true_dates(column: Column) -> bool:
+    """A column with no domain may hold anything."""
+    is_text = column.domain is None and column.role != "id" and column.treat not in ("pseudonym", "shift", "fuzzy")
+    return is_text or _has_dates(column)
 
 
 def _is_joined_on(column: Column) -> bool:
-    return column.treat in ("pseudonym", "shift") or (isinstance(column.domain, Grid) and column.domain.is_date)
+    return column.treat in ("pseudonym", "shift") or _has_dates(column)
 
 
 def _form(column: Column) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """What a policy says of one column."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from anonlib.schema.domain import Domain, Grid
 from anonlib.schema.hierarchy import Hierarchy
@@ -11,6 +11,7 @@ DOMAIN_KEYS = (
     "values",
     "hierarchy",
     "other",
+    "prefixes",
     "blank",
     "REPLACE",
     "declared_public",
@@ -38,12 +39,11 @@ class Column:
     level: int | None = None  # generalise
     sets: tuple[tuple[str, tuple[float, float, float, float]], ...] = ()  # fuzzy: label and trapezoid
     days: int | None = None  # shift
-    # Left out of the repr, because the repr labels an aggregate's noise:
-    scope: str | None = field(default=None, repr=False)  # pseudonym
-    from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
-    declared_public: bool = field(default=False, repr=False)  # read from the data, and the user says that it is public
-    bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
-    top_coded: bool = field(default=False, repr=False)
+    scope: str | None = None  # pseudonym
+    from_data: bool = False  # REPLACE: the domain was read from the data
+    declared_public: bool = False  # read from the data, and the user says that it is public
+    bottom_coded: bool = False  # the range's low end is written as standing for all below
+    top_coded: bool = False
 
     @property
     def epsilon(self) -> float | None:

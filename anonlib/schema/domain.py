@@ -18,7 +18,8 @@ def fold(text: str) -> str:
 @dataclass(frozen=True)
 class Categories:
     values: tuple[str, ...]
-    other: str | None = None  # one of `values`
+    other: str | None = None  # takes unlisted cells: one of `values`, or "" to read them as empty
+    prefixes: bool = False  # a value such as E11* takes the unlisted codes under it
 
     @property
     def size(self) -> int:
@@ -53,6 +54,24 @@ class Grid:
 
     def numbers(self, codes: np.ndarray) -> np.ndarray:
         return self.units(codes) / 10**self.places
+
+    def edges(self, most: int) -> np.ndarray:
+        """At most `most` bins of the range, as the first code of each and then `size`.
+
+        Amounts such as costs crowd near 0, and thin out over a long tail. So where 0 is in or near the range, half of
+        the cuts are evenly spaced, and half lie at distances from 0 that grow geometrically.
+        """
+        if self.size <= most:
+            return np.arange(self.size + 1)
+        zero = int(-self.low / self.step)
+        if self.is_date or not -self.size < zero < 2 * self.size:
+            return np.append(np.arange(0, self.size, -(-self.size // most)), self.size)
+        zero = min(max(zero, 0), self.size - 1)
+        cuts = [np.arange(0, self.size, -(-self.size // (most // 2))), np.array([zero, self.size])]
+        sides = [(sign, length) for sign, length in ((-1, zero), (1, self.size - 1 - zero)) if length]
+        for sign, length in sides:
+            cuts.append(zero + sign * np.rint(np.geomspace(1, length, (most // 2 - 1) // len(sides))).astype(np.int64))
+        return np.unique(np.concatenate(cuts))
 
     def decode(self, codes: np.ndarray) -> pa.Array:
         """The values as date32, int64 or float64, null where missing."""

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
 from anonlib.privacy import zcdp
 from anonlib.privacy.zcdp import scale_for
+from anonlib.schema import Categories, Column
 from anonlib.schema.section import is_number
 from anonlib.util.arguments import Argument
 
 DELTA = 1e-9
 MIN_EPSILON, MAX_EPSILON = 0.001, 100_000
 SINGLES, SELECTING = Fraction(15, 100), Fraction(8, 100)  # shares of ρ
+DOMAINS = Fraction(1, 4)  # of ρ, if every column is marked REPLACE
 OUTCOME = Fraction(2, 3)  # of what the single columns leave
 ROUNDS_PER_COLUMN = 2
 ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of half its average count
@@ -27,6 +30,19 @@ def rho_for(epsilon: float, delta: float) -> Fraction:
     if not (is_number(delta) and 0 < delta < 1):
         raise PolicyError(f"{Argument('delta')} must be above 0 and below 1. Keep it far below 1 / people.")
     return zcdp.rho_for(epsilon, delta)
+
+
+def split_budget(
+    epsilon: float, delta: float, marked: Sequence[Column], columns: int
+) -> tuple[Allowance | None, Fraction]:
+    """What the choice of the `marked` columns' domains may spend, if there are any; and the ρ left for the model."""
+    threshold_delta = delta / 2 if any(isinstance(column.domain, Categories) for column in marked) else 0.0
+    rho = rho_for(epsilon, delta - threshold_delta)
+    if not marked:
+        return None, rho
+    share = DOMAINS * Fraction(len(marked), columns)
+    allowance = Allowance(Fraction(epsilon) * share, rho * share, threshold_delta, threshold_delta)
+    return allowance, rho * (1 - share)
 
 
 @dataclass(frozen=True)

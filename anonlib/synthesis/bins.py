@@ -35,8 +35,9 @@ class Bins:
         stands_in = not axis.field.column.blank and counts[-1] >= least and not axis.banned
         if not axis.field.column.blank:
             weights[-1] = 0
-            if not stands_in:
-                marks[-1] = marks[counts[:-1].argmax()]
+        is_never_drawn = weights == 0  # such cells join the commonest one's bin, so that no bin is empty
+        is_never_drawn[-1] &= not stands_in
+        marks[is_never_drawn] = marks[counts[:-1].argmax()]
         of_cell = np.unique(marks, axis=0, return_inverse=True)[1].reshape(-1)
         return cls(of_cell, np.bincount(of_cell, counts), weights, int(of_cell[-1]) if stands_in else None)
 
@@ -45,7 +46,7 @@ class Bins:
 
     def marked(self, cells: np.ndarray) -> np.ndarray:
         """Which bins hold any of the cells where `cells` is true."""
-        return np.bincount(self.of_cell, cells) > 0
+        return np.bincount(self.of_cell, cells & (self.weights > 0)) > 0
 
     def choices(self) -> list[np.ndarray]:
         """For each bin, the cells that its rows may get."""

@@ -2,87 +2,39 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.engine import input_warnings
-from anonlib.engine.job import Collected, Count, Job, Packet, Reducer
-from anonlib.engine.packets import join, scatter
-from anonlib.io.readers import Block
+from anonlib.engine.job import Collected, Packet
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import people, selection
-from anonlib.records.rows import Rows, per_person
+from anonlib.records.by_person import PeopleJob
+from anonlib.records.rows import Rows
 from anonlib.synthesis.axes import Axis
 
 
-class Encoded(NamedTuple):
-    rows: Rows
-    origin: tuple[int, int]
-
-
-class CountJob(Job):
-    """`tally` runs in the mapper or, if people may have several rows, in a first reducer that selects among them."""
-
+class CountJob(PeopleJob):
     command = "synth"
     is_preliminary = True
-    length: int  # of what `tally` returns
+    length: int  # of what `count` returns
 
     def __init__(self, policy: Policy, keys: Keys, axes: Sequence[Axis], estimated_rows: int) -> None:
-        self.policy, self.keys, self.axes = replace(policy, rows_per_person=None), keys, axes
-        self.fields = [axis.field for axis in axes]
-        self.columns = [*policy.with_role("id"), *(field.column for field in self.fields)]
-        # Sums of integers do not depend on the buckets. Each bucket costs a whole array of counts, so they are few.
-        self.buckets = max(selection.buckets_for(estimated_rows, len(axes)) // 4, 1) if policy.id else 1
+        super().__init__(policy, keys, [axis.field for axis in axes], estimated_rows)
+        self.axes = axes
 
-    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+    def count(self, codes: Sequence[np.ndarray]) -> np.ndarray:
         """The counts of some people, from their codes in each column."""
         raise NotImplementedError
 
-    def map(self, block: Block) -> Iterator[Packet | Count]:
-        rows, counts = self.encode(block)
-        yield from counts
-        yield from self.partition(rows)
-
-    def encode(self, block: Block) -> tuple[Encoded, list[Count]]:
-        """Each value becomes a code, and each id a keyed digest."""
-        digests = selection.digests(block, self.policy, self.keys) if self.policy.id else np.empty((len(block), 0))
-        rows = Rows(digests, [field.encode(block) for field in self.fields])
-        counts = [Count(selection.READ, len(block)), *input_warnings.counts(block, self.columns)]
-        return Encoded(rows, block.origin), counts
-
-    def partition(self, encoded: Encoded) -> Iterator[Packet]:
-        """Send rows by person. With no id, send only their counts."""
-        rows, origin = encoded
-        if self.policy.id is None:
-            yield self._counts(rows)
-            return
-        for packet in scatter(people.buckets_of(rows.digests, self.buckets), "people", rows.pack(self.fields), origin):
-            if self.buckets > 1 and selection.is_crowded(self.policy, len(packet.arrays[0]), len(rows), self.buckets):
-                packet = packet._replace(arrays=self._selected(packet.arrays).pack(self.fields))
-            yield packet
-
-    def reducers(self) -> Sequence[Reducer]:
-        return [self._select, self.reduce] if self.policy.id else [self.reduce]
+    def tally(self, rows: Rows) -> Packet:
+        counts = self.count(rows.cells)
+        return Packet(0, "counts", (counts.astype(np.min_scalar_type(counts.max())),))
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
         yield Packet(0, "counts", (self._sum(packets),))
 
     def total(self, collected: Collected) -> np.ndarray:
         return self._sum(collected.packets)
-
-    def _select(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
-        yield self._counts(self._selected(join(sorted(packets, key=attrgetter("origin")))))
-
-    def _selected(self, packed: Sequence[np.ndarray]) -> Rows:
-        return per_person(packed, self.fields, self.policy)[0]
-
-    def _counts(self, rows: Rows) -> Packet:
-        counts = self.tally(rows.cells)
-        return Packet(0, "counts", (counts.astype(np.min_scalar_type(counts.max())),))
 
     def _sum(self, packets: Iterable[Packet]) -> np.ndarray:
         total = np.zeros(self.length, np.int64)
@@ -102,7 +54,7 @@ class SinglesJob(CountJob):
         self._prf = keys.prf("synth checksum")
         self._factors = keys.prf("synth factors").draws(np.zeros((len(axes), 2), np.uint64), np.arange(len(axes))) | 1
 
-    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+    def count(self, codes: Sequence[np.ndarray]) -> np.ndarray:
         counts, mixed = [], np.zeros(len(codes[0]), np.uint64)
         for axis, column, factor in zip(self.axes, codes, self._factors, strict=True):
             counts.append(np.bincount(axis.cells_of(column), minlength=axis.cells))
@@ -125,7 +77,7 @@ class CrossJob(CountJob):
         self._cells = [math.prod(self._sizes[column] for column in columns) for columns in candidates]
         self.length = sum(self._cells)
 
-    def tally(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+    def count(self, codes: Sequence[np.ndarray]) -> np.ndarray:
         binned = [
             bins.astype(np.uint16).take(axis.cells_of(column))
             for axis, bins, column in zip(self.axes, self._bin_of, codes, strict=True)

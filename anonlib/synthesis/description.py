@@ -8,7 +8,7 @@ from anonlib.privacy import ledger
 from anonlib.privacy.zcdp import cost
 from anonlib.records import manifest_parts, selection
 from anonlib.schema.column import DOMAIN_KEYS
-from anonlib.synthesis.accounting import Scales, rho_for
+from anonlib.synthesis.accounting import Scales, split_budget
 from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.curator import Step
 from anonlib.typed import SynthStep
@@ -27,7 +27,8 @@ def used(policy: Policy) -> Policy:
     document = {"version": policy.document["version"], "release": {"rows": policy.rows}, "columns": entries}
     if policy.never:
         document["synth"] = {"never": [rule.written for rule in policy.never]}
-    return replace(policy, columns=tuple(c for c in policy.columns if c.name in entries), document=document)
+    columns = tuple(column for column in policy.columns if column.name in entries)
+    return replace(policy, columns=columns, epsilon_by=None, document=document)
 
 
 def neighbours(policy: Policy) -> str:
@@ -38,7 +39,7 @@ def guarantee(policy: Policy, epsilon: float, delta: float) -> list[str]:
     return [
         f"The table is differentially private with epsilon {ledger.spell(epsilon)} and delta {ledger.spell(delta)}, "
         f"for {neighbours(policy)}.",
-        *manifest_parts.domain_caveat(policy),
+        *manifest_parts.declared_public(policy),
     ]
 
 
@@ -70,7 +71,10 @@ def too_small(people: int, scales: Scales, epsilon: float) -> str:
 def forecast(policy: Policy, people: int, epsilon: float, delta: float) -> list[str]:
     """For `spsv explain`."""
     axes = axes_of(policy, synthetic_columns(policy))
-    scales = Scales.of(rho_for(epsilon, delta), [axis.cells for axis in axes], has_outcome=False)
+    _, rho = split_budget(
+        epsilon, delta, [axis.field.column for axis in axes if axis.field.column.from_data], len(axes)
+    )
+    scales = Scales.of(rho, [axis.cells for axis in axes], has_outcome=False)
     enough = f"That is enough: these columns need about {scales.people_needed:,} people."
     return [
         f"Invented rows with these columns: {', '.join(axis.name for axis in axes)}.",

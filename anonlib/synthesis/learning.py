@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from anonlib.errors import PolicyError
+from anonlib.schema import Categories
 from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.axes import Axis
@@ -19,6 +20,7 @@ from anonlib.synthesis.pairs import pair_shares
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 COLUMNS_PER_PAUSE = 8  # for so many columns, figures of growth are kept for one more round
+OTHER_SIGMAS = 3.7  # noise alone passes this once in 10,000 times
 SWEEPS, LAST_SWEEPS = 2, 30
 
 # It has the curator hold the counts of these tables, of so many cells each, given each column's bin for each cell.
@@ -47,7 +49,7 @@ def _independent(curator: Curator, axes: Sequence[Axis], scales: Scales) -> tupl
     noisy = [curator.measure(column, sigma) for column, sigma in enumerate(scales.singles)]
     people, sigmas = denoising.people(curator.steps), [*map(float, scales.singles)]
     bins = [
-        Bins.of(axis, denoising.distribution(counts, sigma, people, axis.is_range), float(scales.measure), len(axes))
+        Bins.of(axis, _estimated(axis, counts, sigma, people), float(scales.measure), len(axes))
         for axis, counts, sigma in zip(axes, noisy, sigmas, strict=True)
     ]
     possible = []
@@ -61,6 +63,16 @@ def _independent(curator: Curator, axes: Sequence[Axis], scales: Scales) -> tupl
     for column, (one, sigma) in enumerate(zip(bins, sigmas, strict=True)):
         model.anchor(column, one.counts, np.bincount(one.of_cell) * sigma**2)
     return model, bins
+
+
+def _estimated(axis: Axis, noisy: np.ndarray, sigma: float, people: float) -> np.ndarray:
+    """A column's counts. Nobody gets the category `other` unless its noisy count shows that people are in it."""
+    counts, domain = denoising.distribution(noisy, sigma, people, axis.is_range), axis.field.domain
+    if isinstance(domain, Categories) and domain.other and domain.size > 1:
+        other = domain.values.index(domain.other)
+        if noisy[other] <= OTHER_SIGMAS * sigma:
+            counts[other] = 0
+    return counts * people / counts.sum()
 
 
 class _Rounds:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from anonlib import domains
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
 from anonlib.errors import PolicyError
@@ -18,7 +19,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import in_input_order
 from anonlib.synthesis import description
-from anonlib.synthesis.accounting import DELTA, Scales, rho_for
+from anonlib.synthesis.accounting import DELTA, Scales, rho_for, split_budget
 from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.counting import CrossJob, SinglesJob
 from anonlib.synthesis.curator import Columns, Curator
@@ -45,17 +46,24 @@ class SynthOptions:
 
 def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, options: SynthOptions) -> Outcome:
     epsilon, delta = float(options.epsilon), float(options.delta)
-    columns, used = synthetic_columns(policy), description.used(policy)
     outcome = None if options.outcome is None else policy.column(str(options.outcome))
-    if outcome is not None and outcome not in columns:
+    if outcome is not None and outcome not in synthetic_columns(policy):
         raise PolicyError(f'{Argument("outcome")} needs a range or values, and "{outcome.name}" has none.')
+    marked = domains.marked_columns(policy, synthetic_columns(policy))
+    allowance, rho = split_budget(epsilon, delta, marked, len(synthetic_columns(policy)))
     ledger.ensure_affordable(policy, epsilon, delta)
     sources = executor.open(inputs, policy.input)
-    axes = axes_of(policy, columns := in_input_order(columns, sources))
+    without_domain = [column.name for column in policy.columns if column.role != "id" and not column.domain]
+    policy, chosen = description.used(policy), None
+    if allowance:
+        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=False, tail_steps=2)
+        chosen.require([outcome.name] if outcome else [])
+        policy = description.used(chosen.policy)
+    axes = axes_of(policy, in_input_order(synthetic_columns(policy), sources))
     header, cells = [axis.name for axis in axes], [axis.cells for axis in axes]
-    place = None if outcome is None else columns.index(outcome)
-    scales = Scales.of(rho_for(epsilon, delta), cells, outcome is not None)
-    keys = keys.within("synth", used.document, header, epsilon, delta, place)
+    place = None if outcome is None else header.index(outcome.name)
+    scales = Scales.of(rho, cells, outcome is not None)
+    keys = keys.within("synth", policy.document, header, epsilon, delta, place)
 
     curator = Curator(keys, scales.rho)
     singles = SinglesJob(policy, keys, axes, sum(source.estimated_rows for source in sources))
@@ -74,12 +82,12 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, o
         job = SampleJob(axes, model, bins, rows, keys.prf("synth rows", rows, hashlib.sha256(answers).hexdigest()))
     output = executor.stage(job, [job.source()])
 
-    guarantee = description.guarantee(used, epsilon, delta)
+    guarantee = description.guarantee(policy, epsilon, delta)
     warnings = [description.too_small(people, scales, epsilon)] * (people < scales.people_needed)
-    manifest = manifest_parts.head("synth", used, keys, header, output.rows) | {
+    manifest = manifest_parts.head("synth", policy, keys, header, output.rows) | {
         "epsilon": epsilon,
         "delta": delta,
-        "rho": float(scales.rho),
+        "rho": float(rho + (allowance and allowance.rho or 0)),
         "guarantee": " ".join(guarantee),
         "neighbours": description.neighbours(policy),
         "person": policy.id.name if policy.id else None,
@@ -89,12 +97,16 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, o
         "too_small": bool(warnings),
         "steps": description.steps(curator.steps, header),
     }
+    if chosen:
+        manifest["domains"] = chosen.describe()
+        warnings += chosen.losses()
     ledger.charge(policy, "synth", epsilon, delta, keys.release_id)
     output.publish(manifest)
 
     lines = [f"Released {output.rows:,} synthetic row{'s' * (output.rows != 1)}.", *description.one_row(policy)]
-    if left_out := [column.name for column in policy.columns if column.role != "id" and not column.domain]:
-        lines.append(f"Left out, for want of a range or values: {', '.join(left_out)}.")
+    if without_domain:
+        lines.append(f"Left out, for want of a range or values: {', '.join(without_domain)}.")
+    lines += chosen.sentences() if chosen else []
     lines += [*guarantee, *(f"warning: {warning}" for warning in warnings)]
     lines.append(f"Not for publication: {collected.counts[selection.READ]:,} rows read.")
     lines += [f"  {note}" for note in input_warnings.sentences(collected.counts, singles.columns, sources)]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib import encoding
-from anonlib.engine.job import Count, Item, Job, Packet
+from anonlib.engine.job import Item, Job, Packet
 from anonlib.io.readers import Block, Source, files, open_inputs
 from anonlib.privacy.keys import Prf
 from anonlib.schema import Column, InputSettings
@@ -109,16 +109,11 @@ class SampleJob(Job):
         return source
 
     def map(self, block: Block) -> Iterator[Packet]:
-        return self.partition(self.encode(block)[0])
+        chunks = encoding.numbers(block, CHUNK).astype(np.int64)
+        return (Packet(chunk, "chunk", (np.zeros(1, np.uint8),)) for chunk in chunks.tolist())
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
         yield self.decode(self.sample(bucket))
-
-    def encode(self, block: Block) -> tuple[np.ndarray, list[Count]]:
-        return encoding.numbers(block, CHUNK).astype(np.int64), []
-
-    def partition(self, chunks: np.ndarray) -> Iterator[Packet]:
-        return (Packet(chunk, "chunk", (np.zeros(1, np.uint8),)) for chunk in chunks.tolist())
 
     def sample(self, chunk: int) -> list[np.ndarray]:
         """The codes of a chunk's rows, in random order: first each column's bin, then a value in that bin."""

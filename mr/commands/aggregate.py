@@ -1,6 +1,7 @@
 """Release counts, means, medians and other statistics by group, with noise and 95% intervals.
 
 With an id column, each person counts once, in one group, unless -n and --rows-per-group allow more.
+A sum with neither flag covers all rows, or the run stops.
 
 example:
   spsv aggregate --policy policy.toml --by City,Disease --count --mean Age --epsilon 1 patients.csv
@@ -34,7 +35,7 @@ def add_query(parser: shared.Parser) -> None:
     """The flags that `spsv explain` takes too."""
     many: dict[str, Any] = {"action": "append", "default": []}
     names: dict[str, Any] = many | {"metavar": "A,B"}
-    bounds: dict[str, Any] = {"type": number_or_auto, "default": 1}
+    bounds: dict[str, Any] = {"type": number_or_auto}
     add = parser.add_argument
     add("--by", **names, help="columns to group by (default: one group)")
     add("--totals", action="store_true", help="add every subtotal and the total; counts then add up, from 0")

@@ -189,6 +189,9 @@ class PartsOutput:
     def publish(self, manifest: dict[str, Any]) -> None:
         self._target.publish(manifest)
 
+    def discard(self) -> None:
+        self._target.close()
+
 
 def whole_rows(stream: IO[bytes]) -> Iterator[bytes]:
     """Our own CSV in chunks that end with a row: at a line end, after an even number of quotes."""

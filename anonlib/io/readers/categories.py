@@ -30,10 +30,13 @@ class _Lookup:
 
 
 class Matcher:
-    """Maps cells to codes. Tries in order: exact match, missing marker, match ignoring case, equal number."""
+    """Maps cells to codes. Tries in order: exact match, missing marker, match ignoring case, equal number.
 
-    def __init__(self, values: tuple[str, ...]) -> None:
-        self._size, self._values = len(values), values
+    With `by_prefix`, a code that is still unlisted then goes to the longest of its `prefixes` that is listed.
+    """
+
+    def __init__(self, values: tuple[str, ...], by_prefix: bool = False) -> None:
+        self._size, self._values, self._by_prefix = len(values), values, by_prefix
         self._exact = _Lookup(values)
 
     def codes(self, distinct: pa.StringArray, missing: tuple[str, ...], typed: bool) -> np.ndarray:
@@ -55,6 +58,10 @@ class Matcher:
             rest, texts = unlisted()
         if len(rest):
             codes[rest] = self._same_number(texts, typed)
+        if self._by_prefix:
+            rest, texts = unlisted()
+            near, far = map(self._exact.find, prefixes(texts))
+            codes[rest] = np.where(near == UNLISTED, far, near)
         return codes
 
     @cached_property
@@ -79,6 +86,19 @@ class Matcher:
         return self._exact.find(pc.replace_substring_regex(texts, r"^(-?\d+)[.,]0$", r"\1"))
 
 
+def prefixes(codes: pa.StringArray) -> tuple[pa.StringArray, pa.StringArray]:
+    """Each code's near and far prefix: E11* and E* for E11.65, 021* and 0* for 02155, and K4* and K* for K45."""
+    padded = pc.utf8_upper(codes)
+    for short, zeros in ((r"^(\d)(\.|$)", "00"), (r"^(\d\d)(\.|$)", "0")):  # ICD-9's 038 is often stored as 38
+        padded = pc.replace_substring_regex(padded, short, zeros + r"\1\2")
+    near = pc.replace_substring_regex(padded, r"(?s)^(.{1,3}).+$", r"\1")
+    star, nothing = arrays.text("*"), arrays.text("")
+    return (
+        pc.binary_join_element_wise(near, star, nothing),
+        pc.binary_join_element_wise(pc.utf8_slice_codeunits(padded, 0, 1), star, nothing),
+    )
+
+
 def _as_stored(value: str) -> str | None:
     """A listed value as a cell spells it once it has been stored as a number: "02155" is "2155", "1.50" is "1.5"."""
     number = re.fullmatch(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?", value)
@@ -86,5 +106,5 @@ def _as_stored(value: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def matcher(values: tuple[str, ...]) -> Matcher:
-    return Matcher(values)
+def matcher(values: tuple[str, ...], by_prefix: bool = False) -> Matcher:
+    return Matcher(values, by_prefix)

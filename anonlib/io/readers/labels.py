@@ -85,5 +85,5 @@ def _chosen(
 
 def _listed(texts: list[str], domain: Categories) -> np.ndarray:
     found = categories.matcher(domain.values).codes(arrays.texts(texts), (), typed=True)
-    other = domain.values.index(domain.other) if domain.other is not None else categories.UNLISTED
+    other = domain.values.index(domain.other) if domain.other else categories.UNLISTED
     return (found != categories.UNLISTED) & (found != other)

@@ -65,6 +65,9 @@ class LocalOutput(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def discard(self) -> None:
+        self.close()
+
     def _no_rows(self) -> pa.Table:
         return pa.Table.from_arrays([arrays.texts([])] * len(self.header), self.header)
 

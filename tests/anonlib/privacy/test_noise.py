@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from anonlib.aggregation import noise
-from anonlib.privacy import samplers
+from anonlib.privacy import noise, samplers
 from anonlib.privacy.keys import Keys
 
 FALSE_FAILURE = 1e-6

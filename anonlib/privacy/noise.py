@@ -8,7 +8,7 @@ only in functions of public parameters.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from statistics import NormalDist
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 from anonlib.privacy import samplers, zcdp
 
 MISS = 0.05  # how often an interval may miss
+FALSE_SIGNAL = 0.002  # how often noise alone may be taken for people
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Share:
 
     epsilon: Fraction
     sensitivity: int
-    rho: Fraction | None = field(default=None, repr=False)
-    groups: int = field(default=1, repr=False)
+    rho: Fraction | None = None
+    groups: int = 1
 
     @property
     def scale(self) -> Fraction:
@@ -45,6 +46,7 @@ class Share:
         """A k >= 1 with P(z >= k) <= exp(`log_chance`) for a draw z; the least one, for Laplace noise."""
         if self.rho:  # the discrete tail from k is no heavier than the continuous one from k - 1
             bound = 1 - NormalDist().inv_cdf(math.exp(log_chance)) * float(self.scale)
+            bound = min(bound, float(self.scale) * math.sqrt(-2 * log_chance))  # P(z >= k) <= exp(-k² / 2σ²) holds too
         else:  # P(z >= k) = a^k / (1 + a), where a = exp(-1 / scale)
             bound = float(self.scale) * (-log_chance - math.log1p(math.exp(-1 / self.scale)))
         return max(1, math.ceil(bound * (1 + 1e-12)))  # the last factor outweighs the rounding of these floats
@@ -54,14 +56,21 @@ class Share:
         one = self.tail_start(math.log(MISS / 2)) - 1
         return np.where(cells == 1, one, np.floor(self.reach([float(self.scale)], cells) + 0.5))
 
-    def reach(self, scales: Sequence[float], cells: np.ndarray) -> np.ndarray:
+    def reach(self, scales: Sequence[float], cells: np.ndarray, miss: float = MISS) -> np.ndarray:
         """The same for noise of this kind on a fine grid: the sum of one draw at each scale, in so many cells."""
         if self.rho:
-            return -NormalDist().inv_cdf(MISS / 2) * math.hypot(*scales) * np.sqrt(cells)
+            return -NormalDist().inv_cdf(miss / 2) * math.hypot(*scales) * np.sqrt(cells)
         if cells.max(initial=1) == 1:
-            return np.full(len(cells), reach_of_sum(scales))
+            return np.full(len(cells), reach_of_sum(scales, 1, miss))
         sizes, places = np.unique(cells, return_inverse=True)
-        return np.array([reach_of_sum(scales, size) for size in sizes.tolist()])[places]
+        return np.array([reach_of_sum(scales, size, miss) for size in sizes.tolist()])[places]
+
+    def stands_clear(self, noisy: np.ndarray) -> bool:
+        """Whether some of these noisy totals must be more than noise, going by their sum or by the largest."""
+        if np.abs(noisy).max() >= self.tail_start(math.log(FALSE_SIGNAL / 4 / len(noisy))):
+            return True
+        [reach] = self.reach([float(self.scale)], np.array([len(noisy)]), FALSE_SIGNAL / 2)
+        return len(noisy) > 1 and bool(abs(noisy.sum()) > reach + 0.5)
 
     def describe(self, of: str, unit: float = 1) -> dict[str, Any]:
         return {
@@ -74,8 +83,8 @@ class Share:
         } | ({"rho": float(self.rho)} if self.rho else {})
 
 
-def reach_of_sum(scales: Sequence[float], repeats: int = 1) -> float:
-    """The r with P(|x| > r) = MISS, where x adds up `repeats` Laplace draws at each of `scales`.
+def reach_of_sum(scales: Sequence[float], repeats: int = 1, miss: float = MISS) -> float:
+    """The r with P(|x| > r) = `miss`, where x adds up `repeats` Laplace draws at each of `scales`.
 
     Inverts the characteristic function: P(|x| < r) = 2/π ∫ sin(rt)/t Π 1/(1 + s²t²) dt.
     """
@@ -87,5 +96,5 @@ def reach_of_sum(scales: Sequence[float], repeats: int = 1) -> float:
     low, high = 0.0, 8.0
     for _ in range(24):
         middle = (low + high) / 2
-        low, high = (middle, high) if (np.sin(middle * points) * weights).sum() < 1 - MISS else (low, middle)
+        low, high = (middle, high) if (np.sin(middle * points) * weights).sum() < 1 - miss else (low, middle)
     return high * spread
