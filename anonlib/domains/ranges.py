@@ -1,4 +1,4 @@
-"""The range of numbers or dates, from two noisy histograms: a coarse one, and a closer look at its cells."""
+"""The range of numbers or dates, from noisy histograms: a coarse one, and two closer looks at its cells."""
 
 import datetime
 import math
@@ -16,11 +16,13 @@ from anonlib.policy.columns import EPOCH, MAX_CODES
 from anonlib.privacy.samplers import Stream
 from anonlib.schema import Column, Grid
 
-COARSE_SHARE = Fraction(3, 5)  # of a column's budget; the closer look gets the rest
+COARSE_SHARE, CLOSER_SHARES = Fraction(1, 2), (Fraction(1, 4), Fraction(1, 4))  # of a column's budget
 # How often an empty cell may pass for a filled one. The farther a cell lies from the others, the more it would stretch
 # the range, so each further cell has a fraction of the chance of the one before, down to the least.
 NEXT_CELL_CHANCE, FURTHER_CELL_FRACTION, LEAST_CHANCE = 0.005, 0.1, 1e-7
-FINE_CELL_CHANCE = 1e-4
+FULL_PART_CHANCE = 1e-4  # a cell is cut into parts that would each reach this threshold, if evenly filled
+EMPTY_PART_CHANCE = 0.02  # that any empty part of a cell passes for a filled one
+NEIGHBOUR_CHANCE = 0.1  # that the empty part next to a filled one does
 BLANK_CHANCE = 1e-3
 TAIL_FACTOR = 8  # a tail's decay is read between the points with one and with this many thresholds of people beyond
 MOST_GROWTH = 3  # of the distance to the end, for each TAIL_FACTOR times fewer people beyond it
@@ -60,8 +62,10 @@ def choose_range(
         return None
     counts = np.zeros(len(starts) - 1)
     counts[cells] = noisy[cells]
-    span = slice(cells[0], cells[-1] + 1)
-    density = _closer_look(exact, scale, starts[span], counts[span], allowance.part(1 - COARSE_SHARE), stream)
+    keys, counts = starts[cells[0] : cells[-1] + 2], counts[cells[0] : cells[-1] + 1]
+    for share in CLOSER_SHARES:
+        keys, counts = _closer_look(exact, scale, keys, counts, allowance.part(share), stream)
+    density = Density(scale.first_units(keys), counts)
 
     visible = coarse.clear(NEXT_CELL_CHANCE, exact.votes)
     steps = min(tail_steps, math.log(max(visible / exact.votes, 1), TAIL_FACTOR))  # never aim below one person
@@ -98,30 +102,34 @@ def _clear_cells(noisy: np.ndarray, allowance: Allowance, votes: int) -> np.ndar
 
 
 def _closer_look(
-    exact: Histogram, scale: Scale, starts: np.ndarray, counts: np.ndarray, allowance: Allowance, stream: Stream
-) -> Density:
-    """Cut each coarse cell into as many parts as its people can fill, and count again.
+    exact: Histogram, scale: Scale, keys: np.ndarray, counts: np.ndarray, allowance: Allowance, stream: Stream
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cut each cell into as many parts as its people can fill, count again, and drop the empty parts at both ends.
 
-    Without this, all years of birth would share the cell from 1024 to 2047.
+    Without this, all years of birth would share the cell from 1024 to 2047. Cell i has the keys from `keys[i]` to below
+    `keys[i + 1]`, and the result has the same form.
     """
-    threshold = allowance.clear(FINE_CELL_CHANCE, exact.votes)
-    parts = 2 ** np.clip(np.log2(np.maximum(counts / (2 * threshold), 1)).astype(int), 0, KEY_BITS)
+    widths = np.diff(keys)
+    doublings = np.log2(np.clip(counts / allowance.clear(FULL_PART_CHANCE, exact.votes), 1, widths)).astype(int)
     cuts = [
-        start + np.arange(0, KEYS_PER_CELL, KEYS_PER_CELL // many) for start, many in zip(starts, parts, strict=True)
+        np.linspace(key, key + width, 2**times + 1) for key, width, times in zip(keys, widths, doublings, strict=False)
     ]
-    keys = np.append(np.concatenate(cuts), starts[-1] + KEYS_PER_CELL)
-    edges = scale.first_units(keys)
-    is_wide = np.append(np.diff(edges) > 0, True)  # among small numbers, most keys belong to no whole number
-    keys, edges = keys[is_wide], edges[is_wide]
-    noisy = allowance.measure(stream, _counts_between(exact, keys), exact.votes)
-    votes = np.where(noisy >= threshold, noisy, 0.0)
+    finer = np.unique(np.concatenate(cuts).astype(np.int64))
+    finer = finer[np.append(np.diff(scale.first_units(finer)) > 0, True)]  # small whole numbers use few of the keys
+    noisy = allowance.measure(stream, _counts_between(exact, finer), exact.votes)
 
-    # A coarse cell with no clear part keeps its coarse count, spread over all its parts.
-    coarse = np.searchsorted(starts, keys[:-1], "right") - 1
-    has_none = np.bincount(coarse, votes, len(starts))[coarse] == 0
-    votes[has_none] = (counts[coarse] / np.bincount(coarse)[coarse])[has_none]
+    cell = np.searchsorted(keys, finer[:-1], "right") - 1
+    thresholds = np.array([allowance.clear(EMPTY_PART_CHANCE / 2**times, exact.votes) for times in range(KEY_BITS + 1)])
+    is_clear = (noisy >= thresholds[doublings[cell]]) & (doublings[cell] > 0)
+    # A tail fades gradually, so a part also counts if it is likely filled and such parts join it to a clear one.
+    is_likely = noisy >= allowance.clear(NEIGHBOUR_CHANCE, exact.votes)
+    run = np.cumsum(~is_likely)
+    votes = np.where(is_likely & np.isin(run, run[is_clear]) & (doublings[cell] > 0), noisy, 0.0)
+    # A cell that was not cut, or has no clear part, keeps its earlier count.
+    has_none = np.bincount(cell, votes, len(counts))[cell] == 0
+    votes[has_none] = (counts[cell] / np.bincount(cell)[cell])[has_none]
     filled = np.flatnonzero(votes)
-    return Density(edges[filled[0] : filled[-1] + 2], votes[filled[0] : filled[-1] + 1])
+    return finer[filled[0] : filled[-1] + 2], votes[filled[0] : filled[-1] + 1]
 
 
 def _end(density: Density, visible: float, steps: float) -> int:

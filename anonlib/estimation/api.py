@@ -7,7 +7,7 @@ from anonlib.engine import frames
 from anonlib.errors import PolicyError
 from anonlib.estimation import classes
 from anonlib.estimation.query import Widths
-from anonlib.estimation.run import Estimate, exact, run
+from anonlib.estimation.run import Estimate, exact, run, with_released_domains
 from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Names, Policy, PolicyLike
 from anonlib.records.published import PublishedRelease
@@ -99,6 +99,7 @@ def estimate_and_plot(
         if plot is not None:
             raise PolicyError(f"{Argument('plot')} draws only noised releases. Leave it out for a k-anonymous one.")
         return classes.run(release, release.made_as, by, mean, bins)
+    release = with_released_domains(release)
     result = run(release, by, mean, bins, progress)
     if plot is not None:
         truth = None if original is None else exact(frames.inputs_of(original), release.policy, result.query)

@@ -16,6 +16,7 @@ from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
 from anonlib.policy import Names, Policy
 from anonlib.records.published import PublishedRelease
+from anonlib.releasing.steps import coarsened
 from anonlib.schema import Column, Grid
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
@@ -64,6 +65,22 @@ class Estimate:
                 f"the average group holds {rows / groups:,.0f}. Fewer columns or wider bins give firmer figures."
             )
         return "\n".join(lines)
+
+
+def with_released_domains(release: PublishedRelease) -> PublishedRelease:
+    """The release under the domains that its noise used. Only a manifest has those that were chosen privately."""
+    policy = release.policy
+    if policy.is_manifest or not policy.has_noise:
+        return release
+    if not policy.domains_from_data:
+        return replace(release, policy=coarsened(policy))
+    if not release.manifests:
+        raise PolicyError(
+            f'"{policy.domains_from_data[0]}" is marked REPLACE, so the release chose its domain, and only its manifest '
+            f"has it. Give the manifest as {Argument('policy')}. A release to standard output has none: release again "
+            f"with {Argument('output')}."
+        )
+    return replace(release, policy=replace(Policy.load(release.manifests[0]), input=policy.input))
 
 
 def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:

@@ -37,3 +37,19 @@ def test_the_rows_are_those_of_spsv(tmp_path, name):
     tasks = ["-D", "mapreduce.job.maps=3", "-D", "mapreduce.job.reduces=3"]
     assert expected.count(b"\n") == 1 + (190_000 if name == "visits" else 95_000)
     assert same_rows(study.run("mr/job.py", "-r", "inline", *tasks, *study.flags, table).stdout, expected)
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "flags"),
+    [("release", "job", []), ("aggregate", "aggregate", ["--epsilon", "1", "--by", "Town", "--sum", "Pay"])],
+)
+def test_privately_chosen_domains_are_those_of_spsv(tmp_path, command, script, flags):
+    study, mark = Study(tmp_path), "epsilon = 1, REPLACE = true"
+    columns = f'Town = {{ role = "quasi", values = ["a"], {mark} }}\nPay = {{ role = "quasi", range = [0, 1], {mark} }}'
+    study.write("policy.toml", f'version = 1\nrelease.rows = "random"\n[columns]\nId.role = "id"\n{columns}'.encode())
+    rows = [[n % 70_000, ["Ulm", "Pau", f"Rare {n}"][n % 3], n % 61] for n in range(140_000)]
+    table = study.write("t.csv", as_csv(rows, ["Id", "Town", "Pay"]))
+    expected = study.spsv(command, *study.flags, *flags, table).stdout
+    tasks = ["-D", "mapreduce.job.maps=3", "-D", "mapreduce.job.reduces=3"]
+    assert b"Ulm" in expected and b"Other" in expected and b"Rare" not in expected
+    assert same_rows(study.run(f"mr/{script}.py", "-r", "inline", *tasks, *study.flags, *flags, table).stdout, expected)

@@ -16,13 +16,15 @@ def test_derived_keys_and_values_are_held_to_domain_range_and_bounds(ask):
     def derive(row):
         return {"city": pc.if_else(row["age"] > 65, "B", "Nowhere"), "gain": pc.divide(row["age"], 0.5**1000)}
 
-    result = ask(TABLE, by="city", count=True, sum="gain", derive=derive)
+    result = ask(TABLE, by="city", count=True, sum="gain", rows_per_group=1, derive=derive)
     assert result[["city", "count", "sum_gain"]].to_numpy().tolist() == [["A", 0, 0], ["B", 2, 120], ["C", 0, 0]]
     assert set(result.attrs["manifest"]["derived"]) == {"city", "gain"}
 
 
 def test_a_column_may_be_derived_from_itself_or_from_nothing(ask):
-    result = ask(TABLE, sum="age,gain", derive=lambda row: {"age": row["age"] / 10, "gain": pc.scalar(2)})
+    result = ask(
+        TABLE, sum="age,gain", rows_per_group=1, derive=lambda row: {"age": row["age"] / 10, "gain": pc.scalar(2)}
+    )
     assert result.loc[0, ["sum_age", "sum_gain"]].tolist() == [16, 8]
 
 

@@ -49,9 +49,8 @@ def partial_totals(job, table, block_rows=10**9, combiner_runs=0):
 
 def exact_totals(job, table):
     """Python integers, by total and group."""
-    totals = np.zeros(
-        (2 + sum(len(one.parts) + 1 for one in job.plan.measures), job.plan.codes * job.plan.slots), object
-    )
+    rows = 2 + sum(len(one.parts) + 1 + bool(one.clamped) for one in job.plan.measures)
+    totals = np.zeros((rows, job.plan.codes * job.plan.slots), object)
     for part in map(Tally.of, (packet.arrays for packet in partial_totals(job, table, 300_000))):
         limbs = np.array(part.amounts).astype(object)
         totals[:, part.codes] += limbs[::2] * 2**32 + limbs[1::2]
@@ -106,6 +105,7 @@ def test_one_person_moves_the_totals_by_at_most_the_sensitivity(policy, query, r
         assert moved[1].sum() <= job.plan.rows.sensitivity == 6
     for measure in job.plan.measures:
         assert moved[2 : 2 + measure.totals].sum() <= measure.share.sensitivity
+        assert moved[-1].sum() <= measure.clamped.sensitivity == 6
         assert gains != [1e300] or moved[2].sum() == measure.share.sensitivity
 
 
@@ -205,7 +205,7 @@ def test_the_mapper_sends_a_heavy_person_as_n_records(policy):
 def test_totals_beyond_64_bits_stay_exact(policy):
     job = job_for(policy(id=None), count=True, sum="age", epsilon=1e12)
     rows = 8 * 10**9
-    part = tally.widen(Tally(np.zeros(1, np.uint8), [], [np.array([n]) for n in (rows, rows, rows * 10**9, 0, 0)]))
+    part = tally.widen(Tally(np.zeros(1, np.uint8), [], [np.array([n]) for n in (rows, rows, rows * 10**9, 0, 0, 0)]))
     kept, table = job.reduce(0, [Packet(0, "totals", part.cells())] * 1000)
     assert kept.amount == table["count"][0].as_py() == 1000 * rows
     assert table["sum_age"][0].as_py() == pytest.approx(100 * 1000 * rows, rel=1e-15)

@@ -40,7 +40,7 @@ def test_intervals_cover_at_least_95_times_in_100_on_small_groups_gaps_and_heaps
     value, low, high = (result[f"quantile_age_{fraction}{end}"] for end in ("", "_low", "_high"))
     truth = np.quantile(ages, fraction, method="inverted_cdf")
     assert ((low <= truth) & (truth <= high)).sum() >= stats.binom.ppf(FALSE_FAILURE, TRIALS, 0.95)
-    assert ((low <= value) & (value <= high)).all()
+    assert (value.between(low, high) | (value.isna() & (low == 0) & (high == 100))).all()
 
 
 def test_a_median_is_off_by_about_one_row_and_its_interval_is_of_use(ask):
@@ -56,7 +56,8 @@ def test_a_heap_that_holds_the_median_is_named_with_certainty(ask):
 
 
 def test_quantiles_of_tiny_groups_stay_in_order(ask):
-    result = trials(ask, [50], quantile="age=0.75,0.25", median="age", epsilon=1)
+    result = trials(ask, [20, 50, 80] * 15, quantile="age=0.75,0.25", median="age", count=True, epsilon=2).dropna()
+    assert len(result) > 900
     assert (np.diff(result[["quantile_age_0.25", "median_age", "quantile_age_0.75"]]) >= 0).all()
 
 

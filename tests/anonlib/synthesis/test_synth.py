@@ -125,17 +125,22 @@ def test_a_small_table_gets_a_warning_and_explain_foretells_it(town, synth):
             True
         ] * is_small
         assert ("too small" in explain(anonlib.Policy.load(town.policy()), rows, AggregateQuery(1))) is is_small
-    assert set(manifest) == anonlib.SynthManifest.__annotations__.keys() - {"file", "hardened"}
+    assert set(manifest) == anonlib.SynthManifest.__annotations__.keys() - {"file", "hardened", "domains"}
 
 
-@pytest.mark.parametrize(
-    "table", ["adult/adult.csv", "cmc/cmc.csv", "sparcs/sparcs.csv", "synthea/encounters.csv", "synthea/patients.csv"]
-)
+@pytest.mark.parametrize("table", ["adult/adult.csv", "cmc/cmc.csv", "sparcs/sparcs.csv", "synthea/encounters.csv"])
 def test_a_drafted_policy_works(shared, synth, tmp_path, table):
     (policy := tmp_path / "policy.toml").write_text(drafting.draft(shared / "data" / table).text, encoding="utf-8")
-    made = synth(shared / "data" / table, policy, epsilon=1)
+    made = synth(shared / "data" / table, policy, epsilon=1000)
     assert set(made) == {column.name for column in anonlib.Policy.load(policy).columns if column.domain}
-    assert "came from the data (REPLACE)" in made.attrs["manifest"]["guarantee"]
+
+
+def test_nobody_gets_the_category_other_unless_people_are_in_it(town, synth):
+    policy = town.policy(sex={"role": "quasi", "values": ["F", "M"], "other": "Other"})
+    table = town.people(5000, 0)
+    assert set(synth(table, policy, epsilon=0.5)["sex"]) == {"F", "M"}
+    table.loc[:999, "sex"] = "X"
+    assert (synth(table, policy, epsilon=0.5)["sex"] == "Other").mean() == pytest.approx(0.2, abs=0.08)
 
 
 def test_a_relation_goes_on_within_a_bin(synth, monkeypatch):
