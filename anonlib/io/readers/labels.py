@@ -187,5 +187,5 @@ def _listed(texts: list[str], domain: Categories | Grid | None) -> np.ndarray:
     if not isinstance(domain, Categories):
         return np.zeros(len(texts), bool)
     found = categories.matcher(domain.values).codes(arrays.texts(texts), (), typed=True)
-    other = domain.values.index(domain.other) if domain.other is not None else categories.UNLISTED
+    other = domain.values.index(domain.other) if domain.other else categories.UNLISTED
     return (found != categories.UNLISTED) & (found != other)
