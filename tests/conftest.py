@@ -2,6 +2,7 @@ import logging
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,17 @@ ROOT = Path(__file__).resolve().parents[1]
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """setup.cfg allows a pyarrow that is too old for ORC. There, a test that meets the refusal is skipped."""
+    try:
+        return (yield)
+    except Exception as error:
+        if "needs pyarrow 27" in str(error) and int(version("pyarrow").partition(".")[0]) < 27:
+            pytest.skip("ORC needs pyarrow 27")
+        raise
 
 
 @pytest.fixture(scope="session")

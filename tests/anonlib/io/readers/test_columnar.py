@@ -81,6 +81,12 @@ def test_orc(compression, save, rows, refusal, cells, tmp_path, monkeypatch):
     assert cells(path, "sex") == []
 
 
+def test_orc_names_the_pyarrow_that_it_needs(refusal, tmp_path, monkeypatch):
+    pyarrow.orc.write_table(TABLE, tmp_path / "t.orc")
+    monkeypatch.delattr(pyarrow.orc.ORCFile, "iter_batches", raising=False)
+    assert "needs pyarrow 27 or later" in refusal(tmp_path / "t.orc")
+
+
 def test_hives_orc(save, cells, refusal, tmp_path):
     path = tmp_path / "t.orc"
     pyarrow.orc.write_table(TABLE.rename_columns(["_col0", "_col1"]), path)
