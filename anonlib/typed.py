@@ -196,6 +196,8 @@ class AggregateManifest(_Manifest):
     groups_per_person: int
     rows_per_group: int
     max_groups: int | None
+    min_count: NotRequired[int | None]  # absent from early manifests
+    survey_weight: NotRequired[str | None]  # absent from early manifests
     threshold: int | None
     mechanism: str
     noise: list[AggregateNoise]

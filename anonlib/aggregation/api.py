@@ -36,6 +36,7 @@ def aggregate(
     groups_per_person: Bound | None = None,
     rows_per_group: Bound | None = None,
     max_groups: int | None = None,
+    min_count: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
     release_id: str | None = None,
@@ -59,6 +60,7 @@ def aggregate(
     groups_per_person: Bound | None = None,
     rows_per_group: Bound | None = None,
     max_groups: int | None = None,
+    min_count: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
     release_id: str | None = None,
@@ -82,6 +84,7 @@ def aggregate(
     groups_per_person: Bound | None = None,
     rows_per_group: Bound | None = None,
     max_groups: int | None = None,
+    min_count: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
     release_id: str | None = None,
@@ -105,6 +108,7 @@ def aggregate(
     groups_per_person: Bound | None = None,
     rows_per_group: Bound | None = None,
     max_groups: int | None = None,
+    min_count: int | None = None,
     derive: Hook | None = None,
     key_file: FilePath | None = None,
     release_id: str | None = None,
@@ -116,6 +120,7 @@ def aggregate(
     left out.
     """
     figures = count, sum, mean, variance, median, quantile, rate
-    query = AggregateQuery(epsilon, by, *figures, totals, delta, groups_per_person, rows_per_group, max_groups)
+    bounds = groups_per_person, rows_per_group, max_groups, min_count
+    query = AggregateQuery(epsilon, by, *figures, totals, delta, *bounds)
     loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
     return frames.run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, query, derive))

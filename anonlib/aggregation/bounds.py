@@ -39,7 +39,7 @@ class BoundsJob(AggregateJob):
     is_preliminary = True
 
     def __init__(self, policy: Policy, plan: NoisePlan, derivation: Derivation, keys: Keys, buckets: int) -> None:
-        unbounded = replace(plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=())
+        unbounded = replace(plan, groups_per_person=tally.MAX_ROWS, measures=(), histograms=(), weight=None)
         super().__init__(policy, unbounded, derivation, keys, buckets)
         self.header, self._label = (), [plan.label, plan.choices]
 

@@ -29,8 +29,13 @@ def to_choose(
     policy: Policy, query: AggregateQuery, derivation: Derivation | None = None
 ) -> tuple[list[Column], Allowance | None]:
     """The marked columns that the query uses, and the part of its ε and δ that choosing their domains may spend."""
-    used = [column for names in (query.by, query.sum, query.mean, query.variance) for column in policy.named(names)]
+    used = [
+        column
+        for names in (query.by, query.sum, query.mean, query.variance)
+        for column in wanted.columns(policy, names)
+    ]
     used += [column for _, column, _ in wanted.quantiles(policy, query)]
+    used += policy.with_role("survey_weight")
     used += derivation.reads if derivation else ()
     for name in derivation.expressions if derivation else ():
         if policy.column(name).from_data:

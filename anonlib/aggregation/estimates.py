@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.aggregation.plan import SPLINE_SQUARES, Measure, NoisePlan, Output
+from anonlib.aggregation.plan import MASS, SPLINE_SQUARES, Measure, NoisePlan, Output
 from anonlib.privacy.noise import FALSE_SIGNAL, Share
 
 
@@ -40,37 +40,41 @@ class NoisyTotals:
         measure = self.plan.measures[source]
         parts = self.splits[source][: len(measure.parts)]
         reach = measure.share.reach([float(measure.share.scale)] * len(parts), self.cells, FALSE_SIGNAL)
-        return np.sum(parts, axis=0) > np.maximum(reach, measure.width / 2)
+        return np.sum(parts, axis=0) > np.maximum(reach, measure.width / (MASS if self.plan.weight else 2))
 
     def has_people(self) -> np.ndarray | None:
         """Which groups clearly hold someone; None if no noisy total says so."""
-        if self.people is not None:  # they passed a threshold
+        if self.plan.is_thresholded:
             return np.ones(len(self.cells), bool)
-        if self.rows is not None and (share := self.plan.rows):
-            return self.rows > share.reach([float(share.scale)], self.cells, FALSE_SIGNAL) + 0.5
+        for totals, share in ((self.people, self.plan.people), (self.rows, self.plan.rows)):
+            if totals is not None and share:
+                return totals > share.reach([float(share.scale)], self.cells, FALSE_SIGNAL) + 0.5
         if (count := self.count()) is not None:
             return count.value > 2 * (count.value - count.low)  # twice the 95% reach
         return None
 
     def figure(self, output: Output) -> Figure:
         """Any figure but the count and the quantiles."""
-        estimate = {"sum": _sum, "mean": _mean, "variance": _variance}[output.kind]
-        return estimate(self.plan.measures[output.source], self.splits[output.source], self.cells)
+        measure, split = self.plan.measures[output.source], self.splits[output.source]
+        if output.kind == "sum":
+            return _sum(measure, split, self.cells, self.plan.top_weight)
+        return (_mean if output.kind == "mean" else _variance)(measure, split, self.cells)
 
     def count(self) -> Figure | None:
         """The count of rows where the plan has one, else of people, else None."""
         plan, splits = self.plan, self.splits
         if self.rows is not None and plan.rows:
-            return _whole(self.rows, plan.rows.whole_reach(self.cells))
+            unit = plan.top_weight / MASS if plan.weight else 1
+            return _whole(self.rows * unit, plan.rows.whole_reach(self.cells) * unit)
         if plan.measures and plan.measures[0].totals > len(plan.measures[0].parts):
-            weights = [1 / measure.width / len(splits) for measure in plan.measures]
+            weights = [plan.top_weight / measure.width / len(splits) for measure in plan.measures]
             pairs = list(zip(plan.measures, weights, strict=True))
             scales = [float(measure.share.scale) * weight for measure, weight in pairs for _ in range(measure.totals)]
             counts = [np.sum(split, axis=0) * weight for split, weight in zip(splits, weights, strict=True)]
             return _whole(np.sum(counts, axis=0), plan.measures[0].share.reach(scales, self.cells))
-        if self.people is not None and plan.people:
+        if self.people is not None and plan.people and not plan.weight:
             count = _whole(self.people, plan.people.whole_reach(self.cells))
-            allow_for_luck(count, plan.threshold or 0)
+            allow_for_luck(count, max(plan.threshold or 0, plan.min_count or 0))
             return count
         return None
 
@@ -91,9 +95,10 @@ def _whole(noisy: np.ndarray, reach: np.ndarray) -> Figure:
     return Figure(value.astype(np.int64), ends[0].astype(np.int64), ends[1].astype(np.int64))
 
 
-def _sum(measure: Measure, split: list[np.ndarray], cells: np.ndarray) -> Figure:
+def _sum(measure: Measure, split: list[np.ndarray], cells: np.ndarray, top_weight: float) -> Figure:
     # Each value is origin + ticks, and the sum of the parts / width counts the values.
-    weights = [measure.tick * part + float(measure.origin) / measure.width for part in measure.parts][: len(split)]
+    per_tick = float(measure.origin) / measure.width
+    weights = [(measure.tick * part + per_tick) * top_weight for part in measure.parts[: len(split)]]
     value = np.sum([weight * total for weight, total in zip(weights, split, strict=False)], axis=0)
     scales = [abs(weight) * float(measure.share.scale) for weight in weights]
     reach = measure.share.reach(scales, np.append(1, cells))

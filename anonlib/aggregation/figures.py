@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation import margins, quantiles
+from anonlib.aggregation import margins, quantiles, suppression
 from anonlib.aggregation.estimates import Figure, NoisyTotals, allow_for_luck
 from anonlib.aggregation.plan import MAX_GROUPS, NoisePlan, outcomes
 from anonlib.aggregation.tally import LIMB, Tally, carry, number_groups, without_bins
@@ -21,6 +21,7 @@ from anonlib.schema import Categories
 from anonlib.util import arrays
 
 CLAMPED = "clearly clamped"  # the name of a count, with a measure's place after it
+HIDDEN = "groups hidden"
 
 
 def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> Iterator[Count | pa.Table]:
@@ -72,7 +73,27 @@ def release(wide: Tally, plan: NoisePlan, keys: Keys, label: object) -> Iterator
         assert share is not None
         is_clear = clamped > share.whole_reach(noisy.cells)
         columns.append(arrays.to_arrow(clamped[chosen].astype(np.int64), is_clear[chosen]))
+    if plan.min_count:
+        is_hidden = _hidden(noisy, count, chosen, empty_others)
+        yield Count(HIDDEN, int(is_hidden.sum()))
+        visible = arrays.to_arrow(np.arange(len(chosen)), ~is_hidden)
+        columns[len(plan.by) :] = [figures.take(visible) for figures in columns[len(plan.by) :]]
     yield pa.Table.from_arrays(columns, names=plan.header)
+
+
+def _hidden(
+    noisy: NoisyTotals, count: Figure | None, chosen: np.ndarray, empty_others: Mapping[int, int]
+) -> np.ndarray:
+    """Which of the `chosen` rows get no figures under `min_count`. An unweighted count below it is never shown."""
+    plan = noisy.plan
+    assert noisy.people is not None and plan.min_count is not None
+    people = noisy.people[chosen]
+    counts = people if count is None else count.value[chosen]
+    is_small = (people if plan.weight else np.minimum(people, counts)) < plan.min_count
+    if not plan.totals:
+        return is_small
+    shape = [size + 1 - (place in empty_others) for place, size in enumerate(plan.shape)]
+    return suppression.with_complements(is_small, counts, shape)
 
 
 def _add_noise(groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> NoisyTotals:
@@ -82,8 +103,9 @@ def _add_noise(groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> Noisy
         return high * 2.0**LIMB + low  # the noise is in, so the float's rounding tells nothing more
 
     people = noisy(0, plan.people) if plan.people else None
-    rows = noisy(1, plan.rows) if plan.rows else None
-    splits, position = [], 2
+    position = 3 if plan.weight else 2
+    rows = noisy(position - 1, plan.rows) if plan.rows else None  # their mass, if they are weighted
+    splits = []
     for measure in plan.measures:
         splits.append([noisy(position + part, measure.share) for part in range(measure.totals)])
         position += len(measure.parts) + 1
@@ -94,7 +116,7 @@ def _add_noise(groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> Noisy
 def _empty_others(noisy: NoisyTotals) -> dict[int, int]:
     """The `other` categories in which the noisy totals show nobody, as codes by the place of their column."""
     plan, totals, found = noisy.plan, list(noisy.all_totals()), {}
-    if plan.people or not totals:  # a threshold has tested each group already, and quantiles alone cannot tell
+    if plan.is_thresholded or not totals:  # a threshold has tested each group already, and quantiles alone cannot tell
         return {}
     for place, column in enumerate(plan.by):
         domain = column.domain
@@ -120,10 +142,10 @@ def _with_margins(noisy: NoisyTotals, is_counted: np.ndarray) -> NoisyTotals:
     def extended(cells: np.ndarray) -> np.ndarray:
         return margins.extended(cells * is_counted, noisy.plan.shape)
 
-    rows = None if noisy.rows is None else extended(noisy.rows)
+    people, rows = (None if totals is None else extended(totals) for totals in (noisy.people, noisy.rows))
     splits = [list(map(extended, parts)) for parts in noisy.splits]
     cells = np.maximum(extended(noisy.cells), 1)
-    return NoisyTotals(noisy.plan, cells, None, rows, splits, list(map(extended, noisy.clamped)))
+    return NoisyTotals(noisy.plan, cells, people, rows, splits, list(map(extended, noisy.clamped)))
 
 
 def _consistent(count: Figure, plan: NoisePlan, empty_others: Mapping[int, int]) -> Figure:
@@ -161,7 +183,7 @@ def _quantiles(
 
 def _in_order(wide: Tally, plan: NoisePlan) -> Tally:
     """The groups sorted by key, so that row order does not show. Public groups are included even if empty."""
-    if plan.people:
+    if plan.is_thresholded:
         return _sorted(wide, _keys(wide, plan, decode=False))
     amounts = np.zeros((len(wide.amounts), plan.codes), np.int64)
     for every, some in zip(amounts, wide.amounts, strict=True):
@@ -213,7 +235,7 @@ def _fingerprint(groups: Tally) -> str:
 def _chosen(noisy: NoisyTotals, count: Figure | None, is_shown: np.ndarray) -> np.ndarray:
     """The groups that may be shown and pass the threshold; of those, the N with the largest noisy counts."""
     plan, people = noisy.plan, noisy.people
-    chosen = np.flatnonzero(is_shown if people is None else people >= (plan.threshold or 0))
+    chosen = np.flatnonzero(is_shown if people is None or plan.threshold is None else people >= plan.threshold)
     if plan.max_groups is None:
         return chosen
     assert count is not None

@@ -35,6 +35,8 @@ def forecast(policy: Policy, query: AggregateQuery, rows: int) -> list[str]:
         lines.append(f"That takes 1 for {names}. The data will decide, and the error grows in proportion at most.")
     assumed = " (a guess, as they come from the data)" * bool(plan.uncoded)
     among = f"{groups:,} groups{assumed} of {rows / groups:,.0f} rows" if plan.by else f"{rows:,} rows"
+    if plan.weight:
+        lines.append(f"That takes every weight to be {plan.top_weight:,g}. Lower weights make means less accurate.")
     lines.append(f"With {among}, and evenly spread values, the error is this or less 19 times in 20:")
     return lines + [f"  {line}" for line in _errors(plan, rows / groups, groups)]
 

@@ -9,7 +9,7 @@ import numpy as np
 from anonlib import encoding
 from anonlib.aggregation import figures, tally
 from anonlib.aggregation.derive import Derivation, encode_derived
-from anonlib.aggregation.plan import MAX_GROUPS, Measure, NoisePlan, outcomes
+from anonlib.aggregation.plan import MASS, MAX_GROUPS, Measure, NoisePlan, outcomes
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Item, Job, Packet, Reducer
@@ -114,7 +114,15 @@ class AggregateJob(Job):
 
         amounts = [np.ones(len(block), np.uint8)]
         counts = [Count(READ, len(block)), Count(UNGROUPED, len(block) - int(np.count_nonzero(grouped)))]
-        missing, clamped = {}, []
+        missing, clamped, fractions = {}, [], None
+        if weight := self.plan.weight:
+            weights = encoding.numbers(holder(weight), weight, infinite=True)
+            missing[weight] = np.isnan(weights)
+            block.notes[weight.name, "clamped"] = int(
+                np.count_nonzero((weights < 0) | (weights > self.plan.top_weight))
+            )
+            fractions = np.clip(np.nan_to_num(weights) / self.plan.top_weight, 0, 1)
+            amounts.append(np.rint(fractions * MASS).astype(np.int32))
         for measure in self.plan.measures:
             column = measure.column
             if measure.code is None:
@@ -126,7 +134,14 @@ class AggregateJob(Job):
                 assert column.domain is not None
                 ticks = (codes_of(column) == measure.code) * np.int32(measure.width)
                 missing[column] = codes_of(column) == column.domain.size
-            amounts += [*(_splines(ticks, measure.width) if measure.variance else [ticks]), missing[column].view("u1")]
+            parts = _splines(ticks, measure.width) if measure.variance else [ticks]
+            if fractions is None:
+                amounts += [*parts, missing[column].view("u1")]
+            else:
+                amounts += [
+                    *(np.rint(part * fractions).astype(np.int32) for part in parts),
+                    missing[column] * amounts[1],
+                ]
         amounts += clamped
         for histogram in self.plan.histograms:
             steps = codes_of(histogram.column)

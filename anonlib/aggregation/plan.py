@@ -10,6 +10,9 @@ more (compare Kulesza, Suresh and Wang, "Mean estimation in the add-remove model
 
 For a variance, the width is split among four quadratic B-splines of x in place of the first two parts. They too add up
 to the width, and both x and x² are weighted sums of them.
+
+With a survey weight w in a range up to W, a row counts as the fraction w / W of a row in every total but the number of
+people. It thus moves them no more than an unweighted row would, and counts and sums are multiplied by W afterwards.
 """
 
 import math
@@ -25,6 +28,7 @@ from anonlib.privacy.noise import MISS, Share
 from anonlib.schema import Column, Grid
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
+MASS = 2**24  # the fixed-point weight of a row whose survey weight is the highest of its range
 # With u = (x - low) / width, the parts of a split, weighted by these, add up to u and to u².
 LINE = (1.0, 0.0)
 SPLINES, SPLINE_SQUARES = (1.0, 0.75, 0.25, 0.0), (1.0, 0.5, 0.0, 0.0)
@@ -96,7 +100,10 @@ class NoisePlan:
     groups_per_person: int
     rows_per_group: int
     max_groups: int | None
-    people: Share | None  # for the threshold, where groups are not public
+    people: Share | None  # for the number of people, if a threshold or `min_count` needs it
+    is_thresholded: bool  # whether the groups come from the data
+    min_count: int | None
+    weight: Column | None  # the survey weight
     rows: Share | None  # for the count, where it follows from nothing else
     outputs: tuple[Output, ...]
     histograms: tuple[Histogram, ...]
@@ -113,7 +120,13 @@ class NoisePlan:
 
     @property
     def used(self) -> tuple[Column, ...]:
-        return *self.by, *(one.column for one in self.measures), *(one.column for one in self.histograms)
+        valued = *(one.column for one in self.measures), *(one.column for one in self.histograms)
+        return *self.by, *valued, *filter(None, [self.weight])
+
+    @property
+    def top_weight(self) -> float:
+        """How many people of the population a whole row stands for."""
+        return float(self.weight.domain.high) if self.weight and isinstance(self.weight.domain, Grid) else 1.0
 
     @property
     def coded(self) -> tuple[Column, ...]:
@@ -141,7 +154,7 @@ class NoisePlan:
     def threshold(self) -> int | None:
         """The noisy number of people that a group needs. One person brings at most n new groups into being, and
         each passes with probability at most δ / n. Gaussian noise takes half of δ for itself."""
-        if self.people is None:
+        if self.people is None or not self.is_thresholded:
             return None
         alone = self.people.sensitivity // self.groups_per_person
         chances = self.groups_per_person * (2 if self.people.rho else 1)
@@ -155,8 +168,9 @@ class NoisePlan:
 
     def describe(self) -> dict[str, Any]:
         """The plan, for the manifest. It depends on the policy, the query and privately chosen bounds alone."""
-        shares = [share.describe(of) for of, share in (("people", self.people), ("rows", self.rows)) if share]
-        shares += [measure.share.describe(measure.column.name, measure.tick) for measure in self.measures]
+        shares = [self.people.describe("people")] if self.people else []
+        shares += [self.rows.describe("rows", self.top_weight / MASS if self.weight else 1)] if self.rows else []
+        shares += [one.share.describe(one.column.name, one.tick * self.top_weight) for one in self.measures]
         shares += [one.clamped.describe(f"clamped {one.column.name}") for one in self.measures if one.clamped]
         choices = [
             *self.choices.items(),
@@ -170,6 +184,8 @@ class NoisePlan:
             "groups_per_person": self.groups_per_person,
             "rows_per_group": self.rows_per_group,
             "max_groups": self.max_groups,
+            "min_count": self.min_count,
+            "survey_weight": self.weight.name if self.weight else None,
             "threshold": self.threshold,
             "mechanism": shares[0]["mechanism"] if shares else "permute-and-flip",
             "noise": shares,

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from anonlib.aggregation import margins
+from anonlib.aggregation import margins, suppression
 from anonlib.aggregation import query as wanted
-from anonlib.aggregation.plan import LINE, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
+from anonlib.aggregation.plan import LINE, MASS, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
 from anonlib.aggregation.query import BOUNDS, AggregateQuery
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
@@ -19,6 +19,7 @@ from anonlib.util.arguments import Argument
 
 MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits
 MAX_SPREAD = 10**9  # the largest scale of noise on a count
+MASS_ROOM = 16  # weighted counts are in finer units, so their noise must be this much smaller to fit
 CHOOSING = Fraction(1, 10)  # of ε, for the bounds that are `auto`
 CLAMPED = Fraction(1, 25)  # of a column's ε, for the count of values outside its range
 UNLISTED_GROUPS = 100  # how many values are assumed of columns with no domain, where the plan needs a figure
@@ -47,18 +48,23 @@ def make_plan(
     groups, rows = ((chosen or {}).get(name, 1) if name in query.automatic else getattr(query, name) for name in BOUNDS)
     heads = groups if policy.id else groups * rows  # with no id, each of a person's rows passes for a person
     thresholded = _needs_threshold(by, delta)
-    needs_count = (count and rows > 1) if thresholded else (count or query.max_groups is not None)
+    weight = policy.survey_weight
+    counts_people = thresholded or query.min_count is not None
+    people_are_the_count = counts_people and rows == 1 and weight is None
+    needs_count = (count or query.max_groups is not None) and not people_are_the_count
     if query.totals:
         _check_totals(by, thresholded, query.max_groups)
 
-    # A threshold takes half of what `auto` leaves. Measures, quantiles and a count of its own share the rest equally.
+    # A threshold takes half of what `auto` leaves. Measures, quantiles and counts of their own share the rest equally.
     whole = Fraction(ledger.exact(query.epsilon))
     choices = {name: whole * CHOOSING / len(query.automatic) for name in query.automatic}
     left = whole - sum(choices.values()) - (for_domains.epsilon if for_domains else 0)
     noised, selected = len(valued) + len(rates) or int(needs_count), sum(map(len, fractions.values()))
-    for_people = left / (2 if noised or selected else 1) if thresholded else Fraction(0)
+    for_people = left / (noised + selected + 1) * counts_people
+    if thresholded:
+        for_people = max(for_people, left / 2)
     each = (left - for_people) / max(noised + selected, 1) or left
-    if groups * rows / each > MAX_SPREAD:
+    if groups * rows / each > MAX_SPREAD // (MASS_ROOM if weight else 1):
         raise PolicyError("The noise would drown any table. Raise epsilon, or lower the bounds on each person.")
     for_noise = left - selected * each
     rho = _rho(for_noise, (delta or 0) / (2 if thresholded else 1), groups, each)
@@ -99,7 +105,10 @@ def make_plan(
         rows_per_group=rows,
         max_groups=query.max_groups,
         people=share(for_people, heads) if for_people else None,
-        rows=share(each, groups * rows) if needs_count and not (valued or rates) else None,
+        is_thresholded=thresholded,
+        min_count=query.min_count,
+        weight=weight,
+        rows=share(each, groups * rows * (MASS if weight else 1)) if needs_count and not (valued or rates) else None,
         outputs=tuple(outputs),
         histograms=tuple(_histogram(column, bins, tuple(some), each) for column, some in fractions.items()),
         totals=bool(query.totals),
@@ -168,7 +177,12 @@ def _check_size(plan: NoisePlan) -> None:
         raise PolicyError(
             f"The domains of the {Argument('by')} columns make more than 2^63 groups. Group by fewer columns."
         )
-    if not plan.people and (groups := expected_groups(plan.by, plan.totals)) * plan.slots > MAX_GROUPS:
+    if plan.totals and plan.min_count and expected_groups(plan.by, totals=True) > suppression.MAX_CELLS:
+        raise PolicyError(
+            f"With {Argument('totals', True)} and {Argument('min_count')}, a table has at most "
+            f"{suppression.MAX_CELLS:,} rows. Group by fewer or coarser columns."
+        )
+    if not plan.is_thresholded and (groups := expected_groups(plan.by, plan.totals)) * plan.slots > MAX_GROUPS:
         raise PolicyError(
             f"The result would have {groups:,} rows, and at most {MAX_GROUPS // plan.slots:,} can be released with "
             "these figures. Group by fewer or coarser columns."

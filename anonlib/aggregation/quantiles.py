@@ -28,7 +28,7 @@ from anonlib.aggregation.query import FRACTION_PLACES
 from anonlib.privacy import samplers
 from anonlib.privacy.noise import MISS
 
-WEIGHT = 2**8  # of a row in a histogram; the rows of a person who has more than r weigh less
+WEIGHT = 2**12  # of a row in a histogram; the rows of a person who has more than r weigh less
 PARTS = 10**FRACTION_PLACES
 ROW = WEIGHT * PARTS  # in losses
 TOLL = 1.5  # in scales. More makes a needlessly long reach rarer, but needs a larger margin

@@ -41,6 +41,7 @@ class AggregateQuery:
     groups_per_person: Bound | None = None  # see `with_default_bounds`
     rows_per_group: Bound | None = None
     max_groups: int | None = None
+    min_count: int | None = None
 
     def __post_init__(self) -> None:
         options = Section("The aggregate", vars(self))
@@ -52,6 +53,7 @@ class AggregateQuery:
             if name not in self.automatic:
                 options.whole(name)
         options.whole("max_groups")
+        options.whole("min_count")
 
     @property
     def automatic(self) -> list[str]:
@@ -73,6 +75,8 @@ def columns(policy: Policy, names: Names) -> tuple[Column, ...]:
     found = tuple(dict.fromkeys(policy.named(names)))
     if policy.id is not None and policy.id in found:
         raise PolicyError(f'"{policy.id.name}" names the person, so it can be neither grouped by nor added up.')
+    if (weight := policy.survey_weight) is not None and weight in found:
+        raise PolicyError(f'"{weight.name}" is the survey weight, which every figure uses. Its sum is the count.')
     return found
 
 

@@ -11,7 +11,7 @@ from anonlib.aggregation import job
 from anonlib.aggregation.bounds import BoundsJob
 from anonlib.aggregation.derive import Derivation, Hook
 from anonlib.aggregation.domains import to_choose, with_rate_values
-from anonlib.aggregation.figures import CLAMPED
+from anonlib.aggregation.figures import CLAMPED, HIDDEN
 from anonlib.aggregation.plan import NoisePlan
 from anonlib.aggregation.planning import make_plan
 from anonlib.aggregation.query import AggregateQuery
@@ -23,6 +23,7 @@ from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.records import manifest_parts
+from anonlib.schema import Column
 from anonlib.util.arguments import Argument
 
 
@@ -80,16 +81,27 @@ def run(
         *input_warnings.sentences(output.counts, policy.columns, sources),
     ]
     exact = [f"Not for publication: {_many(output.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
-    lines = [*_summary(plan, delta, policy, output.rows), *(chosen.sentences() if chosen else []), *guarantee[1:]]
+    lines = [
+        *_summary(plan, delta, policy, output.rows, output.counts[HIDDEN]),
+        *(chosen.sentences() if chosen else []),
+        *guarantee[1:],
+    ]
     return Outcome(described, "\n".join([*lines, *exact]), losses)
 
 
 def guarantee_of(plan: NoisePlan, for_domains: Allowance | None, policy: Policy) -> str:
     delta = f" and delta {ledger.spell(spent)}" if (spent := _delta(plan, for_domains)) else ""
-    return (
+    guarantee = (
         f"The figures are differentially private with epsilon {ledger.spell(plan.epsilon)}{delta}, for adding or "
         f"removing {'all rows of one person' if policy.id else 'one row, which counts as a person'}."
     )
+    if plan.weight:
+        guarantee += f" {_weighting(plan.weight)}"
+    return guarantee
+
+
+def _weighting(weight: Column) -> str:
+    return f"Figures are weighted by {weight.name}. The intervals cover the noise, and not the survey's design."
 
 
 def _delta(plan: NoisePlan, for_domains: Allowance | None) -> Decimal:
@@ -113,7 +125,7 @@ def _title(plan: NoisePlan) -> str:
     return f"aggregate: {figures}" + (f" by {', '.join(column.name for column in plan.by)}" if plan.by else "")
 
 
-def _summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int) -> list[str]:
+def _summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int, hidden: int) -> list[str]:
     released = f"{_many(groups, 'row')} of groups and their totals" if plan.totals else _many(groups, "group")
     with_delta = f", δ = {ledger.spell(delta)}" if delta else ""
     lines = [f"Released {released} at ε = {ledger.spell(plan.epsilon)}{with_delta}, with 95% intervals."]
@@ -121,8 +133,16 @@ def _summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int) -> li
         bounds = " and ".join(str(Argument(name, getattr(plan, name))) for name in plan.choices)
         lines.append(f"Chose {bounds} with ε = {float(sum(plan.choices.values())):g} of that.")
     lines += what_is_counted(plan, policy)
+    if plan.weight:
+        lines.append(_weighting(plan.weight))
     if plan.max_groups == groups:
         lines.append(f"Only the {_many(groups, 'group')} with the largest noisy counts are shown.")
+    if plan.min_count:
+        complements = ", or that would let such a group be worked out from the totals" * plan.totals
+        lines.append(
+            f"Left empty: the figures of {_many(hidden, 'row')} with a noisy count under {plan.min_count:,} people"
+            f"{complements}."
+        )
     for name in (plan.measures[place].column.name for place in plan.shows_clamped):
         lines.append(
             f"Values of {name} outside its range were clamped, which its intervals do not allow for. "
@@ -168,7 +188,8 @@ def _losses(counts: Counter[str]) -> list[str]:
 
 def _missing(policy: Policy, counts: Counter[str]) -> list[str]:
     return [
-        f"{column.name}: {_many(missing, 'value')} missing, and in no figure but the count."
+        f"{column.name}: {_many(missing, 'value')} missing, and in no figure"
+        + ("." if column == policy.survey_weight else " but the count.")
         for position, column in enumerate(policy.columns)
         if (missing := counts[f"{job.MISSING} {position}"])
     ]

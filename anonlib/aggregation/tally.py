@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation.plan import NoisePlan
+from anonlib.aggregation.plan import MASS, NoisePlan
 from anonlib.aggregation.quantiles import WEIGHT
 from anonlib.engine import packets
 from anonlib.engine.job import Cells
@@ -27,12 +27,13 @@ LIMB = 32
 class Tally:
     """Records of a group and some amounts.
 
-    Before `totals`, the amounts are: rows; for each measure, the ticks of each part of its split but the last, and the
-    rows that lack a value; for each measure but a rate, its clamped values; and for each histogram a bin, which is a
-    key and is never added up.
+    Before `totals`, the amounts are: rows; with a survey weight, their mass; for each measure, the ticks of each part
+    of its split but the last, and the rows or the mass that lack a value; for each measure but a rate, its clamped
+    values; and for each histogram a bin, which is a key and is never added up.
 
-    After it they are: people, rows, the totals of each measure's split, and the clamped values. The code is then that
-    of a slot of the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first amount.
+    After it they are: people, rows, any mass, the totals of each measure's split, and the clamped values. The code is
+    then that of a slot of the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first
+    amount.
     """
 
     codes: np.ndarray  # the group's columns that have a domain, as one number
@@ -135,7 +136,7 @@ def totals(tally: Tally, plan: NoisePlan) -> Tally:
         pairs = tally.groups_of(tally.firsts, [np.add.reduceat(amount, tally.firsts) for amount in pairs.amounts])
     summed = _split_totals(pairs, plan)
     summed.codes = summed.codes.astype(np.int64) * plan.slots
-    parts, weights, start = [summed], _weights(tally, plan.rows_per_group), 1
+    parts, weights, start = [summed], _weights(tally, plan), 1
     for histogram, bins in zip(plan.histograms, tally.amounts[added:], strict=True):
         slots = tally.codes.astype(np.int64) * plan.slots + np.minimum(bins, histogram.bins - 1) + start
         part = add_up(Tally(slots, tally.texts, [weights * (bins < histogram.bins)]), plan.codes * plan.slots)
@@ -152,52 +153,57 @@ def without_bins(wide: Tally, plan: NoisePlan) -> tuple[Tally, Tally]:
     return Tally(groups.codes // plan.slots, groups.texts, groups.amounts), wide.take(np.flatnonzero(is_bin))
 
 
-def _weights(tally: Tally, most: int) -> np.ndarray:
-    """The weight of each record in a histogram. A person's weights in a group add up to that of `most` rows at most."""
-    rows = tally.amounts[0].astype(np.int64)
+def _weights(tally: Tally, plan: NoisePlan) -> np.ndarray:
+    """The weight of each record in a histogram. A person's weights in a group add up to that of r rows at most."""
+    rows, most = tally.amounts[0].astype(np.int64), plan.rows_per_group
+    full = np.clip(np.rint(tally.amounts[1] * (WEIGHT / MASS)), 0, rows * WEIGHT) if plan.weight else rows * WEIGHT
     if tally.firsts is None:
-        return np.minimum(rows, most) * WEIGHT
+        return np.rint(full / rows * np.minimum(rows, most)).astype(np.int64)
     records = np.diff(tally.firsts, append=len(rows))
-    upto = np.cumsum(rows)
-    upto -= np.repeat((upto - rows)[tally.firsts], records)
+    upto = np.cumsum(full, dtype=np.int64)
+    upto -= np.repeat((upto - full.astype(np.int64))[tally.firsts], records)
     whole = np.repeat(np.add.reduceat(rows, tally.firsts), records)
-    # Rounding the running weight, which ends at exactly the person's, keeps the bound whatever each record gets.
-    running = np.rint(upto / whole * (np.minimum(whole, most) * WEIGHT)).astype(np.int64)
+    # Rounding the running weight, which ends at the person's at most, keeps the bound whatever each record gets.
+    running = np.rint(upto / whole * np.minimum(whole, most)).astype(np.int64)
     weights = np.diff(running, prepend=0)
     weights[tally.firsts] = running[tally.firsts]
     return weights
 
 
 def _split_totals(tally: Tally, plan: NoisePlan) -> Tally:
-    """No two records may be of one person and one group."""
+    """No two records may be of one person and one group.
+
+    The sensitivity rests on the integer bounds here, not on what the mapper sent or how a float was rounded.
+    """
     rows, *values = tally.amounts
     heavy = np.flatnonzero(rows > plan.rows_per_group)
     kept = rows if not len(heavy) else np.minimum(rows, plan.rows_per_group, dtype=np.int64)
     _refuse_overflow(kept)
     amounts = [np.ones(len(tally), np.uint8), kept]
-    weights = plan.rows_per_group / rows[heavy]
+
+    def scaled(amount: np.ndarray) -> np.ndarray:
+        """Scaling all of a person's rows down gives what a fair sample of r would on average, without its error."""
+        amount[heavy] = np.rint(amount[heavy] * (plan.rows_per_group / rows[heavy]))
+        return amount
+
+    if plan.weight:
+        mass = np.clip(scaled(values.pop(0).astype(np.int64)), 0, np.multiply(kept, MASS, dtype=np.int64))
+        amounts.append(mass)
     for measure in plan.measures:
         parts = [values.pop(0).astype(np.int64) for _ in measure.parts]
-        parts[-1] *= measure.width  # the rows that lack a value
-        # The sensitivity rests on these integer bounds, not on what the mapper sent or how a float was rounded.
         room = np.multiply(kept, measure.width, dtype=np.int64)
-        for ticks in reversed(parts):
-            # Scaling all of a person's rows down gives what a fair sample of r would on average, without its error.
-            ticks[heavy] = np.rint(ticks[heavy] * weights)
+        if plan.weight:
+            parts[-1] = np.rint(parts[-1] * (measure.width / MASS)).astype(np.int64)
+            np.minimum(room, np.rint(mass * (measure.width / MASS)).astype(np.int64), out=room)
+        else:
+            parts[-1] *= measure.width
+        for ticks in map(scaled, reversed(parts)):
             np.minimum(ticks, room, out=ticks)
             np.maximum(ticks, -room if measure.totals == 1 else 0, out=ticks)
             room -= ticks
-        amounts += parts
+        amounts += [*parts[:-1], room, parts[-1]]  # the last part of the split is the room that is left
     amounts += [np.minimum(clamped, kept) if len(heavy) else clamped for clamped in values]
-
-    summed = add_up(Tally(tally.codes, tally.texts, amounts), plan.codes)
-    persons, kept, *values = summed.amounts
-    summed.amounts = [persons, kept]
-    for measure in plan.measures:
-        *parts, absent = (values.pop(0) for _ in measure.parts)
-        summed.amounts += [*parts, kept * measure.width - absent - sum(parts), absent]
-    summed.amounts += values
-    return summed
+    return add_up(Tally(tally.codes, tally.texts, amounts), plan.codes)
 
 
 def add_up(tally: Tally, codes: int) -> Tally:

@@ -133,7 +133,7 @@ def choose(
         else:
             domains[column.name] = None
     left_out = [name for name, domain in domains.items() if domain is None]
-    if len(left_out) == sum(column.role != "id" for column in policy.columns):
+    if len(left_out) >= sum(column.role not in ("id", "survey_weight") for column in policy.columns):
         raise InputError(f"The table has too few people to choose any range or list privately. {REMEDY}")
     return Chosen(policy.with_domains(domains), allowance, [n for n in domains if n not in left_out], lists, left_out)
 

@@ -76,9 +76,9 @@ def with_released_domains(release: PublishedRelease) -> PublishedRelease:
         return replace(release, policy=coarsened(policy))
     if not release.manifests:
         raise PolicyError(
-            f'"{policy.domains_from_data[0]}" is marked REPLACE, so the release chose its domain, and only its manifest '
-            f"has it. Give the manifest as {Argument('policy')}. A release to standard output has none: release again "
-            f"with {Argument('output')}."
+            f'"{policy.domains_from_data[0]}" is marked REPLACE, so the release chose its domain, and only its '
+            f"manifest has it. Give the manifest as {Argument('policy')}. A release to standard output has none: "
+            f"release again with {Argument('output')}."
         )
     return replace(release, policy=replace(Policy.load(release.manifests[0]), input=policy.input))
 

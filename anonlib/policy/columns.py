@@ -12,7 +12,7 @@ from anonlib.schema.hierarchy import Hierarchy
 from anonlib.schema.input_settings import InputSettings
 from anonlib.schema.section import Section, is_number
 
-ROLES = ("id", "quasi", "sensitive", "other")
+ROLES = ("id", "quasi", "sensitive", "other", "survey_weight")
 MECHANISMS = ("laplace", "optimal")
 TREATMENTS = ("keep", "truncate", "slice", "generalise", "fuzzy", "pseudonym", "shift")
 TREATMENT_KEYS = {
@@ -34,7 +34,7 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
     section.finish(KEYS)
     role = section.text("role", ROLES)
     if role is None:
-        raise section.error('set role to "id", "quasi", "sensitive" or "other".')
+        raise section.error('set role to "id", "quasi", "sensitive", "other" or "survey_weight".')
     domain, hierarchy = _domain(section, _hierarchy(section, folder, settings))
     column = Column(
         name,
@@ -63,6 +63,10 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
         raise section.error('an id takes no domain or noise, and is released only with treat = "pseudonym".')
+    if role == "survey_weight":
+        is_range = isinstance(domain, Grid) and not domain.is_date and domain.low >= 0
+        if column.epsilons or column.treat or not is_range:
+            raise section.error("a survey weight takes a range of numbers from 0 up, and no epsilon or treat.")
     if column.epsilons and column.treat:
         raise section.error("set epsilon or treat, not both.")
     if column.epsilons and domain is None:

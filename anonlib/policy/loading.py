@@ -145,6 +145,8 @@ def _check_together(columns: Sequence[Column], rows: str, rows_per_person: int |
             raise top.error(f'"{column.name}" is shifted per person, so one column needs role = "id".')
     if ids > 1:
         raise top.error('only one column may have role = "id". Give the others role = "other", or leave them out.')
+    if sum(column.role == "survey_weight" for column in columns) > 1:
+        raise top.error('only one column may have role = "survey_weight". Leave the others out.')
     if rows_per_person is not None and not ids:
         raise top.error('rows_per_person needs a column with role = "id".')
     if rows != "merge" and not ids:

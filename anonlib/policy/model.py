@@ -47,6 +47,11 @@ class Policy:
         return next(iter(self.with_role("id")), None)
 
     @property
+    def survey_weight(self) -> Column | None:
+        """The column that says how many people of the population each row stands for."""
+        return next(iter(self.with_role("survey_weight")), None)
+
+    @property
     def levels(self) -> tuple[str, ...]:
         """The privacy levels of `epsilon_by`."""
         domain = self.column(self.epsilon_by).domain if self.epsilon_by is not None else None
@@ -67,6 +72,9 @@ class Policy:
         entries = self.document.get("columns", {})
         entries = {name: entry | {"role": "quasi"} if name in exposed else entry for name, entry in entries.items()}
         return replace(self, columns=columns, document={**self.document, "columns": entries})
+
+    def without_survey_weight(self) -> "Policy":
+        return self.with_domains({self.survey_weight.name: None}) if self.survey_weight else self
 
     def with_domains(self, domains: Mapping[str, Mapping[str, Any] | None]) -> "Policy":
         """The policy with these keys in place of each named column's own domain. A column given None is left out."""

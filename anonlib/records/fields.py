@@ -228,8 +228,8 @@ def field_for(column: Column, policy: Policy, keys: Keys) -> Field:
 
 
 def released_columns(policy: Policy) -> list[Column]:
-    """Every listed column, except an id that is not turned into a pseudonym."""
-    return [column for column in policy.columns if column.role != "id" or column.treat]
+    """Every listed column but an id that gets no pseudonym, and a survey weight, which would give away the stratum."""
+    return [column for column in policy.columns if column.role not in ("id", "survey_weight") or column.treat]
 
 
 def in_input_order(columns: Sequence[Column], sources: Sequence[Source]) -> list[Column]:

@@ -53,7 +53,7 @@ def domains_to_choose(policy: Policy) -> tuple[list[Column], Allowance | None]:
 
     A release without noise claims no guarantee, so it takes the drafted domains as they stand.
     """
-    if not (marked := marked_columns(policy, policy.columns) if policy.has_noise else []):
+    if not (marked := marked_columns(policy, released_columns(policy)) if policy.has_noise else []):
         return [], None
     epsilon = Fraction(ledger.exact(policy.domain_epsilon))
     return marked, Allowance.of(epsilon, policy.domain_delta, marked, replaces_person=True)

@@ -30,6 +30,7 @@ def run(
 ) -> Outcome:
     """Publish the release. `after` is the manifest of an earlier one that it must match."""
     description.check_releasable(policy)
+    weight, policy = policy.survey_weight, policy.without_survey_weight()
     earlier = None if after is None else sequel.checked_earlier(after, policy, keys)
     marked, allowance = description.domains_to_choose(policy)
     ledger.ensure_affordable(policy, *description.cost(coarsened(policy), allowance))
@@ -59,6 +60,11 @@ def run(
     losses = selection.losses(policy, read, output.rows) + (chosen.losses() if chosen else [])
     lines = [selection.sentence(policy, read, output.rows), *description.sentences(account)]
     lines += [*(chosen.sentences() if chosen else []), *losses]
+    if weight:
+        lines.append(
+            f"The survey weight {weight.name} is left out, because it would give away each person's stratum. So these "
+            "rows describe the sample. For figures about the population, use aggregate or synth."
+        )
     lines += [*_notes(job, output, sources[0].names), *input_warnings.sentences(output.counts, job.columns, sources)]
     return Outcome(record, "\n".join(lines), losses)
 

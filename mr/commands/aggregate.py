@@ -27,7 +27,8 @@ def configure(parser: shared.Parser) -> None:
         "--epsilon", type=float, required=True, metavar="E", help="the privacy loss of the whole result"
     )
     add_query(parser)
-    shared.add_output(parser)
+    parser.add_argument("--output", metavar="F.csv", help="write a .csv, a .parquet or, for print, an .xlsx file")
+    parser.set_defaults(for_print=True)
     shared.add_keys(parser)
 
 
@@ -50,6 +51,12 @@ def add_query(parser: shared.Parser) -> None:
     add("-n", "--groups-per-person", **bounds, metavar="n", help="the most groups a person is in, or auto (default: 1)")
     add("--rows-per-group", **bounds, metavar="r", help="the most rows of a person in a group, or auto (default: 1)")
     add("-N", "--max-groups", type=int, metavar="N", help="release only the N groups with the largest noisy counts")
+    add(
+        "--min-count",
+        type=int,
+        metavar="N",
+        help="leave a group's figures empty if it has fewer people, by a noisy count",
+    )
 
 
 def number_or_auto(text: str) -> int | str:

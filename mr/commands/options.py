@@ -61,4 +61,6 @@ def destination(options: Namespace) -> Destination:
         raise OutputError("Give --output or --output-dir, not both.")
     if "://" in (output or folder or ""):
         raise OutputError("Only --output-dir with -r hadoop or -r emr writes to a URI. Name a local path.")
-    return OutputFile(output) if output else OutputFolder(folder) if folder else Stdout()
+    if output:
+        return OutputFile(output, for_print=getattr(options, "for_print", False))
+    return OutputFolder(folder) if folder else Stdout()

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +14,12 @@ from anonlib.errors import OutputError
 from anonlib.io.manifest import RESULT_SUFFIXES
 from anonlib.io.writers import staged
 from anonlib.util.staging import writing
+
+_OUTPUTS: dict[str, Callable[[Sequence[str], Path], staged.LocalOutput]] = {
+    ".csv": staged.CsvFileOutput,
+    ".parquet": staged.ParquetOutput,
+    ".xlsx": staged.WorkbookOutput,
+}
 
 
 class Destination(Protocol):
@@ -45,17 +51,20 @@ class Stdout:
 
 
 class OutputFile:
-    """One CSV or Parquet file, and its manifest beside it."""
+    """One CSV or Parquet file, and its manifest beside it. With `for_print`, it may be an aggregate's workbook."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], for_print: bool = False) -> None:
         self.path = Path(path)
-        if self.path.suffix.lower() not in RESULT_SUFFIXES or self.path.is_dir():
-            raise OutputError(f"The output {path} must be a .csv or .parquet file. For a folder, use --output-dir.")
+        suffixes = (*RESULT_SUFFIXES, ".xlsx") if for_print else RESULT_SUFFIXES
+        if self.path.suffix.lower() not in suffixes or self.path.is_dir():
+            raise OutputError(
+                f"The output {path} must be a {' or '.join(suffixes)} file. For a folder, use --output-dir."
+            )
         if not self.path.parent.is_dir():
             raise OutputError(f"Cannot write {path}: the folder {self.path.parent} does not exist.")
 
     def begin(self, header: Sequence[str]) -> staged.LocalOutput:
-        kind = staged.CsvFileOutput if self.path.suffix.lower() == ".csv" else staged.ParquetOutput
+        kind = _OUTPUTS[self.path.suffix.lower()]
         with writing(self.path):
             return kind(header, self.path)
 

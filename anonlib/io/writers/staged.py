@@ -16,6 +16,7 @@ from anonlib.errors import OutputError
 from anonlib.io import manifest as manifests
 from anonlib.io.readers import Source, open_inputs, written
 from anonlib.io.writers.csv_text import CsvText, header_line
+from anonlib.io.writers.workbook import write_for_print
 from anonlib.schema import InputSettings
 from anonlib.schema.input_settings import OWN_CSV
 from anonlib.util import arrays
@@ -208,6 +209,30 @@ class FolderOutput(CsvOutput):
         if self._made_folder:
             with suppress(OSError):  # it holds the result
                 self._folder.rmdir()
+
+
+class WorkbookOutput(DiskOutput):
+    """An aggregate for print. The sheet quotes the manifest, so it is written only when that is known."""
+
+    def __init__(self, header: Sequence[str], target: Path) -> None:
+        super().__init__(header, target.parent)
+        self._target = target
+        self._tables: list[pa.Table] = []
+
+    def _write(self, content: pa.Table) -> None:
+        self._tables.append(content)
+
+    def finish(self) -> None:
+        self._table = pa.concat_tables(self._tables or [self._no_rows()])
+
+    def sources(self) -> list[Source]:
+        return open_inputs([self._table], InputSettings())
+
+    def publish(self, manifest: dict[str, Any] | None) -> None:
+        assert manifest is not None
+        with writing(self._target):
+            write_for_print(self._table, manifest, staged := self._stage.path / "table.xlsx")
+        self._publish_file(staged, self._target, manifest)
 
 
 class ParquetOutput(DiskOutput):
