@@ -75,10 +75,11 @@ def run(
     output.publish(described)
 
     losses = _losses(output.counts)
+    only_rated = [column.name for column in draft.columns if column.from_data and column not in marked]
     notes = [
         *losses,
         *_missing(policy, output.counts),
-        *input_warnings.sentences(output.counts, policy.columns, sources),
+        *input_warnings.sentences(output.counts, policy.columns, sources, unmentioned=only_rated),
     ]
     exact = [f"Not for publication: {_many(output.counts[job.READ], 'row')} read.", *(f"  {note}" for note in notes)]
     lines = [

@@ -4,7 +4,7 @@ These figures are exact, so they are for the data holder's terminal and never fo
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from anonlib.engine.job import Count
 from anonlib.io.readers import Block, Source
@@ -23,10 +23,13 @@ def counts(block: Block, columns: Sequence[Column]) -> list[Count]:
     return [Count(f"{change} in column {places[name]}", cells) for (name, change), cells in block.notes.items()]
 
 
-def sentences(totals: Counter[str], columns: Sequence[Column], sources: Sequence[Source]) -> list[str]:
+def sentences(
+    totals: Counter[str], columns: Sequence[Column], sources: Sequence[Source], unmentioned: Collection[str] = ()
+) -> list[str]:
+    """`unmentioned` names columns whose changed cells alter no figure."""
     lines = [note for source in sources for note in source.notes]
     for place, column in enumerate(columns):
         for change, wording in _CHANGES.items():
-            if cells := totals[f"{change} in column {place}"]:
+            if (cells := totals[f"{change} in column {place}"]) and column.name not in unmentioned:
                 lines.append(f"{column.name}: {cells:,} of its cells {wording}.")
     return lines
