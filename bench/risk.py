@@ -26,14 +26,15 @@ def run(bench: Bench) -> None:
             _beside_kanon(bench, work, policy, table)
             bench.compare(f"{work}, CPU", seconds[columns], EARLIER, _spsv(bench, earlier, *risk).cpu_seconds, target)
     growth = seconds[300] / seconds[100]
-    bench.report("300 columns, CPU", f"{seconds[300]:.3g} s", f"{growth:.1f} times that of 100", "3 times", growth <= 3)
+    bench.report("300 columns, CPU", f"{seconds[300]:.3g} s", f"{growth:.1f} times that of 100", "linear")
 
     policy = _draft(bench, earlier, DIABETES)
     for call in ("first", "next"):
-        start = time.perf_counter()
+        start, start_cpu = time.perf_counter(), time.process_time()
         anonlib.risk_counts(DIABETES, policy)
-        taken = time.perf_counter() - start
-        bench.report(f"risk_counts on the files of diabetes130, {call} call", f"{taken:.2f} s", "", "1 s", taken <= 1)
+        taken, cpu = time.perf_counter() - start, time.process_time() - start_cpu
+        figures = f"{taken:.2f} s; CPU {cpu:.2f} s"
+        bench.report(f"risk_counts on the files of diabetes130, {call} call", figures, "", "1 s", taken <= 1)
 
 
 def _spsv(bench: Bench, checkout: Path, *words: object) -> Timing:

@@ -34,7 +34,8 @@ modules = metadata.packages_distributions()
 sys.modules.update({name: None for name, owners in modules.items() if packed.isdisjoint(owners)})
 assert readers.read_table(sys.argv[1:], InputSettings()).num_rows == 130
 """
-    subprocess.run([sys.executable, "-c", script, *exports(tmp_path)], check=True, cwd=ROOT)
+    done = subprocess.run([sys.executable, "-c", script, *exports(tmp_path)], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(

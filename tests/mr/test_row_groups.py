@@ -39,4 +39,4 @@ def test_a_fault_in_a_later_group_names_its_row_in_the_file(tmp_path, suffix):
     study, rows = Study(tmp_path), people(9000)
     rows[8000][3] = PLANTED
     done = study.run("mr/job.py", *ON_TASKS, *study.flags, write_typed(tmp_path / f"t.{suffix}", rows), check=False)
-    assert (done.returncode, f"t.{suffix} row 8001:" in done.stderr) == (1, True)
+    assert (done.returncode, f"t.{suffix} row 8001:" in done.stderr) == (1, True), done.stderr

@@ -16,7 +16,7 @@ class OrcReader:
         if not hasattr(ORCFile, "iter_batches"):  # without it, a whole stripe must fit in memory
             raise InputError(
                 f"{name} is ORC, which needs pyarrow 27 or later, and this is {pa.__version__}. "
-                "Run pip install --upgrade pyarrow, or export the table as Parquet."
+                "Run pip install 'pyarrow>=27', or export the table as Parquet."
             )
         self._file, self._name = ORCFile(stream), name
         self.schema, self.rows, self.groups = self._file.schema, self._file.nrows, self._file.nstripes

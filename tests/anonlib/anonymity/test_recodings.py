@@ -123,7 +123,7 @@ def test_true_counts_and_means_lie_within_their_bounds(table, by, bands):
         rows = table
         for name in by:
             inside = [value for value in table[name].unique() if holds(name, group[name], value)]
-            rows = rows[rows[name].isin(inside)]
+            rows = rows[rows[name].isin(pd.Series(inside, dtype=table[name].dtype))]
         assert (
             group["count_low"]
             <= min(len(rows), group["count"])
