@@ -44,7 +44,7 @@ def table():
             "AGE": rng.integers(20, 80, PEOPLE),
             "SEX": rng.choice(["F", "M"], PEOPLE),
             "ZIP": rng.choice(["02138", "02139", "10001"], PEOPLE),
-            "ADMITTED": (np.datetime64("2020-01-01") + rng.integers(0, 700, PEOPLE)).astype(object),
+            "ADMITTED": (np.datetime64("2020-01-01") + rng.integers(0, 700, PEOPLE).astype("m8[D]")).astype(object),
             "KIDS": pd.array(rng.integers(0, 4, PEOPLE), "Int64"),
             "COST": rng.integers(1000, 90_000, PEOPLE) / 4,
             "DISEASE": rng.choice(["Asthma", "Flu", "Gout"], PEOPLE),
