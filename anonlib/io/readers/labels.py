@@ -75,9 +75,7 @@ class Labelled:
         """Whether most of the distinct `values` have a label. None if they cannot tell: all are missing, or may be."""
         places = self._places(values.drop_null().unique()).to_pylist()
         telling = [place for place in places if place is None or self._meanings[place] is not Meaning.MISSING]
-        if telling:
-            return 2 * telling.count(None) < len(telling)
-        return True if self._meanings.count(Meaning.MISSING) < len(self.codes) else None
+        return 2 * telling.count(None) < len(telling) if telling else None
 
     def with_meaning(self, meaning: Meaning) -> list[str]:
         """The labels of a column of amounts that have this meaning, and that no setting lists."""

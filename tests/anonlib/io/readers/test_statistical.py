@@ -127,7 +127,7 @@ def test_a_setting_overrules_what_a_code_looks_like(labelled, cells):
 
 
 def test_amounts_are_found_below_many_rows_with_no_answer(labelled, cells):
-    path = labelled("dta", [999] * 5000 + [31, 45], {999: "Sin dato"})
+    path = labelled("dta", [999] * 5000 + [31, 45], {999: "Sin dato", 0: "None"})
     assert cells(path, "x") == [None] * 5000 + ["31", "45"]
 
 
