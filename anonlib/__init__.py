@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.disclosure.api import risk
-    from anonlib.drafting import PolicyDraft
+    from anonlib.drafting import PolicyDraft, Question, init
     from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
     from anonlib.estimation.api import estimate
@@ -65,6 +65,7 @@ __all__ = [
     "OutputError",
     "Policy",
     "PolicyError",
+    "Question",
     "ReleaseManifest",
     "RiskDocument",
     "SpsvError",
@@ -76,6 +77,7 @@ __all__ = [
     "check",
     "estimate",
     "harden",
+    "init",
     "kanon",
     "manifest_of",
     "release",
@@ -100,6 +102,7 @@ _HOMES = {
     "OutputError": "anonlib.errors",
     "Policy": "anonlib.policy",
     "PolicyError": "anonlib.errors",
+    "Question": "anonlib.drafting",
     "ReleaseManifest": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
@@ -111,6 +114,7 @@ _HOMES = {
     "check": "anonlib.checking.api",
     "estimate": "anonlib.estimation.api",
     "harden": "anonlib.hardening.api",
+    "init": "anonlib.drafting",
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",

@@ -58,7 +58,7 @@ def encode(block: Block, column: Column) -> np.ndarray:
 def text(block: Block, column: Column) -> pa.StringArray:
     """Each cell as trimmed text, null where missing. A value that the column lists is never missing."""
     found = _Cells.of(block, column)
-    texts = found.ids() if column.role == "id" else found.text()
+    texts = found.ids() if column.role == "id" or column.as_id else found.text()
     if column.treat == "truncate" and block.source.spelling(column.name).bare:
         found.check_whole_codes(texts)
     return texts if found.rows is None else texts.take(arrays.to_arrow(found.rows))

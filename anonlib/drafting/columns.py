@@ -1,278 +1,340 @@
-"""From a column's name and profile to its entry in the policy, or to the reason why it has none."""
+"""From a column's values and name to its entry in the policy, or to the reason why it has none.
+
+The values decide what a column is. The name settles only what they leave open, such as whether five digits are an
+income or a postcode. Fewer than --min-people people never change a column's kind, or get it left out.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from anonlib import encoding
-from anonlib.drafting import domains, shapes
+from anonlib.drafting import domains, questions, shapes
+from anonlib.drafting.distribution import YEARS
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
-from anonlib.drafting.names import Kind, Meaning
+from anonlib.drafting.names import COORDINATES, NAMES, SERIAL_NUMBER, UNSURE, Kind, Meaning
 from anonlib.drafting.options import Options
-from anonlib.drafting.scan import Profile, Reading
-from anonlib.io.readers import cells
+from anonlib.drafting.scan import Oddities, Reading
+from anonlib.drafting.values import Parsed, Values
 from anonlib.io.readers.intervals import OpenEnds
 from anonlib.policy.columns import MAX_DIGITS
-from anonlib.schema import Categories, Column, Grid
+from anonlib.schema import Categories, Grid
 from anonlib.schema.domain import fold
 from anonlib.util import arrays
-from anonlib.util.arguments import Argument, as_flag, naming
+from anonlib.util.arguments import Argument
 
 LEAST_COVERAGE = 0.5  # of the filled cells, by listed values
+FULL_COVERAGE = 0.9
 FEW_NUMBERS = 8  # whole numbers with no more values are codes
+SHORT_LIST = 30  # so few values, each shared by many, identify nobody
 MOST_UNKNOWN_VALUES = 60  # a longer list under a name that says nothing may be a list of people or streets
-NOISED_STEPS = 2000  # a finer grid would be lost in the noise
-EXACT_STEPS = 10**9
-OUTLYING, MOST_STRETCH = 5, 1000
+LONG_CODE = 10_000  # from here on, whole numbers that heap are codes and not counts
+ENOUGH_TO_SEE_HEAPS = 500  # numbers
+# How many consecutive numbers without a repeat make a serial number: where the name says nothing, and against the name.
+SERIAL_EVIDENCE, SERIAL_EVIDENCE_AGAINST_NAME = 20, 200
+OUTLYING = 5  # a range so many times wider than the bulk of the values may hold a code for missing
 PREFIX = 3  # characters: the area of a ZIP code, the category of an ICD code
-YEARS = (1850, 2150)
 OLDEST = 110
 # Unlike "none" or "-", which may be the result of a test.
 _UNKNOWN = (
     r"(?i)^(\?+|\.|n/?a|n\.a\.|nan|null|#n/a|unk|unknown|missing|refused|not (known|available|recorded|stated|given))$"
 )
+_NO = r"(?i)^(0|n|no|none|false|never|neg(ative)?)$"
 _CODES = (Kind.POSTCODE, Kind.MEDICAL_CODE)
-_CATEGORIES = (*_CODES, Kind.PLACE)
+_CATEGORIES = (*_CODES, Kind.PLACE, Kind.LABEL)
 
 
 @dataclass(frozen=True)
 class ColumnCandidate:
-    """A column that its name does not rule out."""
-
-    profile: Profile
+    values: Values
     meaning: Meaning
-    people: np.ndarray  # a number for the person in each row of the sample
     options: Options
+    is_wanted: bool = False  # the user gave it a role, so no suspicion leaves it out
+
+    @property
+    def name(self) -> str:
+        return self.values.profile.name
 
     def entry(self) -> Entry:
         self.check_anonymous()
         if self.is_dates:
-            return self._ranged(self.profile.dates, "date_format")
+            return self._ranged(self.values.profile.dates, self.values.dates)
         if self.is_numbers:
-            return self._ranged(self.profile.numbers, "decimal")
+            return self._ranged(self.values.profile.numbers, self.values.numbers)
         return self._listed()
 
     def check_anonymous(self) -> None:
-        if self.profile.nested:
+        """Raise unless the column holds something, and seems to identify nobody by itself."""
+        values = self.values
+        if values.profile.nested:
             raise LeftOut("holds lists, records or raw bytes")
-        if not len(self.filled):
-            raise LeftOut("is empty")
-        if what := shapes.identifying(self.filled):
-            raise LeftOut(f"holds {what}")
-        if self.meaning.kind is Kind.UNKNOWN and shapes.are_names(self.filled):
-            raise LeftOut("holds names")
+        if self.meaning.kind is Kind.IDENTIFIER and not self._belies_its_name:
+            self._suspect(f"looks by its name like {self.meaning.what}")
+        if not values.are_many(values.is_filled):
+            raise LeftOut(f"is filled in for fewer than {values.least} people (", Argument("min_people"), ")")
+        for what, shape in shapes.suspected(values.filled, with_names=self._says_nothing).items():
+            if values.are_many(values.matching(shape)):
+                self._suspect(f"holds {what}")
 
-    @cached_property
-    def filled(self) -> pa.Array:
-        return self.profile.cells.drop_null()
+    def _suspect(self, *reason: object) -> None:
+        if not self.is_wanted:
+            raise LeftOut(*reason)
+
+    @property
+    def _says_nothing(self) -> bool:
+        """Whether the name gives no clue to what the column holds, or a clue that the values belie."""
+        return self.meaning.kind in (Kind.UNKNOWN, Kind.IDENTIFIER) and self.meaning.role == UNSURE
+
+    @property
+    def _belies_its_name(self) -> bool:
+        """Whether a column that is named like an identifier holds answers or measurements, as `has_email` does."""
+        values = self.values
+        is_numeric = self._fits(values.profile.numbers, values.numbers) and len(values.numbers.values) > 0
+        if is_numeric and values.decimals:
+            is_degrees = self.meaning is COORDINATES and abs(values.distribution.median) <= 360
+            return not is_degrees and values.distribution.has_thin_tails
+        may_be_names = self.meaning in NAMES or (
+            self.meaning is SERIAL_NUMBER and values.share(shapes.PROPER_NOUN) > 0.5
+        )
+        if may_be_names and not is_numeric and values.share(shapes.ANSWER) < LEAST_COVERAGE:
+            return False
+        return 0 < len(values.common.values) <= SHORT_LIST and values.common.coverage >= FULL_COVERAGE
+
+    # The kind of column
 
     @cached_property
     def is_dates(self) -> bool:
         """Whole numbers can spell dates too: 20200131 and, where [input] says so, a spreadsheet's day numbers."""
-        numbers, kind = self.profile.numbers, self.meaning.kind
-        if not self.profile.dates.holds:
+        values, kind = self.values, self.meaning.kind
+        if not self._fits(values.profile.dates, values.dates):
             return False
-        if not numbers.holds or (numbers.low > 10**7 and kind not in _CATEGORIES):
+        if not self._fits(values.profile.numbers, values.numbers) or not len(values.numbers.values):
             return True
-        return kind is Kind.TIME and numbers.high > YEARS[1]
+        if values.dates.fits.sum() < FULL_COVERAGE * values.numbers.fits.sum():
+            return False
+        middle = values.distribution.median
+        return middle > YEARS[1] if kind is Kind.TIME else middle > 10**7 and kind not in (*_CODES, Kind.PLACE)
 
     @cached_property
     def is_numbers(self) -> bool:
         """Whether the column measures something, and is not a code that is spelled in digits."""
-        kind = self.meaning.kind
-        if not self.profile.numbers.holds or kind in _CATEGORIES or not self._bounds_are_ends:
+        values, kind = self.values, self.meaning.kind
+        if kind is Kind.POSTCODE or not self._fits(values.profile.numbers, values.numbers):
             return False
+        if not len(values.numbers.values):
+            return True  # all are ambiguous, and `_ranged` asks about them
+        numbers, strays = values.distribution, values.among(self._strays(values.profile.numbers).texts)
+        if values.are_many(strays) and not self._are_gaps_among_measurements(strays):
+            return False
+        if numbers.ends.low == numbers.ends.high and not numbers.ends.is_vague:
+            return False  # one value in nearly every row
         if kind is Kind.AGE:
             return True
-        if shapes.share(self.filled, r"^0\d") > 0:
+        if values.are_many(values.matching(r"^0\d")):
             return False
-        if self._decimals:
+        if kind in _CATEGORIES:
+            return (values.decimals > 0 and kind not in _CODES) or self._is_plainly_measured
+        if values.decimals or kind is Kind.AMOUNT:
             return True
-        is_few = len(self._distinct_numbers) <= FEW_NUMBERS and kind is not Kind.AMOUNT
-        return not (kind is Kind.LABEL or (is_few and self.common().coverage > 0.95))
+        return not self._is_short_list(FEW_NUMBERS) and not (numbers.median >= LONG_CODE and numbers.heaps_like_codes)
 
-    def common(self, length: int | None = None) -> domains.Common:
-        """The values that enough people share, whole or cut to `length`."""
-        texts = self.profile.cells if length is None else pc.utf8_slice_codeunits(self.profile.cells, 0, length)
-        return domains.common_values(texts, self.people, self.options.min_people)
+    @property
+    def measured(self) -> np.ndarray:
+        """Of a column of numbers or dates, each row's number or day. NaN stands for any other cell."""
+        return (self.values.dates if self.is_dates else self.values.numbers).by_row
 
-    def categories(self, values: list[str], other: str = "Other", length: int | None = None) -> Entry:
-        """An entry that lists `values`. `other` is always set, or its presence would reveal that rare values exist."""
-        other = next((value for value in values if fold(value) == fold(other)), other)
-        domain, empty = Categories(tuple(values), other), ~arrays.is_valid(self.profile.cells)
-        is_code = self.meaning.kind in _CODES and shapes.share(arrays.texts(values), r"^\S*\d\S*( \w{3})?$") >= 0.5
-        return Entry(
-            self.profile.name, self.meaning.role, domain, self._are_many(empty), length=length, is_code=is_code
-        )
+    def _fits(self, reading: Reading, parsed: Parsed) -> bool:
+        """Whether most filled cells can be read as numbers, or as dates."""
+        if reading.is_ruled_out:
+            return False
+        return bool(parsed.fits.sum() > self.values.among(reading.odd.texts).sum())
 
-    def without_unknowns(self, entry: Entry) -> Entry:
-        """A sensitive column's `entry` with words such as "unknown" read as missing, not as one more diagnosis."""
-        is_unknown = cells.matches(self.profile.cells, _UNKNOWN)
-        if not isinstance(entry.domain, Categories) or entry.length or not is_unknown.any():
-            return entry
-        words = frozenset(pc.unique(self.profile.cells.filter(arrays.to_arrow(is_unknown))).to_pylist())
-        values = tuple(value for value in entry.domain.values if value not in words) or entry.domain.values
-        blank = self._are_many(is_unknown | ~arrays.is_valid(self.profile.cells))
-        return replace(entry, domain=replace(entry.domain, values=values), blank=blank, markers=words)
+    def _are_gaps_among_measurements(self, strays: np.ndarray) -> bool:
+        """Whether the many strays stand for missing numbers, unlike `V57` among codes or `5+` beside 0 to 4."""
+        values = self.values
+        are_words = not (strays & values.matching(r"\d")).any()
+        return values.distribution.distinct > SHORT_LIST and (are_words or values.common.coverage < FULL_COVERAGE)
 
-    def _are_many(self, rows: np.ndarray) -> bool:
-        """Whether these rows of the sample belong to enough people to show in a draft."""
-        return domains.holders(self.people[rows]) >= self.options.min_people
+    def _is_short_list(self, most: int) -> bool:
+        common = self.values.common
+        return 0 < len(common.values) <= most and not self.values.are_many(common.is_unlisted)
 
-    @cached_property
-    def _bounds(self) -> dict[int, float]:
-        """The innermost value that cells such as `> 89` stand for, by their side: 1 is above, and -1 below."""
-        ends = OpenEnds.of(arrays.texts(sorted(self.profile.numbers.bounds)))
-        values = ends.nearest(self._read(ends.texts).values, not self._decimals)
-        return {side: side * float((side * values[ends.sides == side]).min()) for side in set(ends.sides.tolist())}
+    @property
+    def _is_plainly_measured(self) -> bool:
+        """Whether the values overrule a name that suggests codes, as those of `Lot area` or `Years smoked` do."""
+        numbers = self.values.distribution
+        is_smooth = len(numbers.values) >= ENOUGH_TO_SEE_HEAPS and not numbers.heaps_like_codes
+        return is_smooth and numbers.distinct > SHORT_LIST and numbers.has_thin_tails and not numbers.is_long_id
 
-    @cached_property
-    def _bounds_are_ends(self) -> bool:
-        """Whether such cells stand at the ends of many numbers, unlike the grades `1+` and `2+` beside 0."""
-        if not self.profile.numbers.bounds:
-            return True
-        values, people = self._values(as_dates=False)
-        return len(self._distinct_numbers) > FEW_NUMBERS and all(
-            domains.holders(people[side * values > side * bound]) < max(self._bounded(side), self.options.min_people)
-            for side, bound in self._bounds.items()
-        )
+    # Numbers and dates
 
-    def _bounded(self, side: int) -> int:
-        """How many people of the sample have a bound on this side."""
-        is_bound = OpenEnds.of(self._encoded.dictionary).sides == side
-        return domains.holders(self.people[is_bound[arrays.to_numpy(self._encoded.indices)]])
-
-    def _coded(self, entry: Entry, grid: Grid, ends: domains.Ends) -> Entry:
-        """`entry`, top- or bottom-coded at its bounds. A rare bound must not show, unless it is HIPAA's `> 89`."""
-        limits = {}
-        for side, bound in self._bounds.items():
-            is_known = self._bounded(side) >= self.options.min_people or (self.meaning.kind, bound) == (Kind.AGE, 90)
-            limits[side] = bound if is_known else side * min(side * bound, side * (ends.high if side > 0 else ends.low))
-        grid = domains.ending_at(grid, limits.get(-1), limits.get(1))
-        if grid.low >= grid.high:
-            raise LeftOut("holds one value in nearly every row, which a range around it would give away")
-        return replace(entry, domain=grid, bottom_coded=-1 in limits, top_coded=1 in limits)
-
-    @cached_property
-    def _distinct_numbers(self) -> np.ndarray:
-        return np.unique(self._values(as_dates=False)[0])
-
-    @cached_property
-    def _decimals(self) -> int:
-        return domains.places(*self._values(as_dates=False), self.options.min_people)
-
-    @cached_property
-    def _encoded(self) -> pa.DictionaryArray:
-        return self.profile.cells.dictionary_encode(null_encoding="encode")
-
-    def _attempt(self, as_dates: bool) -> encoding.Attempt:
-        """The result of parsing each distinct cell as a date or a number."""
-        return self._read(self._encoded.dictionary, as_dates)
-
-    def _read(self, texts: pa.Array, as_dates: bool = False) -> encoding.Attempt:
-        table = pa.Table.from_arrays([texts], [self.profile.name])
-        assert self.profile.source is not None
-        return encoding.attempt(self.profile.source.numbered(table, 0), Column(self.profile.name), as_dates)
-
-    def _values(self, as_dates: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The sample's numbers or days, and the person of each."""
-        values = self._attempt(as_dates).values[arrays.to_numpy(self._encoded.indices)]
-        return values[~np.isnan(values)], self.people[~np.isnan(values)]
-
-    def _ranged(self, reading: Reading, setting: str) -> Entry:
+    def _ranged(self, reading: Reading, parsed: Parsed) -> Entry:
+        values = self.values
         if reading.ambiguous:
-            raise Ambiguous(self.profile.name, reading.ambiguous(), setting)
-        (values, people), least = self._values(self.is_dates), self.options.min_people
-        if domains.holders(people) < least:
-            raise LeftOut(f"is filled in for fewer than {least} people (", Argument("min_people"), ")")
-        ends = domains.Ends.of(values, people, least)
-        if reading.low == reading.high or (ends.low == ends.high and not ends.is_vague):
-            raise LeftOut("holds one value in nearly every row, which a range around it would give away")
-        bulk = np.unique(values[(values >= ends.low) & (values <= ends.high)])[2:-2]
-        stretch = (ends.high - ends.low) / float(np.ptp(bulk)) if len(bulk) > FEW_NUMBERS else 1.0
-        grid = domains.date_grid(ends) if self.is_dates else self._number_grid(reading, ends, stretch)
-        empty = np.isnan(self._attempt(self.is_dates).values)[arrays.to_numpy(self._encoded.indices)]
-        empty &= ~cells.among(self.profile.cells, sorted(reading.bounds))
-        role = "quasi" if self.is_dates else self.meaning.role
-        entry = Entry(self.profile.name, role, grid, self._are_many(empty), markers=frozenset(reading.markers))
-        if stretch > OUTLYING:
+            raise Ambiguous(reading.ambiguous(), "date_format" if self.is_dates else "decimal")
+        if not values.are_many(parsed.fits):
+            raise LeftOut(f"is filled in for fewer than {values.least} people (", Argument("min_people"), ")")
+        ends = domains.Ends.of(parsed.values, parsed.people, values.least)
+        bulk = np.unique(parsed.values[(parsed.values >= ends.low) & (parsed.values <= ends.high)])[2:-2]
+        is_stretched = len(bulk) > FEW_NUMBERS and ends.high - ends.low > OUTLYING * np.ptp(bulk)
+        grid = domains.date_grid(ends) if self.is_dates else self._number_grid(is_stretched)
+        markers = self.markers()
+        empty = ~parsed.fits & ~values.among(reading.bounds.texts - markers)
+        entry = Entry(self.name, self.meaning.role, grid, values.are_many(empty), markers=markers)
+        if markers - reading.markers:
+            entry.notes.append("Many cells hold words instead, which [input] missing lists so that they read as empty.")
+        if is_stretched:
             entry.notes.append(
-                "A few values stretch this range, and the noise with it. Values outside a narrower one are clamped. "
-                "If they are codes for missing, such as 999, add them to [input] missing."
+                "A few values stretch this range. If they mean missing, as 999 may, add them to [input] missing."
             )
-        return self._coded(entry, grid, ends) if reading.bounds else entry
+        return self._within_bounds(entry, grid, ends) if self.bounds else entry
 
-    def _number_grid(self, reading: Reading, ends: domains.Ends, stretch: float) -> Grid:
-        """A numeric column's grid. Any row may get the column left out, but only `ends` shape its range."""
-        kind, largest, numbers = self.meaning.kind, max(-reading.low, reading.high), self._distinct_numbers
-        if largest >= 10 ** (MAX_DIGITS - 3):
+    def _number_grid(self, is_stretched: bool) -> Grid:
+        kind, numbers = self.meaning.kind, self.values.distribution
+        ends = numbers.ends
+        if max(-ends.low, ends.high) >= 10 ** (MAX_DIGITS - 3):
             raise LeftOut("holds numbers so long that they may be ids")
-        if kind is Kind.TIME and reading.high > YEARS[1]:
-            raise LeftOut(
-                "holds numbers where dates were expected. For a spreadsheet's, give ", Argument("date_format", "excel")
-            )
-        if kind is Kind.UNKNOWN and not self._decimals:
-            if reading.high >= 10_000 or (len(numbers) >= 20 and len(numbers) > 0.9 * len(self.filled)):
-                raise LeftOut("holds whole numbers that may be ids or postcodes")
-        elif kind is Kind.UNKNOWN and self._decimals >= 4 and 10 < largest <= 180:
-            raise LeftOut("holds numbers that may be coordinates")
-        steps = round(NOISED_STEPS * min(stretch, MOST_STRETCH))  # codes such as 999 must not coarsen the rest
-        if self.options.no_noise and not self.options.hierarchies:
-            steps = EXACT_STEPS
+        if numbers.is_serial(SERIAL_EVIDENCE if self._says_nothing else SERIAL_EVIDENCE_AGAINST_NAME):
+            self._suspect("holds serial numbers")
+        if numbers.is_long_id and kind is not Kind.AMOUNT:
+            self._suspect("holds long whole numbers that may be ids")
+        if kind is Kind.TIME and numbers.may_be_day_numbers:
+            advice = "holds numbers where dates were expected. For a spreadsheet's, give "
+            self._suspect(advice, Argument("date_format", "excel"))
         if not ends.is_vague:
-            low, high = ends.widened(self._decimals)
+            low, high = ends.widened(numbers.decimals)
+            if not is_stretched and kind is not Kind.AGE:
+                low, high = domains.with_long_tails(low, high, numbers.values, numbers.people, numbers.least)
         elif kind is Kind.TIME and ends.low >= YEARS[0]:
             low, high = ends.low - 80, ends.high + 80
         else:
             low, high = (0, OLDEST) if kind is Kind.AGE and ends.high < OLDEST else domains.magnitudes(ends)
-        decimals = min(self._decimals, MAX_DIGITS - 2 - len(str(int(max(-low, high)))))
-        return domains.number_grid(low, high, decimals, steps)
+        return domains.number_grid(low, high, numbers.decimals)
+
+    def _strays(self, reading: Reading) -> Oddities:
+        """The cells that a range cannot read, apart from the usual words for "missing"."""
+        if reading.bounds.texts and not self.bounds:
+            return Oddities(reading.odd.texts | reading.bounds.texts, reading.odd.place or reading.bounds.place)
+        return reading.odd
+
+    def markers(self) -> frozenset[str]:
+        """What [input] missing must list for a range to read the column.
+
+        A stray is listed only if it is so common that a draft may print it. Otherwise the user is asked about it.
+        """
+        reading = self.values.profile.dates if self.is_dates else self.values.profile.numbers
+        strays = self._strays(reading)
+        if strays.place and any(not self.values.are_many(self.values.among({text})) for text in strays.texts):
+            what = "dates" if self.is_dates else "numbers"
+            raise questions.odd_cells(strays.place(), self.name, what, sorted(strays.texts), self.options)
+        return frozenset(reading.markers | strays.texts)
+
+    @cached_property
+    def bounds(self) -> dict[int, float]:
+        """The innermost value that cells such as `> 89` stand for, by their side: 1 is above, and -1 below.
+
+        There are none unless such cells stand at the ends of many numbers, unlike the grades `1+` and `2+` beside 0.
+        """
+        values = self.values
+        if not values.profile.numbers.bounds.texts or self.is_dates or values.distribution.distinct <= FEW_NUMBERS:
+            return {}
+        ends, numbers = OpenEnds.of(arrays.texts(sorted(values.profile.numbers.bounds.texts))), values.numbers
+        nearest = ends.nearest(values.read(ends.texts).values, not values.decimals)
+        found = {side: side * float((side * nearest[ends.sides == side]).min()) for side in set(ends.sides.tolist())}
+        for side, bound in found.items():
+            beyond = domains.holders(numbers.people[side * numbers.values > side * bound])
+            if beyond >= max(domains.holders(values.people[self._is_bounded(side)]), values.least):
+                return {}
+        return found
+
+    def _is_bounded(self, side: int) -> np.ndarray:
+        return (OpenEnds.of(self.values.distinct).sides == side)[self.values.codes]
+
+    def _within_bounds(self, entry: Entry, grid: Grid, ends: domains.Ends) -> Entry:
+        """`entry`, with a range that ends where cells such as `> 89` start, so that they can be read.
+
+        A bound that few people have sets no `top_coded`, and moves inwards to hide, unless it is HIPAA's `> 89`.
+        """
+        is_common = {side: self.values.are_many(self._is_bounded(side)) for side in self.bounds}
+        limits = {}
+        for side, bound in self.bounds.items():
+            may_show = is_common[side] or (self.meaning.kind, bound) == (Kind.AGE, 90)
+            limits[side] = bound if may_show else min(bound, ends.high) if side > 0 else max(bound, ends.low)
+        grid = domains.ending_at(grid, limits.get(-1), limits.get(1))
+        if grid.low >= grid.high:
+            raise LeftOut("holds hardly any number between its bounds")
+        return replace(entry, domain=grid, bottom_coded=is_common.get(-1, False), top_coded=is_common.get(1, False))
+
+    # Categories
+
+    def categories(self, listed: list[str], other: str = "Other", length: int | None = None) -> Entry:
+        """An entry with these values. `other` is always set, or its presence would reveal that rare values exist."""
+        other = next((value for value in listed if fold(value) == fold(other)), other)
+        domain, blank = Categories(tuple(listed or [other]), other), self.values.are_many(~self.values.is_filled)
+        return Entry(self.name, self.meaning.role, domain, blank, length=length, is_code=self.is_code)
+
+    def without_unknowns(self, entry: Entry) -> Entry:
+        """A sensitive column's `entry` with words such as "unknown" read as missing, not as one more diagnosis."""
+        values = self.values
+        is_unknown = values.matching(_UNKNOWN)
+        if not isinstance(entry.domain, Categories) or entry.length or not is_unknown.any():
+            return entry
+        words = frozenset(values.distinct.take(arrays.to_arrow(np.unique(values.codes[is_unknown]))).to_pylist())
+        listed = tuple(value for value in entry.domain.values if value not in words) or entry.domain.values
+        blank = values.are_many(is_unknown | ~values.is_filled)
+        return replace(entry, domain=replace(entry.domain, values=listed), blank=blank, markers=words)
+
+    @cached_property
+    def is_icd(self) -> bool:
+        """Whether the values are ICD-10 codes, whatever the name."""
+        values = self.values
+        return values.share(shapes.ICD) > 0.8 and len(values.common_prefixes(1).values) >= shapes.LEAST_ICD_CHAPTERS
+
+    @cached_property
+    def is_code(self) -> bool:
+        """Whether the values are hierarchical codes, in which a longer common prefix means a closer meaning."""
+        values = self.values
+        if self.meaning.kind not in _CODES:
+            return self.is_icd
+        if self.meaning.kind is Kind.MEDICAL_CODE and not values.are_many(values.matching(r"\d\.\d|^\pL+\d")):
+            # Whole numbers of many lengths are serial, as SNOMED's are, and their first digits mean nothing.
+            return max(values.share(rf"^\d{{{length}}}$") for length in range(PREFIX, 8)) > FULL_COVERAGE
+        return values.share(r"^\S*\d\S*( \w{3})?$") >= 0.5 and values.share(rf"^.{{{PREFIX}}}") >= 0.5
 
     def _listed(self) -> Entry:
-        strays = self._strays()
-        if strays and self._attempt(as_dates=True).unread.mean() < 0.5:
-            raise strays
-        common, least = self.common(), self.options.min_people
+        values, common = self.values, self.values.common
+        if self.meaning.kind is Kind.TIME and values.share(r"^\d+\W\w+\W\d\d\b") > 0.5:
+            advice = ", or export them with four-digit years"
+            self._suspect("holds dates that cannot be read. Give ", Argument("date_format"), advice)
         if common.coverage < LEAST_COVERAGE:
-            rare = f"holds mostly values that fewer than {least} people share"
-            return self._shortened(strays or LeftOut(rare, " (", Argument("min_people"), ")"))
-        if len(common.values) == 1 and len(self.people) - common.coverage * len(self.filled) < least:
-            raise LeftOut("holds one value in nearly every row, which listing it would give away")
-        if self.meaning.kind is Kind.UNKNOWN and len(common.values) > MOST_UNKNOWN_VALUES:
-            raise LeftOut(strays or "holds many different values, and its name does not say what they are")
-        entry = self.categories(common.values)
-        if strays:
-            with naming(as_flag, force=True):  # as in the rest of the file
-                entry.notes.append(f"Listed as categories because it {strays}.")
-        return entry
+            return self._mostly_rare()
+        if self._says_nothing and not self.is_code:
+            if len(common.values) > MOST_UNKNOWN_VALUES:
+                self._suspect("holds many different values, and its name does not say what they are")
+            if values.share(shapes.LONG_NUMBER) > 0.5:
+                self._suspect("holds long whole numbers that may be ids")
+        is_constant = self._is_short_list(1) and not values.are_many(~values.is_filled)
+        if is_constant and self.meaning.role == "sensitive" and values.share(_NO) < 0.5:
+            self._suspect("holds one sensitive value in nearly every row, which releasing it would give away")
+        return self.categories(common.values)
 
-    def _shortened(self, why: LeftOut) -> Entry:
-        """An entry of rare codes' common prefixes, or raise `why`. Needs `no_noise`: ε does not cover truncation."""
-        if self.meaning.kind not in _CODES or (prefixes := self.common(PREFIX)).coverage < LEAST_COVERAGE:
-            raise why
-        if not self.options.no_noise:
-            raise LeftOut(why, ". A draft with ", Argument("no_noise", True), f" keeps its first {PREFIX} characters")
-        return self.categories(prefixes.values, length=PREFIX)
-
-    def _strays(self) -> LeftOut | None:
-        """What is wrong with a column that is mostly dates or numbers."""
-        if self.meaning.kind in (*_CATEGORIES, Kind.LABEL):
-            return None
-        for what, reading in (("dates", self.profile.dates), ("numbers", self.profile.numbers)):
-            if reading.stray and self._attempt(as_dates=what == "dates").unread.mean() < 0.2:
-                return LeftOut(
-                    f"holds {what} and something else, first at {reading.stray()}. "
-                    "Correct such cells or name them with ",
-                    Argument("missing"),
-                    ", and draft again",
-                )
-        if self.meaning.kind is Kind.TIME and shapes.share(self.filled, r"^\d+\W\w+\W\d\d\b") > 0.5:
-            return LeftOut(
-                "holds dates that cannot be read. Give ",
-                Argument("date_format"),
-                ", or export them with four-digit years",
+    def _mostly_rare(self) -> Entry:
+        """The entry of a column that would mostly go to `other`. Only codes are of use then, by their prefixes."""
+        values, options = self.values, self.options
+        if (
+            self.is_code
+            and options.no_noise
+            and (prefixes := values.common_prefixes(PREFIX)).coverage >= LEAST_COVERAGE
+        ):
+            return self.categories(prefixes.values, length=PREFIX)
+        entry = self.categories(values.common.values)
+        if self.is_code and not options.no_noise and not options.public_domains:
+            entry.notes.append(
+                "Most of these codes are too rare to list. Private commands release their common prefixes instead. "
+                "For `spsv kanon`, draft without noise."
             )
-        return None
+        elif not (self.is_wanted and values.common.values):
+            raise LeftOut(
+                f"holds mostly values that fewer than {values.least} people share (", Argument("min_people"), ")"
+            )
+        return entry

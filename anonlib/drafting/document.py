@@ -6,7 +6,7 @@ from typing import Any
 
 from anonlib.drafting import safe_harbor
 from anonlib.drafting.domains import date_of
-from anonlib.drafting.entry import Entry
+from anonlib.drafting.entry import Entry, Origin
 from anonlib.drafting.hierarchies import Rows
 from anonlib.drafting.options import Options
 from anonlib.drafting.survey import TableSurvey
@@ -17,6 +17,14 @@ from anonlib.util.arguments import Argument
 
 COLUMN_EPSILON = 1
 MOST_EPSILON = 8  # in total, however many columns share it
+DOMAIN_EPSILON, DOMAIN_DELTA = 1, 1e-9  # what `release` spends by default on choosing the domains marked REPLACE
+ID = "It says whose each row is. It is never released."
+LINKED_ID = "It says whose each row is. It is released as a pseudonym."
+KEY = "It joins this table to another. It is released as a pseudonym."
+BUDGET = (
+    "This allows one release. A second would draw fresh noise under the same pseudonyms, and a reader of both could "
+    "average it away. Raise the budget only if you accept the total, and keep the ledger."
+)
 LINKED = (
     "Release all linked tables with one key file, or they will not join. Pseudonyms link a person's rows, and someone "
     "who knows a few of their visits may recognise them: share these tables only under an agreement."
@@ -40,16 +48,32 @@ def text(
     lines += ["", f"version = {VERSION}"]
     if settings:
         lines += table(["input"], settings)
-    lines += _rows_and_keys(survey)
+    lines += _budget(survey, options) + _rows_and_keys(survey)
     epsilon, _ = column_epsilon(survey, options)
     for entry in survey.entries:
         keys = {} if entry.is_shifted else _domain(entry, hierarchies.get(entry.name))
         keys |= _protection(entry, epsilon, options, survey.linking is not None)
-        lines += table(["columns", entry.name], {"role": entry.role} | keys, entry.notes)
+        lines += table(["columns", entry.name], {"role": entry.role} | keys, [entry.reason, *entry.notes])
     if survey.left_out:
-        lines += ["", *comment("Left out, and so never released. To release one, give it a table like those above.")]
-        lines += [line for name, why in survey.left_out.items() for line in comment(f"{name} {why}.", "  ")]
+        advice = f"To release one, draft again with {Argument('roles', 'COLUMN=quasi')}."
+        lines += ["", *comment(f"Left out, and so never released. {advice}")]
+        lines += [line for name, why in survey.reasons() for line in comment(f"{name} {why}.", "  ")]
     return "\n".join(lines) + "\n"
+
+
+def _chooses_domains(survey: TableSurvey) -> bool:
+    return any(entry.origin is Origin.DATA and not entry.is_shifted for entry in survey.entries)
+
+
+def _budget(survey: TableSurvey, options: Options) -> list[str]:
+    """The [budget] of a linked table with noise."""
+    epsilon, noised = column_epsilon(survey, options)
+    if survey.linking is None or not noised:
+        return []
+    cost: dict[str, object] = {"epsilon": epsilon * noised}
+    if _chooses_domains(survey):
+        cost = {"epsilon": epsilon * noised + DOMAIN_EPSILON, "delta": DOMAIN_DELTA}
+    return table(["budget"], cost | {"ledger": f"{survey.linking.table}.ledger"}, [BUDGET])
 
 
 def _rows_and_keys(survey: TableSurvey) -> list[str]:
@@ -57,12 +81,13 @@ def _rows_and_keys(survey: TableSurvey) -> list[str]:
         return []
     if not (linking := survey.linking):
         lines = table(["release"], {"rows": "random"}) if survey.picks else []
-        return lines + table(["columns", survey.id], {"role": "id"}, ["Says whose each row is. It is never released."])
+        return lines + table(["columns", survey.id], {"role": "id"}, [ID])
     visits = {"visit_number": linking.visit_number} if linking.visit_number else {}
     lines = table(["release"], {"rows_per_person": linking.rows_per_person, **visits})
-    lines += table(["columns", survey.id], {"role": "id", "treat": "pseudonym"})
+    lines += table(["columns", survey.id], {"role": "id", "treat": "pseudonym"}, [LINKED_ID])
     for name, scope in linking.scopes.items():
-        lines += table(["columns", name], {"role": "other", "treat": "pseudonym"} | ({"scope": scope} if scope else {}))
+        keys = {"role": "other", "treat": "pseudonym", "as_id": True} | ({"scope": scope} if scope else {})
+        lines += table(["columns", name], keys, [KEY])
     return lines
 
 
@@ -74,13 +99,24 @@ def protection(survey: TableSurvey, options: Options) -> str:
         return "No column has noise, so a release carries no formal guarantee."
     columns = "1 column has" if noised == 1 else f"{noised} columns have"
     said = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
+    if _chooses_domains(survey):
+        said += f" `spsv release` spends {DOMAIN_EPSILON} more on the domains marked REPLACE."
     if survey.linking:
-        said += " It does not cover keys, dates or the other tables."
+        said += " Epsilon does not cover keys, dates or the other tables. The budget allows one release."
     elif epsilon < COLUMN_EPSILON and options.epsilon is None:
         said += f" Draft again with {Argument('only')} and the columns that you need, and each gets less noise."
     if cut := [entry.name for entry in survey.entries if entry.length]:
         said += f" Truncated instead, and so not covered by epsilon: {', '.join(cut)}."
     return said
+
+
+def what_to_check(options: Options) -> str:
+    if options.public_domains:
+        return "Check the roles, and that each range and list is public: the guarantees rest on your word for that."
+    return (
+        "Check the roles. Private commands choose each range or list marked REPLACE themselves, at some cost in rare "
+        "values. Delete the mark where it is public."
+    )
 
 
 def people(survey: TableSurvey) -> str:
@@ -100,9 +136,7 @@ def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
         "A policy drafted by `spsv init`. It runs as it stands, but every role is a guess: quasi is what a stranger "
         "could know about a person, and sensitive is what they must not learn. `spsv kanon` adds no noise: it "
         "generalises the quasi columns, and releases the rest as they are.",
-        "Ranges and lists marked REPLACE were read from the data. A release shows them, and no guarantee covers them. "
-        f"Each listed value, and each end of a range, rests on at least {options.min_people} people. Rarer values go "
-        "to `other`, or are clamped. Replace each with one that is public, and delete its REPLACE line.",
+        _about_domains(options),
         LINKED if survey.linking else people(survey),
         protection(survey, options),
     ]
@@ -114,6 +148,25 @@ def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
     return lines
 
 
+def _about_domains(options: Options) -> str:
+    blurred = (
+        f"Unless a column's comment says otherwise, each listed value and each end of a range rests on at least "
+        f"{options.min_people} people. Rarer values go to `other`, or are clamped."
+    )
+    if options.public_domains:
+        return (
+            "Ranges and lists marked declared_public were read from the data, and you declared that they are public. "
+            f"Every result shows them, and its guarantee rests on your word. {blurred}"
+        )
+    return (
+        "Ranges and lists marked REPLACE were read from the data, so the private commands do not use them: `synth`, "
+        "`aggregate`, `harden` and a `release` with noise choose their own, privately. That costs some epsilon, and "
+        "the values that fewer than a few hundred people share. Where a range or list is public, complete it and "
+        "delete its REPLACE line. `kanon`, `risk`, `audit` and a `release` without noise use them as they stand. "
+        + blurred
+    )
+
+
 def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
     domain = entry.domain
     keys: dict[str, object] = {}
@@ -121,6 +174,8 @@ def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
         keys["range"] = [date_of(end) if domain.is_date else end for end in (domain.low, domain.high)]
         if domain.step != 1:
             keys["step"] = domain.step
+        if entry.kanon_step:
+            keys["kanon_step"] = entry.kanon_step
     elif hierarchy is None:
         keys["values"] = domain.values
     if hierarchy is not None:
@@ -128,7 +183,8 @@ def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
     if not isinstance(domain, Grid):
         keys["other"] = domain.other
     flags = {"blank": entry.blank, "bottom_coded": entry.bottom_coded, "top_coded": entry.top_coded}
-    return keys | {key: True for key, is_set in (flags | {"REPLACE": not entry.is_public}).items() if is_set}
+    flags[entry.origin.value] = entry.origin is not Origin.RULE
+    return keys | {key: True for key, is_set in flags.items() if is_set}
 
 
 def _protection(entry: Entry, epsilon: Decimal, options: Options, is_linked: bool) -> dict[str, object]:

@@ -11,14 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.drafting import shapes
-from anonlib.policy.columns import EPOCH
+from anonlib.policy.columns import EPOCH, MAX_CODES, MAX_DIGITS
 from anonlib.schema import Grid
 from anonlib.schema.domain import fold
 from anonlib.util import arrays
 
 MOST_VALUES = 1000
 MOST_LETTERS = 200
-MOST_PLACES = 6
+SIGNIFICANT_DIGITS = 5  # of the typical value, in a column of numbers that were never rounded
+CENTS = 2  # so many decimal places are kept however large the numbers are
+MOST_PLACES = 12
+FLOAT32_ERROR = 2.0**-23  # relative: Stata and SAS exports spell 13.17 as 13.170000076
+# A tail is long if it reaches so many interquartile ranges from the median, or so many times as far as the other.
+LONG_TAIL, LOPSIDED_TAIL = 3, 1.5
+MOST_TAIL_GROWTH = 10
 LIFETIME = 80 * 365  # days
 _FIRST_DAY, _LAST_DAY = (datetime.date.min - EPOCH).days, (datetime.date.max - EPOCH).days
 
@@ -29,9 +35,10 @@ class Common:
 
     values: list[str]  # in alphabetical order, since an order by frequency would tell more
     coverage: float  # the share of filled cells that hold one of them
+    is_unlisted: np.ndarray  # the rows whose cell is filled, with another value
 
 
-def common_values(cells: pa.Array, people: np.ndarray, least: int) -> Common:
+def common_values(cells: pa.Array, people: np.ndarray, least: int, most: int = MOST_VALUES) -> Common:
     """The values of at least `least` people. Spellings that the reader takes for one value count together."""
     filled = arrays.is_valid(cells)
     encoded = cells.drop_null().dictionary_encode()
@@ -45,10 +52,14 @@ def common_values(cells: pa.Array, people: np.ndarray, least: int) -> Common:
     variants: dict[int, Counter[str]] = defaultdict(Counter)
     for index in np.flatnonzero(shared_by[value_of] >= least):
         variants[value_of[index]][spellings[index]] = int(rows[index])
-    rows_of = Counter({counts.most_common(1)[0][0]: counts.total() for counts in variants.values()})
-    values = [value for value, _ in rows_of.most_common(MOST_VALUES)]
-    values = [v for v, bad in zip(values, shapes.identifies(arrays.texts(values)), strict=True) if _fit(v) and not bad]
-    return Common(sorted(values, key=_natural), sum(map(rows_of.__getitem__, values)) / max(1, len(indices)))
+    commonest = sorted(variants, key=lambda value: -variants[value].total())[:most]
+    spelled = {value: variants[value].most_common(1)[0][0] for value in commonest}
+    identifies = shapes.identifies(arrays.texts(list(spelled.values())))
+    listed = [value for value, is_bad in zip(spelled, identifies, strict=True) if _fit(spelled[value]) and not is_bad]
+    is_unlisted = filled.copy()
+    is_unlisted[filled] = ~np.isin(value_of, listed)[indices]
+    coverage = 1 - is_unlisted.sum() / len(indices) if len(indices) else 0.0
+    return Common(sorted((spelled[value] for value in listed), key=_natural), coverage, is_unlisted)
 
 
 def _fit(value: str) -> bool:
@@ -98,13 +109,37 @@ class Ends:
         return max(low, 0.0) if self.low >= 0 else low, min(high, 0.0) if self.high <= 0 else high
 
 
+def with_long_tails(low: float, high: float, values: np.ndarray, people: np.ndarray, least: int) -> tuple[float, float]:
+    """A range that reaches past a long tail, where clamping the last `least` people would distort the mean.
+
+    Their own values must not show, so the tail is extrapolated. Its distance from the median grows by some ratio from
+    the (4 * least)-th person to the `least`-th, and is taken to grow by that ratio twice more.
+    """
+    first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
+    outer, inner = Ends.of(values, people, least), Ends.of(values, people, 4 * least)
+
+    def extended(end: float, inner_end: float) -> float:
+        reach, inner_reach = abs(end - median), abs(inner_end - median)
+        opposite = outer.high - outer.low - reach
+        if reach <= min(LONG_TAIL * (third - first), LOPSIDED_TAIL * opposite) or end == 0:
+            return end
+        growth = min((reach / inner_reach) ** 2, MOST_TAIL_GROWTH) if inner_reach else MOST_TAIL_GROWTH
+        return float(median + (end - median) * growth)
+
+    lowest = extended(outer.low, inner.low)
+    return min(low, max(lowest, 0.0) if outer.low >= 0 else lowest), max(high, extended(outer.high, inner.high))
+
+
 def places(numbers: np.ndarray, people: np.ndarray, least: int) -> int:
-    """The decimal places, up to MOST_PLACES, that spell the numbers of all but fewer than `least` people."""
-    for count in range(MOST_PLACES):
-        inexact = ~np.isclose(numbers, numbers.round(count), rtol=1e-12, atol=1e-12)
-        if holders(people[inexact]) < least:
+    """The decimal places that spell the numbers of all but fewer than `least` people, or else enough of them."""
+    sizes = np.abs(numbers[numbers != 0])
+    typical = float(np.median(sizes)) if len(sizes) else 1.0
+    most = min(max(CENTS, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(typical))), MOST_PLACES)
+    for count in range(most):
+        inexact = ~np.isclose(numbers, numbers.round(count), rtol=FLOAT32_ERROR, atol=10.0 ** -(MOST_PLACES + 1))
+        if holders(people[inexact]) < min(least, holders(people)):
             return count
-    return MOST_PLACES
+    return most
 
 
 def magnitudes(ends: Ends) -> tuple[float, float]:
@@ -113,14 +148,27 @@ def magnitudes(ends: Ends) -> tuple[float, float]:
     return -reach if ends.low < 0 else 0.0, reach
 
 
-def number_grid(low: float, high: float, decimals: int, most_steps: int) -> Grid:
-    """A grid around `low` to `high` whose ends are round to at least a fifth of that span."""
-    precision = Decimal(1).scaleb(-decimals)
+def number_grid(low: float, high: float, decimals: int) -> Grid:
+    """A grid around `low` to `high` whose ends are round to at least a fifth of that span.
+
+    Its step is the last of the `decimals`, unless a policy could not hold so many steps or digits.
+    """
+    step = Decimal(1).scaleb(-decimals)
     first, last = Decimal(repr(low)), Decimal(repr(high))
-    unit = round_number(max((last - first) / 5, 5 * precision))
+    unit = round_number(max((last - first) / 5, 5 * step))
     first, last = math.floor(first / unit) * unit, math.ceil(last / unit) * unit
-    step = max(precision, Decimal(1).scaleb(math.ceil(((last - first) / most_steps).log10())))
-    return Grid(first, last, step)
+    while (last - first) / step >= MAX_CODES or max(-first, last) / min(step, Decimal(1)) >= 10**MAX_DIGITS:
+        step *= 10
+    return Grid(first, max(last, first + step), step)
+
+
+def with_step(grid: Grid, step: Decimal, inwards: bool) -> Grid:
+    """`grid` with a coarser step, and its ends on multiples of it. They move `inwards` where a bound must be read."""
+    coarser = Grid(math.floor(grid.low / step) * step, math.ceil(grid.high / step) * step, step)
+    narrower = ending_at(coarser, float(grid.low), float(grid.high))
+    if not inwards:
+        return coarser
+    return narrower if narrower.low < narrower.high else Grid(grid.low, grid.high, grid.high - grid.low)
 
 
 def ending_at(grid: Grid, low: float | None, high: float | None) -> Grid:

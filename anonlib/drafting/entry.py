@@ -1,8 +1,18 @@
 """One column of a draft."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import Enum
 
 from anonlib.schema import Domain
+
+
+class Origin(Enum):
+    """Where a domain came from. The value is the key that marks it in the policy."""
+
+    DATA = "REPLACE"  # private commands ignore it, and choose their own
+    DECLARED = "declared_public"  # read from the data, and used as it stands
+    RULE = ""  # owes nothing to the data
 
 
 @dataclass
@@ -11,12 +21,14 @@ class Entry:
     role: str
     domain: Domain
     blank: bool
-    notes: list[str] = field(default_factory=list)  # comments
+    reason: str = ""  # for the role, as a sentence
+    notes: list[str] = field(default_factory=list)  # further sentences on how the column is released
     markers: frozenset[str] = frozenset()  # what [input] missing must list for this column to be read
     length: int | None = None  # truncated to so many characters, instead of noised
     is_code: bool = False  # hierarchical codes: a longer common prefix means closer values
-    is_public: bool = False  # its domain owes nothing to the data
+    origin: Origin = Origin.DATA
     is_shifted: bool = False  # a date of a linked table, which is released without its domain
+    kanon_step: Decimal | None = None  # the coarser step at which `kanon` releases a column that has noise
     bottom_coded: bool = False
     top_coded: bool = False
 
@@ -34,6 +46,6 @@ class LeftOut(Exception):
 class Ambiguous(Exception):
     """A column cannot be read without the [input] key `setting`."""
 
-    def __init__(self, name: str, place: str, setting: str) -> None:
+    def __init__(self, place: str, setting: str) -> None:
         super().__init__(setting)
-        self.name, self.place, self.setting = name, place, setting
+        self.place, self.setting = place, setting

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anonlib.drafting.names import Clue
+from anonlib.drafting.values import Values
 from anonlib.util.ragged import order_of, tuple_numbers
 
 MOST_PAIRS = 20_000
@@ -19,7 +20,11 @@ STEADY, DRIFTING, UNRELATED = 0.98, 0.8, 0.5
 SOME_EVIDENCE, STRONG_EVIDENCE = 7.0, 14.0
 LEAST_ODDS = 5  # times chance: namesakes are a little more often of an age, since names follow fashion
 # Limits for an id that only its values suggest. With weak evidence, a column of few values is taken for a category.
-LEAST_PEOPLE, MANY_VALUES, MOST_ROWS_EACH = 10, 15, 50
+LEAST_PEOPLE, LEAST_NAMES = 10, 4
+# Groups that could be people: at least so many values, with at most so many rows each on average.
+GROUPINGS = ((15, 50), (100, math.inf))
+NEARLY_ALL = 0.8
+LONGEST_STUDY = 20  # years by which one person's ages may differ
 
 
 class Verdict(Enum):
@@ -36,9 +41,14 @@ class Sample:
     clue: Clue
     codes: np.ndarray  # -1 where missing
     slack: int = 0  # how far one person's codes may lie apart, as ages do
+    is_label: bool = True  # False for what looks like dates or measurements
+
+    @classmethod
+    def of(cls, values: Values) -> "Sample":
+        return cls(values.profile.name, Clue.NONE, np.where(values.is_filled, values.codes, -1))
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.name, self.clue, self.codes[rows], self.slack)
+        return replace(self, codes=self.codes[rows])
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -102,14 +112,25 @@ def agreements(column: Sample, traits: Sequence[Sample]) -> list[Agreement]:
     return found
 
 
+def determines(column: Sample, other: Sample) -> bool:
+    """Whether rows that share a value of `column` nearly always agree in `other`, beyond any doubt."""
+    return any(one.kappa >= STEADY and one.evidence >= STRONG_EVIDENCE for one in agreements(column, [other]))
+
+
 def judge(column: Sample, others: Sequence[Sample]) -> Verdict:
     """Whether `column` shows that people have several rows. NO if none of its values repeats."""
     if not column.pairs.size:
         return Verdict.NO
+    verdict = _by_traits(column, others)
+    return Verdict.UNSURE if verdict is Verdict.NO and _groups_like_people(column, others) else verdict
+
+
+def _by_traits(column: Sample, others: Sequence[Sample]) -> Verdict:
+    """The verdict of sex, age and birth. The better the name suits an id, the less evidence is needed."""
     found = agreements(column, _traits(column, others))
     telling = [one for one in found if not _is_implied(one.trait, column)]
     if not telling and all(one.kappa >= UNRELATED for one in found):
-        return _untested(column, others)
+        return _untested(column)
     if not all(one.is_fixed for one in found):
         return Verdict.UNSURE if _is_partly_people(column, found, telling) else Verdict.NO
     if column.clue in (Clue.PERSON, Clue.KEY, Clue.NATIONAL, Clue.CONTACT):
@@ -122,8 +143,40 @@ def judge(column: Sample, others: Sequence[Sample]) -> Verdict:
         return Verdict.NO
     if len({one.trait.clue for one in found}) > 1 and not _is_stratum(column, found):
         return Verdict.YES if column.clue is Clue.NONE else Verdict.UNSURE
-    is_possible = column.clue is not Clue.MEASURE and column.distinct >= MANY_VALUES and _has_few_rows_each(column)
-    return Verdict.UNSURE if is_possible else Verdict.NO
+    return Verdict.NO
+
+
+def _groups_like_people(column: Sample, others: Sequence[Sample]) -> bool:
+    """Whether the column's groups of rows could be people, whatever it is called, and something suggests that they are.
+
+    A category has rows all over the file, in numbers that vary, and they differ in other columns. A person's rows
+    stand together, or are as many as everyone else's, or agree in something about the person.
+    """
+    rows_each = column.counts.sum() / column.distinct
+    if not any(column.distinct >= least and rows_each <= most for least, most in GROUPINGS):
+        return False
+    traits = agreements(
+        column, [one for one in _traits(column, others) if one.clue in (Clue.SEX, Clue.AGE, Clue.BIRTH)]
+    )
+    if any(_contradicts(one, column) for one in traits) or (traits and _is_stratum(column, traits)):
+        return False
+    sizes = np.bincount(column.counts[column.counts > 0])
+    if sizes[2:].max() >= NEARLY_ALL * column.distinct:
+        return True
+    adjacent = np.count_nonzero((np.diff(column.codes) == 0) & (column.codes[1:] >= 0))
+    stand_together = adjacent >= max(NEARLY_ALL * column.pairs.shape[1], column.distinct / 2)
+    coarser = (one for one in others if one.distinct < column.distinct and not _is_implied(one, column))
+    return column.is_label and bool(stand_together or any(determines(column, one) for one in coarser))
+
+
+def _contradicts(found: Agreement, column: Sample) -> bool:
+    """Whether the rows that share a value of `column` differ in a trait more than one person's can."""
+    if found.trait.clue is not Clue.AGE:
+        return found.kappa < DRIFTING
+    if not found.trait.slack:  # bands, through which people move slowly
+        return found.kappa < UNRELATED / 2
+    first, second = found.trait.codes[column.pairs]
+    return bool(np.mean(abs(first - second)[(first >= 0) & (second >= 0)] > LONGEST_STUDY) > 0.05)
 
 
 def _traits(column: Sample, others: Sequence[Sample]) -> list[Sample]:
@@ -139,22 +192,17 @@ def _is_implied(trait: Sample, column: Sample) -> bool:
     return (column.clue, trait.clue) in ((Clue.NAME, Clue.SEX), (Clue.BIRTH, Clue.AGE), (Clue.BIRTH, Clue.BIRTH))
 
 
-def _untested(column: Sample, others: Sequence[Sample]) -> Verdict:
-    """The verdict when no known trait can test `column`. Columns with unrecognised names may still hold traits."""
+def _untested(column: Sample) -> Verdict:
+    """The verdict of the name alone, when no known trait can test `column`."""
     if column.clue in (Clue.PERSON, Clue.KEY, Clue.NATIONAL, Clue.CONTACT):
         return Verdict.YES
-    if column.clue not in (Clue.NAME, Clue.SERIAL, Clue.NONE) or column.distinct < LEAST_PEOPLE:
-        return Verdict.NO
-    if column.clue is not Clue.NONE:
-        return Verdict.UNSURE
-    coarser = [other for other in others if other.clue is Clue.NONE and other.distinct < column.distinct]
-    found = agreements(column, coarser) if _has_few_rows_each(column) else []
-    return Verdict.UNSURE if sum(one.is_fixed and one.evidence >= STRONG_EVIDENCE for one in found) > 1 else Verdict.NO
+    least = {Clue.NAME: LEAST_NAMES, Clue.SERIAL: LEAST_PEOPLE}.get(column.clue, math.inf)
+    return Verdict.UNSURE if column.distinct >= least else Verdict.NO
 
 
 def _is_partly_people(column: Sample, found: Sequence[Agreement], telling: Sequence[Agreement]) -> bool:
     """Whether some of the rows that share a value are one person's, or all are and their age moves on."""
-    if column.clue in (Clue.NONE, Clue.MEASURE) or not telling:
+    if column.clue in (Clue.NONE, Clue.OTHER_THING) or not telling:
         return False
     steady = all(one.kappa >= UNRELATED for one in found if one.trait.clue is not Clue.AGE)
     if steady and sum(one.evidence for one in telling if one.kappa >= UNRELATED) >= SOME_EVIDENCE:
@@ -173,7 +221,3 @@ def _is_stratum(column: Sample, found: Sequence[Agreement]) -> bool:
         return False
     traits = [one.trait for one in found]
     return together("", Clue.NONE, [column, *traits]).distinct == together("", Clue.NONE, traits).distinct
-
-
-def _has_few_rows_each(column: Sample) -> bool:
-    return column.counts.sum() <= MOST_ROWS_EACH * column.distinct

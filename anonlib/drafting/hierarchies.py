@@ -17,11 +17,13 @@ Rows = list[list[str]]
 def rows_for(entry: Entry) -> Rows | None:
     """The entry's hierarchy; None where the values have no order or structure to build on."""
     domain = entry.domain
-    if entry.length is not None:
-        return None
     if not isinstance(domain, Grid):
-        return for_codes([value for value in domain.values if value != domain.other]) if entry.is_code else None
-    if domain.size > MOST_LEAVES:
+        if not entry.is_code:
+            return None
+        # Private commands know codes by their having a hierarchy, so they get one even if no prefix merges any.
+        codes = [value for value in domain.values if value != domain.other]
+        return (for_codes(codes) if codes else None) or [[code] for code in domain.values]
+    if domain.size > MOST_LEAVES or entry.length is not None:
         return None
     return for_dates(domain) if domain.is_date else for_numbers(domain)
 

@@ -1,20 +1,33 @@
 """`spsv init --linked`: a policy for each of several tables, under which their releases still join."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from anonlib.drafting import document, links, safe_harbor
-from anonlib.drafting.entry import LeftOut
-from anonlib.drafting.names import Kind, meaning_of
+from anonlib.drafting import document, linked_columns, links, safe_harbor
 from anonlib.drafting.options import Options, as_option
-from anonlib.drafting.run import PolicyDraft, files_of, open_tables, refuse_existing, settled_survey, write_all
+from anonlib.drafting.run import (
+    PolicyDraft,
+    files_of,
+    open_tables,
+    refuse_existing,
+    result_of,
+    settled_survey,
+    write_all,
+)
 from anonlib.drafting.survey import Linking, TableSurvey
 from anonlib.errors import InputError, PolicyError
+from anonlib.io.readers import Source
 from anonlib.policy.loading import MOST_ROWS_PER_PERSON, VISIT_NUMBER
-from anonlib.schema import Grid
+from anonlib.schema.domain import fold
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument, command_line, naming
+
+_EXTENSIONS = (
+    r"(?i)(\.(csv|tsv|txt|dat|data|tab|psv|json|jsonl|ndjson|parquet|pq|orc|xls[xmb]?|ods|sav|zsav|por|dta|xpt|sas7bdat"
+    r"|snappy|gz|bz2|xz|zst|zip))+$"
+)
 
 
 @naming(as_option)
@@ -23,18 +36,21 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     for name in ("no_id", "only", "hierarchies"):
         if getattr(options, name):
             raise PolicyError(f"Linked tables are drafted without {Argument(name)}. Edit the drafts instead.")
-    tables = {Path(path).name.partition(".")[0]: path for path in paths}
-    if len(tables) < max(len(paths), 2) or tables.keys() & {"", "-"}:
+    tables = {_table_name(path): path for path in paths}
+    if len(set(map(fold, tables))) < max(len(paths), 2) or tables.keys() & {"", "-"}:
         raise InputError(
             "Give two or more files or folders with different names: each is one table, and names its policy."
         )
     targets = {table: options.output / f"{table}.toml" for table in tables} if options.output else {}
     refuse_existing(list(targets.values()))
     opened = {table: open_tables([path], options) for table, path in tables.items()}
+    headers = {fold(name) for sources in opened.values() for name in sources[0].names}
+    if unknown := [name for name in (*options.roles, *options.leave_out) if fold(name) not in headers]:
+        raise InputError(f'None of the tables has a column "{unknown[0]}".')
     person, keys = links.find_keys(opened, options.id)
     register = max((column for column in person if column.is_unique), key=lambda one: len(one.values), default=None)
 
-    drafts = {}
+    surveys = {}
     for table, path in tables.items():
         own = sorted(
             (one for one in person if one.table == table), key=lambda one: (one is not register, not one.is_personal)
@@ -43,15 +59,34 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
         for key in keys:
             home = next(column for column in key if column.is_unique)
             scopes |= {column.name: f"{home.table}.{home.name}" for column in key if column.table == table}
-        # Over any number of rows, a person's epsilon would have no useful bound.
-        wishes = replace(options, id=own[0].name, output=targets.get(table))
-        wishes = wishes if own[0] is register else replace(wishes, no_noise=True, epsilon=None)
-        found, sources, wishes = settled_survey([path], opened[table], wishes, progress, table)
-        _link(found, scopes, 1 if own[0] is register else MOST_ROWS_PER_PERSON, wishes)
-        text, _ = files_of(found, sources, wishes)
-        drafts[table] = PolicyDraft(text, _summary(table, found, wishes))
+        linking = Linking(table, own[0].table_subject, scopes, 1 if own[0] is register else MOST_ROWS_PER_PERSON)
+        wishes = replace(_for_table(options, opened[table][0]), id=own[0].name, output=targets.get(table))
+        if own[0] is not register:  # over any number of rows, a person's epsilon would have no useful bound
+            wishes = replace(wishes, no_noise=True, epsilon=None)
+        surveys[table] = settled_survey([path], opened[table], wishes, progress, linking)
+        if not options.safe_harbor:
+            linked_columns.shift_dates(surveys[table][0])
+
+    drafts = {}
+    for table, (found, sources, wishes) in surveys.items():
+        if register is not None and table != register.table and not options.no_noise:
+            linked_columns.drop_repeats(found, surveys[register.table][0])
+        _number_visits(found, wishes)
+        drafts[table] = result_of(found, files_of(found, sources, wishes)[0], _summary(table, found, wishes), wishes)
     write_all({target: drafts[table].text for table, target in targets.items()})
     return drafts
+
+
+def _table_name(path: FilePath) -> str:
+    """A file's name without the extensions of its format: that of `hes.visits.csv.gz` is `hes.visits`."""
+    return re.sub(_EXTENSIONS, "", Path(path).name)
+
+
+def _for_table(options: Options, source: Source) -> Options:
+    """`options` without the columns of other tables."""
+    own = set(map(fold, source.names))
+    roles = {name: role for name, role in options.roles.items() if fold(name) in own}
+    return replace(options, roles=roles, leave_out=[name for name in options.leave_out if fold(name) in own])
 
 
 def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
@@ -60,31 +95,21 @@ def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
         lines.append(safe_harbor.PSEUDONYMS)
-    lines += ["Check the roles and what is marked REPLACE. Then:", "  spsv keygen secret.key"]
+    lines += [f"{document.what_to_check(options)} Then:", "  spsv keygen secret.key"]
     for path in paths:
-        table = Path(path).name.partition(".")[0]
+        table = _table_name(path)
         named = {"policy": folder / f"{table}.toml", "key_file": "secret.key", "output": f"{table}-release.csv"}
         lines.append(f"  {command_line('release', [path], **named)}")
     return "\n".join(lines)
 
 
-def _link(found: TableSurvey, scopes: dict[str, str | None], rows: int, options: Options) -> None:
-    """Turn the survey of a lone table into that of a linked one."""
-    entries, dates = [], []
-    for entry in (entry for entry in found.entries if entry.name not in scopes):
-        if isinstance(entry.domain, Grid) and entry.domain.is_date:
-            dates.append(entry)
-            entries.append(entry if options.safe_harbor else replace(entry, is_shifted=True, notes=[]))
-        elif meaning_of(entry.name).kind is Kind.TIME and not options.safe_harbor:
-            found.left_out[f'"{entry.name}"'] = LeftOut("is part of a date, and would show how far the dates moved")
-        else:
-            entries.append(entry)
-    found.entries = entries
-    for name in scopes:
-        found.left_out.pop(f'"{name}"', None)
-    can_number = options.safe_harbor and rows > 1 and VISIT_NUMBER not in (one.name.lower() for one in entries)
-    visits = next((entry.name for entry in sorted(dates, key=lambda one: one.blank) if can_number), None)
-    found.linking = Linking(scopes, rows, visits)
+def _number_visits(found: TableSurvey, options: Options) -> None:
+    """Under Safe Harbor, which keeps only the years, have the order of each person's visits released."""
+    assert found.linking is not None
+    dates = [found.candidates[entry.name] for entry in found.entries if found.candidates[entry.name].is_dates]
+    is_free = VISIT_NUMBER not in (fold(entry.name) for entry in found.entries)
+    if dates and is_free and options.safe_harbor and found.linking.rows_per_person > 1:
+        found.linking.visit_number = min(dates, key=lambda one: one.values.are_many(~one.values.dates.fits)).name
 
 
 def _summary(table: str, found: TableSurvey, options: Options) -> str:
@@ -92,5 +117,5 @@ def _summary(table: str, found: TableSurvey, options: Options) -> str:
     keys = ", ".join([f"{found.id} (the person)", *found.linking.scopes])
     lines = [f"{table}: keys {keys}.", f"  released: {', '.join(entry.name for entry in found.entries) or 'the keys'}"]
     if found.left_out:
-        lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name in found.left_out)}")
+        lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
     return "\n".join([*lines, f"  {document.protection(found, options)}"])

@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import shapes
+from anonlib.drafting import questions, shapes
 from anonlib.drafting.names import Clue, clue_of, words
 from anonlib.drafting.scan import scan
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, map_blocks
 from anonlib.schema import Column
 from anonlib.schema.domain import fold
-from anonlib.util.arguments import Argument
 
 _KEYS = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL)
 _SHARED_IF_NAMED, _SHARED = 0.5, 0.9  # of the values of the column that has fewer
@@ -25,20 +24,18 @@ _SHARED_IF_NAMED, _SHARED = 0.5, 0.9  # of the values of the column that has few
 @dataclass(eq=False)
 class KeyColumn:
     table: str
+    table_subject: str  # the words that tell the table's name from the others'
     name: str
     values: pa.Array  # distinct
     is_unique: bool  # whether each row has a value of its own
+    is_personal: bool = False
 
     @property
     def subject(self) -> str:
         """What it numbers: `visit` for `visit_id`, and for the `id` of the table `visits`."""
         if clue_of(self.name) is Clue.KEY:
-            return _singular(self.table)
+            return _singular(self.table_subject)
         return _singular(re.sub(r" ?\b(id|key|no|nr|num|number|uuid)$", "", words(self.name)))
-
-    @property
-    def is_personal(self) -> bool:
-        return Clue.PERSON in (clue_of(self.name), clue_of(self.subject))
 
     @property
     def is_distinctive(self) -> bool:
@@ -54,29 +51,55 @@ Key = list[KeyColumn]
 
 def find_keys(tables: Mapping[str, Sequence[Source]], named: str | None) -> tuple[Key, list[Key]]:
     """The columns that name the person, and those of each other key. `named` is the person's column in some table."""
-    columns = [one for table, sources in tables.items() for one in _candidates(table, sources, list(tables), named)]
+    subjects = _subjects(list(tables))
+    columns = [one for table, sources in tables.items() for one in _candidates(table, sources, subjects, named)]
+    _mark_personal(columns, named)
     key_of = {column: [column] for column in columns}
     for first, second in combinations(columns, 2):
         if key_of[first] is not key_of[second] and _join(first, second):
             joined = key_of[first] + key_of[second]
             key_of |= dict.fromkeys(joined, joined)
     keys = [key for column, key in key_of.items() if key[0] is column and len(key) > 1]
-    person = _person(keys, list(tables), named)
+    person = _person(keys, columns, list(tables), named)
     return person, [key for key in keys if key is not person and any(column.is_unique for column in key)]
+
+
+def _subjects(tables: Sequence[str]) -> dict[str, str]:
+    """Each table's name without the words that all of them have: `hes.visits` beside `hes.patients` holds visits."""
+    shared = set.intersection(*(set(words(table).split()) for table in tables))
+    return {table: " ".join(word for word in words(table).split() if word not in shared) for table in tables}
+
+
+def _mark_personal(columns: Sequence[KeyColumn], named: str | None) -> None:
+    """Mark the columns whose names suggest the person.
+
+    A bare `id` usually numbers its own table's rows. It is the person where the table has no better column, and the
+    user named it, or it repeats and so must refer to something else.
+    """
+    for column in columns:
+        column.is_personal = Clue.PERSON in (clue_of(column.name), clue_of(column.subject))
+    with_person = {column.table for column in columns if column.is_personal}
+    bare = [column for column in columns if clue_of(column.name) is Clue.KEY and column.table not in with_person]
+    for column in bare:
+        namesakes = [one for one in columns if fold(one.name) == fold(column.name) and one.table not in with_person]
+        is_named = named is not None and fold(named) == fold(column.name)
+        column.is_personal = is_named or (named is None and not all(one.is_unique for one in namesakes))
 
 
 def _singular(name: str) -> str:
     return re.sub(r"(?<!s)s$", "", words(name).replace("people", "person"))
 
 
-def _candidates(table: str, sources: Sequence[Source], tables: Sequence[str], named: str | None) -> list[KeyColumn]:
+def _candidates(
+    table: str, sources: Sequence[Source], subjects: Mapping[str, str], named: str | None
+) -> list[KeyColumn]:
     header = [name for name in sources[0].names if name and sources[0].names.count(name) == 1]
     profiles, _ = scan(sources, [], [], header, False)
     columns = [
-        Column(name)
+        Column(name, as_id=True)
         for name in header
         if clue_of(name) in _KEYS
-        or _singular(name) in map(_singular, tables)
+        or _singular(name) in map(_singular, filter(None, subjects.values()))
         or fold(name) == fold(named or "")
         or shapes.identifying(profiles[name].cells.drop_null()) == "unique ids"
     ]
@@ -89,7 +112,9 @@ def _candidates(table: str, sources: Sequence[Source], tables: Sequence[str], na
     rows, parts = zip(*map_blocks(distinct, sources, columns), strict=True)
     values = [pc.unique(pa.chunked_array(chunks)) for chunks in zip(*parts, strict=True)]
     held = zip(columns, values, strict=True)
-    return [KeyColumn(table, column.name, own, len(own) == sum(rows)) for column, own in held if len(own)]
+    return [
+        KeyColumn(table, subjects[table], column.name, own, len(own) == sum(rows)) for column, own in held if len(own)
+    ]
 
 
 def _join(first: KeyColumn, second: KeyColumn) -> bool:
@@ -102,9 +127,13 @@ def _join(first: KeyColumn, second: KeyColumn) -> bool:
     return shared >= _SHARED and first.is_distinctive and second.is_distinctive
 
 
-def _person(keys: Sequence[Key], tables: Sequence[str], named: str | None) -> Key:
+def _person(keys: Sequence[Key], columns: Sequence[KeyColumn], tables: Sequence[str], named: str | None) -> Key:
     def suggests(column: KeyColumn) -> bool:
-        return fold(column.name) == fold(named) if named else column.is_personal
+        if named is None:
+            return column.is_personal
+        # In a table that has a column for the person, a bare `id` of the same name as the user's is the table's own.
+        is_own = not column.is_personal and any(one.is_personal and one.name == column.name for one in columns)
+        return fold(column.name) == fold(named) and not is_own
 
     found = [key for key in keys if any(map(suggests, key))]
     complete = [key for key in found if {column.table for column in key} == set(tables)]
@@ -117,4 +146,12 @@ def _person(keys: Sequence[Key], tables: Sequence[str], named: str | None) -> Ke
             "so its rows belong to nobody. Add that column, or draft this table by itself."
         )
     problem = "Several keys may name" if complete else "No key that the tables share is known to name"
-    raise InputError(f"{problem} the person. Give that column's name in one of the tables with {Argument('id')}.")
+    if named and not complete:
+        raise InputError(
+            f'No two tables share the values of a column "{named}". Check its name, and how each spells ids.'
+        )
+    offered = complete or [key for key in keys if {column.table for column in key} == set(tables)]
+    bare = [column.name for column in columns if clue_of(column.name) is Clue.KEY]
+    raise questions.whose_linked_rows(
+        f"{problem} the person.", list(dict.fromkeys([key[-1].name for key in offered] or bare))
+    )

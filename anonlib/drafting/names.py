@@ -10,7 +10,7 @@ UNSURE = "unsure"  # in place of a role
 
 class Kind(Enum):
     UNKNOWN = auto()
-    IDENTIFIER = auto()  # never released, whatever it holds
+    IDENTIFIER = auto()  # not released, unless its values belie the name
     AGE = auto()
     TIME = auto()  # a date, or a part of one
     POSTCODE = auto()
@@ -34,8 +34,8 @@ class Clue(Enum):
     SEX = auto()
     AGE = auto()
     BIRTH = auto()
-    MEASURE = auto()  # an amount, date, place or diagnosis
-    OTHER_THING = auto()  # never a person
+    OTHER_THING = auto()  # an amount, date, place, diagnosis, doctor or household
+    FRACTION = auto()  # by its values a measurement or a weight, and never a person
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,9 @@ PERSON_IDS = (
     rf"^{_NATIONAL}(?: {_SERIAL})?$",
     _only("id uid uuid guid identifier record_id"),  # may be a person's or a visit's
 )
-_SERIAL_NUMBER = _identifier("an id or serial number")
+SERIAL_NUMBER = _identifier("an id or serial number")
+COORDINATES = _identifier("coordinates")
+NAMES = _identifier("a name"), _identifier("the name or id of someone else")
 
 _RULES = (
     (f"{_NATIONAL}|{any_of('passport* drivers* licen[cs]e*')}", _identifier("a national id or document number")),
@@ -102,7 +104,7 @@ _RULES = (
     ),
     (
         any_of("lat lon lng latitude longitude coord* gps geohash easting northing") + "|^long$",
-        _identifier("coordinates"),
+        COORDINATES,
     ),
     (
         any_of("note notes comment* remark* narrative memo free_text bemerkung* commentaire*") + "|^text$",
@@ -111,11 +113,11 @@ _RULES = (
     (
         rf"^(?!.*{_NOT_A_PERSON}).*{any_of('*name *names nom prenom nombre(?!_d) apellido* initials alias')}"
         rf"|{_only('first middle last given family maiden prefix suffix mother father spouse guardian next_of_kin')}",
-        _identifier("a name"),
+        NAMES[0],
     ),
     (
         _only("doctor physician surgeon nurse clinician provider practitioner gp attending employer arzt medecin"),
-        _identifier("the name or id of someone else"),
+        NAMES[1],
     ),
     (
         any_of("password token secret fingerprint photo* signature iban npi vin plate serial"),
@@ -125,9 +127,9 @@ _RULES = (
     ("^value as number$", Meaning(Kind.AMOUNT, "sensitive")),  # OMOP's result of a measurement
     (rf"{_CLASSIFIER} (?:id|no|key)$", Meaning(Kind.LABEL)),
     (
-        rf"{_RECORD}|{any_of('id uuid guid')}|(?<!education )(?<!yes )(?<!yes or ){_SERIAL}$"
+        rf"{_RECORD}|{any_of('id uuid guid')}|(?<!education )(?<!yes )(?<!yes or ){_SERIAL}(?: \d+)?$"
         rf"|{_only('encounter account unnamed index row')}|{PERSON_IDS[0]}|{PERSON_IDS[1]}",
-        _SERIAL_NUMBER,
+        SERIAL_NUMBER,
     ),
     (any_of("birth_weight births gestation*"), Meaning(Kind.AMOUNT, "sensitive")),
     (any_of("age ages age_(?:group|band|years)* alter edad eta idade leeftijd"), Meaning(Kind.AGE, "quasi")),
@@ -148,7 +150,8 @@ _RULES = (
         any_of(
             "sex gender geschlecht sexe sexo race ethnic* marital* relationship occupation job* profession beruf "
             "work_class employment working *education* degree language veteran country* nationality citizenship state"
-        ),
+        )
+        + "|^(?:is )?(?:fe)?male$",
         Meaning(Kind.LABEL, "quasi"),
     ),
     (any_of("*birth* born dob yob geburt* naissance nacimiento"), Meaning(Kind.TIME, "quasi")),
@@ -187,7 +190,7 @@ _CLUES = (
     (rf"{_OWN}(?:e ?mail(?: address)?|(?:mobile |cell |tele)?phone(?: no| number)?|mobile)$", Clue.CONTACT),
     (rf"{_OWN}(?:full ?|user ?)?name$|^(?:nom|nombre)$", Clue.NAME),
     (rf"{_OWN}(?:(?:first|last|given|family) ?(?:name)?|(?:sur|fore|vor|nach)name|prenom|apellidos?)$", Clue.NAME_PART),
-    (rf"{_OWN}(?:sex|gender|geschlecht|sexe|sexo)\b", Clue.SEX),
+    (rf"{_OWN}(?:(?:sex|gender|geschlecht|sexe|sexo)\b|(?:is )?(?:fe)?male$)", Clue.SEX),
     (rf"{_OWN}(?:dob|yob|born|(?:date|year) of birth|birth ?(?:date|day|year)\w*|geburts(?:datum|jahr))\b", Clue.BIRTH),
     (rf"{_OWN}(?:age|alter|edad|eta|idade|leeftijd)\b", Clue.AGE),
     (
@@ -208,8 +211,8 @@ def clue_of(name: str) -> Clue:
     if clue := next((clue for pattern, clue in _CLUES if re.search(pattern, spoken)), None):
         return clue
     if meaning.kind is Kind.IDENTIFIER:
-        return Clue.SERIAL if meaning is _SERIAL_NUMBER else Clue.NONE
-    return Clue.NONE if meaning.kind in (Kind.UNKNOWN, Kind.LABEL) else Clue.MEASURE
+        return Clue.SERIAL if meaning is SERIAL_NUMBER else Clue.NONE
+    return Clue.NONE if meaning.kind in (Kind.UNKNOWN, Kind.LABEL) else Clue.OTHER_THING
 
 
 def meaning_of(name: str) -> Meaning:

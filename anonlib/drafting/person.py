@@ -1,6 +1,6 @@
 """Finding the person id column: the one that column names suggest, unless the values show otherwise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,26 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import shapes
+from anonlib.drafting import questions, shapes
+from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
 from anonlib.drafting.scan import MARKER, Profile
-from anonlib.errors import InputError
 from anonlib.io.readers import block_of, cells
 from anonlib.schema import Column
 from anonlib.util import arrays
-from anonlib.util.arguments import Argument
 from anonlib.util.ragged import examples, renumber
 
 _PLACEHOLDER = r"^(0[ -]?){9,}$|^(9[ -]?){9,}$"  # as an id, such as 000-00-0000
+_DATE = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d\d"
 _SEX = r"(?i)^(f|m|w|female|male|woman|man)$"
+_ID_CLUES = (Clue.PERSON, Clue.NATIONAL, Clue.KEY)
 _PERSONAL = (Clue.PERSON, Clue.NATIONAL, Clue.CONTACT, Clue.NAME)
 _BEST_FIRST = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL, Clue.CONTACT, Clue.NONE, Clue.NAME)
-_ID, _NO_ID = Argument("id"), Argument("no_id", True)
 
 
-def find_person(profiles: Mapping[str, Profile], named: Sequence[str]) -> str | None:
-    """The id, or None if nothing suggests that anyone has two rows. `named` lists those that names suggest."""
+def find_person(profiles: Mapping[str, Profile], named: Sequence[str], barred: Collection[str]) -> str | None:
+    """The id, or None if nothing suggests that anyone has two rows.
+
+    `named` lists the ids that names suggest. The user gave the `barred` columns other roles.
+    """
     samples = {name: _sample(profile) for name, profile in profiles.items()}
     every = [sample for sample in samples.values() if sample.clue is not Clue.NAME_PART]
     if len(parts := [sample for sample in samples.values() if sample.clue is Clue.NAME_PART]) > 1:
@@ -35,28 +38,28 @@ def find_person(profiles: Mapping[str, Profile], named: Sequence[str]) -> str | 
     person, colliding = _by_name([samples[name] for name in named], profiles, every)
     while found := _repeating(person, every):
         usable = (rival for rival, verdict in found if verdict is Verdict.YES and _can_replace(rival, person, profiles))
-        if (better := next(usable, None)) is None:
+        if (better := next(usable, None)) is None or better.name in barred:
             beyond = f' have different values of "{person.name}", yet' if person else ""
-            raise InputError(f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s. {_ask()}')
+            offered = [
+                one.name
+                for one, _ in found
+                if one.name in profiles.keys() - barred and _is_complete(profiles[one.name])
+            ]
+            doubt = f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s.'
+            raise questions.whose_rows(doubt, [*offered, *([person.name] if person else [])])
         person = better
     if person is None and colliding:
-        raise InputError(f'Rows that share "{colliding}" differ as different people do. {_ask()}')
+        offered = [colliding] if _is_complete(profiles[colliding]) else []
+        raise questions.whose_rows(f'Rows that share "{colliding}" differ as different people do.', offered)
     return person.name if person else None
-
-
-def _ask() -> str:
-    return f"Name the column that says whose each row is with {_ID}, or give {_NO_ID} to count each row as a person."
 
 
 def check_complete(profile: Profile) -> None:
     """Refuse an id column with gaps: all rows with no id would be merged into one person."""
     if not _is_complete(profile):
-        raise InputError(
-            f'{profile.gap() if profile.gap else "In some rows"}: column "{profile.name}" should say whose the row is, '
-            f"but is empty or a placeholder. Fill it in, name another column with {_ID}, "
-            f"or give {_NO_ID} to count each "
-            "row as a person."
-        )
+        place = profile.gap() if profile.gap else "In some rows"
+        doubt = f'{place}: column "{profile.name}" is empty or a placeholder. Fill it in if it is the id.'
+        raise questions.whose_rows(doubt, [])
 
 
 def disagree(people: np.ndarray, columns: Sequence[Profile]) -> bool:
@@ -75,9 +78,8 @@ def _by_name(
     """The first of `named` that is a usable id, and the name of one skipped because different people share it."""
     colliding = None
     for sample in named:
-        held = profiles[sample.name].cells.filter(arrays.to_arrow(sample.codes >= 0))
-        if not len(held) or (2 * sample.distinct < min(len(held), 20) and not shapes.share(held, r"\d")):
-            continue  # an answer, such as "Student: yes"
+        if not sample.distinct or sample.clue not in _ID_CLUES:
+            continue
         if sample.pairs.size and _collides(sample, every):
             colliding = colliding or sample.name
         elif sample.pairs.size or _is_complete(profiles[sample.name]):
@@ -110,7 +112,7 @@ def _repeating(person: Sample | None, every: Sequence[Sample]) -> list[tuple[Sam
     is_settled = person is not None and (person.clue is Clue.PERSON or person.pairs.size > 0)
     found = []
     for sample, among_people in zip(every, once_each, strict=True):
-        if sample.clue not in (Clue.SEX, Clue.AGE, Clue.OTHER_THING):
+        if sample.clue not in (Clue.SEX, Clue.AGE, Clue.FRACTION):
             verdict = judge(among_people, once_each)
             # A well-supported id is not overruled by namesakes, or by weak evidence from another column.
             is_hint = sample.clue not in _PERSONAL or not any(one.clue in (Clue.AGE, Clue.BIRTH) for one in every)
@@ -145,25 +147,36 @@ def _sample(profile: Profile) -> Sample:
     values, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
     held = arrays.is_valid(values) & ~_is_no_value(values)
     codes = arrays.to_numpy(pc.dictionary_encode(pc.utf8_lower(values), null_encoding="encode").indices)
-    sample = Sample(
-        profile.name, _clue(profile.name, values.filter(arrays.to_arrow(held))), np.where(held, codes, -1)[of_row]
-    )
-    if sample.clue is Clue.AGE and held.any():
-        years = encoding.attempt(block_of(pa.Table.from_arrays([values], ["age"])), Column("age")).values
-        is_years = held & (years >= 0) & (years < 150)
-        if is_years[of_row].sum() > 0.9 * held[of_row].sum():
-            ages = np.where(is_years, years, -1).astype(np.int64)[of_row]
-            return replace(sample, codes=ages, slack=max(1, round(ages[ages >= 0].std() / 4)))
-    return sample
+    distinct = values.filter(arrays.to_arrow(held))
+    sample = Sample(profile.name, _clue(profile.name, distinct, len(of_row)), np.where(held, codes, -1)[of_row])
+    if not held.any() or sample.clue in _ID_CLUES:
+        return sample
+    block = block_of(pa.Table.from_arrays([values], ["cells"]))
+    numbers = np.where(held, encoding.attempt(block, Column("cells")).values, np.nan)[of_row]
+    is_number, most = ~np.isnan(numbers), 0.9 * held[of_row].sum()
+    if sample.clue is Clue.AGE and (is_years := (numbers >= 0) & (numbers < 150)).sum() > most:
+        ages = np.where(is_years, numbers, -1).astype(np.int64)
+        return replace(sample, codes=ages, slack=max(1, round(ages[ages >= 0].std() / 4)))
+    if sample.clue in (Clue.NONE, Clue.OTHER_THING) and is_number.sum() > most:
+        if np.mean(numbers[is_number] % 1 != 0) > 0.1:
+            return replace(sample, clue=Clue.FRACTION)
+        # Measurements crowd around some values, while ids have about as many rows each.
+        spread = Distribution(numbers[is_number], np.arange(is_number.sum()), 0, 1)
+        return replace(sample, is_label=spread.heaps_like_codes or not spread.has_thin_tails)
+    return replace(sample, is_label=sample.clue is Clue.BIRTH or shapes.share(distinct[: shapes.SAMPLE], _DATE) < 0.5)
 
 
-def _clue(name: str, values: pa.Array) -> Clue:
-    """What the name suggests or, if that is nothing, what the distinct `values` do."""
-    if (clue := clue_of(name)) is not Clue.NONE:
-        return clue
+def _clue(name: str, values: pa.Array, rows: int) -> Clue:
+    """What the name suggests, unless the distinct `values` belie it or it suggests nothing."""
+    clue = clue_of(name)
     if 1 < len(values) <= 4 and shapes.share(values, _SEX) >= 0.5:
         return Clue.SEX
-    if shapes.share(values[: shapes.SAMPLE], r"^-?\d*[.,]\d*[1-9]\d*$") > 0.5:
-        return Clue.OTHER_THING  # a measurement or a weight
+    if clue in (*_ID_CLUES, Clue.CONTACT, Clue.SERIAL) and 2 * len(values) < min(rows, 20):
+        if shapes.share(values, shapes.ANSWER) == 1 and len(values) > 1:
+            return Clue.NONE  # as in "Student: yes"
+        if not shapes.share(values, r"[\d@]"):
+            return Clue.NAME  # a few people's names, or answers such as "Resident: urban"
+    if clue is not Clue.NONE:
+        return clue
     shaped = {"email addresses": Clue.CONTACT, "national ids": Clue.NATIONAL, "unique ids": Clue.SERIAL}
     return shaped.get(shapes.identifying(values) or "", Clue.NONE)

@@ -3,31 +3,54 @@
 import csv
 import io
 import os
+import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from anonlib.drafting import document, hierarchies, safe_harbor
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.names import words
-from anonlib.drafting.options import Options, as_option
-from anonlib.drafting.survey import TableSurvey, survey
+from anonlib.drafting.options import ROLES, Options, as_option
+from anonlib.drafting.survey import Linking, TableSurvey, survey
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, OutputError
 from anonlib.io.readers import Source, open_inputs
+from anonlib.policy import Policy
 from anonlib.schema import Grid, InputSettings
 from anonlib.schema.section import Section
-from anonlib.typed import Inputs
+from anonlib.typed import FilePath, Inputs
 from anonlib.util.arguments import Argument, as_flag, naming
 
 MOST_REASONS = 8  # in the message for a table with nothing to release
 
 
 @dataclass(frozen=True)
+class DraftedColumn:
+    """What a draft does with one column of the input."""
+
+    name: str
+    role: str | None  # "id", "quasi", "sensitive" or "other"; None if it is left out
+    reason: str  # in whole sentences
+
+
+@dataclass(frozen=True)
 class PolicyDraft:
-    text: str  # the policy, as TOML
+    """A drafted policy. Every function takes it as its `policy`."""
+
+    text: str = field(repr=False)  # the policy, as TOML
     summary: str
+    columns: tuple[DraftedColumn, ...] = field(repr=False)  # all of the input's, in its order
+    path: Path | None = None  # where `output` had it written
+
+    def save(self, path: FilePath) -> None:
+        """Write `text` to a new file."""
+        write_all({Path(path): self.text})
+
+    def as_policy(self) -> Policy:
+        """The validated policy. One that was written is read from its file, to which its paths are relative."""
+        return Policy.load(self.path or tomllib.loads(self.text))
 
 
 @naming(as_option)
@@ -37,19 +60,33 @@ def draft(inputs: Inputs, options: Options | None = None, progress: bool = False
     refuse_existing([options.output] if options.output else [])
     found, sources, options = settled_survey(inputs, open_tables(inputs, options), options, progress)
     if not found.entries:
-        reasons = [f"\n  {name} {why}." for name, why in found.left_out.items()][:MOST_REASONS]
+        reasons = [f"\n  {name} {why}." for name, why in found.reasons()][:MOST_REASONS]
         advice = f"For a small table, lower {Argument('min_people')}; or write the policy by hand."
         raise InputError(f"{sources[0].name} has no column that is safe to draft. {advice}{''.join(reasons)}")
     text, files = files_of(found, sources, options)
     write_all(files | ({options.output: text} if options.output else {}))
-    return PolicyDraft(text, _summary(found, sources, options))
+    return result_of(found, text, _summary(found, sources, options), options)
+
+
+def result_of(found: TableSurvey, text: str, summary: str, options: Options) -> PolicyDraft:
+    listed = {entry.name: (entry.role, " ".join([entry.reason, *entry.notes])) for entry in found.entries}
+    listed |= dict.fromkeys(found.linking.scopes if found.linking else (), ("other", document.KEY))
+    if found.id is not None:
+        listed[found.id] = "id", document.LINKED_ID if found.linking else document.ID
+    columns = tuple(
+        DraftedColumn(name, None, f"It {found.left_out[place]}.")
+        if place in found.left_out
+        else DraftedColumn(name, *listed[name])
+        for place, name in enumerate(found.header)
+    )
+    return PolicyDraft(text, summary, columns, options.output.absolute() if options.output else None)
 
 
 def settled_survey(
-    inputs: Sequence[Any], sources: list[Source], options: Options, progress: bool, table: str = ""
+    inputs: Sequence[Any], sources: list[Source], options: Options, progress: bool, linking: Linking | None = None
 ) -> tuple[TableSurvey, list[Source], Options]:
     """The survey, and the sources and options once it has settled how they are to be read."""
-    while (found := survey(sources, options, progress, table)).settled:
+    while (found := survey(sources, options, progress, linking)).settled:
         options = replace(options, input={**options.input, **found.settled})
         sources = open_tables([source.file for source in sources] if sources[0].file else inputs, options)
     return found, sources, options
@@ -112,13 +149,13 @@ def write_all(files: dict[Path, str]) -> None:
 def _summary(found: TableSurvey, sources: Sequence[Source], options: Options) -> str:
     lines = [note for source in sources for note in source.notes]
     lines.append(f"Drafted a policy that releases {len(found.entries)} of {len(sources[0].names)} columns.")
-    for role in ("quasi", "sensitive"):
+    for role in ROLES:
         if names := [entry.name for entry in found.entries if entry.role == role]:
             lines.append(f"  {role}: {', '.join(names)}")
     if found.left_out:
-        lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name in found.left_out)}")
+        lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
     lines += [document.people(found), document.protection(found, options)]
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
-    lines.append("Check the roles. Replace each range or list marked REPLACE with a public one, and delete the mark.")
+    lines.append(document.what_to_check(options))
     return "\n".join(lines)

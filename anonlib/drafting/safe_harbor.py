@@ -1,4 +1,7 @@
-"""HIPAA's Safe Harbor rules, 45 CFR 164.514(b)(2)(i). A column is released only if it is recognised as harmless."""
+"""HIPAA's Safe Harbor rules for places, dates and ages, 45 CFR 164.514(b)(2)(i).
+
+A domain that enforces a rule is never marked REPLACE: a private command would put a domain of its own in its place.
+"""
 
 import datetime
 import re
@@ -7,106 +10,124 @@ from decimal import ROUND_CEILING, Decimal
 
 import numpy as np
 
-from anonlib.drafting import domains, shapes
-from anonlib.drafting.columns import YEARS, ColumnCandidate
-from anonlib.drafting.entry import Entry, LeftOut
+from anonlib.drafting import domains, harmless, questions
+from anonlib.drafting.columns import LEAST_COVERAGE, ColumnCandidate
+from anonlib.drafting.entry import Entry, LeftOut, Origin
 from anonlib.drafting.names import Kind, any_of, words
 from anonlib.io.readers.intervals import read_bands
 from anonlib.schema import Categories, Grid
-from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 
-# Three-digit ZIP areas of 20,000 people or fewer in the 2000 census, then those that the 2010 census added.
-SMALL_ZIP_AREAS = frozenset(
-    ("036", "059", "063", "102", "203", "556", "692", "790", "821", "823", "830", "831", "878", "879", "884", "890")
-    + ("893", "205", "369")
-)
+# The three-digit ZIP areas that had 20,000 people or fewer in 2020, or no ZIP Code Tabulation Area at all. Source: U.S.
+# Census Bureau, 2020 Census Demographic and Housing Characteristics File, table P1, for all 33,774 tabulation areas,
+# summed by their first three digits.
+_SMALL_ZIP_AREAS = """
+    000 001 002 003 004 005 008 036 055 059 090 091 092 093 094 095 096 097 098 099 102 192 202 203 204 205 213 269
+    311 332 340 343 345 348 353 369 375 399 419 428 429 459 509 517 518 519 529 533 536 552 555 556 568 569 578 579
+    589 621 632 642 643 649 659 663 682 692 694 695 696 697 698 699 702 709 715 732 733 742 753 771 772 817 818 819
+    821 823 839 842 848 849 854 858 861 862 866 867 868 869 872 876 878 879 884 885 886 887 888 889 892 893 896 899
+    901 909 929 938 942 962 963 964 965 966 969 987
+"""
+LARGE_ZIP_AREAS = sorted({f"{area:03}" for area in range(1000)} - set(_SMALL_ZIP_AREAS.split()))
 TOP_AGE = 90
+OLDEST_IN_YEARS = 200
 YEARS_AHEAD = 10
-MOST_STATES = 60
+MOST_DIAGNOSES = 20_000
 CANNOT_CHECK = (
     "that you have no actual knowledge of a way to identify someone from what remains, as the rule also requires;",
-    "that each listed column holds what its name says;",
+    "that each listed column holds what it seems to, and no count of days starts from a known date;",
     "that no age together with a year shows someone to be over 89 today;",
-    "that ZIP codes are American, and that the current census has no small ZIP area beyond those of 2000 and 2010;",
+    "that ZIP codes are American, and that 2020 is still the latest census;",
     "that this is still the year of the draft: the earliest year of each date must move with the calendar.",
 )
 PSEUDONYMS = (
     "Safe Harbor allows no code that is derived from a person's id, as these pseudonyms are. They need an expert's "
     "determination, unless the ids are random codes that you made for this release."
 )
-# A harmless name has a word of the first list, and no word that is in neither.
-_SUBJECTS = any_of(
-    "sex gender race ethnicity ethnic marital relationship education language veteran religion employment work_class "
-    "occupation country nationality citizenship state insurance payer blood height weight bmi icd dx diag diagnos[ie]s "
-    "snomed cpt drg procedures? diseases? illness conditions? disorder disability medications? drugs? treatment hiv "
-    "a_1_c insulin coverage cancer diabetes diabetic mental pregnancy pregnant smok(?:er|es|ing) alcohol outcome "
-    "readmitted readmissions? mortality died deceased severity specialty disposition admission discharge "
-    "encounter_class lab tests? results? "
-    "glucose cholesterol pressure temperature heart_rate dose income salary costs? charges? expenses? price payments? "
-    "stay los time_in_hospital visits? children household_size inpatient outpatient emergency"
+_AGE_WORDS = any_of(
+    "age ages age_(?:group|band|years) alter edad eta idade leeftijd years? yrs range mother father onset"
 )
-_QUALIFIERS = any_of(
-    r"\d\d? of in at per and the has is patient primary secondary principal main total base medical health healthcare "
-    "native highest type status category class group level band stage code cd description name source id num number "
-    "count score length days hours kg cm lbs? systolic diastolic fasting annual ccs apr mdc risk typology"
-)
-_AGE_QUALIFIERS = any_of(
-    "age ages age_(?:group|band|years) alter edad eta idade leeftijd years? yrs range mother father"
-)
-_YEAR = r"(19|20)\d\d"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?"
-_PART_OF_A_DATE = (
-    rf"(?i)\b{_YEAR}[-/. ]?[qw]\d|\bq\d\W?{_YEAR}\b|\b{_YEAR}[-/.]\d\d?\b|\b\d\d?[-/.]{_YEAR}\b"
-    rf"|\b\d\d?[-/]\d\d?[-/]\d\d|\b\d\d?\.\d\d?\.\d\d\b|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b"
-    r"|^(january|june|october|jan|jun|oct|monday|friday)$"
-)
+_MAY_BE_PUBLIC = "This domain follows the table's own bands, and enforces the rule, so it is declared public. Check it."
 
 
 def entry(candidate: ColumnCandidate, name: str) -> Entry:
-    """The column's usual entry, tightened where a rule applies."""
-    kind, name = candidate.meaning.kind, words(name)
+    """The column's usual entry, tightened where a rule applies. One that the user asked for stays, with a warning."""
+    try:
+        return _allowed(candidate, words(name))
+    except LeftOut as reason:
+        if not candidate.is_wanted:
+            raise
+        found = candidate.entry()
+        return replace(found, notes=[*found.notes, f"The preset would leave this out: it {reason}."])
+
+
+def _allowed(candidate: ColumnCandidate, name: str) -> Entry:
+    kind, values = candidate.meaning.kind, candidate.values
     if kind is Kind.PLACE:
         raise LeftOut("may be a place smaller than a state (Safe Harbor)")
     if kind is Kind.POSTCODE:
         return _zip_area(candidate)
+    if diagnoses := _all_diagnoses(candidate, name):
+        return diagnoses
     usual = candidate.entry()
     if candidate.is_dates:
         return _year_of_date(usual)
     if kind is Kind.AGE:
-        return _top_coded_age(usual, name)
+        return _top_coded_age(candidate, usual, name)
     if kind is Kind.TIME:
+        if values.share(r"^\d{4}(\.0)?$") < LEAST_COVERAGE or not values.distribution.is_years:
+            raise LeftOut("holds parts of dates other than the year (Safe Harbor)")
         return _year(candidate, usual)
-    if isinstance(usual.domain, Categories) and shapes.share(arrays.texts(usual.domain.values), _PART_OF_A_DATE):
-        raise LeftOut("holds parts of dates other than the year (Safe Harbor)")
-    if not re.search(_SUBJECTS, name) or _other_words(name, _SUBJECTS) or not _fits_its_name(usual, kind, name):
-        raise LeftOut("is not recognised as harmless, and may be a place, a date, an age or an id (Safe Harbor)")
+    harmless.check(candidate, usual, name)
     return usual
 
 
-def _other_words(name: str, known: str) -> bool:
-    return bool(re.sub(f"{known}|{_QUALIFIERS}", "", name).strip())
+def _all_diagnoses(candidate: ColumnCandidate, name: str) -> Entry | None:
+    """Without noise, the entry of a column of diagnoses, with the rare ones too: the rule does not ask to hide them.
 
-
-def _fits_its_name(usual: Entry, kind: Kind, name: str) -> bool:
-    """Whether the values suit the name. Long numbers may be geocodes or ids, except in a medical code or amount."""
-    if kind in (Kind.MEDICAL_CODE, Kind.AMOUNT):
-        return True
-    if isinstance(usual.domain, Grid):
-        return usual.domain.high <= 1000
-    values = usual.domain.values
-    return not shapes.share(arrays.texts(values), r"\d{4}") and ("state" not in name or len(values) <= MOST_STATES)
+    Words that only one person has may have been typed about them, so those still go to `other`. Codes do not.
+    """
+    values, meaning = candidate.values, candidate.meaning
+    is_clinical = meaning.kind is Kind.MEDICAL_CODE or (meaning.kind, meaning.role) == (Kind.LABEL, "sensitive")
+    is_clinical = is_clinical or candidate.is_code or bool(re.fullmatch("events?|cause( of death)?", name))
+    if not candidate.options.no_noise or not is_clinical or candidate.is_dates or candidate.is_numbers:
+        return None
+    candidate.check_anonymous()
+    shared, every = (domains.common_values(values.profile.cells, values.people, n, MOST_DIAGNOSES) for n in (2, 1))
+    # Codes that are nearly all different are ids, unless they crowd into some categories as a classification's do.
+    if max(shared.coverage, values.common_prefixes(3).coverage * candidate.is_icd) < LEAST_COVERAGE:
+        return None
+    is_coded = candidate.is_code or values.share(r"^\d+$") > LEAST_COVERAGE
+    rare_codes = [code for code in every.values if is_coded and re.fullmatch(r"[A-Z]?\d[\dA-Z.]*", code)]
+    listed = {*shared.values, *rare_codes}
+    found = candidate.categories([value for value in every.values if value in listed])
+    harmless.check(candidate, candidate.categories(values.common.values or shared.values), name)
+    assert isinstance(found.domain, Categories)
+    undated = tuple(value for value in found.domain.values if not re.search(harmless.PART_OF_A_DATE, value))
+    note = "Safe Harbor does not hide rare diagnoses, so this list has them. It is as private as the release."
+    return replace(found, domain=replace(found.domain, values=undated), notes=[note])
 
 
 def _zip_area(candidate: ColumnCandidate) -> Entry:
     candidate.check_anonymous()
-    digits = candidate.profile.digits
-    if not digits or not (digits <= {5, 9} or digits == {3}):
+    values = candidate.values
+    lengths = {3} if values.share(r"^\d{3}(\D|$)") > LEAST_COVERAGE else {5, 9}
+    is_zip = values.matching("|".join(rf"^\d{{{length}}}(\D|$)" for length in lengths))
+    if values.are_many(values.matching(r"^\d") & ~is_zip) or not values.are_many(is_zip):
         raise LeftOut("holds codes that are not ZIP codes, or that lost their leading zeros (Safe Harbor)")
-    areas = [area for area in candidate.common(3).values if re.fullmatch("[0-9]{3}", area)]
-    found = candidate.categories([area for area in areas if area not in SMALL_ZIP_AREAS] or ["000"], "000", length=3)
-    found.notes.append("Safe Harbor: three digits, and 000 for an area of 20,000 people or fewer. List no such area.")
-    return found
+    # Cut to three digits, 3601 for 03601 would name another area, and show a digit too many of its own.
+    if odd := [found for length, found in values.profile.digits.items() if length not in lengths and found.place]:
+        assert odd[0].place is not None
+        cells = sorted(text for found in odd for text in found.texts)
+        raise questions.odd_cells(odd[0].place(), candidate.name, "ZIP codes", cells, candidate.options)
+    note = "Safe Harbor: three digits, for the areas of over 20,000 people in the 2020 census. All others become 000."
+    found = candidate.categories(LARGE_ZIP_AREAS, "000", length=3)
+    return _by_rule(replace(found, notes=[note], is_code=False))
+
+
+def _by_rule(found: Entry) -> Entry:
+    """`found` with no mark. Then even `blank` may not depend on the data, so it is always set."""
+    return replace(found, origin=Origin.RULE, blank=True)
 
 
 def _years() -> tuple[int, int]:
@@ -117,49 +138,46 @@ def _years() -> tuple[int, int]:
 def _year_of_date(usual: Entry) -> Entry:
     note = f"Safe Harbor: the year only. <={_years()[0]} stands for all earlier years, so do not start before it."
     grid = domains.year_grid(*_years())
-    return replace(usual, domain=grid, length=4, notes=[note], is_public=True, bottom_coded=True, top_coded=True)
+    return _by_rule(replace(usual, domain=grid, length=4, notes=[note], bottom_coded=True, top_coded=True))
 
 
 def _year(candidate: ColumnCandidate, usual: Entry) -> Entry:
-    numbers = candidate.profile.numbers
-    if not (numbers.holds and YEARS[0] <= numbers.low and numbers.high <= YEARS[1]):
-        raise LeftOut("holds parts of dates other than the year (Safe Harbor)")
     first, last = map(Decimal, _years())
+    earliest = usual.domain.low if isinstance(usual.domain, Grid) else candidate.values.distribution.ends.low
+    if not candidate.options.no_noise and earliest > first:
+        return usual  # hardly anyone has a year to hide, and noise is less on a narrow range
     note = f"Safe Harbor: <={first} stands for all earlier years, so do not start before it."
-    is_public = candidate.options.no_noise or not isinstance(usual.domain, Grid)
-    if isinstance(usual.domain, Grid) and not is_public:  # noise is less on a narrower range
-        first = max(first, usual.domain.low // 1)
-        last = max(first + 1, usual.domain.high // 1)
-    grid = _within_codes(usual, first, last)
-    found = replace(usual, domain=grid, markers=frozenset(numbers.markers), notes=[note], bottom_coded=True)
-    return replace(found, is_public=is_public and grid == Grid(first, last), top_coded=is_public or usual.top_coded)
+    found = replace(usual, markers=candidate.markers(), notes=[note], bottom_coded=True, top_coded=True)
+    return _within(candidate, found, first, last)
 
 
-def _within_codes(usual: Entry, low: Decimal, high: Decimal) -> Grid:
-    """Whole numbers from `low` to `high`, or to where the table's own cells such as `85+` start."""
+def _within(candidate: ColumnCandidate, usual: Entry, low: Decimal, high: Decimal) -> Entry:
+    """`usual` with the whole numbers from `low` to `high`, or to where the table's own cells such as `85+` start."""
+    grid = Grid(low, high)
     if isinstance(usual.domain, Grid):
-        low = max(low, usual.domain.low.to_integral_value(ROUND_CEILING)) if usual.bottom_coded else low
-        high = min(high, usual.domain.high // 1) if usual.top_coded else high
+        low = max(low, usual.domain.low.to_integral_value(ROUND_CEILING)) if -1 in candidate.bounds else low
+        high = min(high, usual.domain.high // 1) if 1 in candidate.bounds else high
     if low >= high:
         raise LeftOut("holds only values that Safe Harbor puts together")
-    return Grid(low, high)
+    if Grid(low, high) == grid:
+        return _by_rule(replace(usual, domain=grid))
+    return replace(usual, domain=Grid(low, high), origin=Origin.DECLARED, notes=[*usual.notes, _MAY_BE_PUBLIC])
 
 
-def _top_coded_age(usual: Entry, name: str) -> Entry:
-    if _other_words(name, f"{_AGE_QUALIFIERS}|{_SUBJECTS}|death|onset") or re.search(r"\b(days|hours)\b", name):
+def _top_coded_age(candidate: ColumnCandidate, usual: Entry, name: str) -> Entry:
+    if harmless.has_other_words(name, f"{_AGE_WORDS}|{harmless.SUBJECTS}") or re.search(r"\b(days|hours)\b", name):
         raise LeftOut("may be an age in less than years, which with a date gives the birthday (Safe Harbor)")
     if isinstance(usual.domain, Grid):
-        if usual.domain.high > 200:
-            raise LeftOut(
-                "holds numbers too large for ages in years. Name any code for missing with ", Argument("missing")
-            )
+        if candidate.values.distribution.ends.high > OLDEST_IN_YEARS:
+            advice = "holds numbers too large for ages in years. Name any code for missing with "
+            raise LeftOut(advice, Argument("missing"))
         note = f"Safe Harbor: {TOP_AGE} stands for {TOP_AGE} or older, so do not end above it."
-        grid = _within_codes(usual, Decimal(0), Decimal(TOP_AGE))
-        return replace(usual, domain=grid, notes=[note], is_public=(grid.low, grid.high) == (0, TOP_AGE))
+        return _within(candidate, replace(usual, notes=[note]), Decimal(0), Decimal(TOP_AGE))
     if not (bands := _bands_to_list(usual.domain.values)):
         raise LeftOut("holds no band that is known to end before 90 (Safe Harbor)")
     note = f"Safe Harbor: all ages from {TOP_AGE} on must share one category. Bands that split them go to other."
-    return replace(usual, domain=replace(usual.domain, values=bands), notes=[*usual.notes, note])
+    domain = replace(usual.domain, values=bands)
+    return replace(usual, domain=domain, origin=Origin.DECLARED, notes=[note, _MAY_BE_PUBLIC])
 
 
 def _bands_to_list(bands: tuple[str, ...]) -> tuple[str, ...]:

@@ -23,38 +23,53 @@ from anonlib.util.progress import Progress
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 10_000_000
-PROBE_ROWS = 64
-MOST_BOUNDS = 20  # different words in a column of numbers
+PROBE_ROWS = 200  # of a block, to rule out numbers or dates cheaply
+MOST_ODDITIES = 200  # different cells that are something else, in a column of numbers or dates
 # Words that say nothing about a person, so a policy may print them.
 MARKER = (
     r"(?i)^(\?+|-+|\.|_|–|—|n\.?/?[ad]\.?|nan|null|none|nil|#(n/a|value!|num!|ref!|div/0!|null!)|k\.a\.|"
-    r"unk|unknown|missing|refused|not (known|available|applicable|recorded|stated|given))$"
+    r"[-+]?inf(inity)?|unk|unknown|missing|refused|not (known|available|applicable|recorded|stated|given))$"
 )
 
 Place = Callable[[], str]  # finding a row's line is slow, and few are ever shown
 
 
 @dataclass
+class Oddities:
+    """Cells of one kind, from all rows."""
+
+    texts: set[str] = field(default_factory=set)  # no more are gathered once there are over MOST_ODDITIES
+    place: Place | None = None  # of the first
+
+    @classmethod
+    def of(cls, block: Block, texts: pa.Array, rows: np.ndarray) -> "Oddities":
+        """`texts` are the cells in these `rows` of the block."""
+        if not len(rows):
+            return cls()
+        return cls(set(pc.unique(texts)[: MOST_ODDITIES + 1].to_pylist()), partial(block.place, int(rows[0])))
+
+    def add(self, other: "Oddities") -> None:
+        self.place = self.place or other.place
+        if len(self.texts) <= MOST_ODDITIES:
+            self.texts |= other.texts
+
+
+@dataclass
 class Reading:
-    """What comes of reading a column as numbers, or as dates."""
+    """What comes of reading every row of a column as numbers, or as dates."""
 
-    low: float = np.inf
-    high: float = -np.inf
+    is_ruled_out: bool = False  # so many cells are something else that the reading was given up
     markers: set[str] = field(default_factory=set)  # words for "missing" that the policy has to list
-    stray: Place | None = None  # the first cell that is something else
+    bounds: Oddities = field(default_factory=Oddities)  # cells such as "> 89"
+    odd: Oddities = field(default_factory=Oddities)  # all other cells that cannot be read
     ambiguous: Place | None = None
-    bounds: set[str] = field(default_factory=set)  # cells such as "> 89"
-
-    @property
-    def holds(self) -> bool:
-        return self.stray is None and (self.low <= self.high or self.ambiguous is not None)
 
     def add(self, other: "Reading") -> None:
-        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.markers |= other.markers
-        self.bounds |= other.bounds
-        self.stray = self.stray or other.stray
+        self.bounds.add(other.bounds)
+        self.odd.add(other.odd)
         self.ambiguous = self.ambiguous or other.ambiguous
+        self.is_ruled_out |= other.is_ruled_out or max(len(self.odd.texts), len(self.bounds.texts)) > MOST_ODDITIES
 
 
 @dataclass
@@ -64,7 +79,9 @@ class Profile:
     gap: Place | None = None  # of an id: the first missing cell
     numbers: Reading = field(default_factory=Reading)
     dates: Reading = field(default_factory=Reading)
-    digits: set[int] = field(default_factory=set)  # of a postcode: the lengths of the digit runs that cells start with
+    digits: dict[int, Oddities] = field(
+        default_factory=dict
+    )  # of a postcode: cells, by how many digits they start with
     nested: bool = False  # lists or records
     source: Source | None = None  # a block's, since that of a whole Parquet file does not know how text is spelled
 
@@ -73,7 +90,8 @@ class Profile:
         self.source = self.source or other.source
         self.numbers.add(other.numbers)
         self.dates.add(other.dates)
-        self.digits |= other.digits
+        for length, found in other.digits.items():
+            self.digits.setdefault(length, Oddities()).add(found)
         self.nested |= other.nested
 
 
@@ -85,7 +103,7 @@ def scan(
     All columns are sampled. Every row is also parsed for `wanted`, and checked for gaps for `ids`. The sample is the
     rows with the lowest random keys, and the same in every run.
     """
-    names = [*ids, *wanted, *sampled]
+    names = list(dict.fromkeys([*ids, *wanted, *sampled]))
     scanner = _Scanner({name: Profile(name) for name in names}, wanted, ids)
     with Progress("Reading", show) as progress:
         for found in map_blocks(scanner.look, sources, names):
@@ -139,19 +157,26 @@ class _Scanner:
         try:
             found = Profile(known.name, encoding.text(sample, column), source=block.source)
         except InputError:
-            return Profile(known.name, pa.nulls(len(sample), pa.string()), nested=True)
+            return Profile(known.name, pa.nulls(len(sample), pa.string()), nested=True, source=block.source)
         if known.name in self._ids and known.gap is None:
             found.gap = _first_gap(block, column)
         if known.name not in self._wanted:
             return found
         if known.name in self._postcodes:
-            runs = pc.extract_regex(pc.unique(encoding.text(block, column)), r"^(?P<run>\d+)").drop_null()
-            found.digits = set(pc.unique(pc.binary_length(runs.field("run"))).to_pylist())
-        if known.numbers.stray is None:
+            found.digits = _by_leading_digits(block, column)
+        if not known.numbers.is_ruled_out:
             found.numbers = _reading(block, column, as_dates=False)
-        if known.dates.stray is None:
+        if not known.dates.is_ruled_out:
             found.dates = _reading(block, column, as_dates=True)
         return found
+
+
+def _by_leading_digits(block: Block, column: Column) -> dict[int, Oddities]:
+    texts = encoding.text(block, column)
+    rest = pc.binary_length(pc.ascii_ltrim(texts, "0123456789"))
+    lengths = arrays.to_numpy(pc.subtract(pc.binary_length(texts), rest)) * arrays.is_valid(texts)
+    rows = {int(length): np.flatnonzero(lengths == length) for length in np.flatnonzero(np.bincount(lengths)) if length}
+    return {length: Oddities.of(block, texts.take(arrays.to_arrow(own)), own) for length, own in rows.items()}
 
 
 def _first_gap(block: Block, column: Column) -> Place | None:
@@ -166,25 +191,31 @@ def _first_gap(block: Block, column: Column) -> Place | None:
 
 
 def _reading(block: Block, column: Column, as_dates: bool) -> Reading:
-    if len(block) > PROBE_ROWS:  # most columns are ruled out by their first cells
-        start = _reading(replace(block, table=block.table.select([column.name]).slice(0, PROBE_ROWS)), column, as_dates)
-        if start.stray:
-            return start
-    values, unread, ambiguous = encoding.attempt(block, column, as_dates)
-    reading = Reading(float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf)))
-    if ambiguous.any():
-        reading.ambiguous = partial(block.place, int(ambiguous.argmax()))
-    if len(others := np.flatnonzero(unread & ~ambiguous)):
-        texts = encoding.text(block, column).take(arrays.to_arrow(others))
-        is_marker = cells.matches(texts, MARKER)
-        reading.markers = set(pc.unique(texts.filter(arrays.to_arrow(is_marker))).to_pylist())
-        is_known = is_marker
-        if not as_dates and not is_marker.all() and len(pc.unique(texts)) <= MOST_BOUNDS:
-            ends = OpenEnds.of(texts)
-            bare = replace(block, table=pa.table([ends.texts], [column.name]))
-            is_bound = (ends.sides != 0) & ~encoding.attempt(bare, column).unread
-            reading.bounds = set(pc.unique(texts.filter(arrays.to_arrow(is_bound))).to_pylist())
-            is_known = is_marker | is_bound
-        if not is_known.all():
-            reading.stray = partial(block.place, int(others[is_known.argmin()]))
+    if len(block) > PROBE_ROWS and _is_mostly_something_else(block, column, as_dates):
+        return Reading(is_ruled_out=True)
+    _, unread, ambiguous = encoding.attempt(block, column, as_dates)
+    reading = Reading(ambiguous=partial(block.place, int(ambiguous.argmax())) if ambiguous.any() else None)
+    if not len(rows := np.flatnonzero(unread & ~ambiguous)):
+        return reading
+    encoded = encoding.text(block, column).take(arrays.to_arrow(rows)).dictionary_encode()
+    texts, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
+    is_marker, is_bound = cells.matches(texts, MARKER), np.zeros(len(texts), bool)
+    if not as_dates:
+        ends = OpenEnds.of(texts)
+        bare = replace(block, table=pa.Table.from_arrays([ends.texts], [column.name]))
+        is_bound = (ends.sides != 0) & ~encoding.attempt(bare, column).unread
+    reading.markers = set(texts.filter(arrays.to_arrow(is_marker)).to_pylist())
+    reading.bounds, reading.odd = (
+        Oddities.of(block, texts.filter(arrays.to_arrow(which)), rows[which[of_row]])
+        for which in (is_bound, ~is_bound & ~is_marker)
+    )
     return reading
+
+
+def _is_mostly_something_else(block: Block, column: Column, as_dates: bool) -> bool:
+    """Whether rows from all over the block show, at little cost, that the column holds no numbers, or no dates."""
+    rows = np.linspace(0, len(block) - 1, PROBE_ROWS).astype(np.int64)
+    probe = replace(block, table=block.table.select([column.name]).take(arrays.to_arrow(rows)))
+    values, unread, ambiguous = encoding.attempt(probe, column, as_dates)
+    odd = np.count_nonzero(unread & ~ambiguous & ~cells.matches(encoding.text(probe, column), f"{MARKER}|^[<>≤≥]"))
+    return bool(odd >= PROBE_ROWS / 4 and odd > 4 * np.count_nonzero(~np.isnan(values) | ambiguous))

@@ -6,6 +6,12 @@ import pyarrow.compute as pc
 SAMPLE = 2000
 SUSPICIOUS_SHARE = 0.02
 NAMES_SHARE = 0.15  # the list below is short, and some names are also words
+LEAST_ICD_CHAPTERS = 5  # different first letters. Ids such as P01 have one
+
+ICD = r"^[A-Z]\d\d(\.[0-9A-Z]{1,4}|\d\d?)?$"
+LONG_NUMBER = r"^\d{7,}$"
+PROPER_NOUN = r"^\p{Lu}\pL"
+ANSWER = r"(?i)^(0|1|y|n|t|f|m|yes|no|true|false|male|female|ja|nein|oui|non|s[ií])$"  # to a question with two
 
 _IDENTIFYING = {
     "email addresses": r"[^\s@]+@[^\s@]+\.\pL{2,}",
@@ -29,14 +35,18 @@ _COMMON_NAMES = """
 _A_COMMON_NAME = rf"(?i)^(\pL+,? )?({'|'.join(_COMMON_NAMES.split())})\d*(,? [\pL.'-]+\d*){{0,2}}$"
 
 
+def suspected(cells: pa.Array, with_names: bool = False) -> dict[str, str]:
+    """What enough of these cells, which hold no null, identify people by, each with its pattern."""
+    cells = cells[:: max(1, len(cells) // SAMPLE)]
+    found = {what: shape for what, shape in _IDENTIFYING.items() if share(cells, shape) > SUSPICIOUS_SHARE}
+    if with_names and share(cells, _A_COMMON_NAME) > NAMES_SHARE:
+        found["names"] = _A_COMMON_NAME
+    return found
+
+
 def identifying(cells: pa.Array) -> str | None:
     """What a column without nulls holds, if enough of its cells identify people."""
-    cells = cells[:: max(1, len(cells) // SAMPLE)]
-    return next((what for what, shape in _IDENTIFYING.items() if share(cells, shape) > SUSPICIOUS_SHARE), None)
-
-
-def are_names(cells: pa.Array) -> bool:
-    return share(cells[:: max(1, len(cells) // SAMPLE)], _A_COMMON_NAME) > NAMES_SHARE
+    return next(iter(suspected(cells)), None)
 
 
 def identifies(values: pa.Array) -> list[bool]:

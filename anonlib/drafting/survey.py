@@ -1,31 +1,33 @@
 """Which column names the person, which columns can be released, and why not the rest."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import safe_harbor, shapes
+from anonlib.drafting import questions, roles, safe_harbor, shapes
 from anonlib.drafting.columns import ColumnCandidate
-from anonlib.drafting.entry import Ambiguous, Entry, LeftOut
-from anonlib.drafting.names import UNSURE, Clue, Kind, clue_of, id_candidates, in_table, meaning_of
+from anonlib.drafting.distribution import IN_A_CLASS, IN_A_TABLE
+from anonlib.drafting.entry import Ambiguous, Entry, LeftOut, Origin
+from anonlib.drafting.names import Clue, Kind, clue_of, id_candidates, in_table, meaning_of
 from anonlib.drafting.options import Options
 from anonlib.drafting.person import check_complete, disagree, find_person
 from anonlib.drafting.scan import Profile, scan
-from anonlib.errors import InputError
+from anonlib.drafting.values import Values
+from anonlib.errors import PolicyError
 from anonlib.io.readers import Source, block_of, cells, dates, numbers
 from anonlib.schema import Column
+from anonlib.schema.domain import fold
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 
-# For each [input] key that a column may need: what shows its value, the two values, and how to ask for one.
-_SETTINGS = {
-    "decimal": (numbers.evidence, (".", ","), "numbers such as 1,234 whose mark may start decimals or thousands"),
-    "date_format": (dates.evidence, ("%d/%m/%Y", "%m/%d/%Y"), "dates that may have the day or the month first"),
-}
+# For each [input] key that a column may need: what shows its value, and the two values.
+_SETTINGS = {"decimal": (numbers.evidence, (".", ",")), "date_format": (dates.evidence, ("%d/%m/%Y", "%m/%d/%Y"))}
 MOST_SAMPLED = 100  # columns that are not to be released, and are read only to find the person
 
 
@@ -33,63 +35,73 @@ MOST_SAMPLED = 100  # columns that are not to be released, and are read only to 
 class Linking:
     """What a table's draft needs in order to join others."""
 
+    table: str
+    subject: str  # the words of its name that say what it holds
     scopes: dict[str, str | None]  # its keys beside the id, and the scope of each one's pseudonyms
     rows_per_person: int
-    visit_number: str | None
+    visit_number: str | None = None
 
 
 @dataclass
 class TableSurvey:
+    header: Sequence[str]
     id: str | None = None
+    ids: pa.Array | None = None  # of the rows of the sample
     repeats: bool = False  # whether a person has several rows
     picks: bool = False  # whether a person's rows may disagree, so that one is picked instead of merging them
+    candidates: dict[str, ColumnCandidate] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
-    left_out: dict[str, LeftOut] = field(default_factory=dict)  # a column, as it may be printed, and the reason
+    left_out: dict[int, LeftOut] = field(default_factory=dict)  # the reason for each column, by its position
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
     linking: Linking | None = None
 
+    def leave_out(self, entry: Entry, reason: LeftOut) -> None:
+        self.entries = [one for one in self.entries if one is not entry]
+        self.left_out[self.header.index(entry.name)] = reason
 
-def survey(sources: Sequence[Source], options: Options, progress: bool, table: str = "") -> TableSurvey:
-    """`table` is the name of a linked table, which may say what its columns hold."""
-    header = sources[0].names
-    reasons = _unusable(sources)
-    names = [name for place, name in enumerate(header) if place not in reasons]
-    guesses = [] if options.no_id else id_candidates(names)
-    ids = _as_in_header(sources[0], [options.id]) if options.id else guesses
-    only = set(_as_in_header(sources[0], options.only) or names)
-    meanings = {name: meaning_of(in_table(name, table)) for name in names if name in only and name not in ids}
-    wanted = [name for name, meaning in meanings.items() if meaning.kind is not Kind.IDENTIFIER]
+    def reasons(self) -> list[tuple[str, LeftOut]]:
+        """Each column that is left out, in quotes or by its number, and why."""
+        counts = Counter(self.header)
+        named = [f'"{name}"' if name and counts[name] == 1 else f"Column {i}" for i, name in enumerate(self.header, 1)]
+        return [(named[place], self.left_out[place]) for place in sorted(self.left_out)]
+
+
+def survey(sources: Sequence[Source], options: Options, progress: bool, linking: Linking | None = None) -> TableSurvey:
+    source, subject = sources[0], linking.subject if linking else ""
+    found = TableSurvey(source.names, left_out=_unusable(sources), linking=linking)
+    names = [name for place, name in enumerate(source.names) if place not in found.left_out]
+    given = dict(zip(_as_in_header(source, list(options.roles)), options.roles.values(), strict=True))
+    keys = list(linking.scopes) if linking else []
+    ids = _as_in_header(source, [options.id]) if options.id else []
+    if both := given.keys() & {*ids, *keys, *_as_in_header(source, options.leave_out)}:
+        raise PolicyError(f'"{min(both)}" is a key or is to be left out, so {Argument("roles")} cannot name it.')
     is_told = options.id is not None or options.no_id
+    wanted = _wanted(found, [name for name in names if name not in (*ids, *keys)], given, source, options)
+    ids = ids if is_told else [name for name in id_candidates(names) if name not in given]
     unread = [] if is_told else [name for name in names if name not in {*ids, *wanted}]
-    sampled = sorted(unread, key=lambda name: clue_of(name) in (Clue.NONE, Clue.MEASURE))[:MOST_SAMPLED]
+    sampled = sorted(unread, key=lambda name: clue_of(name) in (Clue.NONE, Clue.OTHER_THING))[:MOST_SAMPLED]
     profiles, is_whole = scan(sources, wanted, ids, sampled, progress)
     if "columns" not in options.input:
-        _check_header(sources[0], {name: profiles[name] for name in (*ids, *wanted)})
+        _check_header(source, {name: profiles[name] for name in (*ids, *wanted)})
 
-    found = TableSurvey(next(iter(ids), None) if is_told else find_person(profiles, ids))
+    found.id = next(iter(ids), None) if is_told else find_person(profiles, ids, barred=given)
     people = np.arange(max((len(profile.cells) for profile in profiles.values()), default=0))
     if found.id is not None:
         is_scanned = is_whole or found.id in ids
         check_complete((profiles if is_scanned else scan(sources, [], [found.id], [], progress)[0])[found.id])
-        people = arrays.to_numpy(profiles[found.id].cells.dictionary_encode().indices).astype(np.int64)
-        found.repeats = people.max() + 1 < len(people)
-    candidates = {name: ColumnCandidate(profiles[name], meanings[name], people, options) for name in wanted}
-    for place, name in enumerate(header):
-        if name == found.id:
-            continue
-        try:
-            if place in reasons or name not in wanted:
-                raise LeftOut(reasons.get(place) or _why_not_read(name, name in ids, name in only))
-            candidate = candidates[name]
-            found.entries.append(
-                safe_harbor.entry(candidate, in_table(name, table)) if options.safe_harbor else candidate.entry()
-            )
-        except LeftOut as reason:
-            found.left_out[f'"{name}"' if name and header.count(name) == 1 else f"Column {place + 1}"] = reason
-        except Ambiguous as doubt:
-            found.settled[doubt.setting] = _settle(doubt, profiles[name], options)
-    _fill_roles(found.entries)
-    found.entries = [candidates[e.name].without_unknowns(e) if e.role == "sensitive" else e for e in found.entries]
+        found.left_out.pop(source.names.index(found.id), None)
+        found.ids = pc.replace_substring_regex(profiles[found.id].cells, r"^(\d+)\.0$", r"\1")  # as a release reads it
+        people = arrays.to_numpy(found.ids.dictionary_encode().indices).astype(np.int64)
+        found.repeats = bool(people.max() + 1 < len(people))
+    for name in wanted:
+        if name != found.id:
+            values, meaning = Values(profiles[name], people, options.min_people), meaning_of(in_table(name, subject))
+            found.candidates[name] = ColumnCandidate(values, meaning, options, is_wanted=name in given)
+    _add_entries(found, options, subject)
+    if found.settled:
+        return found
+    _drop_coordinates(found)
+    _protect(found, given, options)
     if found.repeats:
         found.picks = disagree(people, [profiles[entry.name] for entry in found.entries])
     else:  # a small share of a huge table may hold nobody twice
@@ -97,41 +109,85 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, table: s
     return found
 
 
-def _fill_roles(entries: list[Entry]) -> None:
-    """Settle the roles that names left open. `audit` needs a sensitive column, and nothing is taken to be harmless."""
-    unsure = [entry for entry in entries if entry.role == UNSURE]
-    if unsure and len(entries) > 1 and not any(entry.role == "sensitive" for entry in entries):
-        outcome = unsure.pop()
-        outcome.role = "sensitive"
-        outcome.notes.append("No name suggests a sensitive column. This one is taken because it comes last.")
-    for entry in unsure:
-        entry.role = "quasi"
-        entry.notes.append("The name suggests no role. If no stranger could know this, make it sensitive.")
+def _wanted(
+    found: TableSurvey, names: Sequence[str], given: Mapping[str, str], source: Source, options: Options
+) -> list[str]:
+    """Those of `names` that the user lets the draft consider. The others are noted as left out."""
+    only, dropped = {*(_as_in_header(source, options.only) or names), *given}, _as_in_header(source, options.leave_out)
+    for place, name in enumerate(source.names):
+        if name in names and name in dropped:
+            found.left_out[place] = LeftOut("is named in ", Argument("leave_out"))
+        elif name in names and name not in only:
+            found.left_out[place] = LeftOut("is not among ", Argument("only"))
+    return [name for name in names if name in only and name not in dropped]
+
+
+def _add_entries(found: TableSurvey, options: Options, subject: str) -> None:
+    for name, candidate in found.candidates.items():
+        try:
+            entry = safe_harbor.entry(candidate, in_table(name, subject)) if options.safe_harbor else candidate.entry()
+            found.entries.append(entry)
+        except LeftOut as reason:
+            if candidate.is_wanted:
+                raise PolicyError(f'"{name}" cannot be given a role, because it {reason}.') from None
+            found.left_out[found.header.index(name)] = reason
+        except Ambiguous as doubt:
+            found.settled[doubt.setting] = _settle(doubt, candidate.values.profile, options)
+
+
+def _drop_coordinates(found: TableSurvey) -> None:
+    """Leave out a latitude and longitude under other names. Many decimals prove nothing: it takes a pair of columns."""
+
+    def may_be_degrees(entry: Entry) -> bool:
+        candidate = found.candidates[entry.name]
+        is_unnamed = candidate.meaning.kind in (Kind.UNKNOWN, Kind.PLACE) and not candidate.is_wanted
+        return is_unnamed and candidate.is_numbers and candidate.values.distribution.may_be_nearby_degrees
+
+    for pair in pairwise(found.entries):
+        if all(map(may_be_degrees, pair)):
+            for entry in pair:
+                found.leave_out(entry, LeftOut("holds numbers that, with those beside them, look like coordinates"))
+
+
+def _protect(found: TableSurvey, given: Mapping[str, str], options: Options) -> None:
+    """Settle the roles, and then what follows from them."""
+    roles.settle(found.entries, found.candidates, given)
+    for place, entry in enumerate(found.entries):
+        candidate = found.candidates[entry.name]
+        if entry.role == "sensitive":
+            found.entries[place] = entry = candidate.without_unknowns(entry)
+        # A linked table is only pseudonymous, so it keeps what a name shows to be an amount. It still keeps no guess.
+        is_guess = candidate.meaning.kind in (Kind.UNKNOWN, Kind.IDENTIFIER)
+        is_kept_by_release = options.no_noise and (options.safe_harbor or (found.linking is not None and is_guess))
+        is_kept_by_kanon = entry.role == "sensitive" and (found.linking is None or found.linking.rows_per_person == 1)
+        if (is_kept_by_release or is_kept_by_kanon) and entry.origin is Origin.DATA:
+            rarity = IN_A_CLASS if is_kept_by_kanon else IN_A_TABLE
+            roles.round_if_telling(entry, candidate.values, rarity, has_noise=not options.no_noise)
+        if options.public_domains and entry.origin is Origin.DATA:
+            entry.origin = Origin.DECLARED
 
 
 def _as_in_header(source: Source, names: Sequence[str]) -> list[str]:
     return [source.names[place] for place in source.locate(names)]
 
 
-def _unusable(sources: Sequence[Source]) -> dict[int, str]:
-    """Columns that a policy cannot name, by their position."""
-    keys = [cells.name_key(name) for name in sources[0].names]
-    counts = [Counter(map(cells.name_key, source.names)) for source in sources]
+def _unusable(sources: Sequence[Source]) -> dict[int, LeftOut]:
+    """Columns that a policy cannot name, by their position.
+
+    A policy tells `Q1_1` from `Q11`. Across inputs it takes `patient_id` for `PatientId`, if no other name is as close.
+    """
+    headers = {source.names for source in sources}
+    exact, loose = ([Counter(map(form, names)) for names in headers] for form in (fold, cells.name_key))
     reasons = {}
-    for place, key in enumerate(keys):
+    for place, name in enumerate(sources[0].names):
+        key = cells.name_key(name)
         if not key:
-            reasons[place] = "has no name"
-        elif any(count[key] > 1 for count in counts):
-            reasons[place] = "shares its name with another column"
-        elif not all(count[key] for count in counts):
-            reasons[place] = "is not in every input"
+            reasons[place] = LeftOut("has no name")
+        elif any(count[fold(name)] > 1 for count in exact):
+            reasons[place] = LeftOut("shares its name with another column")
+        elif not all(count[fold(name)] for count in exact) and not all(count[key] == 1 for count in loose):
+            reasons[place] = LeftOut("is not in every input")
     return reasons
-
-
-def _why_not_read(name: str, may_be_id: bool, is_asked_for: bool) -> LeftOut:
-    if not is_asked_for:
-        return LeftOut("is not among ", Argument("only"))
-    return LeftOut(f"looks by its name like {'an id' if may_be_id else meaning_of(name).what}")
 
 
 def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
@@ -147,18 +203,13 @@ def _check_header(source: Source, profiles: dict[str, Profile]) -> None:
         is_value |= ~found.unread | found.ambiguous
     is_value |= [name in profiles and cells.among(profiles[name].cells, [name]).any() for name in names]
     if 3 * is_value.sum() >= len(names) or any(shapes.identifies(texts)):
-        raise InputError(
-            f"The first row of {source.name} looks like a person's values, and not like a header. "
-            f"Name its {len(source.names)} columns in order, as in {Argument('columns', ['age', 'sex', 'city'])}. "
-            "If the row is a header, give its own names."
-        )
+        raise questions.is_header(source.name, source.names)
 
 
 def _settle(doubt: Ambiguous, profile: Profile, options: Options) -> str:
     """The value of an [input] key that the file's first rows leave open, if later rows show it."""
-    evidence, values, what = _SETTINGS[doubt.setting]
+    evidence, values = _SETTINGS[doubt.setting]
     shown = [value for value, cases in zip(values, evidence(profile.cells), strict=True) if cases.any()]
     if len(shown) == 1 and doubt.setting not in options.input:
         return shown[0]
-    first, second = (Argument(doubt.setting, value) for value in values)
-    raise InputError(f'{doubt.place}: column "{doubt.name}" holds {what}. Give {first} or {second}')
+    raise questions.how_spelled(doubt.place, profile.name, doubt.setting)

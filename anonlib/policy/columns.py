@@ -22,8 +22,9 @@ TREATMENT_KEYS = {
     "sets": "fuzzy",
     "days": "shift",
     "scope": "pseudonym",
+    "as_id": "pseudonym",
 }
-KEYS = ("role", *DOMAIN_KEYS, "weight", "epsilon", "sensitivity", "mechanism", "treat", *TREATMENT_KEYS)
+KEYS = ("role", *DOMAIN_KEYS, "weight", "kanon_step", "epsilon", "sensitivity", "mechanism", "treat", *TREATMENT_KEYS)
 MAX_CODES = 2_000_000_000
 MAX_DIGITS = 15  # a float64 holds this many exactly
 EPOCH = datetime.date(1970, 1, 1)
@@ -46,6 +47,7 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         sensitivity=section.positive("sensitivity"),
         mechanism=section.text("mechanism", MECHANISMS) or Column.mechanism,
         weight=section.positive("weight") or Column.weight,
+        kanon_step=section.positive("kanon_step"),
         treat=section.text("treat", TREATMENTS),
         from_data=section.flag("REPLACE"),
         declared_public=section.flag("declared_public"),
@@ -59,6 +61,10 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         raise section.error(f"{mark} marks a range, values or hierarchy that came from the data, and there is none.")
     if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
+    if column.kanon_step and not (
+        isinstance(domain, Grid) and not domain.is_date and column.kanon_step >= float(domain.step)
+    ):
+        raise section.error("kanon_step needs a range of numbers, and cannot be finer than step.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
         raise section.error('an id takes no domain or noise, and is released only with treat = "pseudonym".')
     if column.epsilons and column.treat:
@@ -199,7 +205,7 @@ def _with_treatment(column: Column, section: Section) -> Column:
         case "pseudonym" | "shift" if column.domain:
             raise section.error(f"{column.treat} takes no range, values or hierarchy.")
         case "pseudonym":
-            return replace(column, scope=section.text("scope"))
+            return replace(column, scope=section.text("scope"), as_id=section.flag("as_id"))
         case "shift":
             return replace(column, days=section.whole("days", most=36_500) or 365)
     return column

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from anonlib.errors import PolicyError
 from anonlib.policy.loading import SLICE_ROWS, Budget, read_fields
 from anonlib.policy.never import Rule
 from anonlib.schema.column import DOMAIN_KEYS, Column
-from anonlib.schema.domain import fold
+from anonlib.schema.domain import Grid, fold
 from anonlib.schema.input_settings import InputSettings
 
 
@@ -31,7 +32,9 @@ class Policy:
 
     @staticmethod
     def load(source: "PolicyLike") -> "Policy":
-        """Read a policy from a TOML file, a release's manifest, or a dict of either's shape."""
+        """Read a policy from a TOML file, a release's manifest, a dict of either's shape, or a draft."""
+        if isinstance(source, Draft):
+            return source.as_policy()
         return source if isinstance(source, Policy) else Policy(**read_fields(source))
 
     @property
@@ -48,11 +51,17 @@ class Policy:
         return [column.name for column in self.columns if column.from_data]
 
     def without_noise(self) -> "Policy":
-        """The policy as k-anonymity reads it. An `other` column that relies on its ε becomes a quasi-identifier."""
+        """The policy as k-anonymity reads it. An `other` column that relies on its ε becomes a quasi-identifier,
+        and a `kanon_step` takes the place of `step`.
+        """
         exposed = {column.name for column in self.with_role("other") if column.epsilons}
-        columns = tuple(replace(c, role="quasi") if c.name in exposed else c for c in self.columns)
+        columns = tuple(_at_kanon_step(replace(c, role="quasi") if c.name in exposed else c) for c in self.columns)
         entries = self.document.get("columns", {})
         entries = {name: entry | {"role": "quasi"} if name in exposed else entry for name, entry in entries.items()}
+        for column in columns:
+            if column.kanon_step and isinstance(column.domain, Grid) and column.name in entries:
+                kept = {key: value for key, value in entries[column.name].items() if key != "hierarchy"}
+                entries[column.name] = kept | {"step": float(column.domain.step)}
         return replace(self, columns=columns, document={**self.document, "columns": entries})
 
     def domains_of(self, names: Collection[str]) -> "Policy":
@@ -83,5 +92,19 @@ class Policy:
         return [self.column(name) for word in words for name in ([word] if word in listed else word.split(","))]
 
 
+def _at_kanon_step(column: Column) -> Column:
+    if not column.kanon_step or not isinstance(grid := column.domain, Grid):
+        return column
+    step = min(Decimal(str(column.kanon_step)).normalize(), grid.high - grid.low)
+    return replace(column, domain=replace(grid, step=step), hierarchy=None)
+
+
+@runtime_checkable
+class Draft(Protocol):
+    """What `anonlib.init` returns."""
+
+    def as_policy(self) -> Policy: ...
+
+
 Names = str | Sequence[str]
-PolicyLike = Policy | str | PathLike[str] | Mapping[str, Any]
+PolicyLike = Policy | Draft | str | PathLike[str] | Mapping[str, Any]

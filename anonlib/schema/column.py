@@ -44,6 +44,8 @@ class Column:
     declared_public: bool = field(default=False, repr=False)  # read from the data, and the user says that it is public
     bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
     top_coded: bool = field(default=False, repr=False)
+    as_id: bool = field(default=False, repr=False)  # pseudonym: read as the id is, so that 7.0 is 7
+    kanon_step: float | None = field(default=None, repr=False)  # replaces the range's step where no noise is added
 
     @property
     def epsilon(self) -> float | None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-_FLAGS = {"bins": "bin"}  # where the flag is not simply the keyword with hyphens
+_FLAGS = {"bins": "bin", "roles": "role"}  # where the flag is not simply the keyword with hyphens
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ example:
 """
 
 import csv
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from anonlib.errors import OutputError
@@ -27,10 +27,13 @@ def configure(parser: ArgumentParser) -> None:
     add("--output", type=Path, metavar="F.toml", help="write the policy here (default: standard output)")
     add("--linked", action="store_true", help="each input is a table: write policies that join to the folder --output")
     add("--only", type=_names, default=[], metavar="A,B", help="consider only these columns, and the id")
+    add("--leave-out", type=_names, action="extend", default=[], metavar="A,B", help="do not release these columns")
+    add("--role", type=_role, action="append", default=[], metavar="COLUMN=ROLE", help="quasi, sensitive or other")
     add("--id", metavar="COLUMN", help="the column that says whose each row is (default: a guess)")
     add("--no-id", action="store_true", help="count each row as a person")
     add("--epsilon", type=float, metavar="E", help="shared by all columns (default: 1 each, at most 8 in all)")
     add("--no-noise", action="store_true", help="write no epsilon: for kanon only, or plain Safe Harbor")
+    add("--public-domains", action="store_true", help="declare that the ranges and lists in the draft are public")
     add("--min-people", type=int, default=10, metavar="N", help="list only values that N people share (default: 10)")
     add("--preset", metavar="safe-harbor", help="apply HIPAA's rules for places, dates and ages")
     add("--hierarchies", type=Path, metavar="DIR", help="write hierarchies for numbers, dates and codes")
@@ -59,6 +62,9 @@ def run(options: Namespace) -> int:
         id=options.id,
         no_id=options.no_id,
         only=tuple(options.only),
+        leave_out=tuple(options.leave_out),
+        roles=dict(options.role),
+        public_domains=options.public_domains,
         min_people=options.min_people,
         epsilon=options.epsilon,
         no_noise=options.no_noise,
@@ -81,6 +87,13 @@ def run(options: Namespace) -> int:
         show(drafted.text.removesuffix("\n"))
     say(drafted.summary)
     return 0
+
+
+def _role(text: str) -> tuple[str, str]:
+    name, _, role = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError("write the column, = and its role, as in Income=sensitive")
+    return name, role.strip()
 
 
 def _names(text: str) -> list[str]:
