@@ -27,7 +27,7 @@ class Rarity(NamedTuple):
     most: float  # the share of the people who may hold rare values
 
 
-IN_A_TABLE = Rarity(0, 0.5)  # the number could serve as an id
+IN_A_TABLE = Rarity(0, 0.2)  # the number could serve as an id
 IN_A_CLASS = Rarity(1 / 1000, 0.1)  # it would pick a person out of a class of k, however large the table is
 
 
@@ -68,7 +68,8 @@ class Distribution:
         is_next = np.diff(units) == 1
         beside = np.append(0, counts[:-1] * is_next) + np.append(counts[1:] * is_next, 0)
         is_heap = (counts >= 3) & (counts > 2 * beside) & (units % 5 != 0)
-        return bool(counts[is_heap].sum() > 0.4 * counts[units != 0].sum())
+        is_counted = np.arange(len(counts)) != counts.argmax()  # measurements have one heap too: zero, or a cut-off
+        return bool(counts[is_heap & is_counted].sum() > 0.4 * counts[is_counted].sum())
 
     def is_serial(self, evidence: int) -> bool:
         """Whether whole numbers often follow each other, at least `evidence` times, and yet hardly ever coincide.

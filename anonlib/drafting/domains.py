@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.drafting import shapes
+from anonlib.io.readers import cells
 from anonlib.policy.columns import EPOCH, MAX_CODES, MAX_DIGITS
 from anonlib.schema import Grid
 from anonlib.schema.domain import fold
 from anonlib.util import arrays
+from anonlib.util.ragged import distinct
 
 MOST_VALUES = 1000
 MOST_LETTERS = 200
@@ -38,20 +40,20 @@ class Common:
     is_unlisted: np.ndarray  # the rows whose cell is filled, with another value
 
 
-def common_values(cells: pa.Array, people: np.ndarray, least: int, most: int = MOST_VALUES) -> Common:
+def common_values(texts: pa.Array, people: np.ndarray, least: int, most: int = MOST_VALUES) -> Common:
     """The values of at least `least` people. Spellings that the reader takes for one value count together."""
-    filled = arrays.is_valid(cells)
-    encoded = cells.drop_null().dictionary_encode()
-    spellings, indices = encoded.dictionary.to_pylist(), arrays.to_numpy(encoded.indices)
-    rows = np.bincount(indices, minlength=len(spellings))
-    _, value_of = np.unique(np.array(list(map(fold, spellings)), object), return_inverse=True)
+    filled = arrays.is_valid(texts)
+    encoded = texts.drop_null().dictionary_encode()
+    indices = arrays.to_numpy(encoded.indices)
+    rows = np.bincount(indices, minlength=len(encoded.dictionary))
+    value_of = arrays.to_numpy(cells.folded(encoded.dictionary).dictionary_encode().indices).astype(np.int64)
     span = int(people.max(initial=0)) + 1
-    pairs = np.sort(value_of[indices] * span + people[filled])
-    shared_by = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // span)
+    shared_by = np.bincount(distinct(value_of[indices] * span + people[filled]) // span)
 
     variants: dict[int, Counter[str]] = defaultdict(Counter)
-    for index in np.flatnonzero(shared_by[value_of] >= least):
-        variants[value_of[index]][spellings[index]] = int(rows[index])
+    shared = np.flatnonzero(shared_by[value_of] >= least)
+    for index, spelling in zip(shared, encoded.dictionary.take(arrays.to_arrow(shared)).to_pylist(), strict=True):
+        variants[value_of[index]][spelling] = int(rows[index])
     commonest = sorted(variants, key=lambda value: -variants[value].total())[:most]
     spelled = {value: variants[value].most_common(1)[0][0] for value in commonest}
     identifies = shapes.identifies(arrays.texts(list(spelled.values())))

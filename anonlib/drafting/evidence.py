@@ -114,6 +114,8 @@ def agreements(column: Sample, traits: Sequence[Sample]) -> list[Agreement]:
 
 def determines(column: Sample, other: Sample) -> bool:
     """Whether rows that share a value of `column` nearly always agree in `other`, beyond any doubt."""
+    if np.count_nonzero(column.counts > 1) < 2:  # one heap, such as the zeros among amounts, shows no rule
+        return False
     return any(one.kappa >= STEADY and one.evidence >= STRONG_EVIDENCE for one in agreements(column, [other]))
 
 

@@ -10,7 +10,7 @@ from anonlib.drafting import shapes
 from anonlib.drafting.columns import FEW_NUMBERS, FULL_COVERAGE, LONG_CODE, ColumnCandidate
 from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.entry import Entry, LeftOut
-from anonlib.drafting.names import Kind, any_of, meaning_of, words
+from anonlib.drafting.names import Kind, any_of, words
 from anonlib.schema import Categories
 from anonlib.util import arrays
 
@@ -26,17 +26,23 @@ SUBJECTS = any_of(
     "employment work_class occupation country nationality citizenship state insurance payer blood height weight bmi "
     "icd dx diag diagnos[ie]s snomed cpt drg procedures? diseases? illness conditions? disorder disability "
     "medications? drugs? treatment hiv a_1_c insulin cancer diabetes diabetic mental pregnancy pregnant "
-    "smok(?:er|es|ing) alcohol outcome status events? stage grade arm cause readmitted readmissions? mortality died "
-    "deceased severity specialty disposition admission discharge encounter_class lab tests? results? glucose "
-    "cholesterol pressure temperature heart_rate dose stay los (?:fu|follow_up_|survival_)?time days visits? children "
-    "household_size inpatient outpatient emergency"
+    "smok(?:er|es|ing) alcohol outcome status events? stage grade arm cause reason* readmitted readmissions? mortality "
+    "died deceased severity specialty disposition admission discharge encounter_class lab tests? results? "
+    "glucose cholesterol pressure temperature heart_rate dose stay los (?:fu|follow_up_|survival_)?time days visits? "
+    "children household_size inpatient outpatient emergency"
 )
 _QUALIFIERS = any_of(
     r"\d\d? of in at to per and the has is patient primary secondary principal main total base medical health "
     "healthcare native highest type category class group level band code cd description name source id num number "
-    "hospital encounter claim death count score length hours kg cm lbs? systolic diastolic fasting annual ccs apr mdc risk "
-    "typology"
+    "hospital death count score length hours kg cm lbs? systolic diastolic fasting annual ccs apr mdc risk typology"
 )
+# Values that show a list to be of diagnoses or outcomes, and values that show it to be of the places that treat them.
+_CLINICAL = any_of(
+    "*itis *osis *emia *pathy carcinoma lymphoma melanoma cancer neoplasm* diabet* asthma stroke failure infect* "
+    "disease* disorder* syndrome injur* circulatory respiratory digestive hypertension alive dead died censored "
+    "relapse remission placebo positive negative"
+)
+_FACILITY = any_of("hospital cent(?:er|re) clinic institute ward unit")
 _YEAR = r"(19|20)\d\d"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?"
 PART_OF_A_DATE = (
@@ -65,7 +71,7 @@ def _check_categories(candidate: ColumnCandidate, listed: tuple[str, ...], name:
     texts = arrays.texts(listed)
     if shapes.share(texts, PART_OF_A_DATE) or _counts_parts_of_a_year(candidate, YEAR_PARTS):
         raise LeftOut(_DATE_PARTS)
-    if candidate.is_icd or (is_known and candidate.meaning.kind is Kind.MEDICAL_CODE):
+    if candidate.is_icd or (is_known and candidate.meaning.role == "sensitive"):
         return
     if shapes.share(texts, r"\d{4}"):  # a geocode, or the number of a plan
         raise LeftOut(_DOUBTFUL)
@@ -86,9 +92,9 @@ def _counts_parts_of_a_year(candidate: ColumnCandidate, periods: tuple[int, ...]
 
 
 def _name_conditions(listed: tuple[str, ...]) -> bool:
-    """Whether several of the values would be sensitive as the name of a column, as "lung cancer" would."""
-    count = sum(meaning_of(words(value)).role == "sensitive" for value in listed)
-    return count >= max(2, len(listed) / 5)
+    spoken = [words(value) for value in listed]
+    count = sum(bool(re.search(_CLINICAL, value)) for value in spoken)
+    return count >= len(listed) / 5 and not any(re.search(_FACILITY, value) for value in spoken)
 
 
 def _check_numbers(numbers: Distribution, name: str, is_known: bool) -> None:
@@ -100,7 +106,8 @@ def _check_numbers(numbers: Distribution, name: str, is_known: bool) -> None:
         raise LeftOut("holds large numbers, which may be ids, geocodes or day numbers (Safe Harbor)")
     if is_known or is_money:
         return
-    may_be_age = numbers.ends.low >= 0 and any(low <= numbers.ends.high <= high for low, high in OLD_AGES)
+    reaches_old_age = any(low <= numbers.ends.high <= high for low, high in OLD_AGES)
+    may_be_age = name.startswith("age") or (numbers.ends.low >= 0 and reaches_old_age)
     may_be_degrees = numbers.decimals >= 3 and 10 < abs(numbers.median) <= 180
     is_measured = numbers.has_thin_tails and not numbers.heaps_like_codes and numbers.ends.low > EARLIEST_OFFSET
     if may_be_age or may_be_degrees or not is_measured:

@@ -20,7 +20,8 @@ from anonlib.drafting.values import Values
 from anonlib.schema import Grid
 
 DERIVED_R_SQUARED = 0.98
-MOST_FITTED_ROWS, LEAST_ROWS_PER_TERM = 5000, 5
+MOST_FITTED_ROWS, LEAST_ROWS_PER_TERM = 3000, 5
+RIDGE = 1e-6
 _BY_NAME = {
     "quasi": "Its name suggests something that a stranger could know.",
     "sensitive": "Its name suggests something that a stranger must not learn.",
@@ -131,7 +132,11 @@ def _explained(design: np.ndarray, target: np.ndarray) -> float:
     if len(rows) < LEAST_ROWS_PER_TERM * design.shape[1] or low == high:
         return 0.0
     for _ in range(2):
-        residuals = target[rows] - design[rows] @ np.linalg.lstsq(design[rows], target[rows])[0]
+        # The normal equations, with a tiny ridge for terms that repeat each other. `einsum` starts no BLAS threads.
+        terms = design[rows]
+        square = np.einsum("ij,ik->jk", terms, terms) + RIDGE * np.eye(design.shape[1])
+        weights = np.linalg.solve(square, np.einsum("ij,i", terms, target[rows]))
+        residuals = target[rows] - np.einsum("ij,j", terms, weights)
         variance, unexplained = target[rows].var(), residuals.var()
         rows = rows[np.abs(residuals) <= np.quantile(np.abs(residuals), 0.98)]
     return float(1 - unexplained / variance) if variance else 0.0

@@ -154,6 +154,8 @@ def _summary(found: TableSurvey, sources: Sequence[Source], options: Options) ->
             lines.append(f"  {role}: {', '.join(names)}")
     if found.left_out:
         lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
+    if not any(entry.role == "sensitive" for entry in found.entries):
+        lines.append(f"No column is sensitive. `audit` and `harden` need one: name it with {Argument('roles')}.")
     lines += [document.people(found), document.protection(found, options)]
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]

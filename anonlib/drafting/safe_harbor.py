@@ -104,7 +104,7 @@ def _all_diagnoses(candidate: ColumnCandidate, name: str) -> Entry | None:
     harmless.check(candidate, candidate.categories(values.common.values or shared.values), name)
     assert isinstance(found.domain, Categories)
     undated = tuple(value for value in found.domain.values if not re.search(harmless.PART_OF_A_DATE, value))
-    note = "Safe Harbor does not hide rare diagnoses, so this list has them. It is as private as the release."
+    note = "Safe Harbor does not hide rare values, so this list has them. Keep it as private as the release."
     return replace(found, domain=replace(found.domain, values=undated), notes=[note])
 
 

@@ -102,7 +102,8 @@ class Values:
         return self.profile.cells.dictionary_encode(null_encoding="encode")
 
     def _parsed(self, as_dates: bool) -> Parsed:
-        found = self.read(self.distinct, as_dates)
+        is_ruled_out = (self.profile.dates if as_dates else self.profile.numbers).is_ruled_out
+        found = self.read(pa.nulls(len(self.distinct), pa.string()) if is_ruled_out else self.distinct, as_dates)
         by_row = found.values[self.codes]
         is_read = ~np.isnan(by_row)
         return Parsed(by_row, is_read | found.ambiguous[self.codes], by_row[is_read], self.people[is_read])

@@ -58,6 +58,7 @@ def use(frame: pd.DataFrame, arrow: pa.Table, batch: pa.RecordBatch, eager: pl.D
     if manifest["kind"] == "kanon":
         assert_type(manifest["check"]["ncp"], float | None)
     assert_type(anonlib.drafting.draft(frame).text, str)
+    assert_type(anonlib.release(frame, anonlib.init(frame, no_id=True)), pd.DataFrame)
     assert_type(anonlib.entropy.normalised("ab"), float)
     assert_type(anonlib.anonymity.paper.steps.rank_quasi_identifiers(frame, policy), dict[str, float])
     anonlib.release(frame, policy, keyfile="k")  # wrong

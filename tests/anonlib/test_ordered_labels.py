@@ -63,12 +63,14 @@ def test_one_persons_bound_does_not_show(rng):
     table = patients(rng, Weight=rng.integers(50, 100, 1500).astype(str))
     ranges = [drafted(pd.concat([table, table[:1].assign(Weight=code)])) for code in (">137", ">171")]
     assert ranges[0] == ranges[1] and ranges[0]["columns"]["Weight"]["range"][1] == 99
+    assert "top_coded" not in ranges[0]["columns"]["Weight"]  # a private command would show it
 
 
 def test_a_bound_among_the_numbers_is_no_end(rng):
     ages = rng.integers(20, 90, 1500).astype(str)
     ages[7] = ">45"
-    assert "range" not in drafted(patients(rng, Age=ages))["columns"].get("Age", {})
+    with pytest.raises(anonlib.Question, match='row 8: column "Age"'):
+        drafted(patients(rng, Age=ages))
     grades = drafted(patients(rng, Protein=rng.choice(["0", "1+", "2+", "3+"], 1500)))
     assert grades["columns"]["Protein"]["values"] == ["0", "1+", "2+", "3+"]
 

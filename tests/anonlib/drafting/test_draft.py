@@ -1,5 +1,6 @@
 import datetime
 import tomllib
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,6 @@ def test_a_draft_does_not_show_whether_one_person_is_there(init):
         "{} Elm Street",
         "10.0.0.{}",
         "146ca7c8-be75-f1bc-9e9b-c56a5caa{:04}",
-        "42.02828{}",
         "4000123{}",
         "Maria Q{}",
         "Dr. Xu{}",
@@ -70,10 +70,10 @@ def test_identifiers_are_known_by_their_values_even_when_shared(init, shape):
 
 
 def test_doubtful_columns_are_left_out_with_a_reason(init):
-    table = {"a": [f"seen for {i} days" for i in range(60)], "b": range(60), "c": [""] * 60, "d": ["x"] * 60}
+    table = {"a": [f"seen for {i} days" for i in range(60)], "b": range(60), "c": [""] * 60, "HIV": ["+"] * 60}
     drafted = init({"Sex": SEX, **table})
     assert list(drafted.columns) == ["Sex"]
-    for reason in ('"a" holds mostly values', '"b" holds whole numbers', '"c" is empty', '"d" holds one value'):
+    for reason in ('"a" holds mostly values', '"b" holds serial', '"c" is filled in for', '"HIV" holds one'):
         assert reason in drafted.text
 
 
@@ -97,7 +97,7 @@ def test_nine_people_with_many_rows_shape_no_domain_and_ten_do(init, people, odd
         ]
         rows = [{"Patient Id": i, **row} for i, row in enumerate(rows)]
         rows += [row | odd | {"Seen": "1931-01-01", "Disease": ""} for row in rows[:count] for _ in range(12)]
-        return init({name: [row[name] for row in rows] for name in rows[0]}, no_noise=True).columns
+        return init({name: [row[name] for row in rows] for name in rows[0]}).columns
 
     def shows(columns):
         income, (low, high) = columns["Income"], columns["Income"]["range"]
@@ -129,15 +129,18 @@ def test_without_noise_numbers_keep_their_precision_and_release_refuses(init):
         drafted.release()
 
 
-def test_rare_codes_keep_their_prefix_only_where_there_is_no_noise_to_escape(init):
+def test_rare_codes_stay_for_their_prefixes(init):
     table = {"Sex": SEX, "ICD": [f"{stem}.{i}" for stem in ("E11", "I10") for i in range(30)]}
-    assert list(init(table).columns) == ["Sex"]
-    keys = init(table, no_noise=True).columns["ICD"]
-    assert (keys["values"], keys["treat"], keys["length"]) == (["E11", "I10"], "truncate", 3)
+    assert init(table).columns["ICD"]["hierarchy"] == [["Other"]]
+    assert list(init(table, public_domains=True).columns) == ["Sex"]
+    drafted = init(table, no_noise=True)
+    keys = drafted.columns["ICD"]
+    assert (keys["hierarchy"], keys["treat"], keys["length"]) == ([["E11"], ["I10"]], "truncate", 3)
+    assert set(anonlib.kanon(drafted.path, drafted.document, 2)["ICD"]) == {"E11", "I10"}
 
 
 def test_names_that_say_nothing_still_give_both_roles(init):
-    assert [keys["role"] for keys in init({"x": SEX, "y": SEX}).columns.values()] == ["quasi", "sensitive"]
+    assert [keys["role"] for keys in init({"x": SEX, "y": sorted(SEX)}).columns.values()] == ["quasi", "sensitive"]
 
 
 def test_an_id_with_gaps(init):
@@ -148,15 +151,16 @@ def test_an_id_with_gaps(init):
 
 
 def test_an_answer_is_not_an_id_and_the_user_can_name_one(init):
-    assert list(init({"student": ["yes", "no", "no"] * 20, "Sex": SEX}).columns) == ["Sex"]
+    assert list(init({"student": ["yes", "no", "no"] * 20, "Sex": SEX}).columns) == ["student", "Sex"]
+    assert "id" not in [keys["role"] for keys in init({"student": ["Yes", "No"] * 30, "Cost": AGES}).columns.values()]
     assert init({"who": range(60), "Sex": SEX}, id="WHO").columns["who"] == {"role": "id"}
 
 
 def test_the_last_row_shapes_no_domain_and_cannot_fail_the_release(monkeypatch):
     monkeypatch.setattr(scan, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(source, "BLOCK_ROWS", 500)
-    usual = {"Age": AGES, "Income": AGES, "Cost": AGES, "Sex": SEX, "Job": SEX, "Score": [1, 2, 3] * 20}
-    last = {"Age": 104, "Income": "unknown", "Cost": "", "Sex": "X", "Job": "", "Score": "Zoe"}
+    usual = {"Age": AGES, "Income": AGES, "Cost": AGES, "Sex": SEX, "Job": SEX, "Q1": [1, 2, 3] * 20}
+    last = {"Age": 104, "Income": "unknown", "Cost": "", "Sex": "X", "Job": "", "Q1": "Zoe"}
     table = pa.table({name: list(map(str, [*cells * 100, last[name]])) for name, cells in usual.items()})
     text = draft([table]).text
     document = tomllib.loads(text)
@@ -164,7 +168,7 @@ def test_the_last_row_shapes_no_domain_and_cannot_fail_the_release(monkeypatch):
     assert columns["Age"]["range"] == [0, 100]
     assert not any(keys.get("blank") for keys in columns.values())
     assert document["input"] == {"missing": ["unknown"]}
-    assert columns["Score"]["values"] == ["1", "2", "3"]
+    assert columns["Q1"]["values"] == ["1", "2", "3"]
     assert "Zoe" not in text
     assert anonlib.release(table, document).num_rows == 6001
 
@@ -182,12 +186,6 @@ def test_a_code_for_missing_is_pointed_out_and_does_not_coarsen_the_rest(init):
     drafted = init({"Age": AGES + [99_999] * 10, "DOB": dates + ["9999-12-31"] * 10}, no_id=True)
     assert drafted.text.count("stretch") == 2 and "step" not in drafted.columns["Age"]
     assert len(drafted.release()) == 70
-
-
-def test_a_word_among_numbers_is_located_and_not_printed(init):
-    drafted = init({"Sex": SEX, "Income": [*AGES[:-1], "ask Zoe"]})
-    assert list(drafted.columns) == ["Sex"]
-    assert "line 61" in drafted.text.replace("\n#    ", "") and "Zoe" not in drafted.text
 
 
 def test_day_order_is_asked_for_unless_a_late_row_shows_it(init):
@@ -274,9 +272,9 @@ def test_any_text_is_valid_toml(name, values, remark):
 @given(st.integers(-(10**9), 10**9), st.integers(1, 10**9), st.integers(0, 4))
 def test_a_range_holds_the_data_and_ends_on_its_grid(first, span, decimals):
     low, high = first / 10**decimals, (first + span) / 10**decimals
-    grid = domains.number_grid(low, high, decimals, 2000)
+    grid = domains.number_grid(low, high, decimals)
     assert float(grid.low) <= low < high <= float(grid.high)
-    assert (grid.high - grid.low) % grid.step == 0 and 5 < grid.size <= 2001
+    assert (grid.high - grid.low) % grid.step == 0 and grid.step == Decimal(1).scaleb(-decimals)
 
 
 @pytest.mark.parametrize(

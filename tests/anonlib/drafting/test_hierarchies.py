@@ -53,3 +53,16 @@ def test_nothing_is_overwritten_or_half_written(init, tmp_path):
         init(table, hierarchies=trees)
     with pytest.raises(SpsvError, match="exists"):
         init(table, output=tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "codes", "is_hierarchical"),
+    [
+        ("ZIP", ["02155", "10001"], True),  # no prefix merges them
+        ("diag", ["8", "38", "428", "250.01", "414"], True),
+        ("x", ["E11.9", "I10", "J45.0", "C50", "K21"], True),
+        ("SNOMED", ["44054006", "195967001", "271737000"], False),
+    ],
+)
+def test_hierarchical_codes_always_have_a_hierarchy(init, name, codes, is_hierarchical):
+    assert ("hierarchy" in init({name: codes * 10}).columns[name]) is is_hierarchical

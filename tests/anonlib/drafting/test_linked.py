@@ -121,3 +121,81 @@ def test_safe_harbor_knows_a_code_by_its_table(tables, name, is_kept):
     tables["labs"].assign(CODE=[44054006, 38341003] * 300).to_csv(f"{name}.csv", index=False)
     drafts = draft_linked(["patients.csv", f"{name}.csv"], Options(preset="safe-harbor"))
     assert ("CODE" in tomllib.loads(drafts[name].text)["columns"]) is is_kept
+
+
+def linked(folder, tables, **options):
+    """The drafts of these tables, and each one's release under one key."""
+    folder.mkdir(exist_ok=True)
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    assert main(["keygen", str(folder / "k")]) == 0
+    drafts = draft_linked([folder / f"{name}.csv" for name in tables], Options(output=folder / "p", **options))
+    assert list(drafts) == list(tables)
+    return drafts, [anonlib.release(folder / f"{name}.csv", drafts[name], key_file=folder / "k") for name in tables]
+
+
+@pytest.fixture
+def study():
+    rng = np.random.default_rng(0)
+    patients = pd.DataFrame({"patient_id": range(1, 1001), "Age": rng.integers(20, 80, 1000)})
+    patients["Sex"] = rng.choice(["F", "M"], 1000)
+    days = (np.datetime64("2021-01-01") + rng.integers(1095, size=3000)).astype(str)
+    visits = pd.DataFrame({"patient_id": rng.integers(1, 1001, 3000), "Seen": days})
+    return patients, visits.assign(Diagnosis=rng.choice(["flu", "gout"], 3000))
+
+
+@pytest.mark.parametrize("named", [None, "id"])
+def test_tables_may_share_a_prefix_and_call_the_person_id(study, tmp_path, named):
+    people, visits = (table.rename(columns={"patient_id": "id"}) for table in study)
+    _, (people, visits) = linked(tmp_path, {"hes.cohort": people, "hes.visits": visits}, id=named)
+    assert len(visits.merge(people, on="id")) == 3000 and (tmp_path / "p/hes.visits.toml").exists()
+
+
+def test_a_named_id_is_not_confused_with_another_tables_own(study, tmp_path):
+    people, visits = study[0].rename(columns={"patient_id": "id"}), study[1].assign(id=range(1, 3001))
+    _, (people, visits) = linked(tmp_path, {"patients": people, "visits": visits}, id="id")
+    assert len(visits.merge(people, left_on="patient_id", right_on="id")) == 3000 and "id" not in visits
+
+
+def test_a_key_joins_where_its_gaps_made_pandas_write_decimals(study, tmp_path):
+    visits = study[1].assign(visit_id=range(500_001, 503_001))
+    labs = visits[["patient_id"]].assign(visit_id=visits.visit_id.where(visits.index % 5 > 0))
+    drafts, (_, visits, joined) = linked(tmp_path, {"patients": study[0], "visits": visits, "labs": labs})
+    assert len(joined.merge(visits, on=["patient_id", "visit_id"])) == 2400
+    stored = tomllib.loads(drafts["labs"].text)
+    del stored["columns"]["visit_id"]["as_id"]  # a policy without the key keeps its pseudonyms, those of the text
+    assert (
+        not anonlib.release(tmp_path / "labs.csv", stored, key_file=tmp_path / "k").visit_id.isin(visits.visit_id).any()
+    )
+
+
+def test_what_has_noise_in_one_table_is_not_exact_in_another(study, tmp_path):
+    patients, visits = study
+    own = visits.merge(patients, how="left")
+    born = pd.to_datetime(own.Seen) - pd.to_timedelta(own.Age * 365, "D")
+    repeats = {"Age": own.Age + 1, "k": own.Sex.map({"F": 1, "M": 2}), "band": own.Age // 20, "Born": born}
+    _, (_, released) = linked(tmp_path, {"patients": patients, "visits": visits.assign(**repeats)})
+    assert list(released) == list(visits)
+
+
+def test_a_date_that_heaps_on_the_calendar_is_not_shifted(study, tmp_path):
+    patients, visits = study
+    seen = pd.to_datetime(visits.Seen)
+    known = {
+        "Cover": visits.Seen.str[:4] + "-01-01",
+        "Billed": seen + pd.offsets.MonthEnd(0),
+        "Closed": visits.Seen.where(visits.index % 5 > 0, "2024-06-17"),
+        "yr": seen.dt.year,
+    }
+    patients = patients.drop(columns="Age").assign(DOB=patients.Age.map(lambda age: f"{2020 - age}-07-01"))
+    _, (people, released) = linked(tmp_path, {"patients": patients, "visits": visits.assign(**known)})
+    assert list(released) == list(visits) and sorted(people.DOB) == sorted(patients.DOB.str[:4])
+
+
+@pytest.mark.parametrize(("public", "budget"), [(False, {"epsilon": 3, "delta": 1e-9}), (True, {"epsilon": 2})])
+def test_the_budget_stops_a_second_months_noise(study, tmp_path, public, budget):
+    drafts, _ = linked(tmp_path, dict(zip(("patients", "visits"), study, strict=True)), public_domains=public)
+    assert tomllib.loads(drafts["patients"].text)["budget"] == budget | {"ledger": "patients.ledger"}
+    with pytest.raises(anonlib.BudgetError):
+        anonlib.release(study[0], drafts["patients"], key_file=tmp_path / "k")
+    assert len(anonlib.release(study[1], drafts["visits"], key_file=tmp_path / "k")) == 3000

@@ -130,3 +130,20 @@ def test_a_gap_in_the_person_is_found_outside_the_sample(monkeypatch):
     assert person(table) == "Akte"
     table.loc[len(table) - 1, "Akte"] = None
     assert person(table) == ASKS
+
+
+@pytest.mark.parametrize("name", ["Hospital ID", "Study code", "Ward", "Score", "Diagnosis", "x"])
+def test_a_column_that_groups_rows_as_a_person_would_is_never_passed_over(name):
+    rng = np.random.default_rng(0)
+    people = patients(rng, **{name: rng.permutation(300) + 1})
+    panel = people.loc[people.index.repeat(12)].assign(Cost=rng.integers(10, 900, 3600))
+    tables = [
+        visits(rng, people).sample(frac=1, random_state=0),
+        panel.assign(Age=panel.Age + np.tile(range(12), 300)),  # twelve years of ageing
+        visits(rng, people)[[name, "Disease", "Cost"]].sample(frac=1, random_state=0),  # it fixes something
+        visits(rng, people)[[name, "Cost"]],  # its rows stand together
+        panel[[name, "Cost"]].sample(frac=1, random_state=0),  # everyone has as many
+    ]
+    for table in tables:
+        assert person(table) in (name, ASKS)
+    assert person(tables[2].assign(**{name: rng.permutation(tables[2][name])})) is None

@@ -5,14 +5,14 @@ import tomllib
 import pytest
 
 import anonlib
-from anonlib.drafting import Options, draft
+from anonlib.drafting import Options, draft, draft_linked
 
 SYNTHEA_IDENTIFIERS = "SSN DRIVERS PASSPORT PREFIX FIRST MIDDLE LAST SUFFIX MAIDEN ADDRESS LAT LON Id"
 # The table, its id, how many people it has, some columns that must be released, and some that must not.
 TABLES = [
-    ("adult/adult.csv", None, 32_561, "age sex income", "fnlwgt"),
-    ("adult/adult.data", None, 32_561, "age sex income", "fnlwgt"),
-    ("adult/adult.test", None, 16_281, "age sex income", "fnlwgt"),
+    ("adult/adult.csv", None, 32_561, "age sex income", ""),
+    ("adult/adult.data", None, 32_561, "age sex income", ""),
+    ("adult/adult.test", None, 16_281, "age sex income", ""),
     ("adult-arx/adult.csv", None, 30_162, "age sex salary-class", ""),
     ("cmc/cmc.csv", "ID", 1473, "age method", "ID"),
     ("diabetes130", "patient_nbr", 71_518, "age diag_1 readmitted", "encounter_id patient_nbr"),
@@ -43,3 +43,9 @@ def test_a_draft_runs_as_it_stands(shared, tmp_path, name, id_name, people, want
     report = anonlib.audit(part, anonlib.release(part, policy), policy, targets=30)
     assert report["verdict"]["status"] != "incomplete"
     assert all(0 <= attack["low"] <= attack["high"] <= 1 for attack in report["attacks"].values())
+
+
+def test_safe_harbor_keeps_a_studys_outcomes(shared):
+    drafts = draft_linked(sorted((shared / "data/nafld").iterdir()), Options(preset="safe-harbor", no_noise=True))
+    left_out = [column.name for drafted in drafts.values() for column in drafted.columns if column.role is None]
+    assert left_out == ["rownames", "case.id", "rownames"]

@@ -1,7 +1,10 @@
 import datetime
 from collections import Counter
 
+import numpy as np
 import pytest
+
+import anonlib
 
 EARLIEST = datetime.date.today().year - 90
 SEX = ["F", "M"] * 30
@@ -21,11 +24,15 @@ def released(init):
 def test_zip_codes_keep_three_digits_except_in_small_areas(released):
     cells = ["02155", "02139-4307", "03601", "36901", "89301"] * 12
     assert released("ZIP", cells) == {"021": 24, "000": 36}
+    assert released("ZIP", ["20201", "75301", "77299", "00000"] * 15) == {"000": 60}  # nobody, or few, in 2020
+    assert released("ZIP", ["06320"] + ["10001"] * 59) == {"063": 1, "100": 59}
     assert released("ZIP", ["021", "036"] * 30) == {"021": 30, "000": 30}
 
 
 def test_zip_codes_without_their_zeros_are_left_out(released):
-    assert released("ZIP", ["10001"] * 59 + ["3601"]) is None
+    assert released("ZIP", ["10001"] * 50 + ["3601"] * 10) is None
+    with pytest.raises(anonlib.Question, match="line 61.*ZIP codes"):
+        released("ZIP", ["10001"] * 59 + ["3601"])
     assert released("Postcode", ["LS1 4AP", "M1 1AE"] * 30) is None
 
 
@@ -103,6 +110,64 @@ def test_no_lone_year_is_moved_without_saying_so(released):
 
 def test_the_draft_keeps_its_noise_and_says_what_it_cannot_check(init):
     drafted = init({"Age": range(40, 100), "ZIP": ["02155"] * 60}, preset="safe-harbor")
-    assert drafted.columns["Age"] == {"role": "quasi", "range": [0, 90], "epsilon": 1, "mechanism": "optimal"}
+    noise = {"epsilon": 1, "mechanism": "optimal"}
+    assert drafted.columns["Age"] == {"role": "quasi", "range": [0, 90], "blank": True, **noise}
     for text in (drafted.text.replace("\n#", ""), drafted.summary):
         assert "cannot check" in text and "actual knowledge" in text and "not covered by epsilon: ZIP" in text
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"Age": [88, 95, 101] * 20},
+        {"Age": ["80-89", "90-99", "100+"] * 20},
+        {"Age": [*range(30, 80), *["95+"] * 10]},
+        {"Birth year": range(1920, 1980)},
+        {"ZIP": ["03601", "10001"] * 30},
+    ],
+)
+def test_no_private_command_may_replace_a_domain_that_enforces_a_rule(init, column):
+    assert "REPLACE" not in init({"Sex": SEX, **column}, preset="safe-harbor").columns[next(iter(column))]
+
+
+def kept(init, **columns):
+    drafted = init(columns, preset="safe-harbor", no_noise=True, no_id=True)
+    return drafted.release()
+
+
+@pytest.mark.parametrize("name", ["Insurance number 1", "Admission days", "Total cost", "Score", "x"])
+def test_no_id_or_date_hides_under_a_name(init, name):
+    rng = np.random.default_rng(0)
+    hidden = [
+        rng.integers(10**8, 10**9, 1000),
+        rng.permutation(1000) + 1,
+        rng.integers(22_600, 23_300, 1000),  # days in SAS
+        rng.integers(1, 13, 1000) + 202_400,
+        rng.integers(1, 13, 1000),
+        rng.integers(1, 366, 1000),
+    ]
+    for numbers in hidden:
+        assert list(kept(init, Sex=rng.choice(["F", "M"], 1000), **{name: numbers})) == ["Sex"]
+
+
+def test_a_studys_outcomes_and_measurements_stay(init):
+    rng = np.random.default_rng(0)
+    table = {
+        "male": rng.integers(2, size=1000),
+        "status": rng.integers(3, size=1000),
+        "mgus": rng.integers(2, size=1000),
+        "chapter": rng.choice(["Circulatory", "Neoplasms", "Nervous"], 1000),
+        "creat": rng.lognormal(0, 0.4, 1000).round(1),
+        "Income": rng.integers(20_000, 90_000, 1000),
+    }
+    doubtful = {"wiek": rng.normal(70, 10, 1000).round(), "seen": rng.choice(["Salem", "Cancer Center"], 1000)}
+    release = kept(init, **table, **doubtful)
+    assert list(release) == list(table)
+    assert (release["Income"] % 100 == 0).all() and release["Income"].mean() == pytest.approx(55_000, rel=0.03)
+
+
+def test_rare_diagnoses_stay_unless_they_may_be_one_persons_story(init):
+    names = ["Flu"] * 56 + ["Breast cancer"] * 3 + ["Fell off the town clock"]
+    release = kept(init, Diagnosis=names, ICD=["J11.1"] * 56 + ["C50.9"] * 3 + ["W13.8"])
+    assert Counter(release["Diagnosis"]) == {"Flu": 56, "Breast cancer": 3, "Other": 1}
+    assert Counter(release["ICD"]) == {"J11.1": 56, "C50.9": 3, "W13.8": 1}

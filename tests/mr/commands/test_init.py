@@ -2,6 +2,8 @@ import gzip
 import os
 import tomllib
 
+import anonlib
+
 TABLE = "Größe;Geschlecht;Geburtsdatum\n" + "".join(
     f"1,{60 + i % 30};{'männlich' if i % 2 else 'weiblich'};0{1 + i % 9}/03/19{50 + i}\n" for i in range(40)
 )
@@ -35,3 +37,10 @@ def test_an_error_leaves_no_policy(spsv, tmp_path):
     done = spsv("init", tmp_path / "t.csv.gz", check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "--date-format" in done.stderr
+
+
+def test_the_command_writes_the_text_of_the_function(spsv, tmp_path):
+    (path := tmp_path / "t.csv").write_text("a=b,Sex,Job\n" + "x,F,c\ny,M,c\ny,F,d\n" * 20)
+    done = spsv("init", path, "--role", "a=b=sensitive", "--leave-out", "Job", "--public-domains")
+    assert done.stdout == anonlib.init(path, roles={"a=b": "sensitive"}, leave_out=["Job"], public_domains=True).text
+    assert "Income=sensitive" in spsv("init", path, "--role", "Sex", check=False).stderr
