@@ -5,27 +5,37 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from anonlib.aggregation import margins
+from anonlib.aggregation import margins, suppression
 from anonlib.aggregation import query as wanted
-from anonlib.aggregation.noise import Share
-from anonlib.aggregation.plan import LINE, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
+from anonlib.aggregation.plan import LINE, MASS, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
 from anonlib.aggregation.query import BOUNDS, AggregateQuery
+from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 from anonlib.privacy import ledger, samplers, zcdp
+from anonlib.privacy.noise import Share
 from anonlib.schema import Categories, Column, Grid
 from anonlib.util.arguments import Argument
 
 MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits
 MAX_SPREAD = 10**9  # the largest scale of noise on a count
+MASS_ROOM = 16  # weighted counts are in finer units, so their noise must be this much smaller to fit
 CHOOSING = Fraction(1, 10)  # of ε, for the bounds that are `auto`
+CLAMPED = Fraction(1, 25)  # of a column's ε, for the count of values outside its range
 UNLISTED_GROUPS = 100  # how many values are assumed of columns with no domain, where the plan needs a figure
 ALL_BINS, FEWEST_BINS, MOST_BINS = 2**18, 2**8, 2**16  # of a histogram: in all groups together, and in each
 YES_OR_NO = Grid(Decimal(0), Decimal(1))
 
 
-def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] | None = None) -> NoisePlan:
-    """A bound that is `auto` is taken from `chosen`, and is 1 until then."""
+def make_plan(
+    policy: Policy,
+    query: AggregateQuery,
+    for_domains: Allowance | None = None,
+    chosen: Mapping[str, int] | None = None,
+) -> NoisePlan:
+    """The plan spends what `for_domains` leaves. A bound that is `auto` is taken from `chosen`, and is 1 until then."""
+    query = query.with_default_bounds(policy)
+    delta = query.delta and query.delta / (2 if for_domains else 1)
     by, summed, averaged, varied = (
         wanted.columns(policy, names) for names in (query.by, query.sum, query.mean, query.variance)
     )
@@ -37,22 +47,27 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         raise PolicyError(f"{Argument(query.automatic[0], 'auto')} needs an id column, to find each person's rows.")
     groups, rows = ((chosen or {}).get(name, 1) if name in query.automatic else getattr(query, name) for name in BOUNDS)
     heads = groups if policy.id else groups * rows  # with no id, each of a person's rows passes for a person
-    thresholded = _needs_threshold(by, query.delta)
-    needs_count = (count and rows > 1) if thresholded else (count or query.max_groups is not None)
+    thresholded = _needs_threshold(by, delta)
+    weight = policy.survey_weight
+    counts_people = thresholded or query.min_count is not None
+    people_are_the_count = counts_people and rows == 1 and weight is None
+    needs_count = (count or query.max_groups is not None) and not people_are_the_count
     if query.totals:
         _check_totals(by, thresholded, query.max_groups)
 
-    # A threshold takes half of what `auto` leaves. Measures, quantiles and a count of its own share the rest equally.
+    # A threshold takes half of what `auto` leaves. Measures, quantiles and counts of their own share the rest equally.
     whole = Fraction(ledger.exact(query.epsilon))
     choices = {name: whole * CHOOSING / len(query.automatic) for name in query.automatic}
-    left = whole - sum(choices.values())
+    left = whole - sum(choices.values()) - (for_domains.epsilon if for_domains else 0)
     noised, selected = len(valued) + len(rates) or int(needs_count), sum(map(len, fractions.values()))
-    for_people = left / (2 if noised or selected else 1) if thresholded else Fraction(0)
+    for_people = left / (noised + selected + 1) * counts_people
+    if thresholded:
+        for_people = max(for_people, left / 2)
     each = (left - for_people) / max(noised + selected, 1) or left
-    if groups * rows / each > MAX_SPREAD:
+    if groups * rows / each > MAX_SPREAD // (MASS_ROOM if weight else 1):
         raise PolicyError("The noise would drown any table. Raise epsilon, or lower the bounds on each person.")
     for_noise = left - selected * each
-    rho = _rho(for_noise, (query.delta or 0) / (2 if thresholded else 1), groups, each)
+    rho = _rho(for_noise, (delta or 0) / (2 if thresholded else 1), groups, each)
 
     def share(epsilon: Fraction, sensitivity: int) -> Share:
         return Share(epsilon, sensitivity, rho and rho * epsilon / for_noise, groups)
@@ -64,10 +79,13 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         totals = parts + 1 if needs_count else parts if any(asked[1:]) else 1
         origin = grid.low if totals > 1 else Decimal(0)
         span = max(abs(grid.high - origin), abs(grid.low - origin))
-        places = (min(MAX_TICKS, math.floor(samplers.MAX_SCALE * each / (groups * rows))) / span).adjusted()
+        for_clamped = each * CLAMPED * (code is None)
+        most_ticks = math.floor(samplers.MAX_SCALE * (each - for_clamped) / (groups * rows))
+        places = (min(MAX_TICKS, most_ticks) / span).adjusted()
         width = math.ceil(span.scaleb(places))
-        noise = share(each, groups * rows * width)
-        return Measure(column, grid, asked[0], asked[1], totals, origin, places, width, noise, asked[2], code)
+        noise = share(each - for_clamped, groups * rows * width)
+        clamped = share(for_clamped, groups * rows) if for_clamped else None
+        return Measure(column, grid, asked[0], asked[1], totals, origin, places, width, noise, clamped, asked[2], code)
 
     outputs = [Output("count", "count")] * count
     for kind, some in (("sum", summed), ("mean", averaged), ("variance", varied)):
@@ -82,12 +100,15 @@ def make_plan(policy: Policy, query: AggregateQuery, chosen: Mapping[str, int] |
         count=count,
         measures=(*map(measure, valued), *(measure(column, code) for _, column, code in rates)),
         epsilon=ledger.exact(query.epsilon),
-        delta=ledger.exact(query.delta if query.delta and (thresholded or rho) else 0),
+        delta=ledger.exact(delta if delta and (thresholded or rho) else 0),
         groups_per_person=groups,
         rows_per_group=rows,
         max_groups=query.max_groups,
         people=share(for_people, heads) if for_people else None,
-        rows=share(each, groups * rows) if needs_count and not (valued or rates) else None,
+        is_thresholded=thresholded,
+        min_count=query.min_count,
+        weight=weight,
+        rows=share(each, groups * rows * (MASS if weight else 1)) if needs_count and not (valued or rates) else None,
         outputs=tuple(outputs),
         histograms=tuple(_histogram(column, bins, tuple(some), each) for column, some in fractions.items()),
         totals=bool(query.totals),
@@ -118,8 +139,7 @@ def _grid(column: Column, figure: str, dates: bool) -> Grid:
 
 
 def _histogram(column: Column, bins: int, fractions: tuple[Decimal, ...], epsilon: Fraction) -> Histogram:
-    grid = _grid(column, "A median or quantile", dates=True)
-    return Histogram(column, grid, -(-grid.size // bins), fractions, epsilon)
+    return Histogram(column, _grid(column, "A median or quantile", dates=True), bins, fractions, epsilon)
 
 
 def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:
@@ -157,7 +177,12 @@ def _check_size(plan: NoisePlan) -> None:
         raise PolicyError(
             f"The domains of the {Argument('by')} columns make more than 2^63 groups. Group by fewer columns."
         )
-    if not plan.people and (groups := expected_groups(plan.by, plan.totals)) * plan.slots > MAX_GROUPS:
+    if plan.totals and plan.min_count and expected_groups(plan.by, totals=True) > suppression.MAX_CELLS:
+        raise PolicyError(
+            f"With {Argument('totals', True)} and {Argument('min_count')}, a table has at most "
+            f"{suppression.MAX_CELLS:,} rows. Group by fewer or coarser columns."
+        )
+    if not plan.is_thresholded and (groups := expected_groups(plan.by, plan.totals)) * plan.slots > MAX_GROUPS:
         raise PolicyError(
             f"The result would have {groups:,} rows, and at most {MAX_GROUPS // plan.slots:,} can be released with "
             "these figures. Group by fewer or coarser columns."

@@ -11,13 +11,12 @@ from anonlib.drafting.hierarchies import Rows
 from anonlib.drafting.options import Options
 from anonlib.drafting.survey import TableSurvey
 from anonlib.drafting.toml_text import comment, spell, table
-from anonlib.policy.loading import VERSION
+from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, VERSION
 from anonlib.schema import Grid
 from anonlib.util.arguments import Argument
 
 COLUMN_EPSILON = 1
 MOST_EPSILON = 8  # in total, however many columns share it
-DOMAIN_EPSILON, DOMAIN_DELTA = 1, 1e-9  # what `release` spends by default on choosing the domains marked REPLACE
 ID = "It says whose each row is. It is never released."
 LINKED_ID = "It says whose each row is. It is released as a pseudonym."
 KEY = "It joins this table to another. It is released as a pseudonym."
@@ -72,7 +71,7 @@ def _budget(survey: TableSurvey, options: Options) -> list[str]:
         return []
     cost: dict[str, object] = {"epsilon": epsilon * noised}
     if _chooses_domains(survey):
-        cost = {"epsilon": epsilon * noised + DOMAIN_EPSILON, "delta": DOMAIN_DELTA}
+        cost = {"epsilon": epsilon * noised + Decimal(str(DOMAIN_EPSILON)), "delta": DOMAIN_DELTA}
     return table(["budget"], cost | {"ledger": f"{survey.linking.table}.ledger"}, [BUDGET])
 
 
@@ -100,7 +99,7 @@ def protection(survey: TableSurvey, options: Options) -> str:
     columns = "1 column has" if noised == 1 else f"{noised} columns have"
     said = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
     if _chooses_domains(survey):
-        said += f" `spsv release` spends {DOMAIN_EPSILON} more on the domains marked REPLACE."
+        said += f" `spsv release` spends {DOMAIN_EPSILON:g} more on the domains marked REPLACE."
     if survey.linking:
         said += " Epsilon does not cover keys, dates or the other tables. The budget allows one release."
     elif epsilon < COLUMN_EPSILON and options.epsilon is None:

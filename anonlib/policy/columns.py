@@ -12,7 +12,7 @@ from anonlib.schema.hierarchy import Hierarchy
 from anonlib.schema.input_settings import InputSettings
 from anonlib.schema.section import Section, is_number
 
-ROLES = ("id", "quasi", "sensitive", "other")
+ROLES = ("id", "quasi", "sensitive", "other", "survey_weight")
 MECHANISMS = ("laplace", "optimal")
 TREATMENTS = ("keep", "truncate", "slice", "generalise", "fuzzy", "pseudonym", "shift")
 TREATMENT_KEYS = {
@@ -35,7 +35,7 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
     section.finish(KEYS)
     role = section.text("role", ROLES)
     if role is None:
-        raise section.error('set role to "id", "quasi", "sensitive" or "other".')
+        raise section.error('set role to "id", "quasi", "sensitive", "other" or "survey_weight".')
     domain, hierarchy = _domain(section, _hierarchy(section, folder, settings))
     column = Column(
         name,
@@ -59,6 +59,8 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
     if (column.from_data or column.declared_public) and domain is None:
         mark = "REPLACE" if column.from_data else "declared_public"
         raise section.error(f"{mark} marks a range, values or hierarchy that came from the data, and there is none.")
+    if section.flag("prefixes") and not isinstance(domain, Categories):
+        raise section.error("prefixes needs values or hierarchy.")
     if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
     if column.kanon_step and not (
@@ -67,6 +69,10 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         raise section.error("kanon_step needs a range of numbers, and cannot be finer than step.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
         raise section.error('an id takes no domain or noise, and is released only with treat = "pseudonym".')
+    if role == "survey_weight":
+        is_range = isinstance(domain, Grid) and not domain.is_date and domain.low >= 0
+        if column.epsilons or column.treat or not is_range:
+            raise section.error("a survey weight takes a range of numbers from 0 up, and no epsilon or treat.")
     if column.epsilons and column.treat:
         raise section.error("set epsilon or treat, not both.")
     if column.epsilons and domain is None:
@@ -121,9 +127,10 @@ def _domain(section: Section, hierarchy: Hierarchy | None) -> tuple[Domain | Non
     if not listed or "" in listed or len(set(listed)) < len(listed):
         raise section.error("values must list each category once, and none empty. For empty cells, set blank = true.")
     paths = dict(zip(hierarchy.leaves, hierarchy.paths, strict=True)) if hierarchy else {}
-    if other is not None:
-        if not isinstance(other, str | int) or not (other := str(other).strip()):
-            raise section.error('other must be the name of a category, such as "Other".')
+    if other is not None and not isinstance(other, str | int):
+        raise section.error('other must be the name of a category, such as "Other", or "" for an empty cell.')
+    other = None if other is None else str(other).strip()
+    if other:
         listed += [] if other in listed else [other]
         if hierarchy:
             paths.setdefault(other, (*[other] * hierarchy.height, hierarchy.paths[0][-1]))
@@ -132,7 +139,7 @@ def _domain(section: Section, hierarchy: Hierarchy | None) -> tuple[Domain | Non
             if value not in paths:
                 raise section.error(f'the hierarchy lacks "{value}", which values lists. Add a row for it.')
         hierarchy = Hierarchy.from_rows([paths[value] for value in listed], f"{section.place}: the hierarchy")
-    return Categories(tuple(listed), other), hierarchy
+    return Categories(tuple(listed), other, section.flag("prefixes")), hierarchy
 
 
 def point_of(value: object) -> tuple[Decimal, bool] | None:

@@ -1,6 +1,6 @@
 """What a policy says of one column."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from anonlib.schema.domain import Domain, Grid
 from anonlib.schema.hierarchy import Hierarchy
@@ -11,6 +11,7 @@ DOMAIN_KEYS = (
     "values",
     "hierarchy",
     "other",
+    "prefixes",
     "blank",
     "REPLACE",
     "declared_public",
@@ -38,14 +39,13 @@ class Column:
     level: int | None = None  # generalise
     sets: tuple[tuple[str, tuple[float, float, float, float]], ...] = ()  # fuzzy: label and trapezoid
     days: int | None = None  # shift
-    # Left out of the repr, because the repr labels an aggregate's noise:
-    scope: str | None = field(default=None, repr=False)  # pseudonym
-    from_data: bool = field(default=False, repr=False)  # REPLACE: the domain was read from the data
-    declared_public: bool = field(default=False, repr=False)  # read from the data, and the user says that it is public
-    bottom_coded: bool = field(default=False, repr=False)  # the range's low end is written as standing for all below
-    top_coded: bool = field(default=False, repr=False)
-    as_id: bool = field(default=False, repr=False)  # pseudonym: read as the id is, so that 7.0 is 7
-    kanon_step: float | None = field(default=None, repr=False)  # replaces the range's step where no noise is added
+    scope: str | None = None  # pseudonym
+    from_data: bool = False  # REPLACE: the domain was read from the data
+    declared_public: bool = False  # read from the data, and the user says that it is public
+    bottom_coded: bool = False  # the range's low end is written as standing for all below
+    top_coded: bool = False
+    as_id: bool = False  # pseudonym: read as the id is, so that 7.0 is 7
+    kanon_step: float | None = None  # replaces the range's step where no noise is added
 
     @property
     def epsilon(self) -> float | None:

@@ -1,6 +1,7 @@
 """Release counts, means, medians and other statistics by group, with noise and 95% intervals.
 
 With an id column, each person counts once, in one group, unless -n and --rows-per-group allow more.
+A sum with neither flag covers all rows, or the run stops.
 
 example:
   spsv aggregate --policy policy.toml --by City,Disease --count --mean Age --epsilon 1 patients.csv
@@ -26,7 +27,8 @@ def configure(parser: shared.Parser) -> None:
         "--epsilon", type=float, required=True, metavar="E", help="the privacy loss of the whole result"
     )
     add_query(parser)
-    shared.add_output(parser)
+    parser.add_argument("--output", metavar="F.csv", help="write a .csv, a .parquet or, for print, an .xlsx file")
+    parser.set_defaults(for_print=True)
     shared.add_keys(parser)
 
 
@@ -34,7 +36,7 @@ def add_query(parser: shared.Parser) -> None:
     """The flags that `spsv explain` takes too."""
     many: dict[str, Any] = {"action": "append", "default": []}
     names: dict[str, Any] = many | {"metavar": "A,B"}
-    bounds: dict[str, Any] = {"type": number_or_auto, "default": 1}
+    bounds: dict[str, Any] = {"type": number_or_auto}
     add = parser.add_argument
     add("--by", **names, help="columns to group by (default: one group)")
     add("--totals", action="store_true", help="add every subtotal and the total; counts then add up, from 0")
@@ -49,6 +51,12 @@ def add_query(parser: shared.Parser) -> None:
     add("-n", "--groups-per-person", **bounds, metavar="n", help="the most groups a person is in, or auto (default: 1)")
     add("--rows-per-group", **bounds, metavar="r", help="the most rows of a person in a group, or auto (default: 1)")
     add("-N", "--max-groups", type=int, metavar="N", help="release only the N groups with the largest noisy counts")
+    add(
+        "--min-count",
+        type=int,
+        metavar="N",
+        help="leave a group's figures empty if it has fewer people, by a noisy count",
+    )
 
 
 def number_or_auto(text: str) -> int | str:
