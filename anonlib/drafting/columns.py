@@ -179,7 +179,7 @@ class ColumnCandidate:
         is_stretched = len(bulk) > FEW_NUMBERS and ends.high - ends.low > OUTLYING * np.ptp(bulk)
         grid = domains.date_grid(ends) if self.is_dates else self._number_grid(is_stretched)
         markers = self.markers()
-        empty = ~parsed.fits & ~values.among(reading.bounds.texts - markers)
+        empty = ~values.is_filled | values.among(set(markers))
         entry = Entry(self.name, self.meaning.role, grid, values.are_many(empty), markers=markers)
         if markers - reading.markers:
             entry.notes.append("Many cells hold words instead, which [input] missing lists so that they read as empty.")
@@ -213,9 +213,11 @@ class ColumnCandidate:
 
     def _strays(self, reading: Reading) -> Oddities:
         """The cells that a range cannot read, apart from the usual words for "missing"."""
-        if reading.bounds.texts and not self.bounds:
-            return Oddities(reading.odd.texts | reading.bounds.texts, reading.odd.place or reading.bounds.place)
-        return reading.odd
+        strays = Oddities(set(reading.odd.texts), reading.odd.place)
+        for side, found in reading.bounds.items():
+            if side not in self.bounds:
+                strays.add(found)
+        return strays
 
     def markers(self) -> frozenset[str]:
         """What [input] missing must list for a range to read the column.
@@ -233,29 +235,32 @@ class ColumnCandidate:
     def bounds(self) -> dict[int, float]:
         """The innermost value that cells such as `> 89` stand for, by their side: 1 is above, and -1 below.
 
-        There are none unless such cells stand at the ends of many numbers, unlike the grades `1+` and `2+` beside 0.
+        Such cells count only at an end of many numbers, unlike the grades `1+` and `2+` beside 0. A private range can
+        read them only with `top_coded`, which it publishes, so they must also be common if the range is to be private.
         """
-        values = self.values
-        if not values.profile.numbers.bounds.texts or self.is_dates or values.distribution.distinct <= FEW_NUMBERS:
+        values, options, found = self.values, self.options, {}
+        if not values.profile.numbers.bounds or self.is_dates or values.distribution.distinct <= FEW_NUMBERS:
             return {}
-        ends, numbers = OpenEnds.of(arrays.texts(sorted(values.profile.numbers.bounds.texts))), values.numbers
-        nearest = ends.nearest(values.read(ends.texts).values, not values.decimals)
-        found = {side: side * float((side * nearest[ends.sides == side]).min()) for side in set(ends.sides.tolist())}
-        for side, bound in found.items():
-            beyond = domains.holders(numbers.people[side * numbers.values > side * bound])
-            if beyond >= max(domains.holders(values.people[self._is_bounded(side)]), values.least):
-                return {}
+        is_fixed_by_rule = options.safe_harbor and self.meaning.kind is Kind.AGE
+        needed = 0 if options.no_noise or options.public_domains or is_fixed_by_rule else values.least
+        for side, cells in values.profile.numbers.bounds.items():
+            ends = OpenEnds.of(arrays.texts(sorted(cells.texts)))
+            bound = side * float((side * ends.nearest(values.read(ends.texts).values, not values.decimals)).min())
+            holders = domains.holders(values.people[self._with_bound(side)])
+            beyond = domains.holders(values.numbers.people[side * values.numbers.values > side * bound])
+            if holders >= needed and beyond < max(holders, values.least):
+                found[side] = bound
         return found
 
-    def _is_bounded(self, side: int) -> np.ndarray:
-        return (OpenEnds.of(self.values.distinct).sides == side)[self.values.codes]
+    def _with_bound(self, side: int) -> np.ndarray:
+        return self.values.among(self.values.profile.numbers.bounds[side].texts)
 
     def _within_bounds(self, entry: Entry, grid: Grid, ends: domains.Ends) -> Entry:
         """`entry`, with a range that ends where cells such as `> 89` start, so that they can be read.
 
         A bound that few people have sets no `top_coded`, and moves inwards to hide, unless it is HIPAA's `> 89`.
         """
-        is_common = {side: self.values.are_many(self._is_bounded(side)) for side in self.bounds}
+        is_common = {side: self.values.are_many(self._with_bound(side)) for side in self.bounds}
         limits = {}
         for side, bound in self.bounds.items():
             may_show = is_common[side] or (self.meaning.kind, bound) == (Kind.AGE, 90)

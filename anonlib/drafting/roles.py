@@ -63,7 +63,7 @@ def round_if_telling(entry: Entry, values: Values, rarity: Rarity, has_noise: bo
     if not isinstance(grid, Grid) or grid.is_date or not values.distribution.tells_apart(grid.step, rarity):
         return
     step = values.distribution.shared_step(grid.step, rarity)
-    coarser = domains.with_step(grid, step, inwards=bool(values.profile.numbers.bounds.texts))
+    coarser = domains.with_step(grid, step, inwards=bool(values.profile.numbers.bounds))
     rounded = "`spsv kanon` rounds them" if has_noise else "they are rounded"
     entry.notes.append(f"Its exact values would tell people apart, so {rounded} to multiples of {spell(coarser.step)}.")
     if has_noise:

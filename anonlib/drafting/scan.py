@@ -60,16 +60,18 @@ class Reading:
 
     is_ruled_out: bool = False  # so many cells are something else that the reading was given up
     markers: set[str] = field(default_factory=set)  # words for "missing" that the policy has to list
-    bounds: Oddities = field(default_factory=Oddities)  # cells such as "> 89"
+    bounds: dict[int, Oddities] = field(default_factory=dict)  # by their side: 1 for "> 89", and -1 for "< 0.1"
     odd: Oddities = field(default_factory=Oddities)  # all other cells that cannot be read
     ambiguous: Place | None = None
 
     def add(self, other: "Reading") -> None:
         self.markers |= other.markers
-        self.bounds.add(other.bounds)
+        for side, found in other.bounds.items():
+            self.bounds.setdefault(side, Oddities()).add(found)
         self.odd.add(other.odd)
         self.ambiguous = self.ambiguous or other.ambiguous
-        self.is_ruled_out |= other.is_ruled_out or max(len(self.odd.texts), len(self.bounds.texts)) > MOST_ODDITIES
+        are_too_many = any(len(found.texts) > MOST_ODDITIES for found in (self.odd, *self.bounds.values()))
+        self.is_ruled_out |= other.is_ruled_out or are_too_many
 
 
 @dataclass
@@ -199,16 +201,17 @@ def _reading(block: Block, column: Column, as_dates: bool) -> Reading:
         return reading
     encoded = encoding.text(block, column).take(arrays.to_arrow(rows)).dictionary_encode()
     texts, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
-    is_marker, is_bound = cells.matches(texts, MARKER), np.zeros(len(texts), bool)
+    is_marker, sides = cells.matches(texts, MARKER), np.zeros(len(texts), np.int8)
     if not as_dates:
         ends = OpenEnds.of(texts)
         bare = replace(block, table=pa.Table.from_arrays([ends.texts], [column.name]))
-        is_bound = (ends.sides != 0) & ~encoding.attempt(bare, column).unread
-    reading.markers = set(texts.filter(arrays.to_arrow(is_marker)).to_pylist())
-    reading.bounds, reading.odd = (
-        Oddities.of(block, texts.filter(arrays.to_arrow(which)), rows[which[of_row]])
-        for which in (is_bound, ~is_bound & ~is_marker)
-    )
+        sides = ends.sides * ~encoding.attempt(bare, column).unread
+
+    def oddities(which: np.ndarray) -> Oddities:
+        return Oddities.of(block, texts.filter(arrays.to_arrow(which)), rows[which[of_row]])
+
+    reading.markers, reading.odd = oddities(is_marker).texts, oddities((sides == 0) & ~is_marker)
+    reading.bounds = {side: oddities(sides == side) for side in (-1, 1) if side in sides}
     return reading
 
 

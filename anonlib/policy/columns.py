@@ -63,10 +63,8 @@ def parse_column(name: str, section: Section, folder: Path, settings: InputSetti
         raise section.error("prefixes needs values or hierarchy.")
     if (column.bottom_coded or column.top_coded) and not isinstance(domain, Grid):
         raise section.error("bottom_coded and top_coded say how the ends of a range are written. Set range.")
-    if column.kanon_step and not (
-        isinstance(domain, Grid) and not domain.is_date and column.kanon_step >= float(domain.step)
-    ):
-        raise section.error("kanon_step needs a range of numbers, and cannot be finer than step.")
+    if column.kanon_step and (not isinstance(domain, Grid) or domain.is_date):
+        raise section.error("kanon_step needs a range of numbers.")
     if role == "id" and (column.epsilons or domain or column.treat not in (None, "pseudonym")):
         raise section.error('an id takes no domain or noise, and is released only with treat = "pseudonym".')
     if role == "survey_weight":

@@ -133,7 +133,7 @@ class Policy:
 def _at_kanon_step(column: Column) -> Column:
     if not column.kanon_step or not isinstance(grid := column.domain, Grid):
         return column
-    step = min(Decimal(str(column.kanon_step)).normalize(), grid.high - grid.low)
+    step = min(max(Decimal(str(column.kanon_step)).normalize(), grid.step), grid.high - grid.low)
     return replace(column, domain=replace(grid, step=step), hierarchy=None)
 
 

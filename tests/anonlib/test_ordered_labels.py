@@ -61,7 +61,10 @@ def test_limits_of_detection_end_the_range_of_a_result(rng):
 
 def test_one_persons_bound_does_not_show(rng):
     table = patients(rng, Weight=rng.integers(50, 100, 1500).astype(str))
-    ranges = [drafted(pd.concat([table, table[:1].assign(Weight=code)])) for code in (">137", ">171")]
+    tables = [pd.concat([table, table[:1].assign(Weight=code)]) for code in (">137", ">171")]
+    with pytest.raises(anonlib.Question, match='row 1501: column "Weight"'):  # a private range could not read it
+        drafted(tables[0])
+    ranges = [drafted(one, no_noise=True) for one in tables]
     assert ranges[0] == ranges[1] and ranges[0]["columns"]["Weight"]["range"][1] == 99
     assert "top_coded" not in ranges[0]["columns"]["Weight"]  # a private command would show it
 

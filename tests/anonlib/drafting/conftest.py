@@ -24,7 +24,8 @@ class Drafted:
         return self.document["columns"]
 
     def release(self):
-        return anonlib.release(self.path, self.document)
+        """Under the draft's own domains. These tables are too small for a private choice."""
+        return anonlib.release(self.path, tomllib.loads(self.text.replace("REPLACE = true", "")))
 
 
 @pytest.fixture

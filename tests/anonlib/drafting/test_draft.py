@@ -232,7 +232,7 @@ def test_a_first_row_of_data_is_never_printed(tmp_path, row):
 def test_columns_that_a_policy_cannot_name(tmp_path):
     (tmp_path / "a.csv").write_text(",Sex,job,JOB,City\n" + "1,F,a,b,c\n2,M,b,a,d\n" * 10)
     (tmp_path / "b.csv").write_text("JOB,sex\n" + "a,F\nb,M\n" * 10)
-    drafted = draft([tmp_path])
+    drafted = draft([tmp_path], Options(public_domains=True))
     assert list(tomllib.loads(drafted.text)["columns"]) == ["Sex"]
     assert len(anonlib.release(tmp_path, tomllib.loads(drafted.text))) == 40
 
@@ -240,7 +240,7 @@ def test_columns_that_a_policy_cannot_name(tmp_path):
 def test_typed_columns():
     days = np.arange(60).astype("datetime64[D]")
     table = pa.table({"when": days, "bmi": np.linspace(18.5, 41.2, 60), "smoker": [True, False] * 30, "x": [[1]] * 60})
-    document = tomllib.loads(draft([table]).text)
+    document = tomllib.loads(draft([table], Options(public_domains=True)).text)
     assert document["columns"]["when"]["range"][0] == datetime.date(1965, 1, 1)
     assert document["columns"]["smoker"]["values"] == ["false", "true"]
     assert anonlib.release(table, document).column_names == ["when", "bmi", "smoker"]

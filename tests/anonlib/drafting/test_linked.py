@@ -37,6 +37,7 @@ def tables(tmp_path, monkeypatch):
 
 
 def released(tables, *flags):
+    flags = [*flags, "--public-domains"]  # 80 people are too few for a private choice
     assert main(["init", "--linked", *(f"{name}.csv" for name in tables), "--output", "p", *flags]) == 0
     for name in tables:
         command = f"release --policy p/{name}.toml --key-file key {name}.csv --output {name}-out.csv"

@@ -51,7 +51,7 @@ def test_a_measurement_that_gives_back_quasi_columns_is_one_of_them(rng, decimal
     assert (found["bmi"], found["glucose"]) == ("quasi", "sensitive")
 
 
-@pytest.mark.parametrize("keys", [{"values": ["a"]}, {"range": [0, 100], "step": 10}])
-def test_kanon_step_needs_a_range_and_is_coarser(keys):
+@pytest.mark.parametrize("keys", [{"values": ["a"]}, {"range": ["2020-01-01", "2021-01-01"]}])
+def test_kanon_step_needs_a_range_of_numbers(keys):
     with pytest.raises(anonlib.PolicyError, match="kanon_step"):
         anonlib.Policy.load({"version": 1, "columns": {"x": {"role": "sensitive", "kanon_step": 5, **keys}}})

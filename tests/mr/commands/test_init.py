@@ -13,7 +13,7 @@ def test_flags_land_in_input_and_the_policy_is_utf8_on_any_terminal(spsv, tmp_pa
     (tmp_path / "t.csv").write_bytes(TABLE.split("\n", 1)[1].encode("cp1252"))
     flags = ["--columns", 'Größe,"Sex, legal",DOB', "--encoding", "cp1252", "--decimal", ",", "--missing", "-9"]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    done = spsv("init", tmp_path / "t.csv", *flags, "--date-format", "%d/%m/%Y", env=environment)
+    done = spsv("init", tmp_path / "t.csv", *flags, "--date-format", "%d/%m/%Y", "--public-domains", env=environment)
     assert tomllib.loads(done.stdout)["input"] == {
         "columns": ["Größe", "Sex, legal", "DOB"],
         "missing": ["-9"],
