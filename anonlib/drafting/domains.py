@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -159,9 +159,16 @@ def number_grid(low: float, high: float, decimals: int) -> Grid:
     first, last = Decimal(repr(low)), Decimal(repr(high))
     unit = round_number(max((last - first) / 5, 5 * step))
     first, last = math.floor(first / unit) * unit, math.ceil(last / unit) * unit
-    while (last - first) / step >= MAX_CODES or max(-first, last) / min(step, Decimal(1)) >= 10**MAX_DIGITS:
+    while max(-first, last) / min(step, Decimal(1)) >= 10**MAX_DIGITS:
         step *= 10
-    return Grid(first, max(last, first + step), step)
+    return at_most(Grid(first, max(last, first + step), step), MAX_CODES)
+
+
+def at_most(grid: Grid, points: int) -> Grid:
+    """`grid`, with a step that is so many powers of ten coarser that it has no more than this many points."""
+    while grid.size > points:
+        grid = replace(grid, step=grid.step * 10)
+    return grid
 
 
 def with_step(grid: Grid, step: Decimal, inwards: bool) -> Grid:

@@ -28,6 +28,7 @@ class KeyColumn:
     name: str
     values: pa.Array  # distinct
     is_unique: bool  # whether each row has a value of its own
+    has_traits: bool  # whether its table has a sex, age or date of birth, as a table of people does
     is_personal: bool = False
 
     @property
@@ -67,14 +68,15 @@ def find_keys(tables: Mapping[str, Sequence[Source]], named: str | None) -> tupl
 def _subjects(tables: Sequence[str]) -> dict[str, str]:
     """Each table's name without the words that all of them have: `hes.visits` beside `hes.patients` holds visits."""
     shared = set.intersection(*(set(words(table).split()) for table in tables))
-    return {table: " ".join(word for word in words(table).split() if word not in shared) for table in tables}
+    own = {table: " ".join(word for word in words(table).split() if word not in shared) for table in tables}
+    return {table: subject or words(table) for table, subject in own.items()}
 
 
 def _mark_personal(columns: Sequence[KeyColumn], named: str | None) -> None:
     """Mark the columns whose names suggest the person.
 
     A bare `id` usually numbers its own table's rows. It is the person where the table has no better column, and the
-    user named it, or it repeats and so must refer to something else.
+    user named it, or it numbers a table of people and repeats in another.
     """
     for column in columns:
         column.is_personal = Clue.PERSON in (clue_of(column.name), clue_of(column.subject))
@@ -83,7 +85,9 @@ def _mark_personal(columns: Sequence[KeyColumn], named: str | None) -> None:
     for column in bare:
         namesakes = [one for one in columns if fold(one.name) == fold(column.name) and one.table not in with_person]
         is_named = named is not None and fold(named) == fold(column.name)
-        column.is_personal = is_named or (named is None and not all(one.is_unique for one in namesakes))
+        numbers_people = any(one.is_unique and one.has_traits for one in namesakes)
+        repeats = not all(one.is_unique for one in namesakes)
+        column.is_personal = is_named or (named is None and numbers_people and repeats)
 
 
 def _singular(name: str) -> str:
@@ -99,7 +103,7 @@ def _candidates(
         Column(name, as_id=True)
         for name in header
         if clue_of(name) in _KEYS
-        or _singular(name) in map(_singular, filter(None, subjects.values()))
+        or _singular(name) in map(_singular, subjects.values())
         or fold(name) == fold(named or "")
         or shapes.identifying(profiles[name].cells.drop_null()) == "unique ids"
     ]
@@ -111,9 +115,12 @@ def _candidates(
         return []
     rows, parts = zip(*map_blocks(distinct, sources, columns), strict=True)
     values = [pc.unique(pa.chunked_array(chunks)) for chunks in zip(*parts, strict=True)]
+    has_traits = any(clue_of(name) in (Clue.SEX, Clue.AGE, Clue.BIRTH) for name in header)
     held = zip(columns, values, strict=True)
     return [
-        KeyColumn(table, subjects[table], column.name, own, len(own) == sum(rows)) for column, own in held if len(own)
+        KeyColumn(table, subjects[table], column.name, own, len(own) == sum(rows), has_traits)
+        for column, own in held
+        if len(own)
     ]
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import questions, roles, safe_harbor, shapes
+from anonlib.drafting import domains, questions, roles, safe_harbor, shapes
 from anonlib.drafting.columns import ColumnCandidate
 from anonlib.drafting.distribution import IN_A_CLASS, IN_A_TABLE
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut, Origin
@@ -21,7 +21,8 @@ from anonlib.drafting.scan import Profile, scan
 from anonlib.drafting.values import Values
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Source, block_of, cells, dates, numbers
-from anonlib.schema import Column
+from anonlib.privacy import mechanisms
+from anonlib.schema import Column, Grid
 from anonlib.schema.domain import fold
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
@@ -165,6 +166,8 @@ def _protect(found: TableSurvey, given: Mapping[str, str], options: Options) -> 
             roles.round_if_telling(entry, candidate.values, rarity, has_noise=not options.no_noise)
         if options.public_domains and entry.origin is Origin.DATA:
             entry.origin = Origin.DECLARED
+            if isinstance(entry.domain, Grid) and not options.no_noise:  # this very grid gets the noise
+                entry.domain = domains.at_most(entry.domain, mechanisms.MAX_CODES)
 
 
 def _as_in_header(source: Source, names: Sequence[str]) -> list[str]:

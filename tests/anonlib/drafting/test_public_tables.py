@@ -1,7 +1,5 @@
 """Every public table goes from `init` through `release`, `kanon` and `audit`."""
 
-import tomllib
-
 import pytest
 
 import anonlib
@@ -28,12 +26,11 @@ def test_a_draft_runs_as_it_stands(shared, tmp_path, name, id_name, people, want
     path, settings = shared / "data" / name, {}
     if path.suffix in (".data", ".test"):
         settings["columns"] = (shared / "data/adult/adult.csv").read_text().partition("\n")[0].split(",")
-    text = draft([path], Options(settings)).text
     # Small tables, and the part below, have too few people for a private choice of domains.
-    policy = anonlib.Policy.load(tomllib.loads(text.replace("REPLACE = true", "declared_public = true")))
+    policy = anonlib.Policy.load(draft([path], Options(settings, public_domains=True)))
     assert (policy.id and policy.id.name) == id_name
 
-    released = anonlib.release(path, tomllib.loads(text) if people > 10_000 else policy)
+    released = anonlib.release(path, draft([path], Options(settings)) if people > 10_000 else policy)
     assert len(released) == people
     assert set(wanted.split()) <= set(released) and not set(unwanted.split()) & set(released)
 

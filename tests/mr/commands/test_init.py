@@ -1,8 +1,10 @@
 import gzip
+import inspect
 import os
 import tomllib
 
 import anonlib
+from mr.commands.init import INPUT_KEYS
 
 TABLE = "Größe;Geschlecht;Geburtsdatum\n" + "".join(
     f"1,{60 + i % 30};{'männlich' if i % 2 else 'weiblich'};0{1 + i % 9}/03/19{50 + i}\n" for i in range(40)
@@ -44,3 +46,7 @@ def test_the_command_writes_the_text_of_the_function(spsv, tmp_path):
     done = spsv("init", path, "--role", "a=b=sensitive", "--leave-out", "Job", "--public-domains")
     assert done.stdout == anonlib.init(path, roles={"a=b": "sensitive"}, leave_out=["Job"], public_domains=True).text
     assert "Income=sensitive" in spsv("init", path, "--role", "Sex", check=False).stderr
+
+
+def test_the_function_has_a_keyword_for_each_setting_of_the_command():
+    assert set(INPUT_KEYS) <= inspect.signature(anonlib.init).parameters.keys()
