@@ -81,9 +81,7 @@ class Profile:
     gap: Place | None = None  # of an id: the first missing cell
     numbers: Reading = field(default_factory=Reading)
     dates: Reading = field(default_factory=Reading)
-    digits: dict[int, Oddities] = field(
-        default_factory=dict
-    )  # of a postcode: cells, by how many digits they start with
+    digits: dict[int, Oddities] = field(default_factory=dict)  # of a postcode: cells by their count of leading digits
     nested: bool = False  # lists or records
     source: Source | None = None  # a block's, since that of a whole Parquet file does not know how text is spelled
 
