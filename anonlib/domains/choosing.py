@@ -47,7 +47,7 @@ class Chosen:
 
     def sentences(self) -> list[str]:
         """What the choice cost in data, for the summary."""
-        lines = [f"Chose the ranges and values of {len(self.names):,} marked columns privately."]
+        lines = ["Chose the ranges and values marked REPLACE privately."]
         if self.lists:
             needed = min(choice["threshold"] for choice in self.lists.values())
             lines[0] += f" A value needed about {needed:,} people to be listed."

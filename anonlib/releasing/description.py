@@ -135,7 +135,7 @@ def _guarantee(policy: Policy, totals: list[Decimal]) -> str:
     figure = f"locally differentially private with epsilon {_by_level(policy, totals)} in total"
     if policy.id is None:
         return f"The noised cells of each row are {figure}. Each row counts as a person, and their number is public."
-    if policy.rows_per_person is None:
+    if policy.rows_per_person in (None, 1):
         return f"The noised cells of each person are {figure}. The number of people is public."
     return (
         f"The noised cells of each person, over up to {policy.rows_per_person:,} rows, are {figure}. "

@@ -112,4 +112,4 @@ def _is_joined_on(column: Column) -> bool:
 
 
 def _form(column: Column) -> tuple[object, ...]:
-    return column.treat or "keep", bool(column.epsilons), column.scope, column.length, column.level
+    return column.treat or "keep", bool(column.epsilons), column.scope, column.as_id, column.length, column.level
