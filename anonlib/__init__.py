@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.disclosure.api import risk, risk_counts
-    from anonlib.drafting import PolicyDraft
+    from anonlib.drafting import PolicyDraft, Question, init
     from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
     from anonlib.estimation.api import estimate
@@ -66,6 +66,7 @@ __all__ = [
     "OutputError",
     "Policy",
     "PolicyError",
+    "Question",
     "ReleaseManifest",
     "RiskCounts",
     "RiskDocument",
@@ -78,6 +79,7 @@ __all__ = [
     "check",
     "estimate",
     "harden",
+    "init",
     "kanon",
     "manifest_of",
     "release",
@@ -103,6 +105,7 @@ _HOMES = {
     "OutputError": "anonlib.errors",
     "Policy": "anonlib.policy",
     "PolicyError": "anonlib.errors",
+    "Question": "anonlib.drafting",
     "ReleaseManifest": "anonlib.typed",
     "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
@@ -115,6 +118,7 @@ _HOMES = {
     "check": "anonlib.checking.api",
     "estimate": "anonlib.estimation.api",
     "harden": "anonlib.hardening.api",
+    "init": "anonlib.drafting",
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
