@@ -100,7 +100,8 @@ def test_escape_codes_in_names_and_cells_never_reach_a_terminal(folder):
     name = "Age \x1b]0;x\x07\x9b2J"
     (folder / "e.csv").write_text(f"{name},Disease\n" + "".join(f"{i},\x1b[3{i % 2}m\n" for i in range(99)))
     commands = (
-        "spsv init e.csv --public-domains | tee e.toml; spsv explain --policy e.toml; spsv release --policy e.toml e.csv;"
+        "spsv init e.csv --public-domains | tee e.toml; spsv explain --policy e.toml;"
+        "spsv release --policy e.toml e.csv;"
         "spsv release --policy e.toml e.csv --output r.csv; spsv estimate r.csv --by Disease --plot p.png;"
         "spsv check --policy e.toml e.csv; spsv release -r inline --policy e.toml e.csv;"
         "spsv kanon --policy e.toml -k 2 t.csv"
