@@ -166,6 +166,30 @@ class ColumnCandidate:
         is_smooth = len(numbers.values) >= ENOUGH_TO_SEE_HEAPS and not numbers.heaps_like_codes
         return is_smooth and numbers.distinct > SHORT_LIST and numbers.has_thin_tails and not numbers.is_long_id
 
+    # The survey weight
+
+    @cached_property
+    def may_be_weights(self) -> bool:
+        """Whether the column holds numbers from 0 up. One number for each stratum, or even for everyone, will do."""
+        values, numbers = self.values, self.values.numbers
+        if not self._fits(values.profile.numbers, numbers) or not len(numbers.values) or self.is_dates:
+            return False
+        return not values.are_many(numbers.by_row < 0) and bool(numbers.values.max() > 0)
+
+    def weight_entry(self) -> Entry:
+        """The column's entry as the survey weight. Its range starts at 0, and its top bounds one person's part."""
+        values = self.values
+        if values.profile.numbers.ambiguous:
+            raise Ambiguous(values.profile.numbers.ambiguous(), "decimal")
+        if not self.may_be_weights:
+            advice = Argument("missing")
+            raise LeftOut("does not hold numbers from 0 up. If some cells mean missing, name them with ", advice)
+        grid = replace(self, is_wanted=True)._number_grid(is_stretched=False)
+        markers = self.markers()
+        empty = ~values.is_filled | values.among(set(markers))
+        from_zero = domains.number_grid(0, float(grid.high), values.decimals)
+        return Entry(self.name, "survey_weight", from_zero, values.are_many(empty), markers=markers)
+
     # Numbers and dates
 
     def _ranged(self, reading: Reading, parsed: Parsed) -> Entry:

@@ -48,6 +48,8 @@ def text(
     if settings:
         lines += table(["input"], settings)
     lines += _budget(survey, options) + _rows_and_keys(survey)
+    if weight := survey.weight:
+        lines += table(["columns", weight.name], {"role": weight.role} | _domain(weight, None), [weight.reason])
     epsilon, _ = column_epsilon(survey, options)
     for entry in survey.entries:
         keys = {} if entry.is_shifted else _domain(entry, hierarchies.get(entry.name))
@@ -130,6 +132,16 @@ def people(survey: TableSurvey) -> str:
     )
 
 
+def weighting(survey: TableSurvey) -> list[str]:
+    """A paragraph on the survey weight, if there is one."""
+    if survey.weight is None:
+        return []
+    return [
+        f'"{survey.weight.name}" is the survey weight, so `aggregate`, `synth` and `risk` describe the population. '
+        f"For unweighted figures, draft again with {Argument('no_weight', True)}."
+    ]
+
+
 def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
     paragraphs = [
         "A policy drafted by `spsv init`. It runs as it stands, but every role is a guess: quasi is what a stranger "
@@ -137,6 +149,7 @@ def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
         "generalises the quasi columns, and releases the rest as they are.",
         _about_domains(options),
         LINKED if survey.linking else people(survey),
+        *weighting(survey),
         protection(survey, options),
     ]
     lines = [comment(paragraph) for paragraph in paragraphs]

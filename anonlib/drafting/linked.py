@@ -45,7 +45,8 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     refuse_existing(list(targets.values()))
     opened = {table: open_tables([path], options) for table, path in tables.items()}
     headers = {fold(name) for sources in opened.values() for name in sources[0].names}
-    if unknown := [name for name in (*options.roles, *options.leave_out) if fold(name) not in headers]:
+    named = [*options.roles, *options.leave_out, *filter(None, [options.weight])]
+    if unknown := [name for name in named if fold(name) not in headers]:
         raise InputError(f'None of the tables has a column "{unknown[0]}".')
     person, keys = links.find_keys(opened, options.id)
     register = max((column for column in person if column.is_unique), key=lambda one: len(one.values), default=None)
@@ -67,8 +68,9 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
         if not options.safe_harbor:
             linked_columns.shift_dates(surveys[table][0])
 
-    drafts = {}
+    drafts, is_weighted = {}, any(found.weight for found, _, _ in surveys.values())
     for table, (found, sources, wishes) in surveys.items():
+        found.leave_out_design(is_weighted)
         if register is not None and table != register.table and not options.no_noise:
             linked_columns.drop_repeats(found, surveys[register.table][0])
         _number_visits(found, wishes)
@@ -86,6 +88,8 @@ def _for_table(options: Options, source: Source) -> Options:
     """`options` without the columns of other tables."""
     own = set(map(fold, source.names))
     roles = {name: role for name, role in options.roles.items() if fold(name) in own}
+    if options.weight is not None and fold(options.weight) not in own:
+        options = replace(options, weight=None, no_weight=True)
     return replace(options, roles=roles, leave_out=[name for name in options.leave_out if fold(name) in own])
 
 
@@ -116,6 +120,8 @@ def _summary(table: str, found: TableSurvey, options: Options) -> str:
     assert found.linking is not None
     keys = ", ".join([f"{found.id} (the person)", *found.linking.scopes])
     lines = [f"{table}: keys {keys}.", f"  released: {', '.join(entry.name for entry in found.entries) or 'the keys'}"]
+    if found.weight:
+        lines.append(f"  survey weight: {found.weight.name}")
     if found.left_out:
         lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
     return "\n".join([*lines, f"  {document.protection(found, options)}"])

@@ -11,7 +11,7 @@ from anonlib.util.arguments import Argument, naming
 
 SAFE_HARBOR = "safe-harbor"
 PRESETS = (SAFE_HARBOR,)
-ROLES = ("quasi", "sensitive", "other")  # that a user may give a column; the id has an option of its own
+ROLES = ("quasi", "sensitive", "other")  # that a user may give a column; the id and the weight have their own options
 
 
 def as_option(argument: Argument) -> str:
@@ -39,6 +39,8 @@ class Options:
     public_domains: bool = False
     roles: Mapping[str, str] = field(default_factory=dict)  # by column; one that would be left out is put back
     leave_out: Sequence[str] = ()
+    weight: str | None = None  # the survey weight
+    no_weight: bool = False
 
     @naming(as_option)
     def __post_init__(self) -> None:
@@ -52,10 +54,13 @@ class Options:
             raise PolicyError(f"Give {Argument('epsilon')} or {Argument('no_noise', True)}, not both.")
         if self.id is not None and self.no_id:
             raise PolicyError(f"Give {Argument('id')} or {Argument('no_id', True)}, not both.")
+        if self.weight is not None and self.no_weight:
+            raise PolicyError(f"Give {Argument('weight')} or {Argument('no_weight', True)}, not both.")
         if not isinstance(self.roles, Mapping) or any(role not in ROLES for role in self.roles.values()):
             raise PolicyError(
                 f"{Argument('roles')} must give each column one of the roles {', '.join(ROLES)}. "
-                f"Name the id with {Argument('id')}, and drop a column with {Argument('leave_out')}."
+                f"Name the id with {Argument('id')} and a survey weight with {Argument('weight')}, "
+                f"and drop a column with {Argument('leave_out')}."
             )
 
     @property

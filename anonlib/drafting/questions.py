@@ -57,6 +57,18 @@ def whose_linked_rows(doubt: str, candidates: Sequence[str]) -> Question:
     return Question(f"{doubt} Which column names the person?", advice, choices)
 
 
+def which_weight(candidates: Sequence[str]) -> Question:
+    quoted = [f'"{name}"' for name in candidates]
+    if len(quoted) == 1:
+        doubt = f"{quoted[0]} may be a survey weight, which says how many people each row stands for. Is it one?"
+    else:
+        doubt = f"{', '.join(quoted[:-1])} and {quoted[-1]} may be survey weights. Which one should weight the figures?"
+    advice = f"Name the weight with {Argument('weight')}, or give {Argument('no_weight', True)} for unweighted figures."
+    choices = [Choice(f'"{name}" is the survey weight', {"weight": name, "no_weight": False}) for name in candidates]
+    choices.append(Choice("No column is a survey weight", {"weight": None, "no_weight": True}))
+    return Question(doubt, advice, choices)
+
+
 def is_header(table: str, names: Sequence[str]) -> Question:
     advice = (
         f"Name its {len(names)} columns in order, as in {Argument('columns', ['age', 'sex', 'city'])}. "

@@ -4,7 +4,7 @@
 knows their height and weight could find it by their BMI. Either would undo k, so neither is left exact.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,8 +31,13 @@ _BY_NAME = {
 Candidates = Mapping[str, ColumnCandidate]
 
 
-def settle(entries: Sequence[Entry], candidates: Candidates, given: Mapping[str, str]) -> None:
-    """Set each entry's role and reason. `given` holds the user's own roles, which stand."""
+def settle(
+    entries: Sequence[Entry], candidates: Candidates, given: Mapping[str, str], never_exact: Collection[str]
+) -> None:
+    """Set each entry's role and reason. `given` holds the user's own roles, which stand.
+
+    No column of `never_exact` is taken for the outcome, since `kanon` would then release it as it is.
+    """
     unsure = []
     for entry in entries:
         if entry.name in given:
@@ -43,7 +48,8 @@ def settle(entries: Sequence[Entry], candidates: Candidates, given: Mapping[str,
             entry.reason = _BY_NAME[entry.role]
         if entry.role == UNSURE:  # nothing is taken to be harmless
             entry.role = "quasi"
-            unsure.append(entry)
+            if entry.name not in never_exact:
+                unsure.append(entry)
     for entry in entries:
         if entry.role == "sensitive" and entry.name not in given and _is_computed(entry, entries, candidates):
             entry.role = "quasi"

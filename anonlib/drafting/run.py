@@ -31,7 +31,7 @@ class DraftedColumn:
     """What a draft does with one column of the input."""
 
     name: str
-    role: str | None  # "id", "quasi", "sensitive" or "other"; None if it is left out
+    role: str | None  # "id", "quasi", "sensitive", "other" or "survey_weight"; None if it is left out
     reason: str  # in whole sentences
 
 
@@ -69,7 +69,7 @@ def draft(inputs: Inputs, options: Options | None = None, progress: bool = False
 
 
 def result_of(found: TableSurvey, text: str, summary: str, options: Options) -> PolicyDraft:
-    listed = {entry.name: (entry.role, " ".join([entry.reason, *entry.notes])) for entry in found.entries}
+    listed = {entry.name: (entry.role, " ".join([entry.reason, *entry.notes])) for entry in found.with_weight}
     listed |= dict.fromkeys(found.linking.scopes if found.linking else (), ("other", document.KEY))
     if found.id is not None:
         listed[found.id] = "id", document.LINKED_ID if found.linking else document.ID
@@ -95,7 +95,7 @@ def settled_survey(
 def files_of(found: TableSurvey, sources: Sequence[Source], options: Options) -> tuple[str, dict[Path, str]]:
     """The policy's text, and the hierarchy files that it names."""
     settings = dict(options.input)
-    if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.entries))):
+    if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.with_weight))):
         settings["missing"] = missing
     references, files = _hierarchies(found.entries, options)
     with naming(as_flag, force=True):  # the file is the same whether Python or the command drafted it
@@ -156,7 +156,7 @@ def _summary(found: TableSurvey, sources: Sequence[Source], options: Options) ->
         lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
     if not any(entry.role == "sensitive" for entry in found.entries):
         lines.append(f"No column is sensitive. `audit` and `harden` need one: name it with {Argument('roles')}.")
-    lines += [document.people(found), document.protection(found, options)]
+    lines += [document.people(found), *document.weighting(found), document.protection(found, options)]
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
     lines.append(document.what_to_check(options))

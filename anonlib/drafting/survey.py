@@ -1,7 +1,7 @@
-"""Which column names the person, which columns can be released, and why not the rest."""
+"""Which column names the person, which is the survey weight, which columns can be released, and why not the rest."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import domains, questions, roles, safe_harbor, shapes
+from anonlib.drafting import domains, questions, roles, safe_harbor, shapes, weight_names, weights
 from anonlib.drafting.columns import ColumnCandidate
 from anonlib.drafting.distribution import IN_A_CLASS, IN_A_TABLE
 from anonlib.drafting.entry import Ambiguous, Entry, LeftOut, Origin
@@ -52,13 +52,26 @@ class TableSurvey:
     picks: bool = False  # whether a person's rows may disagree, so that one is picked instead of merging them
     candidates: dict[str, ColumnCandidate] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
+    design: weights.Design = field(default_factory=weights.Design)
+    weight: Entry | None = None  # the survey weight, which is not among the `entries` to be released
     left_out: dict[int, LeftOut] = field(default_factory=dict)  # the reason for each column, by its position
     settled: dict[str, str] = field(default_factory=dict)  # [input] keys under which the file must be read again
     linking: Linking | None = None
 
+    @property
+    def with_weight(self) -> list[Entry]:
+        return [*self.entries, *filter(None, [self.weight])]
+
     def leave_out(self, entry: Entry, reason: LeftOut) -> None:
         self.entries = [one for one in self.entries if one is not entry]
         self.left_out[self.header.index(entry.name)] = reason
+
+    def leave_out_design(self, is_weighted: bool) -> None:
+        """Leave out the columns that would give away a person's stratum, unless the user gave them a role."""
+        for entry in self.entries:
+            reason = self.design.reason_to_leave_out(entry.name, is_weighted)
+            if reason and not self.candidates[entry.name].is_wanted:
+                self.leave_out(entry, reason)
 
     def reasons(self) -> list[tuple[str, LeftOut]]:
         """Each column that is left out, in quotes or by its number, and why."""
@@ -74,18 +87,24 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, linking:
     given = dict(zip(_as_in_header(source, list(options.roles)), options.roles.values(), strict=True))
     keys = list(linking.scopes) if linking else []
     ids = _as_in_header(source, [options.id]) if options.id else []
-    if both := given.keys() & {*ids, *keys, *_as_in_header(source, options.leave_out)}:
+    dropped = _as_in_header(source, options.leave_out)
+    if both := given.keys() & {*ids, *keys, *dropped}:
         raise PolicyError(f'"{min(both)}" is a key or is to be left out, so {Argument("roles")} cannot name it.')
+    weight = _as_in_header(source, [options.weight])[0] if options.weight else None
+    if weight in {*ids, *keys, *dropped, *given}:
+        raise PolicyError(f'"{weight}" is a key, has a role or is left out, so {Argument("weight")} cannot name it.')
     is_told = options.id is not None or options.no_id
     wanted = _wanted(found, [name for name in names if name not in (*ids, *keys)], given, source, options)
-    ids = ids if is_told else [name for name in id_candidates(names) if name not in given]
-    unread = [] if is_told else [name for name in names if name not in {*ids, *wanted}]
+    parsed = list(dict.fromkeys([*wanted, *weights.telling(names), *filter(None, [weight])]))
+    barred = {*given, *filter(None, [weight])}
+    ids = ids if is_told else [name for name in id_candidates(names) if name not in barred]
+    unread = [] if is_told else [name for name in names if name not in {*ids, *parsed}]
     sampled = sorted(unread, key=lambda name: clue_of(name) in (Clue.NONE, Clue.OTHER_THING))[:MOST_SAMPLED]
-    profiles, is_whole = scan(sources, wanted, ids, sampled, progress)
+    profiles, is_whole = scan(sources, parsed, ids, sampled, progress)
     if "columns" not in options.input:
         _check_header(source, {name: profiles[name] for name in (*ids, *wanted)})
 
-    found.id = next(iter(ids), None) if is_told else find_person(profiles, ids, barred=given)
+    found.id = next(iter(ids), None) if is_told else find_person(profiles, ids, barred)
     people = np.arange(max((len(profile.cells) for profile in profiles.values()), default=0))
     if found.id is not None:
         is_scanned = is_whole or found.id in ids
@@ -94,11 +113,13 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, linking:
         found.ids = pc.replace_substring_regex(profiles[found.id].cells, r"^(\d+)\.0$", r"\1")  # as a release reads it
         people = arrays.to_numpy(found.ids.dictionary_encode().indices).astype(np.int64)
         found.repeats = bool(people.max() + 1 < len(people))
-    for name in wanted:
-        if name != found.id:
+    for name in parsed:
+        if name not in (found.id, *keys):
             values, meaning = Values(profiles[name], people, options.min_people), meaning_of(in_table(name, subject))
             found.candidates[name] = ColumnCandidate(values, meaning, options, is_wanted=name in given)
-    _add_entries(found, options, subject)
+    _add_entries(found, wanted, options, subject)
+    if not found.settled:
+        _add_weight(found, weight, [name for name in found.candidates if name not in (*given, *dropped)], options)
     if found.settled:
         return found
     _drop_coordinates(found)
@@ -123,8 +144,10 @@ def _wanted(
     return [name for name in names if name in only and name not in dropped]
 
 
-def _add_entries(found: TableSurvey, options: Options, subject: str) -> None:
+def _add_entries(found: TableSurvey, wanted: Collection[str], options: Options, subject: str) -> None:
     for name, candidate in found.candidates.items():
+        if name not in wanted:
+            continue
         try:
             entry = safe_harbor.entry(candidate, in_table(name, subject)) if options.safe_harbor else candidate.entry()
             found.entries.append(entry)
@@ -134,6 +157,30 @@ def _add_entries(found: TableSurvey, options: Options, subject: str) -> None:
             found.left_out[found.header.index(name)] = reason
         except Ambiguous as doubt:
             found.settled[doubt.setting] = _settle(doubt, candidate.values.profile, options)
+
+
+def _add_weight(found: TableSurvey, named: str | None, offered: Sequence[str], options: Options) -> None:
+    """Find the weight among the `offered` columns, unless it is `named`, and leave out the rest of the design."""
+    # A draft of a few columns needs the weight too, but one that is among those columns has no rival outside them.
+    only = set(map(fold, options.only))
+    is_told = named is not None or options.no_weight
+    preferred = [name for name in offered if fold(name) in only]
+    found.design = weights.find(found.candidates, found.header, [preferred, offered], named, is_told)
+    if (name := found.design.weight) is not None:
+        try:
+            found.weight = found.candidates[name].weight_entry()
+        except LeftOut as reason:
+            raise PolicyError(f'"{name}" cannot be the survey weight, because it {reason}.') from None
+        except Ambiguous as doubt:
+            found.settled[doubt.setting] = _settle(doubt, found.candidates[name].values.profile, options)
+            return
+        found.weight.reason = weights.NAMED if named else weights.FOUND
+        found.weight.origin = Origin.DECLARED if options.public_domains else Origin.DATA
+        found.entries = [entry for entry in found.entries if entry.name != name]
+        found.left_out.pop(found.header.index(name), None)
+    # Without noise or classes, nothing would protect a weight that stayed in as an ordinary column.
+    is_kept_exact = options.no_noise and (options.safe_harbor or found.linking is not None)
+    found.leave_out_design(is_weighted=name is not None or (is_kept_exact and bool(found.design.further)))
 
 
 def _drop_coordinates(found: TableSurvey) -> None:
@@ -152,7 +199,8 @@ def _drop_coordinates(found: TableSurvey) -> None:
 
 def _protect(found: TableSurvey, given: Mapping[str, str], options: Options) -> None:
     """Settle the roles, and then what follows from them."""
-    roles.settle(found.entries, found.candidates, given)
+    design = [*found.design.further, *filter(weight_names.is_design, found.candidates)]
+    roles.settle(found.entries, found.candidates, given, never_exact=design)
     for place, entry in enumerate(found.entries):
         candidate = found.candidates[entry.name]
         if entry.role == "sensitive":

@@ -26,11 +26,13 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_inputs(parser)
     add("--output", type=Path, metavar="F.toml", help="write the policy here (default: standard output)")
     add("--linked", action="store_true", help="each input is a table: write policies that join to the folder --output")
-    add("--only", type=_names, default=[], metavar="A,B", help="consider only these columns, and the id")
+    add("--only", type=_names, default=[], metavar="A,B", help="consider only these columns, the id and the weight")
     add("--leave-out", type=_names, action="extend", default=[], metavar="A,B", help="do not release these columns")
     add("--role", type=_role, action="append", default=[], metavar="COLUMN=ROLE", help="quasi, sensitive or other")
     add("--id", metavar="COLUMN", help="the column that says whose each row is (default: a guess)")
     add("--no-id", action="store_true", help="count each row as a person")
+    add("--weight", metavar="COLUMN", help="the survey weight: how many people each row stands for (default: a guess)")
+    add("--no-weight", action="store_true", help="no column is a survey weight")
     add("--epsilon", type=float, metavar="E", help="shared by all columns (default: 1 each, at most 8 in all)")
     add("--no-noise", action="store_true", help="write no epsilon: for kanon only, or plain Safe Harbor")
     add("--public-domains", action="store_true", help="declare that the ranges and lists in the draft are public")
@@ -62,6 +64,8 @@ def run(options: Namespace) -> int:
         input={key: value for key in INPUT_KEYS if (value := getattr(options, key)) is not None},
         id=options.id,
         no_id=options.no_id,
+        weight=options.weight,
+        no_weight=options.no_weight,
         only=tuple(options.only),
         leave_out=tuple(options.leave_out),
         roles=dict(options.role),

@@ -109,8 +109,8 @@ def test_what_different_people_share_is_no_person(rng):
     table["Stratum"] = (table.Age // 20).astype(str) + table.Sex
     table["wt"] = table.groupby(["Age", "Sex", "Disease"]).ngroup() * 1.37 + 0.005
     for order in table, table.sort_values(["Sex", "Age"]):
-        assert person(order) is None
-        assert person(with_serial(order)) == "id"
+        assert person(order, no_weight=True) is None
+        assert person(with_serial(order), no_weight=True) == "id"
 
 
 def test_one_row_is_picked_where_a_persons_rows_disagree(rng):

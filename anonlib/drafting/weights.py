@@ -1,0 +1,170 @@
+"""Finding the survey weight, and the other columns that would give away a person's stratum.
+
+Both mistakes make every figure wrong without a sign: a body weight that is taken for a sampling weight, and a sampling
+weight that is missed. So a column's name and its values each give points, and between the clear cases `init` asks.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from anonlib.drafting import questions, weight_names
+from anonlib.drafting.columns import SHORT_LIST, ColumnCandidate
+from anonlib.drafting.distribution import Distribution
+from anonlib.drafting.entry import LeftOut
+from anonlib.drafting.names import Kind
+from anonlib.drafting.weight_names import LOOSE, PLAIN
+
+SURE, DOUBTFUL = 2, 1  # points from which a column is taken for a sampling weight, and from which `init` asks
+# The points that a column's values give.
+LIKE_A_SAMPLE, UNCLEAR, LIKE_A_BODY, GROWS_WITH_SIZE = 1, 0, -1, -2
+SIZE_CORRELATION = 0.25  # of ranks. Among adults, that of weight and height is about 0.45
+BEYOND_CHANCE = 3  # standard errors of a correlation
+SAME_ORDER = 0.98  # a column whose ranks correlate so with the weight's is computed from it
+NORMALISED = 0.03  # how far from 1 the mean of weights may lie that were scaled to the size of the sample
+EXACTLY_NORMALISED = 0.001
+HEAVIEST_POUNDS = 450  # the 99th percentile of any group of patients
+# The least and greatest median of people's weights, and their top: in kilograms or pounds, and at birth in grams.
+BODY_WEIGHTS = ((2, 250, HEAVIEST_POUNDS), (2000, 4000, 5500))
+BODY_SPREAD = 2.5  # nearly all body weights lie within this factor of their median
+HEAVIER_THAN_A_BODY = 10_000
+MEASURED_DECIMALS = 2  # scales show no more
+FEW_STRATA = 12  # a body weight has more different values
+
+_USE = "It says how many people each row stands for, and is never released as it is."
+FOUND, NAMED = f"Its name and values suggest a sampling weight. {_USE}", f"You named it as the survey weight. {_USE}"
+
+Candidates = Mapping[str, ColumnCandidate]
+
+
+class Evidence(NamedTuple):
+    """The points that a column's name and its values give towards its being a sampling weight."""
+
+    of_name: int
+    of_values: int
+
+    def points(self, is_survey: bool) -> int:
+        """`is_survey` says that the table has sampling units or replicate weights, so that it must have a weight."""
+        total = self.of_name + self.of_values + is_survey
+        return min(total, DOUBTFUL) if self.of_name == LOOSE else total
+
+
+@dataclass
+class Design:
+    """What a table shows of a survey's design."""
+
+    weight: str | None = None
+    further: set[str] = field(default_factory=set)  # the other columns that may be sampling weights
+    replicates: list[str] = field(default_factory=list)
+
+    def reason_to_leave_out(self, name: str, is_weighted: bool) -> LeftOut | None:
+        """`is_weighted` says whether this table, or one that is linked to it, has a survey weight."""
+        if name in self.replicates:
+            return LeftOut("is a replicate weight, which would give away each person's stratum and sampling unit")
+        if is_weighted and name in self.further:
+            return LeftOut("may be another survey weight, which would give away each person's stratum")
+        if is_weighted and weight_names.is_design(name):
+            return LeftOut("is part of the survey's design, and would show where each person was sampled")
+        return None
+
+
+def telling(names: Sequence[str]) -> list[str]:
+    """The columns that finding the weight reads, even if they are not to be released."""
+    weights = [name for name in names if weight_names.points(name) is not None]
+    return [*weights, *filter(weight_names.is_size, names)] if weights else []
+
+
+def find(
+    candidates: Candidates, header: Sequence[str], offered: Sequence[Collection[str]], named: str | None, is_told: bool
+) -> Design:
+    """`is_told` says that the user has `named` the weight, or said that there is none.
+
+    Otherwise it is sought in each group of `offered` columns in turn, until one has a column that may be a weight.
+    """
+    replicates = [name for name in weight_names.replicates(header) if name != named]
+    is_survey = bool(replicates) or any(map(weight_names.is_sampling_unit, header))
+    sizes = [one for name, one in candidates.items() if weight_names.is_size(name) and one.is_numbers]
+    found = {name: _evidence(one, sizes) for name, one in candidates.items() if name not in replicates}
+    evidence = {name: one for name, one in found.items() if one is not None}
+    points = {name: one.points(is_survey) for name, one in evidence.items()}
+    suspects = sorted((name for name in points if points[name] >= DOUBTFUL), key=lambda name: -points[name])
+
+    weight = named
+    groups = ([name for name in suspects if name in group] for group in offered)
+    if not is_told and (rivals := next(filter(None, groups), None)):
+        if len(rivals) > 1 or points[rivals[0]] < SURE:
+            raise questions.which_weight(rivals)
+        weight = rivals[0]
+    if weight is not None:  # beside a survey weight, less evidence will do
+        suspects += [name for name, one in evidence.items() if one.of_values >= UNCLEAR]
+        suspects += [name for name, one in candidates.items() if _is_computed_from(one, candidates[weight])]
+    return Design(weight, set(suspects) - {weight}, replicates)
+
+
+def _evidence(candidate: ColumnCandidate, sizes: Sequence[ColumnCandidate]) -> Evidence | None:
+    """None for a column that is no weight of any kind. `sizes` are the table's heights, lengths and the like."""
+    of_name = weight_names.points(candidate.name)
+    if (of_name is None and candidate.meaning.kind is not Kind.UNKNOWN) or not candidate.may_be_weights:
+        return None
+    numbers = candidate.values.distribution
+    if of_name is None:
+        is_scaled = _is_normalised(numbers, EXACTLY_NORMALISED) and numbers.distinct > SHORT_LIST
+        return Evidence(LOOSE, LIKE_A_SAMPLE) if is_scaled else None
+    is_flag_or_grade = numbers.median == 0 or (not numbers.decimals and numbers.ends.high <= FEW_STRATA)
+    if is_flag_or_grade and of_name <= PLAIN:
+        return None
+    if any(one is not candidate and _correlation(candidate, one) >= SIZE_CORRELATION for one in sizes):
+        return Evidence(of_name, GROWS_WITH_SIZE)
+    if _is_like_bodies(numbers):
+        # Numbers that no scales would show are computed, but beside a height they may have been converted or simulated.
+        is_unrounded = numbers.decimals > MEASURED_DECIMALS and numbers.distinct > len(numbers.values) / 2
+        return Evidence(of_name, UNCLEAR if is_unrounded and not sizes else LIKE_A_BODY)
+    return Evidence(of_name, LIKE_A_SAMPLE if _is_like_a_sample(numbers) else UNCLEAR)
+
+
+def _is_like_bodies(numbers: Distribution) -> bool:
+    """Whether the numbers lie close around what people weigh, and are more than one for each of a few strata."""
+    low, median, top = float(np.quantile(numbers.values, 0.05)), numbers.median, _top(numbers)
+    if top > BODY_SPREAD * median or low < median / BODY_SPREAD:
+        return False
+    is_stratified = numbers.distinct <= min(FEW_STRATA, len(numbers.values) / FEW_STRATA)
+    return not is_stratified and any(least <= median <= most and top <= limit for least, most, limit in BODY_WEIGHTS)
+
+
+def _is_like_a_sample(numbers: Distribution) -> bool:
+    """Whether the numbers average 1, are huge, or are large, finely computed and have a long upper tail."""
+    has_long_tail = _top(numbers) > max(BODY_SPREAD * numbers.median, HEAVIEST_POUNDS)
+    is_computed = has_long_tail and numbers.decimals >= MEASURED_DECIMALS
+    return is_computed or numbers.median >= HEAVIER_THAN_A_BODY or _is_normalised(numbers, NORMALISED)
+
+
+def _top(numbers: Distribution) -> float:
+    return min(float(np.quantile(numbers.values, 0.99)), numbers.ends.high)
+
+
+def _is_normalised(numbers: Distribution, tolerance: float) -> bool:
+    """Whether the numbers average 1, with most of them below that."""
+    mean = float(numbers.values.mean())
+    return numbers.decimals >= MEASURED_DECIMALS and abs(mean - 1) <= tolerance and 0 < numbers.median < mean
+
+
+def _is_computed_from(candidate: ColumnCandidate, weight: ColumnCandidate) -> bool:
+    """Whether a column is the weight on another scale, or the chance of being sampled, whatever it is called."""
+    if candidate.meaning.kind is not Kind.UNKNOWN or not candidate.may_be_weights:
+        return False
+    return candidate.values.decimals > 0 and abs(_correlation(candidate, weight)) >= SAME_ORDER
+
+
+def _correlation(first: ColumnCandidate, second: ColumnCandidate) -> float:
+    """Spearman's, in the rows that hold both numbers. It is 0 where they are too few to show one."""
+    pair = np.array([one.values.numbers.by_row for one in (first, second)])
+    is_held = ~np.isnan(pair).any(axis=0)
+    if not first.values.are_many(is_held):
+        return 0.0
+    ranks = np.array([np.searchsorted(np.sort(column), column) for column in pair[:, is_held]])
+    if not ranks.any(axis=1).all():
+        return 0.0
+    correlation = float(np.corrcoef(ranks)[0, 1])
+    return correlation if abs(correlation) * np.sqrt(is_held.sum()) >= BEYOND_CHANCE else 0.0
