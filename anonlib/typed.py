@@ -404,6 +404,17 @@ class RiskLeftOut(TypedDict):
     added: RiskGain  # together with the quasi-identifiers
 
 
+class RiskPopulation(TypedDict):
+    """The risk from an attacker who must find each person among the whole population."""
+
+    weight: str | None  # the survey weight
+    size: int
+    expected_reidentifications: float
+    average_risk: float
+    highest_risk: float
+    over_limit: int
+
+
 class RiskCounts(RiskGain):
     """What `risk_counts` returns."""
 
@@ -420,6 +431,7 @@ class RiskDocument(RiskCounts):
     spsv: str
     classes: int
     average_risk: float
+    population: RiskPopulation | None  # None without a survey weight or the population's size
     columns: list[RiskColumn]
     combinations: list[RiskCombination]
     largest_combination_tried: int

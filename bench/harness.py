@@ -64,6 +64,14 @@ class Bench:
             done.write_text("\n".join(requirements))
         return folder / "bin/python"
 
+    def conda_peer(self, name: str, package: str) -> Path:
+        """The `bin` folder of a cached environment with a package from conda-forge. It needs micromamba."""
+        folder = CACHE / "peers" / name
+        if not (done := folder / "installed.txt").exists():
+            self.time("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", package)
+            done.write_text(package)
+        return folder / "bin"
+
     def time(
         self, *command: object, repeat: int = 1, env: dict[str, str] | None = None, verdict: bool = False
     ) -> Timing:

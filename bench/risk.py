@@ -1,8 +1,10 @@
-"""`spsv risk` on long and wide tables, beside an earlier SP-SV that searched the whole table for each k."""
+"""`spsv risk` on long and wide tables, beside an earlier SP-SV; and its risk in the population beside sdcMicro's."""
 
 import json
 import time
 from pathlib import Path
+
+import pandas as pd
 
 import anonlib
 from bench.harness import PYTHON, ROOT, SHARED, Bench, Timing
@@ -10,8 +12,16 @@ from bench.harness import PYTHON, ROOT, SHARED, Bench, Timing
 EARLIER = "84c96ff"
 DIABETES = SHARED / "data/diabetes130"
 
+# Each survey's weight and quasi-identifiers. These have no gaps, which sdcMicro would let match every value.
+SURVEYS = {
+    "nhanes": ("WTINT2YR", ["SurveyYr", "Gender", "Age", "Race1"]),
+    "crashes": ("weight", ["sex", "ageOFocc", "yearacc", "occRole", "seatbelt", "dvcat"]),
+}
+
 
 def run(bench: Bench) -> None:
+    for name in SURVEYS:
+        beside_sdcmicro(bench, name)
     earlier = bench.work / "earlier"
     bench.time("git", "archive", "--prefix=earlier/", "--output", bench.work / "earlier.tar", EARLIER)
     bench.time("tar", "-xf", bench.work / "earlier.tar", "-C", bench.work)
@@ -35,6 +45,29 @@ def run(bench: Bench) -> None:
         taken, cpu = time.perf_counter() - start, time.process_time() - start_cpu
         figures = f"{taken:.2f} s; CPU {cpu:.2f} s"
         bench.report(f"risk_counts on the files of diabetes130, {call} call", figures, "", "1 s", taken <= 1)
+
+
+def beside_sdcmicro(bench: Bench, name: str) -> None:
+    (weight, quasi), table, policy = SURVEYS[name], bench.work / "survey.csv", bench.work / "survey.json"
+    rows = pd.read_csv(SHARED / f"data/tables/{name}.csv.gz", usecols=[*quasi, weight])
+    rows[rows[weight] >= 1].to_csv(table, index=False)  # below 1, sdcMicro's formulas give risks above 100%
+    columns = dict.fromkeys(quasi, {"role": "quasi"}) | {weight: {"role": "survey_weight", "range": [0, 10**6]}}
+    policy.write_text(json.dumps({"version": 1, "columns": columns}))
+    ours, theirs = bench.work / "ours.csv", bench.work / "theirs.csv"
+    taken = _spsv(bench, ROOT, "risk", "--policy", policy, table, "--out", bench.work, "--records", ours)
+    expected = json.loads((bench.work / "report.json").read_text())["population"]["expected_reidentifications"]
+    rscript = bench.conda_peer("sdcmicro", "r-sdcmicro") / "Rscript"
+    peer = bench.time(rscript, ROOT / "bench/peers/sdcmicro_risk.R", table, weight, ",".join(quasi), theirs)
+    their_expected, version = peer.stdout.split()
+
+    work, peers = f"{name}, in the population", pd.read_csv(theirs)
+    bench.report(f"{work}: re-identifications", f"{expected:.5g}", f"sdcMicro {version}: {float(their_expected):.5g}")
+    differences = (pd.read_csv(ours)["population_risk"] / peers["risk"] - 1).abs()
+    for classes, chosen in (("1 or 2", peers["size"] <= 2), ("3 or more", peers["size"] > 2)):
+        bench.report(
+            f"{work}: a person's risk in classes of {classes}", f"within {differences[chosen].max():.2g} of it"
+        )
+    bench.compare(f"{work}: the whole report, CPU", taken.cpu_seconds, "sdcMicro's risks", peer.cpu_seconds)
 
 
 def _spsv(bench: Bench, checkout: Path, *words: object) -> Timing:

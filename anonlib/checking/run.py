@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 from anonlib.checking import report as reports
@@ -12,7 +11,7 @@ from anonlib.checking.loss import Original, survey
 from anonlib.checking.person_count import PersonCountCheck
 from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
 from anonlib.checking.report import Report
-from anonlib.checking.risk import risks
+from anonlib.checking.risk import check_population, risks
 from anonlib.checking.rows import RowReader
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Collected, Executor, StagedOutput
@@ -37,8 +36,7 @@ def run(
     raw: bool = False,
 ) -> Report:
     """Measure `inputs`. With `raw` they are laid out as the policy's [input] says, and otherwise as a release is."""
-    if population is not None and (not isinstance(population, Integral) or population < 1):
-        raise PolicyError("The population must be a whole number of people, 1 or above.")
+    check_population(population)
     if criteria.asked().keys() - {"k"} and not policy.with_role("sensitive"):
         raise PolicyError('l, entropy and t need a sensitive column. Give one role = "sensitive" in the policy.')
     keys, policy = Keys.make(), policy.without_noise()

@@ -17,6 +17,7 @@ def risk(
     policy: PolicyLike,
     *,
     max_risk: float = 0.09,
+    population: int | None = None,
     out: FilePath | None = None,
     records: FilePath | None = None,
     progress: bool = False,
@@ -25,6 +26,8 @@ def risk(
 
     The result is the content of report.json, which a notebook shows as the page. `out` names a folder for both, and
     `records` a private CSV file for each row's risk. With `progress`, long steps report on standard error.
+
+    The risk in the population is given if the policy has a survey weight, or `population` is its number of people.
     """
     with LocalExecutor(progress=progress) as executor:
         report = run(
@@ -32,6 +35,7 @@ def risk(
             inputs_of(table),
             Policy.load(policy),
             max_risk=max_risk,
+            population=population,
             out=out,
             records=records,
             progress=progress,

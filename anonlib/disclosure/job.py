@@ -76,9 +76,14 @@ class CountJob(Job):
         yield Count(ROWS, len(block))
         person, rows = np.zeros(len(block), np.uint64), np.ones(len(block), np.int64)
         if self.person:
-            person = self._prf.texts(people.ids(block, self.person))[:, 0]
+            person = self.persons(block)
             yield from self._scatter(PEOPLE, added((person, rows)), 1)
         yield from self._scatter(MEMBERS, added((*words, person, rows)), len(self.quasi))
+
+    def persons(self, block: Block) -> np.ndarray:
+        """A keyed word for each row's person."""
+        assert self.person is not None
+        return self._prf.texts(people.ids(block, self.person))[:, 0]
 
     def combine(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         running: dict[tuple[int, str], RunningTally] = {}

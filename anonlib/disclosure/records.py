@@ -9,6 +9,7 @@ import pyarrow as pa
 from anonlib.checking.tally import mix
 from anonlib.disclosure.job import CountJob
 from anonlib.disclosure.members import Members
+from anonlib.disclosure.population import Population
 from anonlib.disclosure.suda import Suda
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, map_blocks
@@ -25,6 +26,7 @@ def write(
     keys: np.ndarray,
     members: Members,
     found: Suda,
+    population: Population | None,
     progress: bool,
 ) -> None:
     """A line for each input row, in their order. `keys` is the `mix` of each entry's words."""
@@ -32,6 +34,7 @@ def write(
     ordered = keys[order]
     names = arrays.texts([*(" + ".join(job.quasi[place].name for place in one) for one in found.people), None])
     header = ["row", *(["id"] if job.person else []), "class_size", "risk", "suda", "unique_by"]
+    header += ["population_class_size", "population_risk"] if population else []
 
     def columns(block: Block) -> list[pa.Array]:
         own = mix(job.reader.cell_words(block)) if len(block) else keys[:0]
@@ -41,7 +44,11 @@ def write(
         sizes = members.sizes[entry]
         figures = map(arrays.to_arrow, (sizes, (1 / sizes).round(9), found.scores[entry].round(12)))
         smallest = names.take(arrays.to_arrow(found.smallest[entry] % len(names)))
-        return [*([people.ids(block, job.person)] if job.person else []), *figures, smallest]
+        cells = [*([people.ids(block, job.person)] if job.person else []), *figures, smallest]
+        if population:
+            place = np.searchsorted(population.classes, own).clip(max=len(population.classes) - 1)
+            cells += map(arrays.to_arrow, (population.sizes[place].round(2), population.risks[place].round(12)))
+        return cells
 
     path.touch(0o600)
     with path.open("wb") as file, Progress("writing each row's risk", progress) as line:

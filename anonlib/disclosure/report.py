@@ -1,5 +1,6 @@
 """The risk report as a Python value, a summary and a page. The page has the audit's style, no script and no value."""
 
+from decimal import Decimal
 from typing import Any
 
 from anonlib.attacks.report.files import framed
@@ -33,6 +34,7 @@ class RiskReport(dict[str, Any]):
             f"{self['unique']:,} of {self['people']:,} people are unique, and {self['over_limit']:,} are over the "
             f"limit of {100 * self['max_risk']:g}%.",
         ]
+        lines += self._about_population()
         shares = [f"{one['name']} {one['contribution']:.0f}%" for one in self["columns"] if one["contribution"] >= 1]
         if shares:
             lines.append(f"Contributions to uniqueness: {_some(shares)}.")
@@ -46,6 +48,15 @@ class RiskReport(dict[str, Any]):
 
     def _identifiers(self) -> list[str]:
         return [one["name"] for one in self["left_out"] if one["is_identifier"]]
+
+    def _about_population(self) -> list[str]:
+        if (population := self["population"]) is None:
+            return []
+        return [
+            f"If the attacker does not know who was sampled from the population of {population['size']:,}, "
+            f"{_amount(population['expected_reidentifications'])} re-identifications are expected. The highest risk is "
+            f"then {_percent(population['highest_risk'])}, and {population['over_limit']:,} people are over the limit."
+        ]
 
     def _about_left_out(self) -> list[str]:
         """What the file is like with the columns that the policy does not list."""
@@ -69,13 +80,22 @@ class RiskReport(dict[str, Any]):
         templates = jinja2.Environment(
             loader=jinja2.ChoiceLoader(folders), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
         )
-        templates.filters |= {"count": "{:,}".format, "percent": lambda share: f"{100 * share:.3g}%"}
+        templates.filters |= {"count": "{:,}".format, "percent": _percent, "amount": _amount}
         return templates.get_template("risk.html").render(
             self, headline=self.headline(), about_left_out=self._about_left_out(), linked=LINKED
         )
 
     def _repr_html_(self) -> str:
         return framed(self.html(), "Disclosure risk")
+
+
+def _percent(share: float) -> str:
+    return f"{_amount(100 * share)}%"
+
+
+def _amount(number: float) -> str:
+    """Three significant digits, or the whole number, and never an exponent."""
+    return f"{number:,.0f}" if number >= 100 else f"{Decimal(f'{number:.3g}'):f}"
 
 
 def _some(names: list[str]) -> str:

@@ -10,9 +10,10 @@ import numpy as np
 
 import anonlib
 from anonlib.attacks.report.files import ReportFolder
-from anonlib.checking.risk import least_crowd, risks
+from anonlib.checking.risk import check_population, least_crowd, risks
 from anonlib.checking.tally import mix
 from anonlib.disclosure import choices, exposure, left_out, ranking, suda
+from anonlib.disclosure import population as weighting
 from anonlib.disclosure import records as record_file
 from anonlib.disclosure.job import PEOPLE, ROWS, CountJob
 from anonlib.disclosure.members import Members
@@ -50,11 +51,13 @@ def run(
     policy: Policy,
     *,
     max_risk: float,
+    population: int | None,
     out: FilePath | None,
     records: FilePath | None,
     progress: bool,
 ) -> RiskReport:
     enough, policy = _least_crowd(max_risk), policy.without_noise()
+    check_population(population)
     folder = None if out is None else ReportFolder(out)
     if records is not None and (Path(records).suffix.lower() != ".csv" or Path(records).is_dir()):
         raise OutputError(f"{Argument('records')} must name a local .csv file.")
@@ -73,6 +76,9 @@ def run(
         found = suda.search(members, progress)
         ranked = sorted(found.people.items(), key=lambda one: (len(one[0]), -one[1]))
         unlisted = left_out.measure(executor, sources, policy, person_id, own, enough)
+        weight, weighted = policy.survey_weight, None
+        if weight or population:
+            weighted = weighting.measure(executor, sources, job, person_id, weight, population, max_risk)
 
         is_linked = person_id is not None and choices.links_rows(policy)
         priced = choices.Choices([], 0.0)
@@ -80,6 +86,7 @@ def run(
             paths, released = list(map(_path, inputs)), min(rows, people * (policy.rows_per_person or 1))
             priced = choices.measure(executor, sources, policy, paths, rows=released, within=enough, progress=progress)
         class_sizes = np.unique(members.sizes[members.classes], return_counts=True)
+        notes = [note for part in (*sources, unlisted, weighted) if part is not None for note in part.notes]
         document: RiskDocument = {
             "risk_version": VERSION,
             "spsv": anonlib.__version__,
@@ -90,6 +97,7 @@ def run(
             "max_risk": max_risk,
             "k_within_limit": enough,
             "average_risk": risks(*class_sizes, None, 0)["marketer_risk"],
+            "population": weighted.figures if weighted else None,
             "columns": ranking.columns(job, members, coarser, found, progress),
             "combinations": [
                 {"columns": [job.quasi[place].name for place in chosen], "people": count}
@@ -101,12 +109,12 @@ def run(
             "rows_are_linked": is_linked,
             "choices": priced.priced,
             "choices_sampled": round(priced.sampled, 4),
-            "notes": [*(note for source in sources for note in source.notes), *unlisted.notes],
+            "notes": notes,
         }
         report = RiskReport(document)
         if private:
             with writing(records):
-                record_file.write(private, sources, job, keys, members, found, progress)
+                record_file.write(private, sources, job, keys, members, found, weighted, progress)
         if folder:
             folder.write(cast(Any, report))
     return report

@@ -20,6 +20,7 @@ def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a folder for report.html and report.json")
     parser.add_argument("--max-risk", type=float, default=0.09, metavar="R", help="a person's limit (default: 0.09)")
+    parser.add_argument("--population", type=int, metavar="N", help="how many people the table is a sample of")
     parser.add_argument("--records", metavar="F.csv", help="write each row's risk to this private file")
 
 
@@ -34,6 +35,7 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         options.inputs,
         policy,
         max_risk=options.max_risk,
+        population=options.population,
         out=options.out,
         records=options.records,
         progress=progress,
