@@ -129,6 +129,7 @@ class _Manifest(TypedDict):
     guarantee: str
     epsilon: float | None
     file: NotRequired[ResultFile]
+    checksum: NotRequired[str]  # absent from early manifests, and from those that a cluster wrote
 
 
 class _RowsManifest(_Manifest):
@@ -231,20 +232,55 @@ class SynthManifest(_Manifest):
 Manifest = ReleaseManifest | KanonManifest | AggregateManifest | SynthManifest
 
 
+Status = Literal["pass", "fail", "unproven", "incomplete"]
+Reason = Literal["privacy", "classes", "control"]
+SingledOutBy = Literal["identifier", "row", "pseudonym", "visits", "position", "copy"]
+DoubtKind = Literal[
+    "pseudonym",
+    "order",
+    "uncounted",
+    "epsilon",
+    "changed",
+    "untrue",
+    "small_classes",
+    "extra_rows",
+    "spellings",
+    "interval",
+]
+
+
+class Doubt(TypedDict):
+    """One thing that keeps a release from being shown safe. docs/audit.md explains each kind."""
+
+    kind: DoubtKind
+    columns: list[str]
+
+
 class Verdict(TypedDict):
     passed: bool
     status: Literal["pass", "fail", "unproven", "incomplete", "nothing"]
+    reason: Reason | None  # why a release that passes is safe
+    doubts: list[Doubt]
     recipient: Literal["public", "controlled"]
     max_risk: float
     least_crowd: int  # how many people each person must hide among
-    people_at_risk: int
+    people_at_risk: int | None  # None if the count found nobody, but could not be finished
     counted_all: bool  # otherwise more people may be at risk
-    picked_out_by: Literal["identifier", "row", "pseudonym", "visits", "copy"] | None
+    picked_out_by: SingledOutBy | None
+    smallest_crowd: int | None  # the fewest people who fit a class of true cells
     unexplained: list[str]
+    succeeded: list[str]  # the attacks that are shown to be over the limit
     worst: str
     risk: float
     low: float
     high: float
+
+
+class AuditedFile(TypedDict):
+    files: list[str]  # empty for a table in memory
+    bytes: int | None
+    sha256: str  # of the files' bytes, or of a table's cells
+    release_id: str | None  # from a manifest that matches
 
 
 class Attack(TypedDict):
@@ -270,7 +306,8 @@ class AuditedColumn(TypedDict):
     role: str
     known: bool
     done: str
-    loss: float
+    loss: float | None  # None where the cells are not known to come from the true ones
+    follows_from: list[str]  # the known columns from which it can be worked out
     bits_before: float
     bits: float
 
@@ -310,11 +347,22 @@ class Regression(TypedDict):
     terms: list[Coefficient]
 
 
+class BrokenRule(TypedDict):
+    """Something that always holds in the original, and the share of released rows that break it."""
+
+    kind: Literal["order", "combination"]
+    columns: list[str]  # for an order, the lower one first
+    is_date: bool
+    share: float
+
+
 class Utility(TypedDict):
     useless: bool
+    broken_rules: list[BrokenRule]
     small_groups: list[SmallGroup]
     regression: Regression | None  # with `outcome` only
     information_loss: float
+    loss_measure: Literal["cells", "pairs"]
     distance: Distances
     model: dict[str, Any] | None
 
@@ -333,8 +381,8 @@ class SearchCandidate(SearchSettings):
     high: float
     worst: str
     passed: bool
-    status: Literal["pass", "fail", "unproven", "incomplete"]
-    people_at_risk: int
+    status: Status
+    people_at_risk: int | None
     information_loss: float
     confirmed: bool | None
 
@@ -350,15 +398,19 @@ class AuditDocument(TypedDict):
     report_version: int
     created: str
     spsv: str
+    release: AuditedFile | None  # None if `harden` wrote no release
     verdict: Verdict
     attacks: dict[str, Attack]
     baseline: Literal["control", "synthetic"]
     background: dict[str, Any]
     people: int
+    targets: int  # how many of them were attacked, apart from the extra ones who stand out
     control_people: int | None
     rows: int
+    kind: str | None  # the command that made the release, if a manifest matches it
     guarantee: str  # the manifest's; empty if no manifest matches the release
     epsilon: float | None
+    total_epsilon: float | None  # for one person: with the domains, and with any earlier releases
     smallest_class: int
     columns: list[AuditedColumn]
     rules: Rules

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from anonlib.attacks.published import read_published
 from anonlib.attacks.result import Result
 from anonlib.attacks.run import Auditor, Settings, attack
 from anonlib.attacks.tables.population import read_population
+from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import read_release
 from anonlib.policy import Policy
 from bench.harness import ROOT, SHARED, SPSV, Bench

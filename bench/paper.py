@@ -11,15 +11,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import anonlib
-from anonlib.attacks import generators, rules
-from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks import generators, rules, uniqueness
+from anonlib.attacks.attacker import on_individuals
 from anonlib.attacks.attacker.background import Knowledge
-from anonlib.attacks.methods import inference, prediction, reidentification
-from anonlib.attacks.published import read_published
+from anonlib.attacks.attacker.context import AttackContext
 from anonlib.attacks.report.words import percent
 from anonlib.attacks.run import Auditor, Settings
-from anonlib.attacks.tables.population import read_population
-from anonlib.attacks.tables.records import share
+from anonlib.attacks.tables.codes import share
+from anonlib.attacks.tables.population import Population, read_population
+from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import ParsedRelease, read_release
 from anonlib.encoding import encode
 from anonlib.io.readers import block_of, read_table
@@ -72,8 +72,9 @@ def main() -> None:
         release = anonlib.kanon(real, policy, k, method="paper")
         contexts[k] = auditor.context(read_release(read_published(release, policy), population))
     on_synthetic = replace(contexts[K], release=ParsedRelease.exact(population, contexts[K].background.table))
-    partitions = {k: reidentification.details(context) for k, context in contexts.items()}
+    partitions = {k: on_individuals.reidentification_details(context) for k, context in contexts.items()}
     (DOCS / "paper").mkdir(exist_ok=True)
+    _figure_10(partitions)
     page = Template(Path(__file__).with_suffix(".md").read_text()).substitute(
         table_3=_table_3(real, synthetic),
         table_4=_table_4(contexts[K]),
@@ -81,7 +82,7 @@ def main() -> None:
         table_6=_table_6(contexts),
         **_figure_8(real, synthetic),
         **_figure_9(contexts[K], on_synthetic),
-        **_figure_10(partitions),
+        auc=_uniqueness_auc(population),
         incomplete=f"{(real == '?').any(axis=1).sum():,}",
     )
     (DOCS / "paper.md").write_text(page)
@@ -163,7 +164,7 @@ def _table_5(context: AttackContext) -> str:
 def _table_6(contexts: dict[int, AttackContext]) -> str:
     rows = []
     for k, (classes, predicted) in TABLE_6.items():
-        (ours,) = prediction.details(contexts[k])["columns"]
+        (ours,) = on_individuals.prediction_details(contexts[k])["columns"]
         figures = ours["zero_diverse_classes"], ours["classes"], f"{predicted:.2f}%", percent(ours["coverage"])
         rows.append((k, classes, *figures, percent(ours["accuracy"])))
     return _markdown("k|0-diverse classes: paper|ours|of|Prediction: paper|our coverage|our accuracy", rows)
@@ -206,7 +207,7 @@ def _figure_9(context: AttackContext, on_synthetic: AttackContext) -> dict[str, 
         ("release", f"release, k = {K}", context, "ko-"),
         ("synthetic", "CTGAN", on_synthetic, "s-"),
     ):
-        linking = inference.details(attacked)["linking"]
+        linking = on_individuals.inference_details(attacked)["linking"]
         right.plot([f"{row['exposed']:.0%}" for row in linking], [row["d_risk"] for row in linking], style, label=label)
         means[f"linking_{name}"] = percent(linking[-1]["d_risk"])
     left.set(title="Background knowledge", xlabel="case of Table 4", ylabel="D_risk", ylim=(0, 1.2))
@@ -217,7 +218,7 @@ def _figure_9(context: AttackContext, on_synthetic: AttackContext) -> dict[str, 
     return means
 
 
-def _figure_10(details: dict[int, dict]) -> dict[str, str]:
+def _figure_10(details: dict[int, dict]) -> None:
     figure = Figure((9, 3.2), layout="constrained")
     for axes, name in zip(
         figure.subplots(1, 3, sharey=True), ("incomplete", "non_violating", "privacy_violating"), strict=True
@@ -229,7 +230,16 @@ def _figure_10(details: dict[int, dict]) -> dict[str, str]:
     figure.axes[0].set(ylabel="re-identified", ylim=0)
     figure.axes[0].legend()
     _save(figure, 10)
-    return {"auc": f"{np.mean([found['uniqueness']['auc'] for found in details.values()]):.2f}"}
+
+
+def _uniqueness_auc(population: Population) -> str:
+    """How well a model of a 1% sample tells which of the other people are unique, over ten samples."""
+    records, columns, areas = population.original.records[:, population.quasi], population.pick(population.quasi), []
+    for rng in np.random.default_rng(0).spawn(10):
+        sample, rest = np.split(rng.permutation(len(records)), [len(records) // 100])
+        scores = uniqueness.fit(records[sample], columns, rng).uniqueness(records[rest], len(records))
+        areas.append(uniqueness.auc(scores, population.twins[rest] == 0) or 0.5)
+    return f"{np.mean(areas):.2f}"
 
 
 if __name__ == "__main__":

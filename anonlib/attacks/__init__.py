@@ -1,7 +1,8 @@
 """The disclosure audit: attacks on a release, each measured against the same attack on people who are not in it.
 
-`run` reads the original and the release (`tables`), builds the `attacker`, runs the seven attacks (`methods`), turns
-their trials into risks (`result`), measures `utility`, and writes the `report`.
+`run` reads the original and the release (`tables`), counts the people at risk (`counting`), makes seven attacks on a
+sample (`attacker`), turns their trials into risks (`result`), gives the `verdict`, measures `utility`, and writes the
+`report`.
 """
 
 from typing import TYPE_CHECKING

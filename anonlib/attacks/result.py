@@ -17,7 +17,7 @@ FALSE_ALARM = 1e-6
 
 
 class CannotRun(SpsvError):
-    """This attack cannot be made on this release. The audit fails, and the other attacks still run."""
+    """This attack cannot be made on this release. The audit is incomplete, and the other attacks still run."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Result:
     outsiders: int = 0
     details: Mapping[str, Any] = field(default_factory=dict)  # the figures that Majeed and Hwang report
     error: str | None = None
+
+    def allowing_for(self, bias: float) -> "Result":
+        """The result if up to `bias` of the risk may come from the baseline, and not from the release."""
+        return replace(self, low=max(0.0, self.low - bias))
 
     @classmethod
     def failed(cls, reason: str) -> "Result":

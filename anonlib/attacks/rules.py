@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from anonlib.attacks.attacker.attack_context import AttackContext
-from anonlib.attacks.tables import nameable
-from anonlib.attacks.tables.population import Population
-from anonlib.attacks.tables.records import missing_code, share, spell
+from anonlib.attacks.attacker.context import AttackContext
+from anonlib.attacks.tables.codes import missing_code, share, spell
+from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.errors import PolicyError
 from anonlib.policy.loading import read_document
 from anonlib.records.notation import read_cells
@@ -111,7 +110,7 @@ def mine(context: AttackContext) -> list[Rule]:
         ]
     ).T
     support = (held @ held.T)[*pairs]
-    least = max(LEAST_SUPPORT, 2 * nameable.CROWD / population.original.people) * len(table)
+    least = max(LEAST_SUPPORT, 2 * NAMEABLE / population.original.people) * len(table)
     found: list[tuple[float, int, Rule]] = []
     for outcome in outcomes:
         has = outcome.holds(table)
@@ -122,20 +121,20 @@ def mine(context: AttackContext) -> list[Rule]:
                 known = tuple(conditions[i] for i in dict.fromkeys(pairs[:, best].tolist()))
                 found.append((-gains[best], len(found), Rule(known, outcome)))
     rules = (rule for _, _, rule in sorted(found))
-    return [rule for rule in rules if rule.count(population.original.records)[0] >= nameable.CROWD][:MINED]
+    return [rule for rule in rules if rule.count(population.original.records)[0] >= NAMEABLE][:MINED]
 
 
 def _common(population: Population, position: int) -> Iterator[Condition]:
     """Conditions that many people meet: a common value, or either side of a quartile that is a common value."""
     column, codes = population.columns[position], population.original.records[:, position]
     if not isinstance(column.domain, Grid):
-        for code, label in nameable.common_values(population, position).items():
+        for code, label in population.common_values(position).items():
             yield Condition(position, label, ((code, code),))
         return
     top = missing_code(column) - 1
     present = codes[codes <= top]
     for cut in np.unique(np.quantile(present, [0.25, 0.5, 0.75], method="lower")).tolist() if len(present) else ():
-        if np.sum(present == cut) >= nameable.CROWD and cut < top:  # a rarer cut would be one person's value
+        if np.sum(present == cut) >= NAMEABLE and cut < top:  # a rarer cut would be one person's value
             (value,) = spell(column, np.array([cut]))
             yield Condition(position, f"<={value}", ((0, cut),))
             yield Condition(position, f">{value}", ((cut + 1, top),))
@@ -155,7 +154,7 @@ def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, An
             for key, conditions in (("if", rule.known), ("then", [rule.inferred]))
         }
         true_of = rule.applies(records) & rule.inferred.holds(records)
-        if true_of.sum() >= nameable.CROWD:
+        if true_of.sum() >= NAMEABLE:
             counts = {name: rule.count(table) for name, table in tables.items()}
             entry["d_risk"] = {name: hits / total if total else None for name, (hits, total) in counts.items()}
             entry["people"] = counts["original"][0]

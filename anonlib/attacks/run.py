@@ -1,65 +1,66 @@
 """A whole audit: every attack, its baseline, the same on the original, and what the release is still good for."""
 
 import datetime
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import anonlib
-from anonlib.attacks import rules, worst_off
-from anonlib.attacks.attacker import background, linking
-from anonlib.attacks.attacker.attack_context import AttackContext
+from anonlib.attacks import rules
+from anonlib.attacks.attacker import background, linking, on_groups, on_individuals
 from anonlib.attacks.attacker.background import Background, Knowledge
+from anonlib.attacks.attacker.context import AttackContext, choose
 from anonlib.attacks.attacker.linking import ReleasedClasses
-from anonlib.attacks.attacker.targets import choose
-from anonlib.attacks.methods import (
-    distribution,
-    group,
-    inference,
-    membership,
-    prediction,
-    reconstruction,
-    reidentification,
-)
-from anonlib.attacks.published import Published, read_published
+from anonlib.attacks.counting.count import Count, count
 from anonlib.attacks.report import words
 from anonlib.attacks.report.advice import advise
-from anonlib.attacks.result import ALPHA, CannotRun, Result, worst
-from anonlib.attacks.tables import matching
+from anonlib.attacks.result import ALPHA, CannotRun, Result, Trial, worst
 from anonlib.attacks.tables.population import Population, read_population
+from anonlib.attacks.tables.published import identify, read_published
 from anonlib.attacks.tables.release import ParsedRelease, read_release
-from anonlib.attacks.utility import of_release
+from anonlib.attacks.tables.tracing import trace
+from anonlib.attacks.utility import columns, of_release
 from anonlib.attacks.verdict import DECIDING, ON_INDIVIDUALS, is_under, verdict
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import PolicyError
 from anonlib.io.readers import files
 from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Policy
+from anonlib.privacy.keys import Keys
 from anonlib.schema.section import is_number
+from anonlib.typed import AuditedFile, Verdict
 from anonlib.util.arguments import Argument
 
-REPORT_VERSION = 3
+REPORT_VERSION = 4
 MAX_RISK = 0.09
 TARGETS, LEAST_TARGETS = 2000, 250  # at a first look
 CLOSER = 4  # times as many targets, for a closer look
 LOOKS = ((1, ALPHA), (2, ALPHA / 10), (CLOSER, ALPHA))  # the middle one only saves time, so it gets little of the alpha
 OUTSIDERS = 5000
-ASIDE = 12  # times less work for the figures that decide nothing
 WORK = 2 * 10**10  # additions in one round of linking; past this, fewer targets are taken
-ATTACKS: dict[str, ModuleType] = {
-    "distribution": distribution,
-    "group": group,
-    "inference": inference,
-    "reconstruction": reconstruction,
-    "prediction": prediction,
-    "reidentification": reidentification,
-    "membership": membership,
-}
+SIDE_FIGURE_WORK = WORK // 12  # figures outside the verdict get a smaller sample
+LEAST_SIDE_TARGETS = 50
+PLACEBO_ROWS = 20_000
 Tell = Callable[[str], None]
+
+
+class Attack(NamedTuple):
+    trials: Callable[[AttackContext], Iterator[Trial]]
+    details: Callable[[AttackContext], dict[str, Any]]
+
+
+ATTACKS = {
+    "distribution": Attack(on_groups.distribution, on_groups.distribution_details),
+    "group": Attack(on_groups.group, on_groups.group_details),
+    "inference": Attack(on_individuals.inference, on_individuals.inference_details),
+    "reconstruction": Attack(on_individuals.reconstruction, on_individuals.reconstruction_details),
+    "prediction": Attack(on_individuals.prediction, on_individuals.prediction_details),
+    "reidentification": Attack(on_individuals.reidentification, on_individuals.reidentification_details),
+    "membership": Attack(on_individuals.membership, on_individuals.membership_details),
+}
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class Settings:
 class Findings:
     context: AttackContext
     results: dict[str, Result]
-    verdict: dict[str, Any]
+    count: Count
+    verdict: Verdict
 
 
 class Auditor:
@@ -103,125 +105,183 @@ class Auditor:
     Each step has random numbers of its own, so a release gets the same figures whatever was attacked before it.
     """
 
-    def __init__(self, population: Population, settings: Settings, tell: Tell) -> None:
+    def __init__(
+        self, population: Population, settings: Settings, tell: Tell, stated: Population | None = None
+    ) -> None:
+        """`stated` is as for `background.learn`."""
         self.population, self._settings = population, settings
         self._outcome = of_release.outcome_position(population, settings.outcome)
-        self._background = background.learn(population, settings.knowledge, self._random(0), tell)
+        self._background = background.learn(population, settings.knowledge, self._random(0), tell, stated)
         self._outsiders = background.outsiders(population, settings.targets or OUTSIDERS, self._random(1))
+        self._biases: dict[tuple[int, ...], dict[str, float]] = {}
 
     def context(self, release: ParsedRelease, half: int | None = None, times: int = 1) -> AttackContext:
         """The context for attacking `release`, with targets from all people or from one of two disjoint halves."""
-        count = self._settings.targets or _affordable(release, WORK, LEAST_TARGETS) * times
-        return self._context(release, half, count)
+        targets = self._settings.targets or _affordable(release, WORK, LEAST_TARGETS) * times
+        return self._context(release, half, targets)
 
     def examine(
         self, release: ParsedRelease, names: Iterable[str], half: int | None = None, alpha: float | None = None
     ) -> Findings:
-        """Attack a sample and, if only its size leaves the verdict open, a larger one.
+        """Count the people at risk. Then attack a sample and, if only its size leaves the verdict open, a larger one.
 
         With `alpha` there is one look only, at the larger sample.
         """
         settings, people = self._settings, self.population.original.people // (1 if half is None else 2)
-        picked_out = worst_off.count(release, self.population, settings.max_risk)
+        counted = count(release, self.population, settings.max_risk)
+        release = _as_found(release, counted)
         context, results = None, dict[str, Result]()
         for times, chance in LOOKS if alpha is None else ((CLOSER, alpha),):
             context = replace(self.context(release, half, times), earlier=context)
-            results |= attack(
-                context, [name for name in names if name in ON_INDIVIDUALS or name not in results], chance
-            )
-            judged = verdict(results, picked_out, release.unexplained, settings.recipient, settings.max_risk)
-            is_open = not judged["passed"] and not picked_out.people and judged["low"] < settings.max_risk
-            if (
-                not is_open
-                or judged["status"] == "incomplete"
-                or settings.targets
-                or len(context.targets.typical) >= people
-            ):
+            wanted = [name for name in names if name in ON_INDIVIDUALS or name not in results]
+            results |= self._allowing_for_stand_ins(attack(context, wanted, chance), release)
+            judged = verdict(results, counted, release, self.population, settings.max_risk)
+            is_open = judged["status"] == "unproven" and [doubt["kind"] for doubt in judged["doubts"]] == ["interval"]
+            # A first look can overstate a risk, since it takes the worst of many trials.
+            is_marginal = judged["succeeded"] and not counted.people and judged["low"] < settings.max_risk
+            if not (is_open or is_marginal) or settings.targets or len(context.targets.typical) >= people:
                 break
         assert context is not None
-        return Findings(context, results, judged)
+        return Findings(context, results, counted, judged)
 
     def report(
-        self, findings: Findings, published: Published, given: list[rules.Rule] | None, tell: Tell
+        self, findings: Findings, file: AuditedFile | None, given: list[rules.Rule] | None, tell: Tell
     ) -> dict[str, Any]:
         """The content of report.json, around the `findings` of all attacks."""
         context, population, settings = findings.context, self.population, self._settings
         tell("attacking the original, and attacking unaided")
-        exact = ParsedRelease.exact(population, population.original.rows)
-        few = min(_affordable(one, WORK // ASIDE, LEAST_TARGETS // 2) for one in (exact, context.release))
-        before = self._context(exact, None, settings.targets or few)
-        unaided = replace(before, release=context.release, background=Background.blank(population, context.rng))
         attacks = {
-            name: asdict(_explained(name, result, context, before, unaided))
+            name: asdict(result)
             | {
                 "on_individuals": name in ON_INDIVIDUALS,
                 "decides": name in DECIDING[settings.recipient],
                 "under_limit": is_under(name, result, settings.max_risk),
             }
-            for name, result in findings.results.items()
+            for name, result in self._with_side_figures(findings)
         }
         tell("measuring utility")
-        tested = (
-            context if self._outcome is None else replace(self.context(context.release, times=CLOSER), earlier=context)
-        )  # for a sharper AUC
+        tested = context
+        if self._outcome is not None:  # more targets give a sharper AUC
+            tested = replace(self.context(context.release, times=CLOSER), earlier=context)
         document = {
             "report_version": REPORT_VERSION,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "spsv": anonlib.__version__,
+            "release": file,
             "verdict": findings.verdict,
             "attacks": attacks,
             "baseline": "control" if population.control else "synthetic",
             "background": context.background.source,
             "people": population.original.people,
+            "targets": len(context.targets.typical),
             "control_people": population.control.people if population.control else None,
             "rows": context.release.rows,
-            **_guarantee(context, published),
-            "columns": of_release.columns(context, before.release, published.manifest is not None),
+            **_guarantee(context),
+            "columns": columns.describe(context.release, population, findings.count),
             "rules": {
                 "mined": given is None,
                 "list": rules.evaluate(context, rules.mine(context) if given is None else given),
             },
-            "utility": of_release.measure(tested, self._outcome),
-            "notes": _notes(context),
+            "utility": of_release.measure(tested, findings.count, self._outcome),
+            "notes": _notes(findings),
         }
         return document | {"advice": advise(document)}
 
-    def _context(self, release: ParsedRelease, half: int | None, count: int) -> AttackContext:
+    def _with_side_figures(self, findings: Findings) -> Iterator[tuple[str, Result]]:
+        """Each result with its details, its risk on the original, and its success without the synthetic table."""
+        context, population = findings.context, self.population
+        exact = ParsedRelease.exact(population, population.original.rows)
+        few = min(_affordable(one, SIDE_FIGURE_WORK, LEAST_SIDE_TARGETS) for one in (exact, context.release))
+        before = self._context(exact, None, self._settings.targets or few)
+        unaided = replace(before, release=context.release, background=Background.blank(population, context.rng))
+        for name, result in findings.results.items():
+            if not result.error:
+                successes = {trial.scope: trial.success for trial in ATTACKS[name].trials(unaided)}
+                risk, details = attack(before, [name])[name].risk, ATTACKS[name].details(context)
+                result = replace(result, before=risk, unaided=successes.get(result.scope), details=details)
+            yield name, result
+
+    def _allowing_for_stand_ins(self, results: dict[str, Result], release: ParsedRelease) -> dict[str, Result]:
+        """Lower each lower bound by what stand-ins add to that attack's risk where the true risk is 0."""
+        shown = [name for name, result in results.items() if name in ON_INDIVIDUALS and result.low > 0]
+        if self.population.control or not shown:
+            return results
+        known = tuple(i for i in release.known if not release.literal[i].hidden.all()) or tuple(release.known)
+        if known not in self._biases:
+            self._biases[known] = self._placebo(list(known))
+        return results | {name: results[name].allowing_for(self._biases[known][name]) for name in shown}
+
+    def _placebo(self, known: list[int]) -> dict[str, float]:
+        """Each attack's upper bound on a release of real people, none of whom is a target.
+
+        Real people resemble each other more than stand-ins resemble them, so any release that looks real makes its
+        targets seem likelier than the stand-ins. Real rows look the most real, so they show the most of that bias.
+        """
+        population = self.population
+        people = self._random(2).permutation(population.original.people)
+        placebo = ParsedRelease.exact(population, population.original.records[people[1::2][:PLACEBO_ROWS]])
+        context = self._context(replace(placebo, known=known), 0, TARGETS, halve_outsiders=False)
+        return {name: result.high for name, result in attack(context, ON_INDIVIDUALS).items()}
+
+    def _context(
+        self, release: ParsedRelease, half: int | None, targets: int, halve_outsiders: bool = True
+    ) -> AttackContext:
         members, outsiders = np.arange(self.population.original.people), self._outsiders
         if half is not None:
-            members, outsiders = (self._random(2).permutation(people)[half::2] for people in (members, outsiders))
-        targets = choose(self.population, members, outsiders, count, self._random(3))
-        return AttackContext(targets, release, self._background, self._random(4))
+            members = self._random(2).permutation(members)[half::2]
+            outsiders = self._random(2).permutation(outsiders)[half::2] if halve_outsiders else outsiders
+        chosen = choose(self.population, members, outsiders, targets, self._random(3))
+        return AttackContext(chosen, release, self._background, self._random(4))
 
     def _random(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, step])
+
+
+def _as_found(release: ParsedRelease, counted: Count) -> ParsedRelease:
+    """The release with what the count has learnt: which ranks are true, and which declared noise is absent."""
+    release = replace(release, restored=counted.restored)
+    absent = [i for i, reading in counted.readings.items() if reading == "value" and release.is_noised(i)]
+    if release.published.is_as_made or not absent:
+        return release
+    declared = [release.literal[i] if i in absent else cells for i, cells in enumerate(release.declared)]
+    unnoised = [*release.unnoised, *(release.literal[i].column.name for i in absent)]
+    return replace(release, declared=declared, unnoised=unnoised)
 
 
 def _affordable(release: ParsedRelease, work: int, least: int) -> int:
     """The targets in each of two groups, of members and of outsiders, that `work` pays for."""
     secrets = sum(cells.column.role == "sensitive" for cells in release.literal)
     most = TARGETS * (3 if secrets > 2 else 2) // 2  # the worst of many trials strays further, and needs more targets
-    return int(np.clip(work // (4 * linking.cost(*release.readings[""])), least, most))
+    return int(np.clip(work // (4 * linking.cost(*next(iter(release.readings.values())))), least, most))
 
 
 def read(
-    original: Any, release: Any, control: Any, policy: Policy, recipient: str
-) -> tuple[Published, Population, ParsedRelease]:
+    original: Any, release: Any, control: Any, policy: Policy, recipient: str, keys: Keys | None = None
+) -> tuple[Population, ParsedRelease]:
     original = files.expand(inputs_of(original))
-    published = matching.match(read_published(release, policy), original, policy).require(policy)
-    if published.manifest and published.manifest.get("kind") == "kanon":
-        policy = policy.without_noise()
-    population = read_population(policy, original, control, published, recipient).released_as(published)
-    return published, population, read_release(published, population)
+    published = trace(read_published(release, policy), original, keys)
+    population = read_population(published.policy, original, control, published, recipient).released_as(published)
+    return population, read_release(published, population)
 
 
-def run(original: Any, release: Any, control: Any, policy: Policy, settings: Settings, tell: Tell) -> dict[str, Any]:
+def stated_population(original: Any, control: Any, policy: Policy, settings: Settings) -> Population | None:
+    """The population under the policy's own domains, if a generator is to be saved or loaded in those."""
+    if settings.knowledge.save_generator is None and settings.knowledge.load_generator is None:
+        return None
+    return read_population(policy, original, control)
+
+
+def run(
+    original: Any, release: Any, control: Any, policy: Policy, settings: Settings, keys: Keys | None, tell: Tell
+) -> dict[str, Any]:
     tell("reading")
-    published, population, cells = read(original, release, control, policy, settings.recipient)
+    original, release = (files.expand(inputs_of(table)) for table in (original, release))
+    control = None if control is None else files.expand(inputs_of(control))
+    population, cells = read(original, release, control, policy, settings.recipient, keys)
     given = None if settings.rules is None else rules.load(settings.rules, population)
-    auditor = Auditor(population, settings, tell)
+    auditor = Auditor(population, settings, tell, stated_population(original, control, policy, settings))
     tell("attacking the release")
-    return auditor.report(auditor.examine(cells, ATTACKS), published, given, tell)
+    return auditor.report(auditor.examine(cells, ATTACKS), identify(release, cells.published), given, tell)
 
 
 def attack(context: AttackContext, names: Iterable[str], alpha: float = ALPHA) -> dict[str, Result]:
@@ -234,36 +294,28 @@ def attack(context: AttackContext, names: Iterable[str], alpha: float = ALPHA) -
     return results
 
 
-def _explained(
-    name: str, result: Result, context: AttackContext, before: AttackContext, unaided: AttackContext
-) -> Result:
-    if result.error:
-        return result
-    return replace(
-        result,
-        before=attack(before, [name])[name].risk,
-        unaided=next((trial.success for trial in ATTACKS[name].trials(unaided) if trial.scope == result.scope), None),
-        details=ATTACKS[name].details(context),
-    )
-
-
-def _guarantee(context: AttackContext, published: Published) -> dict[str, Any]:
-    """The manifest's guarantee and ε, unless declared noise is absent, and the smallest class that the audit finds."""
-    manifest = {} if context.release.unnoised else published.manifest or {}
-    classes = ReleasedClasses.of([context.release.literal[i] for i in context.population.quasi])
+def _guarantee(context: AttackContext) -> dict[str, Any]:
+    """What a matching manifest guarantees, and the smallest class of rows that the audit finds."""
+    release = context.release
+    manifest = {} if release.unnoised else release.published.matching_manifest
+    classes = ReleasedClasses.of([release.literal[i] for i in context.population.quasi], release.rows)
     return {
+        "kind": manifest.get("kind"),
         "guarantee": manifest.get("guarantee", ""),
         "epsilon": manifest.get("epsilon"),
-        "smallest_class": int(classes.sizes[context.shown[classes.example]].min(initial=published.rows)),
+        "total_epsilon": release.spent and release.spent[0],
+        "smallest_class": int(classes.sizes[context.shown[classes.example]].min(initial=release.rows)),
     }
 
 
-def _notes(context: AttackContext) -> list[str]:
-    population, release = context.population, context.release
-    findings = {
-        "Released although the policy does not release them, and taken to be known to the attacker: {}.": [
-            column.name for column in population.pick(population.unlisted)
-        ],
-        "The policy gives these columns noise, but their released cells do not look noised: {}.": release.unnoised,
-    }
-    return [sentence.format(words.quoted(names)) for sentence, names in findings.items() if names]
+def _notes(findings: Findings) -> list[str]:
+    population, release, leak = findings.context.population, findings.context.release, findings.count.order_leak
+    notes = []
+    if unlisted := [column.name for column in population.pick(population.unlisted)]:
+        notes.append(f"The release holds {words.quoted(unlisted)}, which the policy does not release.")
+    if release.unnoised:
+        notes.append(f"The policy gives noise to {words.quoted(release.unnoised)}, but the release shows none there.")
+    if leak:
+        what = "The rows are" if leak.position is None else f'The values of "{leak.position}" are'
+        notes.append(f"{what} in the order of {'the original' if leak.key is None else words.quoted([leak.key])}.")
+    return notes

@@ -1,11 +1,25 @@
-"""The verdict: what the attacks, the count of the worst-off and the unexamined columns add up to."""
+"""The verdict. A pass must be earned: no attack succeeds, and the audit can say why the release is safe.
 
-from collections.abc import Sequence
-from typing import Any
+Attacks find only the leaks that someone thought of, so their failure alone proves little. There are three reasons:
 
+1. `privacy`: SP-SV made this very file, with differential privacy under the cap.
+2. `classes`: its cells are true of the original's people, and every class fits enough of them.
+3. `control`: it was attacked beside real people who are not in it.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from anonlib.attacks.attacker.linking import ReleasedClasses
+from anonlib.attacks.counting.count import Count
+from anonlib.attacks.counting.readings import holds_means
 from anonlib.attacks.result import Result
-from anonlib.attacks.worst_off import WorstOff
+from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.checking.risk import least_crowd
+from anonlib.typed import Doubt, DoubtKind, Reason, Status, Verdict
+from anonlib.util import arrays
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")
 DECIDING = {"public": ON_INDIVIDUALS, "controlled": ("reidentification",)}  # for each recipient
@@ -17,29 +31,113 @@ def is_under(name: str, result: Result, max_risk: float) -> bool:
 
 
 def verdict(
-    results: dict[str, Result], worst_off: WorstOff, unexplained: Sequence[str], recipient: str, max_risk: float
-) -> dict[str, Any]:
-    """A release passes if all of it was examined, nobody is picked out, and each deciding attack is under the limit."""
-    ran = {name: results[name] for name in DECIDING[recipient] if results[name].error is None}
-    over = [name for name, result in ran.items() if not is_under(name, result, max_risk)]
-    found = [name for name in over if ran[name].risk >= max_risk and ran[name].low > 0]
-    if found or worst_off.people:
+    results: Mapping[str, Result], count: Count, release: ParsedRelease, population: Population, max_risk: float
+) -> Verdict:
+    deciding = DECIDING[population.recipient]
+    ran = {name: results[name] for name in deciding if results[name].error is None}
+    not_under = [name for name, result in ran.items() if not is_under(name, result, max_risk)]
+    # Stand-ins are not trusted against a proof: only a control can overturn differential privacy.
+    can_overturn = population.control is not None or not release.is_private
+    succeeded = [name for name in not_under if can_overturn and ran[name].risk >= max_risk and ran[name].low > 0]
+
+    reason, lacking = _reason(count, release, population, least_crowd(max_risk))
+    doubts = [*_doubts_whatever_the_reason(count, release), *lacking]
+    if not_under and not succeeded:
+        doubts.append(_doubt("interval"))
+
+    status: Status
+    if succeeded or count.people:
         status = "fail"
-    elif unexplained or len(ran) < len(DECIDING[recipient]):
+    elif release.unexplained or len(ran) < len(deciding):
         status = "incomplete"
     else:
-        status = "unproven" if over else "pass"
-    name = max(found or over or ran, key=lambda name: ran[name].high)
+        status = "unproven" if doubts else "pass"
+    worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
     return {
         "passed": status == "pass",
         "status": status,
-        "recipient": recipient,
+        "reason": reason if status == "pass" else None,
+        "doubts": doubts if status != "fail" else [],
+        "recipient": "public" if population.recipient == "public" else "controlled",
         "max_risk": max_risk,
         "least_crowd": least_crowd(max_risk),
-        "people_at_risk": worst_off.people,
-        "counted_all": worst_off.is_complete,
-        "picked_out_by": worst_off.how or None,
-        "unexplained": list(unexplained),
-        "worst": name,
-        **{key: getattr(ran[name], key) for key in ("risk", "low", "high")},
+        "people_at_risk": count.people if count.people or count.is_complete else None,
+        "counted_all": count.is_complete,
+        "picked_out_by": count.how,
+        "smallest_crowd": count.smallest_crowd,
+        "unexplained": list(release.unexplained),
+        "succeeded": succeeded,
+        "worst": worst,
+        "risk": ran[worst].risk,
+        "low": ran[worst].low,
+        "high": ran[worst].high,
     }
+
+
+def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterator[Doubt]:
+    """Leaks that neither noise, nor large classes, nor a control would rule out."""
+    if release.published.unvouched:  # it may be a salted hash, or any other function of the id that someone can repeat
+        yield _doubt("pseudonym", *release.published.unvouched)
+    if count.order_leak:
+        yield _doubt("order", *filter(None, [count.order_leak.position]))
+    if not count.is_complete:
+        yield _doubt("uncounted")
+
+
+def _reason(
+    count: Count, release: ParsedRelease, population: Population, crowd: int
+) -> tuple[Reason | None, list[Doubt]]:
+    """The strongest reason why the release is safe or, if there is none, what keeps it from having one."""
+    lacking = list(_against_classes(count, release, population, crowd))
+    if not lacking:
+        return "privacy" if release.is_private else "classes", []
+    if population.control:
+        return "control", []
+    if release.spent is not None and not release.is_private:
+        return None, [_doubt("epsilon")]
+    if release.published.manifest and not release.published.is_as_made:
+        return None, [_doubt("changed"), *lacking]
+    return None, lacking
+
+
+def _against_classes(count: Count, release: ParsedRelease, population: Population, crowd: int) -> Iterator[Doubt]:
+    """What keeps the columns that no ε covers from being true, and in classes that fit `crowd` people."""
+    if release.is_private and release.is_synthetic:
+        return
+    is_covered = [release.is_private and release.is_noised(i) for i in range(len(population.columns))]
+    if untrue := [population.columns[i].name for i in count.untrue if not is_covered[i]]:
+        yield _doubt("untrue", *untrue)
+    elif count.has_small_crowds or _smallest_class_of_means(release) < crowd:
+        yield _doubt("small_classes")
+    elif not release.published.is_as_made:
+        # With more rows than the original, someone has several. Those could be told by a rare value, and intersected.
+        if release.rows > len(population.original.rows):
+            yield _doubt("extra_rows")
+        if respelled := _with_rare_spellings(release, crowd):
+            yield _doubt("spellings", *respelled)
+
+
+def _smallest_class_of_means(release: ParsedRelease) -> float:
+    """A mean is true of nobody, so such classes are measured by the people whom `kanon` counted in them."""
+    if not any(holds_means(release, i) for i in release.known):
+        return np.inf
+    classes = ReleasedClasses.of([release.literal[i] for i in release.known], release.rows)
+    return min(int(classes.sizes.min()), release.published.matching_manifest["criteria"]["k"])
+
+
+def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:
+    """The columns in which a few rows write a cell in their own way, such as 34.0017 for 34.
+
+    Classes were formed from what cells mean, so they do not show what such a spelling gives away.
+    """
+    names = []
+    for cells in release.literal:
+        if cells.column in release.published:
+            spellings = arrays.to_numpy(release.published[cells.column].indices)
+            own, same_meaning = np.bincount(spellings)[spellings], np.bincount(cells.of_rows)[cells.of_rows]
+            names += [cells.column.name] * bool(np.any(own < np.minimum(same_meaning, crowd)))
+    return names
+
+
+def _doubt(kind: DoubtKind, *columns: str) -> Doubt:
+    return {"kind": kind, "columns": list(columns)}

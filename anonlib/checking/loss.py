@@ -11,7 +11,7 @@ from anonlib import encoding
 from anonlib.checking.rows import attempt
 from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.io.readers import Block, Source
-from anonlib.records.notation import read_cells
+from anonlib.records.notation import Coverage, read_cells
 from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 
@@ -40,8 +40,11 @@ class Penalty:
 
     def costs(self, cells: pa.Array) -> np.ndarray:
         """NaN for a cell that cannot be read."""
-        coverage, domain = read_cells(cells, self._column), self._column.domain
-        sizes = coverage.sizes()
+        return self.of(read_cells(cells, self._column))
+
+    def of(self, coverage: Coverage) -> np.ndarray:
+        """The cost of cells that have been read."""
+        domain, sizes = self._column.domain, coverage.sizes()
         if isinstance(domain, Grid):
             costs = (sizes - 1) * float(domain.step / (domain.high - domain.low))
         else:

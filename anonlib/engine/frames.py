@@ -12,6 +12,7 @@ import pyarrow as pa
 from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError
+from anonlib.io import checksums
 from anonlib.io.manifest import manifests_of
 from anonlib.io.readers import files
 from anonlib.io.writers import Memory
@@ -72,7 +73,7 @@ def run_in_memory(table: Any, operation: Callable[[Executor, Sequence[Any]], Out
     log.info(printable(outcome.summary))
     for loss in outcome.losses:
         warnings.warn(printable(loss), stacklevel=4)  # past the API function and its decorator
-    return like(table, memory.table, manifest=outcome.manifest)
+    return like(table, memory.table, manifest=outcome.manifest | {"checksum": checksums.of_table(memory.table)})
 
 
 def _listed(table: Any) -> list[Any]:

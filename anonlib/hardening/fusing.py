@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from anonlib.attacks import generators
 from anonlib.attacks.attacker.linking import link
-from anonlib.attacks.published import read_published
 from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import read_release
 from anonlib.errors import PolicyError
 from anonlib.schema.section import is_number

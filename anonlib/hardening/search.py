@@ -20,7 +20,7 @@ class Candidate:
 
     @property
     def danger(self) -> tuple[int, float]:
-        return self.verdict.get("people_at_risk", 0), self.verdict["high"]
+        return self.verdict.get("people_at_risk") or 0, self.verdict["high"]
 
     @property
     def stands(self) -> bool:

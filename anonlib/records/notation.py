@@ -84,7 +84,7 @@ def read_cells(cells: pa.Array, column: Column) -> Coverage:
     starts, lengths = (np.cumsum(runs) - runs)[member], runs[member]
     lengths[np.isin(cell, cell[lengths == 0])] = 0  # a set with an unknown member is unknown
     picked = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-    return _merged(len(cells), meanings.codes, np.repeat(cell, lengths), meanings.first[picked], meanings.last[picked])
+    return merged(len(cells), meanings.codes, np.repeat(cell, lengths), meanings.first[picked], meanings.last[picked])
 
 
 def members_of(cells: pa.Array, braced: list[str]) -> tuple[np.ndarray, pa.Array]:
@@ -111,7 +111,7 @@ def _split(sets: pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(lists.offsets, members.cast(pa.string()))
 
 
-def _merged(cells: int, codes: int, cell: np.ndarray, first: np.ndarray, last: np.ndarray) -> Coverage:
+def merged(cells: int, codes: int, cell: np.ndarray, first: np.ndarray, last: np.ndarray) -> Coverage:
     """Order runs, and join those that overlap or touch."""
     base = cell.astype(np.int64) * (codes + 1)
     order = np.argsort(base + first, kind="stable")
@@ -150,7 +150,7 @@ class _Vocabulary:
             named, ranges = np.ones(len(members), bool), np.empty((0, 3), np.int64)
         texts = zip(np.flatnonzero(named).tolist(), members.filter(arrays.to_arrow(named)).to_pylist(), strict=True)
         labels = np.array([(row, *run) for row, text in texts for run in self._runs(text)], np.int64).reshape(-1, 3)
-        return _merged(len(members), self._domain.size + 1, *np.concatenate([ranges, labels]).T)
+        return merged(len(members), self._domain.size + 1, *np.concatenate([ranges, labels]).T)
 
     def _runs(self, text: str) -> list[tuple[int, int]]:
         return self._names.get(text) or self._folded.get(fold(text)) or self._numbered(text)

@@ -22,6 +22,7 @@ def configure(parser: shared.Parser) -> None:
     add = partial(parser.add_argument, action="extend", nargs="+", required=True)
     add("--original", metavar="T", help="the table that the release was made from")
     add("--release", metavar="R", help="the release, from SP-SV or any other tool")
+    parser.add_argument("--key-file", metavar="FILE", help="vouches for the pseudonyms that were made with it")
     add_attack_flags(parser)
 
 
@@ -41,7 +42,7 @@ def add_attack_flags(parser: shared.Parser) -> None:
     add("--load-generator", metavar="F.npz", help="reuse a saved generator")
     add("--synthetic", action="append", metavar="S", help="give the attacker this table, and train nothing")
     add("--rules", metavar="F.toml", help="rules that the attacker knows (default: mined from the synthetic table)")
-    add("--targets", type=int, metavar="N", help="people attacked in each group (default: up to 5000)")
+    add("--targets", type=int, metavar="N", help="people attacked in each group (default: 2000, or more if needed)")
     add("--seed", type=int, metavar="N", help="for the attacks' random choices (default: 0)")
 
 
@@ -72,6 +73,7 @@ def run(options: Namespace) -> int:
     from anonlib.attacks.api import audit
     from mr.stores.inputs import expand
 
-    report = audit(expand(options.original), expand(options.release), options.policy, **attack_keywords(options))
+    tables = expand(options.original), expand(options.release)
+    report = audit(*tables, options.policy, key_file=options.key_file, **attack_keywords(options))
     say(f"{report.summary()}\nReport: {Path(options.out, 'report.html')}")
     return int(not report.passed)

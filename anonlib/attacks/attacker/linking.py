@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells
-from anonlib.attacks.tables.records import row_hashes
+from anonlib.attacks.tables.codes import column_hashes, row_hashes
 from anonlib.util.ragged import examples, order_of, renumber, tuple_numbers
 from anonlib.util.threads import in_parallel
 
@@ -37,8 +37,8 @@ class ReleasedClasses:
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, columns: Sequence[ReleasedCells]) -> "ReleasedClasses":
-        of_rows = renumber(row_hashes(np.array([cells.of_rows for cells in columns]).T) >> np.uint64(1))
+    def of(cls, columns: Sequence[ReleasedCells], rows: int) -> "ReleasedClasses":
+        of_rows = renumber(column_hashes([cells.of_rows for cells in columns], rows) >> np.uint64(1))
         return cls(of_rows, examples(of_rows), np.bincount(of_rows))
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from anonlib.attacks.generators import cart, gan
-from anonlib.attacks.generators.model import SAMPLERS, Model, fingerprint, load, save
+from anonlib.attacks.generators.model import SAMPLERS, Model, domains_in, fingerprint, load, save
 from anonlib.errors import InputError, PolicyError
 from anonlib.schema import Column
 
-__all__ = ["EPOCHS", "KINDS", "Model", "load", "save", "train"]
+__all__ = ["EPOCHS", "KINDS", "Model", "domains_in", "fingerprint", "load", "save", "train"]
 
 KINDS = tuple(SAMPLERS)
 EPOCHS = 100

@@ -78,6 +78,11 @@ def load(path: str | os.PathLike[str], columns: Sequence[Column]) -> Model:
     return Model(head["kind"], head["domains"], head["facts"], parts, tuple(column.name for column in columns))
 
 
+def domains_in(path: str | os.PathLike[str]) -> dict[str, str]:
+    """The fingerprint of each column that a saved model learnt."""
+    return _read(path)[0]["domains"]
+
+
 def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Part]]:
     parts: dict[int, Part] = {}
     try:

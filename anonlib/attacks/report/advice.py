@@ -1,89 +1,154 @@
-"""What to change, given what the attacks found."""
+"""What to change, given what the audit found."""
 
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
 
-from anonlib.attacks.report.words import MOSTLY_LOST, quoted
+from anonlib.attacks.report.words import MOSTLY_LOST, Report, failed_attacks, quoted
+from anonlib.attacks.tables.release import MOST_EPSILON
 from anonlib.util.arguments import Argument
 
+SHUFFLE = "Put the rows in a random order, and only then number them or give them pseudonyms."
 
-def advise(report: dict[str, Any]) -> list[str]:
+
+def advise(report: Report) -> list[str]:
     """The next steps, most urgent first."""
-    advice = _for_safety(report) + _for_use(report)
+    verdict = report["verdict"]
+    if verdict["passed"]:
+        return [*_after_a_pass(report)]
+    steps = [*_for_columns(report)]
+    if not steps and (verdict["people_at_risk"] or verdict["succeeded"]):
+        steps = [*_for_leaks(report)]
+    elif not steps:
+        steps = [_for_doubt(report, doubt) for doubt in verdict["doubts"]]
+    if verdict["status"] == "nothing":
+        steps.append("Release fewer columns, or give noise or a treatment to sensitive columns with many values.")
+    return list(dict.fromkeys(steps))
+
+
+def _for_columns(report: Report) -> Iterator[str]:
+    """Columns that must be dealt with before anything else can be judged."""
+    verdict = report["verdict"]
+    stray = [column["name"] for column in report["columns"] if column["role"] in ("unlisted", "id")]
+    if verdict["picked_out_by"] == "identifier":
+        yield (
+            f"Remove {quoted(stray)} from the release. If rows must stay linked, let spsv release make the pseudonyms: "
+            "it uses a secret key."
+        )
+    elif stray:
+        yield f"Remove {quoted(stray)} from the release, or say in the policy how to protect each."
+    if unexplained := [name for name in verdict["unexplained"] if name not in stray]:
+        yield f"Remove {quoted(unexplained)} from the release. For labels of groups, give the policy their hierarchy."
+    if verdict["status"] != "fail":
+        yield from failed_attacks(report)
+
+
+def _for_leaks(report: Report) -> Iterator[str]:
+    verdict, columns = report["verdict"], report["columns"]
+    how = verdict["picked_out_by"]
+    if how in ("pseudonym", "visits"):
+        yield "Release one row for each person: take rows_per_person out of the policy."
+    elif how == "position":
+        yield SHUFFLE
+    elif how == "copy" and report["kind"] is None:
+        yield "Make the release in a way that cannot copy a person's row, such as spsv synth or spsv kanon."
+    else:
+        for column in (column for column in columns if column["follows_from"]):
+            yield (
+                f'"{column["name"]}" can be worked out from {quoted(column["follows_from"])}. Leave it out, or give it '
+                'role = "quasi".'
+            )
+        yield from _for_known_columns(report)
+    if {"inference", "prediction"} & set(verdict["succeeded"]) and not verdict["people_at_risk"]:
+        yield "Make each class hold several sensitive values (l or entropy), or give those values noise."
+    if verdict["status"] != "nothing":
+        yield "spsv harden, for the same recipient and limit, searches for a release that passes."
+
+
+def _for_known_columns(report: Report) -> Iterator[str]:
+    verdict, known = report["verdict"], [column for column in report["columns"] if column["known"]]
+    if others := [column for column in known if column["role"] == "other"]:
+        agreement = f" Under a data-use agreement, give {Argument('recipient', 'controlled')}."
+        yield (
+            f'The recipient may know {_names(others)}. Give each role = "quasi", or leave it out.'
+            + agreement * (verdict["recipient"] == "public")
+        )
+    telling = sorted(known, key=lambda column: -column["bits"])[:3]
+    yield f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to."
+    if report["kind"] == "synth":
+        yield "Lower ε for spsv synth."
+    elif any("noise" in column["done"] for column in known):
+        yield "Lower ε for the noised columns, and give noise or a treatment to those left exact."
+    elif verdict["people_at_risk"]:
+        yield f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}."
+    else:
+        yield f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows."
+
+
+def _for_doubt(report: Report, doubt: Report) -> str:
+    """The step that would settle a doubt."""
+    columns = quoted(doubt["columns"])
+    control = f"audit it with {Argument('control')}: real people from the same source who are not in the original"
+    match doubt["kind"]:
+        case "pseudonym":
+            return f"Remove {columns} from the release. If SP-SV made these pseudonyms, give {Argument('key_file')}."
+        case "order":
+            return SHUFFLE
+        case "uncounted":
+            return "Make the release again with fewer known columns, or with one row for each person."
+        case "epsilon":
+            return f"Make the release with an ε of at most {MOST_EPSILON} in all, or {control}."
+        case "changed":
+            return f"Audit the release as SP-SV wrote it on this machine, with its manifest, or {control}."
+        case "spellings":
+            return f"Write each value of {columns} in one way, with no more digits than the policy's step."
+        case "interval":
+            return _for_a_wide_interval(report, control)
+    return f"If SP-SV made the release, put its manifest beside it, unchanged. Otherwise {control}."
+
+
+def _for_a_wide_interval(report: Report, control: str) -> str:
+    verdict, attacked = report["verdict"], report["targets"]
+    room, margin = verdict["max_risk"] - verdict["risk"], verdict["high"] - verdict["risk"]
+    # An interval narrows with the square root of the sample. Twice what is needed allows for the estimate moving.
+    needed = math.ceil(2 * attacked * (margin / room) ** 2 / 1000) * 1000 if room > 0 else math.inf
+    available = min(report["people"], report["control_people"] or math.inf)
+    if attacked < available and needed <= 2 * available:
+        return f"Attack more people, with {Argument('targets', int(min(needed, available)))}."
+    if report["baseline"] == "synthetic" and (room <= 0 or attacked < available):
+        return f"The risk is near the limit, or stand-ins overstate it. Protect the release more, or {control}."
+    if room <= 0 or attacked < available:
+        return "The risk is near the limit. Protect the release more, with a larger k or a smaller ε."
+    if available < report["people"]:
+        return f"A control of {available:,} people cannot show so small a risk. Give a larger one."
+    return f"{available:,} people are too few to show so small a risk. Add people, or protect the release more."
+
+
+def _after_a_pass(report: Report) -> Iterator[str]:
+    verdict, utility = report["verdict"], report["utility"]
+    if utility["useless"]:
+        agreement = f" A data-use agreement allows more: {Argument('recipient', 'controlled')}."
+        yield (
+            "Do not release this for study. Keep only the columns that the study needs, or publish aggregates."
+            + agreement * (verdict["recipient"] == "public")
+        )
+        return
+    whom = " only under the data-use agreement" * (verdict["recipient"] == "controlled")
+    yield f"Sign the report, and hand over the release{whom}. Audit again if the data or the recipient changes."
+    if any(group["kept"] < MOSTLY_LOST for group in utility["small_groups"]):
+        yield "Tell the recipients which small groups are missing, so that they draw no conclusions on them."
+    if utility["broken_rules"]:
+        yield "Tell the recipients that some rows could not occur in the real data."
     uniform = [
         entry["column"]
         for entry in report["attacks"]["prediction"]["details"].get("columns", ())
         if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9
     ]
-    if uniform and report["verdict"]["passed"] and report["smallest_class"] > 1:
-        advice.append(
+    if uniform and report["smallest_class"] > 1:
+        yield (
             f"Consider {Argument('l', 2)}: some classes hold a single value of {quoted(uniform)}, "
             "which tells it of anyone who fits them, in the release or not."
         )
-    return advice
 
 
-def _for_safety(report: dict[str, Any]) -> list[str]:
-    verdict, attacks, columns = report["verdict"], report["attacks"], report["columns"]
-    if verdict["passed"]:
-        return []
-    advice = list(
-        dict.fromkeys(attack["error"] for attack in attacks.values() if attack["error"] and attack["decides"])
-    )
-    if stray := [column for column in columns if column["role"] in ("unlisted", "id")]:
-        advice.append(f"Remove {_names(stray)} from the release, or say in the policy how to protect each.")
-    if unexplained := [name for name in verdict["unexplained"] if name not in {column["name"] for column in stray}]:
-        advice.append(
-            f"Remove {quoted(unexplained)} from the release, or explain each in the policy: "
-            'treat = "pseudonym" for a disguised id, a hierarchy for labels of groups.'
-        )
-    if advice:
-        return [*advice, "Then audit again."]
-    over = {name for name, attack in attacks.items() if attack["decides"] and attack["risk"] >= verdict["max_risk"]}
-    if verdict["picked_out_by"] in ("pseudonym", "visits"):
-        advice.append("Release one row for each person: take rows_per_person out of the policy.")
-    elif over or verdict["people_at_risk"]:
-        if others := [column for column in columns if column["known"] and column["role"] == "other"]:
-            advice.append(
-                f'The public may know {_names(others)}. Give each role = "quasi", or leave it out. '
-                f"Under a data-use agreement, give {Argument('recipient', 'controlled')}."
-            )
-        telling = sorted((column for column in columns if column["known"]), key=lambda column: -column["bits"])[:3]
-        advice.append(f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to.")
-        if any(column["done"] == "invented" for column in columns):
-            advice.append("Lower ε for spsv synth.")
-        elif any("noise" in column["done"] for column in columns):
-            advice.append("Lower ε for the noised columns, and give noise or a treatment to those left exact.")
-        elif report["smallest_class"] < verdict["least_crowd"]:
-            advice.append(f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}.")
-        elif not verdict["people_at_risk"]:
-            advice.append(f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows.")
-    if over & {"inference", "prediction"}:
-        advice.append("Make each class hold several sensitive values (l or entropy), or give those values noise.")
-    if not over and not verdict["people_at_risk"]:
-        advice.append("A small table cannot show a small risk. Add people or a larger control, or lower the risk.")
-    if verdict["status"] == "nothing":
-        return [*advice, "Release fewer columns, or give noise or a treatment to sensitive columns with many values."]
-    return [*advice, "spsv harden, for the same recipient and limit, searches for a release that passes."]
-
-
-def _for_use(report: dict[str, Any]) -> list[str]:
-    verdict, utility = report["verdict"], report["utility"]
-    if utility["useless"]:
-        agreement = f" A data-use agreement allows more: {Argument('recipient', 'controlled')}."
-        return [
-            "Do not release this for study. Keep only the columns that the study needs, or publish aggregates."
-            + agreement * (verdict["recipient"] == "public")
-        ]
-    if not verdict["passed"]:
-        return []
-    whom = " only under the data-use agreement" * (verdict["recipient"] == "controlled")
-    advice = [f"Sign the report, and hand over the release{whom}. Audit again if the data or the recipient changes."]
-    if any(group["kept"] < MOSTLY_LOST for group in utility["small_groups"]):
-        advice.append(
-            "Tell the recipients which small groups lost their labels, so that they draw no conclusions on them."
-        )
-    return advice
-
-
-def _names(columns: list[dict[str, Any]]) -> str:
+def _names(columns: Iterable[Report]) -> str:
     return quoted(column["name"] for column in columns)

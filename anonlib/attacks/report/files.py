@@ -1,4 +1,4 @@
-"""A report as a Python value, and as the two files of a folder."""
+"""A report as a Python value, as a page, and as the two files of a folder."""
 
 import html
 import json
@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from anonlib.attacks.report import page, words
+from anonlib.attacks.report import words
 from anonlib.errors import OutputError
-from anonlib.typed import Attack, AuditedColumn, Rules, Search, Utility, Verdict
+from anonlib.typed import Attack, AuditedColumn, AuditedFile, Rules, Search, Utility, Verdict
 from anonlib.util.messages import printable
 from anonlib.util.staging import StagingFolder, writing
 
@@ -22,9 +22,13 @@ class AuditReport(dict[str, Any]):
     """
 
     @overload  # type: ignore[override]
-    def __getitem__(self, key: Literal["report_version", "people", "rows", "smallest_class"]) -> int: ...
+    def __getitem__(self, key: Literal["report_version", "people", "targets", "rows", "smallest_class"]) -> int: ...
     @overload
     def __getitem__(self, key: Literal["created", "spsv", "guarantee"]) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal["kind"]) -> str | None: ...
+    @overload
+    def __getitem__(self, key: Literal["release"]) -> AuditedFile | None: ...
     @overload
     def __getitem__(self, key: Literal["verdict"]) -> Verdict: ...
     @overload
@@ -36,7 +40,7 @@ class AuditReport(dict[str, Any]):
     @overload
     def __getitem__(self, key: Literal["control_people"]) -> int | None: ...
     @overload
-    def __getitem__(self, key: Literal["epsilon"]) -> float | None: ...
+    def __getitem__(self, key: Literal["epsilon", "total_epsilon"]) -> float | None: ...
     @overload
     def __getitem__(self, key: Literal["columns"]) -> list[AuditedColumn]: ...
     @overload
@@ -58,7 +62,19 @@ class AuditReport(dict[str, Any]):
         return printable(words.summary(self))
 
     def html(self) -> str:
-        return page.render(self)
+        """The page. It has no script and loads nothing, and the template escapes all text."""
+        import jinja2
+
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("anonlib.attacks.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters |= {"percent": words.percent, "count": "{:,}".format}
+        templates.globals["words"] = words
+        return templates.get_template("page.html").render(self, headline=words.headline(self), report=self)
 
     def _repr_html_(self) -> str:
         return framed(self.html(), "Disclosure audit")
@@ -81,18 +97,20 @@ class ReportFolder:
         return [self.path / "report.json", self.path / "report.html"]
 
     def write(self, report: AuditReport) -> None:
-        with self.staged(report):
-            pass
+        with self.staged() as stage:
+            self.put(report, stage)
+
+    def put(self, report: AuditReport, stage: Path) -> None:
+        texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
+        for path, text in zip(self.files, texts, strict=True):
+            (stage / path.name).write_text(text, encoding="utf-8")
 
     @contextmanager
-    def staged(self, report: AuditReport) -> Iterator[Path]:
-        """A private folder that holds the report. Its files are published if the block ends without an error."""
-        texts = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False) + "\n", report.html()
+    def staged(self) -> Iterator[Path]:
+        """A private folder, whose files are published if the block ends without an error."""
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             with closing(StagingFolder(self.path)) as stage:
-                for path, text in zip(self.files, texts, strict=True):
-                    (stage.path / path.name).write_text(text, encoding="utf-8")
                 yield stage.path
                 for file in sorted(stage.path.iterdir()):
                     stage.publish(file.name, self.path / file.name)

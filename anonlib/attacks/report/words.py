@@ -1,9 +1,12 @@
 """The report's plain words, shared by the page and the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from anonlib.attacks.tables.release import MOST_DELTA, MOST_EPSILON
 from anonlib.releasing.signal import USELESS
+
+Report = Mapping[str, Any]
 
 ATTACKS = {
     "reidentification": ("Re-identification", "Point at one row as a person's own."),
@@ -22,18 +25,38 @@ HEADLINES = {
     "nothing": "No release passes, and none was written",
 }
 RECIPIENTS = {
-    "public": "The public, who may know the quasi-identifiers and every other non-sensitive column without noise.",
-    "controlled": "A recipient under a data-use agreement, who knows the quasi-identifiers. Re-identification decides.",
+    "public": "The public. They are taken to know everything about a person except the sensitive columns, and any "
+    "other column that has noise.",
+    "controlled": "Someone who has signed a data-use agreement. They are taken to know only the quasi-identifiers, and "
+    "the agreement must forbid every attack but re-identification, which alone is held to the limit.",
 }
-PICKED_OUT = {
-    "identifier": "their identifier is in the release",
-    "row": "too few others fit their row",
-    "pseudonym": "too few others fit all the rows under their pseudonym",
-    "visits": "intersecting the classes of their visits leaves too few rows",
-    "copy": "their whole row was copied",
+SINGLED_OUT = {
+    "identifier": "the release holds their name or number, or something that can be turned back into it",
+    "row": "fewer than {crowd} people match what their row shows",
+    "pseudonym": "fewer than {crowd} people match all the rows under their pseudonym",
+    "visits": "comparing the rows that match each of their visits leaves fewer than {crowd} that could be theirs",
+    "position": "the order of the rows shows which row is theirs",
+    "copy": "their row, or a close copy of it, is in the release",
+}
+DOUBTS = {
+    "pseudonym": "Nothing shows that the pseudonyms in {columns} were made with a secret key, so someone may be able "
+    "to work out whose they are.",
+    "order": "The order of the rows or of their pseudonyms says something about whose they are.",
+    "uncounted": "The people who match each row could not all be counted, because there are too many matches.",
+    "epsilon": f"Its ε for one person is {{epsilon:g}}. Differential privacy counts as a reason only up to an ε of "
+    f"{MOST_EPSILON} and a δ of {MOST_DELTA:g}.",
+    "changed": "Its manifest has no checksum that matches these contents, so the audit cannot rely on it.",
+    "untrue": "The audit cannot confirm that the values in {columns} are true of the original's people, and no "
+    "guarantee covers them.",
+    "small_classes": "Some rows match fewer than {crowd} people. That may be chance, but the audit cannot tell.",
+    "extra_rows": "It has more rows than the original, so some people may appear in it several times.",
+    "spellings": "A few rows write a value of {columns} in their own way, which sets them apart.",
+    "interval": "The risk of {attack} was measured as {risk}, which is not precise enough to show that it is under "
+    "the limit of {limit}.",
 }
 RESULTS = {"pass": "passed", "fail": "failed", "unproven": "not proven", "incomplete": "not fully examined"}
 MOSTLY_LOST = 0.5  # of a small group's labels
+MOST_NAMED = 5  # columns in one sentence
 
 
 def percent(share: float | None) -> str:
@@ -41,87 +64,160 @@ def percent(share: float | None) -> str:
 
 
 def quoted(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    listed = [f'"{name}"' for name in names]
+    more = f" and {len(listed) - MOST_NAMED} more" if len(listed) > MOST_NAMED else ""
+    return ", ".join(listed[:MOST_NAMED]) + more
 
 
-def interval(result: dict[str, Any]) -> str:
+def interval(result: Report) -> str:
     return f"{percent(result['risk'])} ({percent(result['low'])} to {percent(result['high'])})"
 
 
-def headline(report: dict[str, Any]) -> str:
+def limit(report: Report) -> str:
+    return f"{report['verdict']['max_risk'] * 100:g}%"
+
+
+def risk(report: Report, name: str) -> str:
+    """An attack's risk. Groups of 11 meet a limit of 9%, so 9.1% is written as the 1 in 11 that it is."""
+    attack, verdict = report["attacks"][name], report["verdict"]
+    if attack["error"]:
+        return "could not run"
+    is_rounded = attack["under_limit"] and attack["high"] >= verdict["max_risk"]
+    return f"at most 1 in {verdict['least_crowd']}" if is_rounded else interval(attack)
+
+
+def headline(report: Report) -> str:
     is_hollow = report["verdict"]["passed"] and report["utility"]["useless"]
     return HEADLINES[report["verdict"]["status"]] + ", but is useless" * is_hollow
 
 
-def reason(report: dict[str, Any]) -> str:
+def explanation(report: Report) -> str:
     """Why the verdict is what it is."""
     verdict = report["verdict"]
-    status, worst = verdict["status"], report["attacks"][verdict["worst"]]
-    limit = f"the limit of {verdict['max_risk'] * 100:g}%"
-    risk = f"{ATTACKS[verdict['worst']][0].lower()} has a risk of {interval(verdict)}"
-    if status == "pass":
-        rounded = f", and 1 in {verdict['least_crowd']} meets that limit" * (verdict["high"] >= verdict["max_risk"])
-        return f"Every attack that decides stays within {limit}. At worst, {risk}{rounded}."
-    reasons = ["The safest release tried is described here."] * (status == "nothing")
+    if verdict["passed"]:
+        return f"No attack succeeds, and {_reason(report)}"
+    sentences = ["The safest release that was tried is described here."] * (verdict["status"] == "nothing")
     if verdict["people_at_risk"]:
-        reasons.append(f"It picks out {_people(verdict)} with a chance above {limit}, and one is too many.")
-    if not worst["under_limit"] and worst["risk"] >= verdict["max_risk"] and worst["low"] > 0:
-        reasons.append(f"Among the attacks, {risk}, against {limit}.")
-    elif not worst["under_limit"]:
-        reasons.append(f"No attack is clearly above {limit}, but an interval reaches past it: {risk}.")
+        sentences.append(f"An attacker can single out {_people(verdict)}, and one is too many.")
+    if verdict["succeeded"]:
+        title = ATTACKS[verdict["worst"]][0].lower()
+        sentences.append(f"The {title} attack has a risk of {interval(verdict)}, and the limit is {limit(report)}.")
     if verdict["unexplained"]:
-        reasons.append(f"The audit cannot vouch for {quoted(verdict['unexplained'])}: what it holds is unexplained.")
-    errors = dict.fromkeys(one["error"] for one in report["attacks"].values() if one["error"] and one["decides"])
-    return " ".join([*reasons, *["Some attacks could not run."] * bool(errors), *errors])
+        sentences.append(f"The audit cannot tell what {quoted(verdict['unexplained'])} holds.")
+    if verdict["status"] == "incomplete" and (errors := failed_attacks(report)):
+        sentences += ["Some attacks could not run.", *errors]
+    if verdict["status"] == "unproven":
+        sentences.append("No attack clearly succeeds, but that is not enough for a pass.")
+    return " ".join(
+        sentences + [_doubt(report, doubt) for doubt in verdict["doubts"]] * (verdict["status"] != "incomplete")
+    )
 
 
-def _people(verdict: dict[str, Any]) -> str:
+def failed_attacks(report: Report) -> list[str]:
+    """Why attacks that decide could not run."""
+    return list(dict.fromkeys(one["error"] for one in report["attacks"].values() if one["error"] and one["decides"]))
+
+
+def _reason(report: Report) -> str:
+    verdict = report["verdict"]
+    if verdict["reason"] == "control":
+        return f"the attacks were measured against {report['control_people']:,} real people who are not in it."
+    if verdict["reason"] == "classes":
+        return (
+            "its cells are shown to be true of the people in the original, "
+            f"with every row matching at least {verdict['smallest_crowd']:,} of them."
+        )
+    how = "a synthetic table" if report["kind"] == "synth" else "a table with noise"
+    sentence = (
+        f"SP-SV made this very file as {how}, with differential privacy. "
+        f"Its ε for one person is {report['total_epsilon']:g}, and up to {MOST_EPSILON} is accepted."
+    )
+    kept = [one["name"] for one in report["columns"] if one["known"] and "noise" not in one["done"]]
+    if report["kind"] != "synth" and any(one["done"] != "left out" for one in report["columns"] if one["name"] in kept):
+        sentence += f" In the known columns without noise, every row matches at least {verdict['least_crowd']} people."
+    return sentence
+
+
+def _doubt(report: Report, doubt: Report) -> str:
+    verdict = report["verdict"]
+    return DOUBTS[doubt["kind"]].format(
+        columns=quoted(doubt["columns"]),
+        crowd=verdict["least_crowd"],
+        epsilon=report["total_epsilon"],
+        attack=ATTACKS[verdict["worst"]][0].lower(),
+        risk=interval(verdict),
+        limit=limit(report),
+    )
+
+
+def _people(verdict: Report) -> str:
     count = verdict["people_at_risk"]
-    return f"{'' if verdict['counted_all'] else 'at least '}{count:,} {'person' if count == 1 else 'people'}"
+    is_estimate = verdict["picked_out_by"] in ("copy", "position")
+    prefix = "about " if is_estimate else "" if verdict["counted_all"] else "at least "
+    return f"{prefix}{count:,} {'person' if count == 1 else 'people'}"
 
 
-def at_risk(report: dict[str, Any]) -> str:
-    verdict, everyone = report["verdict"], f"of {report['people']:,}"
+def at_risk(report: Report) -> str:
+    verdict, everyone = report["verdict"], f"{report['people']:,}"
     if verdict["people_at_risk"]:
-        return f"{_people(verdict).capitalize()} {everyone}, chiefly because {PICKED_OUT[verdict['picked_out_by']]}."
-    sentence = f"None {everyone} is picked out by true cells"
-    if verdict["unexplained"]:
-        return f"{sentence} in the columns that could be examined."
-    if not report["attacks"][verdict["worst"]]["under_limit"]:
-        return f"{sentence}, but an attack can learn about people without finding their row."
-    return f"{sentence}."
+        why = SINGLED_OUT[verdict["picked_out_by"]].format(crowd=verdict["least_crowd"])
+        return f"{_people(verdict).capitalize()} of {everyone} can be singled out, because {why}."
+    if verdict["people_at_risk"] is None:
+        return "Unknown, because the count could not be finished."
+    if verdict["reason"] == "classes" and verdict["least_crowd"] > 1:
+        others = verdict["smallest_crowd"] - 1
+        return f"No one can be singled out: each of the {everyone} people looks like at least {others:,} others."
+    sentence = f"The audit looked for the row of each of the {everyone} people, and could not single out anyone"
+    if verdict["succeeded"]:
+        return f"{sentence}. But an attacker can learn about a person without being sure of their row."
+    return f"{sentence}." if verdict["passed"] else f"{sentence}. That does not show that no one else could."
 
 
-def uses(report: dict[str, Any]) -> list[str]:
+def uses(report: Report) -> list[str]:
     """What the release is still good for, and what it is not."""
     utility, model, regression = report["utility"], report["utility"]["model"], report["utility"]["regression"]
-    sentences = [USELESS] * utility["useless"] + [f"Information loss is {percent(utility['information_loss'])}."]
+    lost = percent(utility["information_loss"])
+    sentences = [USELESS] * utility["useless"]
+    if utility["loss_measure"] == "cells":
+        sentences.append(f"Information loss is {lost}, where the original has 0% and a blank table 100%.")
+    else:
+        sentences.append(
+            f"Information loss is {lost}: a table of two columns has that share of its rows misplaced, on average."
+        )
+    sentences += map(broken_rule, utility["broken_rules"][:2])
     if regression and (clear := [term for term in regression["terms"] if term["clear"]]):
         kept = sum(term["kept"] for term in clear)
-        effects = f"{len(clear)} clear effect{'s' * (len(clear) > 1)}"
-        sentences.append(f'A regression of "{regression["column"]}" keeps {kept} of {effects}.')
+        sentences.append(
+            f'Of the clear effects on "{regression["column"]}" in the original, {kept} of {len(clear)} are kept.'
+        )
     if model and model["original"]["auc"] is not None:
         after, before = (model[table]["auc"] for table in ("release", "original"))
         sentences.append(
-            f'A model of "{model["column"]}" has an AUC of {after:.2f}, against {before:.2f} from the original '
-            f"(each ±{model['auc_margin']:.2f})."
+            f'A model that predicts "{model["column"]}" scores {after:.2f} when trained on the release, and '
+            f"{before:.2f} on the original (AUC ± {model['auc_margin']:.2f}; 0.5 is guessing, 1 is perfect)."
         )
-    lost = [group for group in utility["small_groups"] if group["kept"] < MOSTLY_LOST]
-    if lost and not utility["useless"]:
-        named = ", ".join(f"{group['column']} {group['value']} ({group['kept']:.0%} kept)" for group in lost[:3])
-        more = f", and {len(lost) - 3} more" * (len(lost) > 3)
-        sentences.append(f"Small groups lose most of their labels: {named}{more}.")
+    groups = [group for group in utility["small_groups"] if group["kept"] < MOSTLY_LOST]
+    if groups and not utility["useless"]:
+        named = ", ".join(f"{group['column']} {group['value']} ({group['kept']:.0%} kept)" for group in groups[:3])
+        more = f", and {len(groups) - 3} more" * (len(groups) > 3)
+        sentences.append(f"Most people in some small groups no longer appear in them: {named}{more}.")
     return sentences
 
 
-def summary(report: dict[str, Any]) -> str:
+def broken_rule(rule: Report) -> str:
+    (one, other), rows = rule["columns"], f"{rule['share']:.0%} of the released rows"
+    if rule["kind"] == "order":
+        return f'"{one}" is {"after" if rule["is_date"] else "above"} "{other}" in {rows}, and never in the original.'
+    return f'{rows} have values of "{one}" and "{other}" that never go together in the original.'
+
+
+def summary(report: Report) -> str:
     """The verdict and each attack's risk, for the terminal."""
-    lines = [f"{headline(report)}. {reason(report)}"]
+    lines = [f"{headline(report)}. {explanation(report)}"]
     lines += [f"Recipient: {report['verdict']['recipient']}. People at risk: {at_risk(report)}"]
     for name, (title, _) in ATTACKS.items():
-        attack = report["attacks"][name]
-        aside = "" if attack["decides"] else ", no part of the verdict"
-        lines.append(f"  {title:<24} {'could not run' if attack['error'] else interval(attack) + aside}")
+        aside = "" if report["attacks"][name]["decides"] else ", no part of the verdict"
+        lines.append(f"  {title:<24} {risk(report, name)}{aside}")
     lines.append(" ".join(uses(report)))
     if "search" in report:
         search = report["search"]
@@ -132,7 +228,7 @@ def summary(report: dict[str, Any]) -> str:
     return "\n".join([*lines, *report["notes"], *(f"Next: {step}" for step in report["advice"][:1])])
 
 
-def recipe(settings: dict[str, Any]) -> str:
+def recipe(settings: Report) -> str:
     """The settings of a release that `harden` tried, in words."""
     labels = {
         "synth": "synthetic rows",

@@ -1,14 +1,14 @@
 """A released column as an attacker reads it: how likely each cell is, given a person's true value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from anonlib.attacks.tables.records import count_between, missing_code
+from anonlib.attacks.tables.codes import count_between, missing_code
 from anonlib.privacy.mechanisms import Mechanism
-from anonlib.records.notation import Coverage
+from anonlib.records.notation import Coverage, merged
 from anonlib.schema import Column, Grid
 from anonlib.util.ragged import examples, renumber
 
@@ -38,6 +38,12 @@ class ReleasedCells:
         of_rows = renumber(codes)
         return cls(column, of_rows, points(codes[examples(of_rows)], column))
 
+    @classmethod
+    def blank(cls, column: Column, rows: int) -> "ReleasedCells":
+        """A column that is `*` in every row."""
+        zero, missing = np.zeros(1, np.int64), missing_code(column)
+        return cls(column, np.zeros(rows, np.int64), Coverage(1, missing + 1, zero, zero, zero + missing))
+
     @cached_property
     def first(self) -> np.ndarray:
         return self.coverage.first[np.searchsorted(self.coverage.cell, np.arange(self.coverage.cells))]
@@ -55,6 +61,15 @@ class ReleasedCells:
     def hidden(self) -> np.ndarray:
         """For each row, whether its cell is `*`."""
         return (self.coverage.sizes() == self.coverage.codes)[self.of_rows]
+
+    def widened(self, steps: int) -> "ReleasedCells":
+        """These cells of numbers or dates, reaching `steps` further each way."""
+        domain, runs = self.column.domain, self.coverage
+        if not steps or not isinstance(domain, Grid):
+            return self
+        first = np.where(runs.first < domain.size, np.maximum(runs.first - steps, 0), runs.first)
+        last = np.where(runs.last < domain.size, np.minimum(runs.last + steps, domain.size - 1), runs.last)
+        return replace(self, coverage=merged(runs.cells, runs.codes, runs.cell, first, last))
 
     def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
         if not self.is_vague.any():
@@ -78,10 +93,6 @@ class ReleasedCells:
     def bits(self, prior: np.ndarray, rng: np.random.Generator) -> float:
         """A cell's mean information about its person, -log2(chance). One bit halves the people whom it could fit."""
         return float(np.log2(1 / self.chance(prior))[self.of_rows].mean())
-
-    def loss(self, prior: np.ndarray, rng: np.random.Generator) -> float:
-        """The normalised certainty penalty: 0 for exact values, 1 for `*`."""
-        return float(np.minimum((self.coverage.sizes() - 1) / max(1, self.coverage.codes - 2), 1)[self.of_rows].mean())
 
     def draw(self, cells: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random code for each of `cells`: from the prior's codes that it covers or, if none, from all it covers."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,21 +11,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.attacks.published import Published
-from anonlib.attacks.tables import domains
-from anonlib.attacks.tables.records import cell_hashes, occurrences, row_hashes
+from anonlib.attacks.tables import codes
+from anonlib.attacks.tables.codes import cell_hashes, occurrences, row_hashes, spell
+from anonlib.attacks.tables.published import Published
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block, Source, open_inputs
 from anonlib.policy import Policy
+from anonlib.policy.loading import VISIT_NUMBER
+from anonlib.records import visits
 from anonlib.records.fields import Coded
 from anonlib.records.rows import Rows, per_person
 from anonlib.records.selection import pick_draws
-from anonlib.schema import Column
+from anonlib.schema import Column, Grid
 from anonlib.util import arrays
-from anonlib.util.ragged import examples, order_of, renumber
+from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber
 
 LEAST_PEOPLE = 20
+NAMEABLE = 20  # a report gives no value, rule or share that rests on fewer people
+MOST_NAMED_VALUES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class Table:
     rows: np.ndarray
     person: np.ndarray  # of each row, numbered from 0
     ids: pa.Array | None = None  # of each person
+    input_rows: np.ndarray | None = None  # if only some rows were kept: for each, a row of its person in the input
 
     @cached_property
     def people(self) -> int:
@@ -54,7 +60,12 @@ class Table:
         picks = pick_draws(self.ids, release_id)[self.person]
         packed = Rows(np.column_stack([self.person.astype(np.uint64) << np.uint64(32), picks]), list(self.rows.T))
         kept, _ = per_person(packed.pack(fields), fields, policy)
-        return Table(np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64), self.ids)
+        rows, person = np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64)
+        for position, column in enumerate(columns):
+            if _is_visit_number(column, policy):  # `release` numbers the rows that it keeps
+                times = np.where(rows[:, position] < codes.missing_code(column), rows[:, position], np.nan)
+                rows[:, position] = _visit_codes(times, person, column)
+        return Table(rows, person, self.ids, examples(self.person)[person])
 
     def holders(self, hashes: np.ndarray) -> np.ndarray:
         """`hashes`, one for each row, deduplicated within each person."""
@@ -69,17 +80,24 @@ class Population:
 
     policy: Policy
     columns: tuple[Column, ...]
-    source: Source  # of the original, for how it spells its values
+    sources: Sequence[Source]  # of the original
     original: Table
     control: Table | None
     unlisted: list[int]  # released although the policy does not release them
     identifiers: list[int]
     recipient: str = "public"
+    most_rows: int = 1  # that one person has in the input
+    coarsened: Collection[int] = ()  # the columns whose domains clamp, round or group some of the original's values
 
     @cached_property
     def listed(self) -> list[int]:
-        """The columns that the policy releases, except identifiers. A generator learns only these."""
-        return [i for i in range(len(self.columns)) if i not in self.unlisted + self.identifiers]
+        """The columns that the policy lists, except identifiers. A generator learns only these."""
+        return [i for i in range(len(self.columns)) if i not in self.unlisted + self.identifiers + self.visit_number]
+
+    @cached_property
+    def visit_number(self) -> list[int]:
+        """The column that numbers each person's rows, if there is one."""
+        return [i for i, column in enumerate(self.columns) if _is_visit_number(column, self.policy)]
 
     @cached_property
     def quasi(self) -> list[int]:
@@ -92,18 +110,18 @@ class Population:
     def known_with(self, noised: Collection[int]) -> list[int]:
         """The columns that the attacker knows, if these have noise.
 
-        They are the quasi-identifiers, any that should not be in a release at all and, for the public, every `other`
-        column without noise.
+        They are the quasi-identifiers, the order of a person's visits, any that should not be in a release at all and,
+        for the public, every `other` column without noise.
         """
         others = set(range(len(self.columns))) - {*noised} if self.recipient == "public" else set()
-        return sorted({*self.quasi, *self.unlisted, *self.identifiers, *others} - {*self.secrets})
+        return sorted({*self.quasi, *self.unlisted, *self.identifiers, *self.visit_number, *others} - {*self.secrets})
 
     def pick(self, positions: Sequence[int]) -> list[Column]:
         return [self.columns[i] for i in positions]
 
     def released_as(self, published: Published) -> Self:
         """The population cut to the rows that the policy's `rows` selects, unless the release evidently kept more."""
-        manifest, sizes = published.manifest or {}, np.bincount(self.original.person)
+        manifest, sizes = published.manifest, np.bincount(self.original.person)
         most = np.minimum(sizes, self.policy.rows_per_person or 1).sum()
         if most == len(self.original.rows) or (published.rows > most and "row_rule" not in manifest):
             return self
@@ -122,14 +140,26 @@ class Population:
         control = self.control and self.control.released(self.columns, self.policy, release_id)
         return replace(self, original=self.original.released(self.columns, self.policy, release_id), control=control)
 
-    def twins_of(self, codes: np.ndarray) -> np.ndarray:
+    def common_values(self, position: int, most: int | None = MOST_NAMED_VALUES) -> dict[int, str]:
+        """The codes and spelling of the values that a report may name, because many people share them."""
+        if position not in self.listed:
+            return {}
+        values, counts = np.unique(self.original.records[:, position], return_counts=True)
+        order = np.argsort(-counts, kind="stable")[:most]
+        common = values[order[counts[order] >= NAMEABLE]]
+        return dict(zip(common.tolist(), spell(self.columns[position], common), strict=True))
+
+    def twins_of(self, table: np.ndarray) -> np.ndarray:
         """How many of the original's people have the quasi-identifiers of each row."""
-        return occurrences(row_hashes(codes, self.quasi), self._holders)
+        return occurrences(row_hashes(table, self.quasi), self._holders)
 
     @cached_property
     def twins(self) -> np.ndarray:
         """For each of the original's people, how many others have their quasi-identifiers."""
-        return self.twins_of(self.original.records) - 1
+        if self.original.people < len(self.original.rows):
+            return self.twins_of(self.original.records) - 1
+        groups = renumber(self._holders >> np.uint64(1))
+        return np.bincount(groups)[groups] - 1
 
     @cached_property
     def _holders(self) -> np.ndarray:
@@ -139,7 +169,10 @@ class Population:
 def read_population(
     policy: Policy, original: Any, control: Any, release: Published | None = None, recipient: str = "public"
 ) -> Population:
-    """Read the columns that `release` has or, without one, those that the policy would release."""
+    """Read the columns that `release` has or, without one, those that the policy would release.
+
+    A quasi-identifier or sensitive column is read even if the release lacks it, since other columns may give it away.
+    """
     if not policy.with_role("quasi"):
         raise PolicyError('An audit needs to know what an attacker knows. Give those columns role = "quasi".')
     opened = [open_inputs(inputs_of(table), policy.input) for table in (original, control) if table is not None]
@@ -149,36 +182,47 @@ def read_population(
     }
     # A second copy of a secret is a secret too.
     unlisted = [Column(name, "sensitive" if one.role == "sensitive" else "other") for name, one in origins.items()]
-    wanted = [column for column in policy.columns if release is None or column in release]
-    to_read = {column.name: column for column in (*wanted, *origins.values(), policy.id) if column}
+    wanted = [column for column in policy.columns if _is_attacked(column, release)]
+    visit_dates = None
+    if policy.visit_number and (release is None or VISIT_NUMBER in release.texts):
+        visit_dates = listed.get(policy.visit_number, Column(policy.visit_number))
+    to_read = {column.name: column for column in (*wanted, *origins.values(), policy.id, visit_dates) if column}
     tables = [
-        [_with_copies(block, origins) for block in domains.read_blocks(sources, [*to_read.values()])]
+        [_with_copies(block, origins) for block in codes.read_blocks(sources, [*to_read.values()])]
         for sources in opened
     ]
-    wanted += unlisted
     people = [_people(blocks, policy, name) for blocks, name in zip(tables, ("original", "control"), strict=False)]
     every_block = [block for blocks in tables for block in blocks]
-    columns = tuple(
-        _with_domain(column, every_block, release) for column in wanted if not _is_disguised(column, tables[0], release)
-    )
-    read = [Table(domains.encode(blocks, columns), *person) for blocks, person in zip(tables, people, strict=True)]
-    names = {column.name for column in unlisted}
+    columns = [_with_domain(column, every_block, release) for column in wanted + unlisted]
+    read = [Table(codes.encode(blocks, columns), *person) for blocks, person in zip(tables, people, strict=True)]
+    coarsened = [i for i, column in enumerate(columns) if _is_coarsened(column, tables[0])]
+    if visit_dates:
+        most_visits = max(int(np.bincount(table.person).max()) for table in read)
+        columns.append(Column(VISIT_NUMBER, domain=Grid(Decimal(1), Decimal(most_visits + 1))))
+        read = [_with_visit_numbers(*pair, visit_dates, columns[-1]) for pair in zip(read, tables, strict=True)]
+
     population = Population(
         policy,
-        columns,
-        opened[0][0],
+        tuple(columns),
+        opened[0],
         read[0],
         read[1] if control is not None else None,
-        unlisted=[i for i, column in enumerate(columns) if column.name in names or column.role == "id"],
-        identifiers=[
-            i for i, column in enumerate(columns) if domains.is_identifier(column, sum(map(len, every_block)))
-        ],
+        unlisted=[i for i, column in enumerate(columns) if column.name in origins or column.role == "id"],
+        identifiers=[i for i, column in enumerate(columns) if codes.is_identifier(column, sum(map(len, every_block)))],
         recipient=recipient,
+        most_rows=int(np.bincount(read[0].person).max()),
+        coarsened=coarsened,
     )
     if not set(population.quasi) & set(population.listed):
         raise PolicyError("Every quasi column is an identifier. Give range or values to those that describe a person.")
-    _refuse_overlap(population, tables)
+    _refuse_overlap(population)
     return population
+
+
+def _is_attacked(column: Column, release: Published | None) -> bool:
+    if column.role == "id" or column.treat == "pseudonym":  # these say nothing unless they were traced to true values
+        return release is not None and column in release and column.name not in release.disguised
+    return release is None or column in release or column.role != "other"
 
 
 def _with_copies(block: Block, origins: dict[str, Column]) -> Block:
@@ -192,25 +236,44 @@ def _with_copies(block: Block, origins: dict[str, Column]) -> Block:
 
 
 def _with_domain(column: Column, blocks: Sequence[Block], release: Published | None) -> Column:
-    if column.domain and release and domains.blurs(column, release[column].dictionary, blocks):
+    """The column's own domain, unless it has none or the release shows finer values than that domain has."""
+    may_be_finer = column.domain and release and column in release and not release.is_as_made
+    if may_be_finer and release and codes.blurs(column, release[column].dictionary, blocks):
         column = Column(column.name, column.role)
-    return column if column.domain else domains.with_domain(column, blocks)
+    return column if column.domain else codes.with_domain(column, blocks)
 
 
-def _is_disguised(column: Column, original: Sequence[Block], release: Published | None) -> bool:
-    """Whether an id or pseudonym tells an attacker nothing, because none of its released values is a true one."""
-    if column.role != "id" and column.treat != "pseudonym":
-        return False
-    if release is None:
+def _is_coarsened(column: Column, encoded: Sequence[Block]) -> bool:
+    """Whether encoding these blocks clamped or grouped a value of the column, or rounded one of the first block."""
+    if any(name == column.name for block in encoded for name, _ in block.notes):
         return True
-    return not pc.any(pc.is_in(release[column].dictionary, domains.texts(original, column), skip_nulls=True)).as_py()
+    if not isinstance(grid := column.domain, Grid):
+        return False
+    steps = (encoding.numbers(encoded[0], column, infinite=True) - float(grid.low)) / float(grid.step)
+    return bool((np.abs(steps - steps.round()) > 1e-3).any())
+
+
+def _is_visit_number(column: Column, policy: Policy) -> bool:
+    return column.name == VISIT_NUMBER and policy.visit_number is not None
+
+
+def _with_visit_numbers(table: Table, blocks: Sequence[Block], dates: Column, numbers: Column) -> Table:
+    times = np.concatenate([encoding.seconds(block, dates) for block in blocks])
+    return replace(table, rows=np.vstack([table.rows.T, _visit_codes(times, table.person, numbers)]).T)
+
+
+def _visit_codes(times: np.ndarray, person: np.ndarray, column: Column) -> np.ndarray:
+    """The code of each row's `visit_number`, as `release` gives it."""
+    order, numbers = order_of(person), np.empty(len(times))
+    numbers[order] = visits.numbered(times[order], place_in_run(firsts(person[order])))
+    return np.where(np.isnan(numbers), codes.missing_code(column), numbers - 1).astype(np.int64)
 
 
 def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndarray, pa.Array | None]:
     """`Table.person` and `Table.ids`."""
     person, texts = np.arange(sum(map(len, blocks))), None
     if policy.id and len(person):
-        ids = pc.dictionary_encode(domains.texts(blocks, policy.id))
+        ids = pc.dictionary_encode(codes.texts(blocks, policy.id))
         if ids.null_count:
             raise InputError(f'The {name} has rows with no "{policy.id.name}". Fill in the id, or remove those rows.')
         person, texts = arrays.to_numpy(ids.indices).astype(np.int64), ids.dictionary
@@ -219,17 +282,17 @@ def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndar
     return person, texts
 
 
-def _refuse_overlap(population: Population, tables: Sequence[Sequence[Block]]) -> None:
-    """Refuse a control that holds the original's people: it would raise the baseline, and so hide the risk."""
-    if population.control is None:
+def _refuse_overlap(population: Population) -> None:
+    """Refuse a control that holds the original's people, under any id. It would raise the baseline, and hide risk."""
+    original, control = population.original, population.control
+    if control is None:
         return
-    if population.policy.id:
-        original_ids, control_ids = (domains.texts(blocks, population.policy.id) for blocks in tables)
-        overlaps = pc.any(pc.is_in(control_ids, original_ids)).as_py()
-    else:
-        ours, theirs = (row_hashes(table.rows) for table in (population.original, population.control))
-        expected, found = np.mean(occurrences(ours, ours) > 1), np.mean(occurrences(theirs, ours) > 0)
-        overlaps = found - expected > 0.02 + 6 * np.sqrt(expected * (1 - expected) * (2 / len(ours) + 1 / len(theirs)))
+    overlaps = original.ids is not None and pc.any(pc.is_in(control.ids, original.ids)).as_py()
+    # An outsider has the row of someone in the original about as often as one of its own people has another's.
+    ours, theirs = (table.holders(row_hashes(table.rows, population.listed)) for table in (original, control))
+    expected, found = np.mean(occurrences(ours, ours) > 1), np.mean(occurrences(theirs, ours) > 0)
+    spread = np.sqrt(expected * (1 - expected) * (2 / original.people + 1 / control.people))
+    overlaps |= found - expected > 0.02 + 6 * spread
     if overlaps:
         raise InputError(
             "The control holds people who are also in the original, which would hide the risk. "

@@ -1,8 +1,8 @@
 """A release as the attacks see it: what each cell says about the true value."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,82 +10,124 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib.attacks.attacker.linking import ReleasedClasses
-from anonlib.attacks.published import Published
-from anonlib.attacks.tables import domains
 from anonlib.attacks.tables.cells import ERROR_RATE, NoisedCells, ReleasedCells, points
+from anonlib.attacks.tables.codes import cell_hashes, encode_like, is_derived, missing_code
 from anonlib.attacks.tables.population import Population
-from anonlib.attacks.tables.records import cell_hashes, missing_code
+from anonlib.attacks.tables.published import Published
 from anonlib.errors import InputError
 from anonlib.io.readers import block_of
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.privacy.mechanisms import MAX_CODES, mechanism_for
 from anonlib.records.fields import MAX_DICTIONARY, field_for
 from anonlib.records.notation import Coverage, read_cells
-from anonlib.schema import Categories, Column, Grid
+from anonlib.schema import Categories, Column
 from anonlib.util import arrays
 from anonlib.util.ragged import renumber, spans
 
 Runs = np.ndarray  # rows of (cell, first code, last code)
 NO_NOISE = 20.0  # log likelihood ratio from which a column is taken to lack its declared noise
+# The weakest differential privacy that counts as a reason for a pass: for one person, over all columns and rows.
+MOST_EPSILON, MOST_DELTA = 10, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class ParsedRelease:
-    """A release's cells in two readings. The attacks try both, as declared noise and date shifts may be absent."""
+    """A release's cells in two readings. Declared noise and shifts may be absent, so the attacks try both."""
 
-    literal: Sequence[ReleasedCells]  # each cell at face value
+    published: Published
+    literal: Sequence[ReleasedCells]  # each cell at face value; a column that the release lacks is all `*`
     declared: Sequence[ReleasedCells]  # each cell as the result of what the policy declares
     known: list[int]
     unnoised: Sequence[str] = ()  # the columns that plainly lack the noise that the policy gives them
     pseudonyms: np.ndarray | None = None  # of each row, numbered from 0
     unexplained: Sequence[str] = ()  # the columns that could not be examined
-    is_synthetic: bool = False  # by its manifest. This changes how its loss is measured, and no attack
+    spent: tuple[float, float] | None = None  # a person's ε and δ, if a matching manifest gives them
+    restored: Mapping[int, ReleasedCells] = field(default_factory=dict)  # the columns whose ranks are true
 
     @classmethod
     def exact(cls, population: Population, table: np.ndarray) -> "ParsedRelease":
         cells = [ReleasedCells.exact(column, codes) for column, codes in zip(population.columns, table.T, strict=True)]
-        return cls(cells, cells, population.known_with([]))
+        return cls(Published({}, len(table), population.policy, {}), cells, cells, population.known_with([]))
 
     @property
     def rows(self) -> int:
-        return len(self.literal[0].of_rows)
+        return self.published.rows
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.published.matching_manifest.get("kind") == "synth"
+
+    @property
+    def is_private(self) -> bool:
+        """Whether SP-SV made this very release, with differential privacy under the cap."""
+        return self.spent is not None and self.spent[0] <= MOST_EPSILON and self.spent[1] <= MOST_DELTA
+
+    def is_noised(self, position: int) -> bool:
+        return isinstance(self.declared[position], NoisedCells)
 
     @cached_property
     def readings(self) -> dict[str, tuple[list[ReleasedCells], ReleasedClasses]]:
-        """The known columns under each reading, and their classes."""
+        """The known columns under each reading that the sampled attacks try, and their classes."""
         readings = {"": [self.literal[i] for i in self.known]}
+        if any(i in self.restored for i in self.known):
+            readings["by rank"] = [self.restored.get(i, self.literal[i]) for i in self.known]
         if any(self.literal[i] is not self.declared[i] for i in self.known):
             readings["allowing for noise"] = [self.declared[i] for i in self.known]
-        return {name: (columns, ReleasedClasses.of(columns)) for name, columns in readings.items()}
+            if self.is_private:  # the noise is known to be there, so taking cells literally can only do worse
+                del readings[""]
+        return {name: (columns, ReleasedClasses.of(columns, self.rows)) for name, columns in readings.items()}
 
 
 def read_release(published: Published, population: Population) -> ParsedRelease:
-    published.require(population.policy)
-    read = [read_column(published[column], population, i) for i, column in enumerate(population.columns)]
-    literal = [cells for cells, _ in read]
-    epsilons = _epsilons(published, literal)
-    declared, unnoised = [], []
-    has_means = (published.manifest or {}).get("recoding") == "means"
-    for cells, codes in zip(literal, population.original.rows.T, strict=True):
-        column = replace(cells.column, epsilons=epsilons.get(cells.column.name, ()))
-        noised = _noised(replace(cells, column=column), literal, population.policy, codes)
-        if has_means and column.role == "quasi" and column.is_ordered:
-            declared.append(_widened(cells, _reach_of_means(cells, codes)))
+    literal, not_understood = [], []
+    for position, column in enumerate(population.columns):
+        if column in published:
+            cells, is_understood = read_column(published[column], population, position)
         else:
-            declared.append(noised or (_widened(cells, column.days or 0) if column.treat == "shift" else cells))
+            cells, is_understood = ReleasedCells.blank(column, published.rows), True
+        literal.append(cells)
+        not_understood += [column.name] * (not is_understood)
+
+    epsilons, declared, unnoised = _epsilons(published, literal), [], []
+    for cells, truth in zip(literal, population.original.rows.T, strict=True):
+        column = replace(cells.column, epsilons=epsilons.get(cells.column.name, ()) * (cells.column in published))
+        noised = _noised(replace(cells, column=column), literal, population.policy)
+        if noised and not published.is_as_made and _lacks_noise(cells, noised, truth):
+            noised = None
         if column.epsilons and noised is None:
             unnoised.append(column.name)
-    known = population.known_with([i for i, cells in enumerate(declared) if isinstance(cells, NoisedCells)])
+        declared.append(noised or cells.widened(_reach(cells, truth, published)))
+
     examined = {column.name for column in (*population.columns, *population.policy.columns)}
-    unexplained = [
-        *published.unexplained,
-        *(name for name in published.texts if name not in examined),
-        *(cells.column.name for cells, is_understood in read if not is_understood),
-    ]
-    pseudonyms = _pseudonyms(published, population.policy)
-    is_synthetic = (published.manifest or {}).get("kind") == "synth"
-    return ParsedRelease(literal, declared, known, unnoised, pseudonyms, list(dict.fromkeys(unexplained)), is_synthetic)
+    unexamined = [name for name in published.texts if name not in examined]
+    return ParsedRelease(
+        published,
+        literal,
+        declared,
+        population.known_with([i for i, cells in enumerate(declared) if isinstance(cells, NoisedCells)]),
+        unnoised,
+        _pseudonyms(published, population.policy),
+        list(dict.fromkeys([*published.unexplained, *unexamined, *not_understood])),
+        None if unnoised else _spent(published, population),
+    )
+
+
+def _spent(published: Published, population: Population) -> tuple[float, float] | None:
+    """All that the release costs one person: with the choice of its domains, and with the releases that it follows."""
+    manifest = published.matching_manifest
+    if manifest.get("kind") not in ("release", "synth") or not manifest.get("epsilon"):
+        return None
+    if manifest["kind"] == "synth":  # its domains are paid for out of its own ε and δ
+        epsilon, delta = manifest["epsilon"], manifest["delta"]
+    elif total := manifest.get("running_total"):
+        epsilon, delta = total["epsilon"] + total["domain_epsilon"], total["domain_delta"]
+    else:
+        domains = manifest.get("domains", {})
+        epsilon, delta = manifest["epsilon"] + domains.get("epsilon", 0), domains.get("delta", 0)
+    # A release that was made without the id took each row for a person, so someone with m rows got m times the ε.
+    rows = 1 if Policy.load(manifest).id else population.most_rows
+    return epsilon * rows, delta * rows
 
 
 def _pseudonyms(published: Published, policy: Policy) -> np.ndarray | None:
@@ -99,13 +141,13 @@ def _epsilons(published: Published, columns: Sequence[ReleasedCells]) -> dict[st
 
     One policy serves `release` and `kanon`, so ranges or sets where it asks for noise mean that none was added.
     """
-    if published.manifest is not None:
+    if published.manifest:
         return {
             name: tuple(level["declared_epsilon"] for level in entry.get("levels", {"": entry}).values())
             for name, entry in published.manifest.get("columns", {}).items()
             if "declared_epsilon" in entry
         }
-    if any(cells.column.epsilons and cells.is_vague.any() for cells in columns):
+    if any(cells.column.epsilons and cells.column in published and cells.is_vague.any() for cells in columns):
         return {}
     return {cells.column.name: cells.column.epsilons for cells in columns}
 
@@ -118,34 +160,34 @@ def read_column(texts: pa.DictionaryArray, population: Population, position: int
     column, distinct = population.columns[position], texts.dictionary
     of_rows = arrays.to_numpy(texts.indices)
     runs = _labelled(distinct, population, position)
-    if np.isin(of_rows, runs[:, 0]).mean() < 0.5:  # the treatment was not applied, and a few cells agree by chance
-        runs = runs[:0]
+    if len(runs) and np.isin(of_rows, runs[:, 0]).mean() < 0.5:
+        runs = runs[:0]  # the treatment was not applied, and a few cells agree by chance
     for read in (_in_notation, _as_input):
-        unread = np.setdiff1d(np.arange(len(distinct)), runs[:, 0])
+        unread = np.flatnonzero(np.bincount(runs[:, 0], minlength=len(distinct)) == 0)
         if len(unread):
             found = read(distinct.take(unread), column, population)
             runs = np.concatenate([runs, np.column_stack([unread[found[:, 0]], found[:, 1:]])])
     cells = _cells(column, of_rows, runs)
-    if not isinstance(column.domain, Categories) or column.domain.other is None:
+    if not isinstance(column.domain, Categories) or column.domain.other is None or not len(unread):
         return cells, True
-    shown = cells.first[cells.of_rows]
-    strays = np.isin(of_rows, unread) & (shown == column.domain.values.index(column.domain.other))
-    return cells, bool(2 * strays.sum() <= np.sum(~cells.hidden & (shown < missing_code(column))))
+    other = column.domain.values.index(column.domain.other) if column.domain.other else missing_code(column)
+    strays = np.isin(of_rows, unread) & (cells.first == other)[cells.of_rows]
+    return cells, bool(2 * strays.sum() <= np.sum(~cells.hidden & arrays.is_valid(distinct)[of_rows]))
 
 
 def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs:
     """What the labels of a truncated or fuzzy column cover, found by treating its values as `release` does."""
     column = population.columns[position]
     domain, size = column.domain, missing_code(column)
-    is_listed = isinstance(domain, Categories) and not domains.is_derived(column)
+    is_listed = isinstance(domain, Categories) and not is_derived(column)
     if domain is None or column.treat not in ("truncate", "fuzzy") or is_listed:
         return np.empty((0, 3), np.int64)
     codes = np.arange(size) if size <= MAX_DICTIONARY else np.setdiff1d(population.original.rows[:, position], [size])
     if isinstance(domain, Categories):
         codes = codes[codes < size - 1]
-    field = field_for(population.policy.column(column.name), population.policy, Keys.make())
+    treated = field_for(population.policy.column(column.name), population.policy, Keys.make())
     values = block_of(pa.table({column.name: domain.decode(codes).cast(pa.string())}))
-    labels = pc.dictionary_encode(pc.utf8_trim_whitespace(field.decode(field.encode(values)).cast(pa.string())))
+    labels = pc.dictionary_encode(pc.utf8_trim_whitespace(treated.decode(treated.encode(values)).cast(pa.string())))
     covered = read_cells(distinct, Column(column.name, domain=Categories(tuple(labels.dictionary.to_pylist()))))
     label_of = np.append(arrays.to_numpy(labels.indices), len(labels.dictionary))
     order = np.argsort(label_of, kind="stable")
@@ -162,7 +204,7 @@ def _in_notation(distinct: pa.Array, column: Column, population: Population) -> 
 
 def _as_input(distinct: pa.Array, column: Column, population: Population) -> Runs:
     try:
-        codes = domains.encode_like(population.source, distinct, column)
+        codes = encode_like(population.sources[0], distinct, column)
     except InputError:
         raise InputError(
             f'Column "{column.name}" holds released cells that are no value, range, set or hierarchy label of the '
@@ -184,39 +226,37 @@ def _cells(column: Column, of_rows: np.ndarray, runs: Runs) -> ReleasedCells:
     return ReleasedCells(column, renumbered[of_rows], coverage)
 
 
-def _reach_of_means(cells: ReleasedCells, truth: np.ndarray) -> int:
-    """How far values lie from the means of their classes, if evenly spread. The means lack just that variance."""
-    filled = [codes[codes < missing_code(cells.column)] for codes in (truth, cells.first[cells.of_rows])]
+def _reach(cells: ReleasedCells, truth: np.ndarray, published: Published) -> int:
+    """How many steps a true value may lie from its cell, if the column is shifted or holds the means of classes."""
+    column = cells.column
+    if column.treat == "shift":
+        return column.days or 0
+    if published.manifest.get("recoding") != "means" or column.role != "quasi" or not column.is_ordered:
+        return 0
+    # Means lack just the variance within classes. An even spread with that variance reaches this far.
+    filled = [codes[codes < missing_code(column)] for codes in (truth, cells.first[cells.of_rows])]
     return math.ceil(math.sqrt(3 * max(filled[0].var() - filled[1].var(), 0))) if all(map(len, filled)) else 0
 
 
-def _widened(cells: ReleasedCells, steps: int) -> ReleasedCells:
-    domain = cells.column.domain
-    if not isinstance(domain, Grid):
-        return cells
-    first, last = cells.coverage.first, cells.coverage.last
-    widened = replace(
-        cells.coverage,
-        first=np.where(first < domain.size, np.maximum(first - steps, 0), first),
-        last=np.where(last < domain.size, np.minimum(last + steps, domain.size - 1), last),
-    )
-    return replace(cells, coverage=widened) if len(first) == cells.coverage.cells else cells
-
-
-def _noised(
-    cells: ReleasedCells, columns: Sequence[ReleasedCells], policy: Policy, truth: np.ndarray
-) -> ReleasedCells | None:
-    """`cells` as the output of their column's noise; None if they cannot be that, or plainly are not."""
+def _noised(cells: ReleasedCells, columns: Sequence[ReleasedCells], policy: Policy) -> NoisedCells | None:
+    """`cells` as the output of their column's noise; None if it has none, or could not have given these cells."""
     column = cells.column
+    if not column.epsilons or cells.is_vague.any() or missing_code(column) > MAX_CODES:
+        return None
     mechanisms = [mechanism_for(column, level) for level in range(len(column.epsilons))]
-    if not mechanisms or cells.is_vague.any() or cells.first.max() >= mechanisms[0].outcomes:
+    if cells.first.max() >= mechanisms[0].outcomes:
         return None
     chooser = next((other for other in columns if other.column.name == policy.epsilon_by), None)
-    levels = np.minimum(chooser.first[chooser.of_rows], len(mechanisms) - 1) if chooser else 0
+    if chooser is None:
+        return NoisedCells(column, cells.of_rows, cells.coverage, mechanisms, np.zeros(len(cells.first), np.int64))
+    levels = np.minimum(chooser.first[chooser.of_rows], len(mechanisms) - 1)
     pairs, of_rows = np.unique(cells.first[cells.of_rows] * len(mechanisms) + levels, return_inverse=True)
     shown, level_of_cells = np.divmod(pairs, len(mechanisms))
-    noised = NoisedCells(column, of_rows, points(shown, column), mechanisms, level_of_cells)
+    return NoisedCells(column, of_rows, points(shown, column), mechanisms, level_of_cells)
+
+
+def _lacks_noise(cells: ReleasedCells, noised: NoisedCells, truth: np.ndarray) -> bool:
+    """Whether the cells are far likelier as true values than as the output of the noise."""
     truth = np.sort(truth)
     as_true = (1 - ERROR_RATE) * cells.held(truth) / len(truth) + ERROR_RATE / cells.coverage.codes
-    odds = np.log(as_true)[cells.of_rows].sum() - np.log(noised.chance(truth))[noised.of_rows].sum()
-    return None if odds > NO_NOISE else noised
+    return np.log(as_true)[cells.of_rows].sum() - np.log(noised.chance(truth))[noised.of_rows].sum() > NO_NOISE

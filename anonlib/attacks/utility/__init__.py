@@ -1,4 +1,4 @@
-"""How useful a table still is. `metrics` compares any two tables of codes, and `of_release` serves the audit."""
+"""How useful a table still is. `metrics` compares any two tables of codes, and the rest serves the audit."""
 
 from anonlib.attacks.utility.metrics import Distances, Scores, auc, distances, model_scores
 

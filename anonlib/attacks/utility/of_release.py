@@ -1,29 +1,34 @@
-"""What a release is still good for, and what each of its columns gives away."""
+"""What a release is still good for."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from anonlib.attacks.attacker.attack_context import AttackContext
-from anonlib.attacks.tables import nameable
-from anonlib.attacks.tables.cells import NoisedCells, ReleasedCells
-from anonlib.attacks.tables.population import Population
-from anonlib.attacks.tables.records import cell_hashes, missing_code, row_hashes
+from anonlib.attacks.attacker.context import AttackContext
+from anonlib.attacks.counting.count import Count
+from anonlib.attacks.tables.cells import NoisedCells
+from anonlib.attacks.tables.codes import cell_hashes, missing_code, occurrences, row_hashes
+from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.attacks.utility import metrics, regression
+from anonlib.attacks.utility import columns, metrics, regression
 from anonlib.errors import PolicyError
-from anonlib.records.manifest_parts import treatment
 from anonlib.releasing import signal
-from anonlib.schema import Categories
+from anonlib.schema import Categories, Column, Grid
+from anonlib.typed import BrokenRule
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import distinct
 
 MOST_ROWS = 200_000
 MOST_CELLS = 10_000_000  # rows times pairs of columns, for the distances
 MOST_TEST_ROWS = 10_000
+LEAST_RULE_ROWS = 200  # in fewer, anything may hold by chance
+OFTEN_BROKEN = 0.01  # of the released rows
+SAME_SCALE = 5  # two numbers are compared only if neither's spread is more than this many times the other's
 SMALL_GROUP = 0.1  # of the people
 CLEAR_LEAD, LEAST_LEAD_KEPT = 0.05, 0.15  # an AUC's lead over chance that matters, and the share of it that must stay
 
@@ -39,46 +44,78 @@ def outcome_position(population: Population, name: str | None) -> int | None:
     )
 
 
-def information_loss(release: ParsedRelease, population: Population) -> float:
-    """The weighted mean loss of the quasi-identifiers and of the sensitive columns that were changed, from 0 to 1."""
-    if release.is_synthetic:
-        return pair_distance(release, population)
-    losses = {i: _loss(release, population, i) for i in population.quasi + population.secrets}
-    counted = [i for i, loss in losses.items() if loss or i in population.quasi]
-    return float(np.average([losses[i] for i in counted], weights=[c.weight for c in population.pick(counted)]))
-
-
-def pair_distance(release: ParsedRelease, population: Population) -> float:
-    """The two-way distance of the cells at face value. Invented rows belong to nobody, so this is their loss."""
-    listed, rng = population.listed, np.random.default_rng(0)
-    shown = np.array([release.literal[i].first[release.literal[i].of_rows] for i in listed]).T
-    real, shown = (rng.permutation(table)[:MOST_ROWS] for table in (population.original.rows[:, listed], shown))
-    return metrics.distances(real, shown, population.pick(listed)).two_way
-
-
-def _loss(release: ParsedRelease, population: Population, position: int) -> float:
-    return release.declared[position].loss(population.original.rows[:, position], np.random.default_rng(0))
-
-
-def measure(context: AttackContext, outcome: int | None) -> dict[str, Any]:
+def measure(context: AttackContext, count: Count, outcome: int | None) -> dict[str, Any]:
     population, release, rng = context.population, context.release, context.rng
-    listed = population.listed
-    filled, most = context.filled[:, listed], min(MOST_ROWS, 2 * MOST_CELLS // len(listed) ** 2)
-    real, released = (
-        table[rng.permutation(len(table))[:most]] for table in (population.original.rows[:, listed], filled)
-    )
-    loss, model = information_loss(release, population), _model(context, filled, outcome)
+    real, released = (_sample(table, population, rng) for table in (population.original.rows, context.filled))
+    distance = metrics.distances(real, released, population.pick(population.listed))
+    loss, model = columns.cell_loss(release, population, count), _model(context, outcome)
     return {
-        "useless": _is_useless(context, loss, model, outcome),
-        "information_loss": loss,
-        "distance": asdict(metrics.distances(real, released, population.pick(listed))),
+        "useless": _is_useless(context, count, distance.two_way if loss is None else loss, model, outcome),
+        "information_loss": distance.two_way if loss is None else loss,
+        "loss_measure": "pairs" if loss is None else "cells",
+        "distance": asdict(distance),
+        "broken_rules": _broken_rules(real, released, context) if loss is None else [],
         "small_groups": _small_groups(context),
         "model": model,
         "regression": None if outcome is None else regression.compare(release, population, outcome, rng),
     }
 
 
-def _is_useless(context: AttackContext, loss: float, model: dict[str, Any] | None, outcome: int | None) -> bool:
+def pair_distance(release: ParsedRelease, population: Population) -> float:
+    """The two-way distance of the cells at face value. Invented rows belong to nobody, so this is their loss."""
+    rng = np.random.default_rng(0)
+    tables = population.original.rows, np.array([cells.guess(rng) for cells in release.literal]).T
+    real, shown = (_sample(table, population, rng) for table in tables)
+    return metrics.distances(real, shown, population.pick(population.listed)).two_way
+
+
+def _sample(table: np.ndarray, population: Population, rng: np.random.Generator) -> np.ndarray:
+    """The listed columns of as many rows as there is time to compare in all pairs of columns."""
+    most = min(MOST_ROWS, 2 * MOST_CELLS // len(population.listed) ** 2, len(table))
+    return table[np.sort(rng.choice(len(table), most, replace=False))][:, population.listed]
+
+
+def _broken_rules(real: np.ndarray, released: np.ndarray, context: AttackContext) -> list[BrokenRule]:
+    """What always holds between two columns of the original, and fails in many released rows. Worst first."""
+    listed, broken = context.population.listed, list[BrokenRule]()
+    exact = [place for place, i in enumerate(listed) if not context.release.literal[i].is_vague.any()]
+    for places in combinations(exact, 2):
+        pair = context.population.pick([listed[place] for place in places])
+        tables = [table[:, places] for table in (real, released)]
+        tables = [table[(table < [missing_code(column) for column in pair]).all(axis=1)] for table in tables]
+        if min(map(len, tables)) >= LEAST_RULE_ROWS:
+            broken += filter(None, [_broken_order(pair, *tables), _unseen_combinations(pair, *tables)])
+    return sorted((rule for rule in broken if rule["share"] >= OFTEN_BROKEN), key=lambda rule: -rule["share"])
+
+
+def _broken_order(pair: Sequence[Column], real: np.ndarray, released: np.ndarray) -> BrokenRule | None:
+    one, other = (column.domain for column in pair)
+    if not (isinstance(one, Grid) and isinstance(other, Grid)) or one.is_date != other.is_date:
+        return None
+    spreads = one.numbers(real[:, 0]).std(), other.numbers(real[:, 1]).std()
+    if max(spreads) > SAME_SCALE * min(spreads):
+        return None
+    true_gaps, gaps = (other.numbers(table[:, 1]) - one.numbers(table[:, 0]) for table in (real, released))
+    for sign in (1, -1):
+        if (sign * true_gaps >= 0).all():
+            names = [column.name for column in pair][::sign]
+            return {"kind": "order", "columns": names, "is_date": one.is_date, "share": float(np.mean(sign * gaps < 0))}
+    return None
+
+
+def _unseen_combinations(pair: Sequence[Column], real: np.ndarray, released: np.ndarray) -> BrokenRule | None:
+    """Two categories never go together if no real row has both, although chance would give many."""
+    if not all(isinstance(column.domain, Categories) for column in pair):
+        return None
+    by_chance = occurrences(released[:, 0], real[:, 0]) * occurrences(released[:, 1], real[:, 1]) / len(real)
+    is_unseen = (by_chance >= NAMEABLE) & (occurrences(row_hashes(released), row_hashes(real)) == 0)
+    names = [column.name for column in pair]
+    return {"kind": "combination", "columns": names, "is_date": False, "share": float(is_unseen.mean())}
+
+
+def _is_useless(
+    context: AttackContext, count: Count, loss: float, model: dict[str, Any] | None, outcome: int | None
+) -> bool:
     """Whether next to nothing is left of the cells, or of what predicts the outcome."""
     population, release = context.population, context.release
     noised = {i: cells for i, cells in enumerate(release.declared) if isinstance(cells, NoisedCells)}
@@ -91,7 +128,7 @@ def _is_useless(context: AttackContext, loss: float, model: dict[str, Any] | Non
     if not noised:
         return 1 - loss < signal.NEXT_TO_NOTHING
     kept = [max(map(signal.kept_by, cells.mechanisms)) for cells in noised.values()]
-    kept += [1 - _loss(release, population, i) for i in population.quasi if i not in noised]
+    kept += [1 - (columns.loss(release, population, count, i) or 0) for i in population.quasi if i not in noised]
     return signal.is_useless(kept, release.rows)
 
 
@@ -100,7 +137,7 @@ def _small_groups(context: AttackContext) -> list[dict[str, Any]]:
     population, groups = context.population, []
     for i in population.listed:
         cells, original = context.release.declared[i], population.original
-        if not isinstance(cells.column.domain, Categories):
+        if not isinstance(cells.column.domain, Categories) or cells.column not in context.release.published:
             continue
         size = missing_code(cells.column) + 1
         labelled = np.bincount(cells.first[cells.of_rows][~cells.is_vague[cells.of_rows]], minlength=size)
@@ -112,14 +149,14 @@ def _small_groups(context: AttackContext) -> list[dict[str, Any]]:
             )
         groups += [
             {"column": cells.column.name, "value": label, "people": int(people[code]), "kept": float(kept[code])}
-            for code, label in nameable.common_values(population, i, most=None).items()
+            for code, label in population.common_values(i, most=None).items()
             if people[code] < SMALL_GROUP * original.people and code < size - 1
         ]
     quasi = {column.name for column in population.pick(population.quasi)}
     return sorted(groups, key=lambda group: (group["column"] not in quasi, group["kept"], -group["people"]))
 
 
-def _model(context: AttackContext, filled: np.ndarray, outcome: int | None) -> dict[str, Any] | None:
+def _model(context: AttackContext, outcome: int | None) -> dict[str, Any] | None:
     """Scores for predicting the outcome, from the release and, for reference, from the original.
 
     Without an outcome, it is the sensitive column with the fewest values.
@@ -129,25 +166,23 @@ def _model(context: AttackContext, filled: np.ndarray, outcome: int | None) -> d
     secret = min(secrets, key=lambda i: missing_code(population.columns[i]), default=None)
     if secret is None:
         return None
-    original, target = population.original, listed.index(secret)
+    original, filled, rng = population.original, context.filled, context.rng
+    trained = {"release": np.arange(len(filled)), "original": np.arange(len(original.rows))}
     if population.control:
-        test, trained = (
-            population.control.records[:MOST_TEST_ROWS],
-            {"release": filled, "original": original.rows[:, listed]},
-        )
+        test = population.control.records[:MOST_TEST_ROWS]
     else:
         tested = context.targets.typical[: original.people // 5]
-        test, others = context.targets.codes[tested], ~np.isin(original.person, context.targets.person[tested])
-        theirs = _likeliest_rows(context, tested, secret, filled[:, target])
-        trained = {"release": np.delete(filled, theirs, axis=0), "original": original.rows[others][:, listed]}
-    columns = population.pick(listed)
-    scores = {
-        name: metrics.model_scores(rows, test[:, listed], columns, target, context.rng)
-        for name, rows in trained.items()
-    }
-    usual = np.bincount(metrics.binning(test[:, secret], columns[target], metrics.TARGET_BINS)(test[:, secret])).max()
+        test = context.targets.codes[tested]
+        trained["release"] = np.delete(trained["release"], _likeliest_rows(context, tested, secret, filled[:, secret]))
+        trained["original"] = np.flatnonzero(~np.isin(original.person, context.targets.person[tested]))
+    scores, column = {}, population.columns[secret]
+    for (name, rows), table in zip(trained.items(), (filled, original.rows), strict=True):
+        rows = rng.choice(rows, min(len(rows), metrics.MOST_TRAINING_ROWS), replace=False)
+        train = table[rows][:, listed]
+        scores[name] = metrics.model_scores(train, test[:, listed], population.pick(listed), listed.index(secret), rng)
+    usual = np.bincount(metrics.binning(test[:, secret], column, metrics.TARGET_BINS)(test[:, secret])).max()
     return {
-        "column": columns[target].name,
+        "column": column.name,
         "auc_margin": regression.Z * math.sqrt((1 / usual + 1 / max(1, len(test) - usual)) / 12),  # Mann and Whitney
         "tested_on": "the control" if population.control else "people whose likeliest rows were held out",
         **{name: asdict(score) for name, score in scores.items()},
@@ -169,39 +204,3 @@ def _likeliest_rows(context: AttackContext, tested: np.ndarray, secret: int, rel
     ranked = np.argsort(alike)
     found = ranked[np.minimum(np.searchsorted(alike[ranked], wanted), len(alike) - 1)]
     return distinct(np.where(alike[found] == wanted, found, order[places]))[: len(keys) // 2]
-
-
-def columns(context: AttackContext, before: ParsedRelease, has_manifest: bool) -> list[dict[str, Any]]:
-    """For each column: what was done to it, and the bits that it tells about a person before and after."""
-    population, entries, source = context.population, [], "" if has_manifest else " (says the policy)"
-    for i, cells in enumerate(context.release.declared):
-        prior = np.sort(population.original.rows[:, i])
-        entries.append(
-            {
-                "name": cells.column.name,
-                "role": "unlisted" if i in population.unlisted and cells.column.role != "id" else cells.column.role,
-                "known": i in context.release.known,
-                "done": "invented" if context.release.is_synthetic else _what_was_done(cells, source),
-                "loss": _loss(context.release, population, i),
-                "bits_before": before.literal[i].bits(prior, context.rng),
-                "bits": cells.bits(prior, context.rng),
-            }
-        )
-    return entries
-
-
-def _what_was_done(cells: ReleasedCells, source: str) -> str:
-    """A column's protection in words. Noise, slicing and shifts do not show in cells, so they cite `source`."""
-    column = cells.column
-    vague = cells.is_vague[cells.of_rows].mean()
-    if isinstance(cells, NoisedCells):
-        return f"{column.mechanism} noise, ε = {max(mechanism.epsilon for mechanism in cells.mechanisms):.3g}{source}"
-    if column.treat in ("slice", "shift"):
-        return treatment(column) + source
-    if vague and column.treat in ("truncate", "generalise", "fuzzy"):
-        return treatment(column)
-    if not vague:
-        return "exact values"
-    hidden = cells.hidden.mean()
-    shares = {"generalised": vague - hidden, "suppressed": hidden}
-    return ", ".join(f"{how} in {max(share, 0.001):.1%} of rows" for how, share in shares.items() if share > 0)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from anonlib.attacks.tables import nameable
 from anonlib.attacks.tables.cells import ReleasedCells
+from anonlib.attacks.tables.codes import missing_code
 from anonlib.attacks.tables.population import Population
-from anonlib.attacks.tables.records import missing_code
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility import metrics
 from anonlib.schema import Grid
@@ -50,19 +49,23 @@ def compare(
     theirs, errors = _fit(np.array(before).T, response(original[real, outcome]), is_linear)
     ours, _ = _fit(np.array(after).T, response(_draws(shown, released, rng)).mean(axis=0), is_linear)
     terms = [
-        name | {"original": a, "margin": margin, "release": b, "clear": abs(a) > margin, "kept": abs(a - b) <= margin}
+        name | {"original": a, "margin": margin, "release": b} | _judged(a, margin, b)
         for name, a, b, margin in zip(names, *(one[1:].tolist() for one in (theirs, ours, Z * errors)), strict=True)
     ]
     return {"column": column.name, "kind": "linear" if is_linear else "logistic", "event": event, "terms": terms}
+
+
+def _judged(original: float, margin: float, release: float) -> dict[str, bool]:
+    """Judged on the figures as the page prints them, so that a reader comes to the same result."""
+    original, margin, release = (round(figure, 2) for figure in (original, margin, release))
+    return {"clear": abs(original) > margin, "kept": round(abs(original - release), 2) <= margin}
 
 
 def _terms(population: Population, position: int, is_number: bool) -> Iterator[Term]:
     """A number in the original's standard deviations, with missing at the mean; or an indicator for each category."""
     codes, missing = population.original.rows[:, position], missing_code(population.columns[position])
     if not is_number:
-        common = [
-            (code, label) for code, label in nameable.common_values(population, position).items() if code < missing
-        ]
+        common = [(code, label) for code, label in population.common_values(position).items() if code < missing]
         for code, label in common[1:MOST_LEVELS]:
             yield label, partial(_indicator, code)
     elif len(present := codes[codes < missing]) and np.ptp(present):

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from anonlib.errors import OutputError
+from anonlib.io import checksums
 from anonlib.io import manifest as manifests
 from anonlib.io.readers import Source, open_inputs, written
 from anonlib.io.writers.csv_text import CsvText, header_line
@@ -115,6 +116,7 @@ class DiskOutput(LocalOutput):
             if manifest is not None:
                 beside = manifests.place_for(target)
                 tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
+                manifest = manifest | {"checksum": checksums.of_files([staged])}
                 (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
                 self._stage.publish("manifest", beside)
                 if beside != (usual := manifests.places(target)[0]):
@@ -198,7 +200,8 @@ class FolderOutput(CsvOutput):
         with writing(self._folder):
             if [path.name for path in self._folder.iterdir()] != [self._stage.path.name]:
                 raise OutputError(f"Something else wrote to {self._folder} during the run. Name an empty folder.")
-            (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest or {}))
+            manifest = (manifest or {}) | {"checksum": checksums.of_files(self._parts)}
+            (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest))
             (self._stage.path / "_SUCCESS").touch()
             for name in [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]:
                 self._stage.publish(name, self._folder / name)

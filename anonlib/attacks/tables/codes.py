@@ -1,6 +1,6 @@
-"""Domains for columns to which the policy gives none.
+"""Tables of codes (rows by columns, `domain.size` for missing), and domains for columns that have none.
 
-They come from the data, which is sound here because an audit publishes no rows, and they never reach a report.
+Such domains come from the data. That is sound here, because an audit publishes no rows and they never reach a report.
 """
 
 from collections.abc import Sequence
@@ -13,16 +13,76 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.attacks.tables.records import missing_code
 from anonlib.errors import InputError
-from anonlib.io.readers import Block, Source, map_blocks
+from anonlib.io.readers import Block, Source, block_of, map_blocks
 from anonlib.policy.columns import MAX_CODES
 from anonlib.records.fields import TruncatedCategory
 from anonlib.schema import Categories, Column, Grid
+from anonlib.util import arrays
 
-UNSEEN = "\x00unseen"  # the last of such a column's categories: any value that the original does not hold
+CACHED_ROWS = 1 << 14
+UNSEEN = "\x00unseen"  # the last of a derived domain's categories: any value that the original does not hold
 MOST_PLACES = 6
 _ANY_DATE = Grid(Decimal(0), Decimal(1), is_date=True)
+
+
+def missing_code(column: Column) -> int:
+    assert column.domain is not None  # the audit gives every column a domain
+    return column.domain.size
+
+
+def cell_hashes(codes: np.ndarray, position: int) -> np.ndarray:
+    """64 well-mixed bits for each code (SplitMix64). A row's hash is their sum, so a column can be taken out again."""
+    mixed = codes.astype(np.uint64)
+    mixed += np.uint64((position + 1) << 40)
+    for odd, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        mixed *= np.uint64(odd)
+        mixed ^= mixed >> np.uint64(shift)
+    return mixed
+
+
+def row_hashes(table: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
+    """A hash of each row, or of its cells in `columns`."""
+    return column_hashes([table[:, i] for i in (range(table.shape[1]) if columns is None else columns)], len(table))
+
+
+def column_hashes(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """`row_hashes` of the table that has these columns."""
+    hashes = np.zeros(rows, np.uint64)
+    for start in range(0, rows, CACHED_ROWS):
+        part = slice(start, start + CACHED_ROWS)
+        for position, codes in enumerate(columns):
+            hashes[part] += cell_hashes(codes[part], position)
+    return hashes
+
+
+def count_between(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """How many of `ordered` lie from each `low` to its `high`, both included."""
+    return np.searchsorted(ordered, high, "right") - np.searchsorted(ordered, low, "left")
+
+
+def occurrences(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """How often each of `values` occurs in `among`."""
+    if values.dtype.kind == "i" and len(values) and len(among) and values.max() < len(among) > among.max():
+        return np.bincount(among, minlength=values.max() + 1)[values]  # codes, which are never negative
+    distinct = pc.dictionary_encode(arrays.to_arrow(values))
+    found = pc.index_in(arrays.to_arrow(among), distinct.dictionary).drop_null()
+    return np.bincount(arrays.to_numpy(found), minlength=len(distinct.dictionary))[arrays.to_numpy(distinct.indices)]
+
+
+def commonest(codes: np.ndarray) -> int:
+    values, counts = np.unique(codes, return_counts=True)
+    return int(values[counts.argmax()])
+
+
+def share(flags: np.ndarray) -> float | None:
+    """The mean, or None if `flags` is empty."""
+    return float(flags.mean()) if len(flags) else None
+
+
+def spell(column: Column, codes: np.ndarray) -> list[str]:
+    assert column.domain is not None
+    return ["(missing)" if value is None else str(value) for value in column.domain.decode(codes).to_pylist()]
 
 
 def read_blocks(sources: Sequence[Source], columns: Sequence[Column]) -> list[Block]:
@@ -76,7 +136,22 @@ def encode_like(source: Source, cells: pa.Array, column: Column) -> np.ndarray:
 
 def encode(blocks: Sequence[Block], columns: Sequence[Column]) -> np.ndarray:
     """The table of codes, stored column by column."""
-    return np.array([np.concatenate([_codes(block, column) for block in blocks]) for column in columns], np.int64).T
+    table = np.empty((sum(map(len, blocks)), len(columns)), np.int64, order="F")
+    for position, column in enumerate(columns):
+        np.concatenate([_codes(block, column) for block in blocks], out=table[:, position])
+    return table
+
+
+def recode(codes: np.ndarray, source: Column, target: Column) -> np.ndarray:
+    """Codes of one domain as those of another. A category that the other cannot take becomes missing."""
+    assert source.domain is not None
+    if source.domain == target.domain:
+        return codes
+    if isinstance(target.domain, Categories) and target.domain.other is None:
+        target = replace(target, domain=replace(target.domain, other=""))
+    distinct, of_rows = np.unique(codes, return_inverse=True)
+    values = block_of(pa.table({target.name: source.domain.decode(distinct).cast(pa.string())}))
+    return _codes(values, target).astype(np.int64)[of_rows]
 
 
 def _codes(block: Block, column: Column) -> np.ndarray:

@@ -1,0 +1,146 @@
+"""What the order of the released rows gives away.
+
+A release often keeps the order of its original, or is sorted by something that it no longer shows. So within each
+class, the attacker sorts the people who fit it by some key, and gives the first of them the first row. A pseudonym that
+was handed out in order does the same harm, so its rank is tried as a position too.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anonlib import encoding
+from anonlib.attacks.counting.join import Join
+from anonlib.attacks.tables.cells import ReleasedCells
+from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.published import header_columns
+from anonlib.attacks.tables.release import ParsedRelease
+from anonlib.io.readers import Block, block_of, map_blocks
+from anonlib.schema import Categories, Column
+from anonlib.util import arrays
+from anonlib.util.ragged import firsts, order_of, place_in_run
+
+MOST_COMPARISONS = 2_000_000  # in finding the people of a sample of classes
+MOST_PAIRS = 100_000  # of a class and a person; further classes are left out
+CLEAR = 6.0  # standard errors; a chance of 1e-9 for each order that is tried
+
+
+class Leak(NamedTuple):
+    share: float  # of the rows, which the order gives to their own person
+    position: str | None  # the pseudonym whose rank does that; None for the order of the rows
+    key: str | None  # the column that they follow; None for the order of the original's rows
+
+
+def leak(release: ParsedRelease, population: Population, join: Join, unknown: list[int]) -> Leak | None:
+    """The order that best predicts the `unknown` columns within the classes of `join`, if any clearly does."""
+    class_of_people, people = _people_of_classes(join)
+    sampled = np.flatnonzero(np.isin(join.classes.of_rows, class_of_people))
+    pairings = []
+    for name, position in _positions(release):
+        rows = sampled[np.lexsort((position[sampled], join.classes.of_rows[sampled]))]
+        classes = join.classes.of_rows[rows]
+        # A release that is sorted by its own cells says nothing by that order which the cells do not.
+        tested = [i for i in unknown if not _is_sorted(release.literal[i], rows, classes)]
+        if tested:
+            pairings.append((name, rows, _partners(classes, class_of_people), tested))
+    found = []
+    for key, values in _keys(population, people) if pairings else ():
+        ranks = np.unique(values, return_inverse=True)[1]
+        for direction in (ranks, ranks.max() - ranks):
+            ordered = people[order_of(class_of_people * len(ranks) + direction)]
+            for name, rows, partners, tested in pairings:
+                own, *nearby = (_agreement(release, population, tested, rows, ordered[places]) for places in partners)
+                baseline = np.mean(nearby, axis=0)
+                gain = own - baseline
+                if gain.sum() > CLEAR * np.sqrt(np.sum(gain**2)):
+                    found.append(Leak(float(gain.sum() / np.sum(1 - baseline)), name, key))
+    return max(found, key=lambda one: one.share, default=None)
+
+
+def _people_of_classes(join: Join) -> tuple[np.ndarray, np.ndarray]:
+    """For a random sample of the classes with several rows: each class and a row of the original that fits it."""
+    classes, rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(join.classes.sizes > 1))
+    for pairs in join.pairs(sample, MOST_COMPARISONS):
+        classes.append(pairs.classes[pairs.owner])
+        rows.append(pairs.rows)
+        if sum(map(len, rows)) > MOST_PAIRS:
+            break
+    order = np.lexsort((np.concatenate(rows), np.concatenate(classes)))
+    return np.concatenate(classes)[order], np.concatenate(rows)[order]
+
+
+def _partners(class_of_rows: np.ndarray, class_of_people: np.ndarray) -> list[np.ndarray]:
+    """For each row, the place of the person at the same rank in its class, and of two who stand a little way off.
+
+    Those two are the baseline. They share any trend between the key and the other columns, but not the row.
+    """
+    start, stop = np.searchsorted(class_of_people, [class_of_rows, class_of_rows + 1])
+    rows, people = np.bincount(class_of_rows)[class_of_rows], stop - start
+    rank = ((place_in_run(firsts(class_of_rows)) + 0.5) * people / rows).astype(np.int64)
+    # Rows that were left out make ranks drift by about the square root of their number.
+    step = np.minimum(np.ceil(2 * np.sqrt(people)).astype(np.int64), people // 2)
+    return [start + (rank + sign * step) % people for sign in (0, -1, 1)]
+
+
+def _agreement(
+    release: ParsedRelease, population: Population, columns: list[int], rows: np.ndarray, people: np.ndarray
+) -> np.ndarray:
+    """For each row, the share of `columns` whose cells are true of the person beside it."""
+    original, cells = population.original.rows, release.literal
+    return np.mean([cells[i].fits(cells[i].of_rows[rows], original[people, i]) for i in columns], axis=0)
+
+
+def _is_sorted(cells: ReleasedCells, rows: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether each class has its rows in the order of this column's values, or of their spelling."""
+    codes, is_same_class = cells.first[cells.of_rows[rows]], classes[1:] == classes[:-1]
+    orders = [codes]
+    if isinstance(domain := cells.column.domain, Categories):
+        orders.append(np.append(arrays.to_numpy(pc.rank(arrays.texts(domain.values))), 0).astype(np.int64)[codes])
+    steps = [np.sign(np.diff(order))[is_same_class] for order in orders]
+    return any(min(np.sum(one > 0), np.sum(one < 0)) <= 0.01 * np.count_nonzero(one) for one in steps)
+
+
+def _positions(release: ParsedRelease) -> Iterator[tuple[str | None, np.ndarray]]:
+    yield None, np.arange(release.rows)
+    published = release.published
+    for name in dict.fromkeys([*published.unvouched, *published.unexplained]):
+        if name in published.texts:
+            texts = published.texts[name].dictionary_decode()
+            yield from ((name, ranks) for ranks in _ranks(block_of(pa.table({name: texts})), Column(name)))
+
+
+def _keys(population: Population, rows: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
+    """What the rows may have been sorted by: their place in the original, or any of its columns but the secrets."""
+    original = population.original
+    input_rows = rows if original.input_rows is None else original.input_rows[rows]
+    yield None, input_rows
+    for i, column in enumerate(population.columns):
+        if column.role != "sensitive":
+            yield column.name, original.rows[rows, i]
+    read = {column.name for column in population.columns}
+    unread = [one for one in header_columns(population.sources[0], population.policy) if one.name not in read]
+    wanted, places = np.unique(input_rows, return_inverse=True)
+    parts, start = [], 0
+    for block in map_blocks(lambda block: block, population.sources, unread) if unread else ():
+        own = arrays.to_arrow(wanted[(start <= wanted) & (wanted < start + len(block))] - start)
+        parts.append(pa.table({column.name: encoding.text(block, column).take(own) for column in unread}))
+        start += len(block)
+    for column in unread:
+        block = population.sources[0].numbered(pa.concat_tables(parts).select([column.name]), 0)
+        yield from ((column.name, ranks[places]) for ranks in _ranks(block, Column(column.name)))
+
+
+def _ranks(block: Block, column: Column) -> Iterator[np.ndarray]:
+    """A column's order as text and, if its cells are numbers or dates or hold one number each, as those."""
+    texts = encoding.text(block, column)
+    yield arrays.to_numpy(pc.rank(texts, tiebreaker="dense"))
+    digits = block_of(pa.table({column.name: pc.replace_substring_regex(texts, r"^\D+", "")}))
+    for cells, as_dates in ((block, False), (block, True), (digits, False)):
+        values = encoding.attempt(cells, column, as_dates).values
+        if np.isfinite(values).mean() > 0.9:
+            yield values
+            return

@@ -1,1 +1,0 @@
-"""The seven attacks. Each module gives the trials of one, as `run.ATTACKS` lists them."""

@@ -1,0 +1,155 @@
+"""A published release: its cells as text, which file it is, and whether it is still as SP-SV made it."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anonlib.attacks.tables import codes
+from anonlib.engine.frames import inputs_of
+from anonlib.errors import InputError
+from anonlib.io import checksums
+from anonlib.io.manifest import END_BYTES
+from anonlib.io.readers import Source, files
+from anonlib.io.readers.cells import name_key
+from anonlib.policy import Policy
+from anonlib.policy.loading import VISIT_NUMBER
+from anonlib.records.published import PublishedRelease
+from anonlib.schema import Column
+from anonlib.typed import AuditedFile
+from anonlib.util import arrays
+
+UNNAMED = "(no name)"
+
+
+@dataclass(frozen=True)
+class Published:
+    texts: dict[str, pa.DictionaryArray]  # by the policy's name, if it has one; a missing cell is a null value
+    rows: int
+    policy: Policy  # the audit's roles, with the domains and treatments of any manifest
+    manifest: dict[str, Any]  # empty unless one came with the release, and has as many rows
+    is_as_made: bool = False  # whether that manifest's checksum is that of the release
+    # The rest comes from `tracing`:
+    origins: Mapping[str, str] = field(default_factory=dict)  # the original's column for those outside the policy
+    unexplained: Sequence[str] = ()  # the columns that are not known to come from any of the original's
+    disguised: Collection[str] = ()  # the ids and pseudonyms that could not be traced back to their true values
+    unvouched: Sequence[str] = ()  # those of them for which neither a manifest nor the key file vouches
+
+    def __contains__(self, column: Column) -> bool:
+        return column.name in self.texts
+
+    def __getitem__(self, column: Column) -> pa.DictionaryArray:
+        return self.texts[column.name]
+
+    @property
+    def matching_manifest(self) -> dict[str, Any]:
+        """The manifest if the audit may rely on its claims, and otherwise an empty one."""
+        return self.manifest if self.is_as_made else {}
+
+    def treatment_of(self, name: str) -> str | None:
+        """The `treat` that SP-SV is known to have applied to a column."""
+        return self.matching_manifest.get("columns", {}).get(name, {}).get("treat")
+
+
+def read_published(table: Any, policy: Policy, what: str = "release") -> Published:
+    release = PublishedRelease.find(inputs_of(table), policy)
+    attacked = policy.with_role("quasi", "sensitive")
+    sources = release.open(expected=attacked)
+    columns = header_columns(sources[0], policy)
+    blocks = codes.read_blocks(sources, columns)
+    rows = sum(map(len, blocks))
+    if not rows:
+        raise InputError(f"The {what} has no rows, so the attacks cannot run.")
+    if attacked and not any(column in columns for column in attacked):
+        raise InputError(
+            f'The {what} has no column "{attacked[0].name}", nor any other quasi or sensitive column of the policy. '
+            "Check the file, and give renamed columns their names back."
+        )
+    texts = {c.name: pc.dictionary_encode(codes.texts(blocks, c), null_encoding="encode") for c in columns}
+    read = {name_key(column.name) for column in columns}
+    unread = (name.strip() or UNNAMED for source in sources for name in source.names if name_key(name) not in read)
+    manifest = release.manifest_for(rows) or {}
+    return Published(
+        texts,
+        rows,
+        _as_made(policy, manifest),
+        manifest,
+        is_as_made=bool(manifest) and _is_as_made(release.inputs, sources, manifest),
+        unexplained=list(dict.fromkeys(unread)),
+    )
+
+
+def header_columns(source: Source, policy: Policy) -> list[Column]:
+    """Each named column of `source`: the policy's, found as every command finds it, or else a bare one."""
+    listed = {}
+    for column in policy.columns:
+        with suppress(InputError):
+            listed[source.locate([column])[0]] = column
+    return [listed.get(position, Column(name)) for position, name in enumerate(source.names) if name_key(name)]
+
+
+def _as_made(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
+    """`policy`, with each column as the manifest describes it. A private command chooses domains of its own.
+
+    Roles stay those of `policy`, because they say what the auditor takes the attacker to know.
+    """
+    if manifest.get("kind") == "kanon":
+        policy = policy.without_noise()
+    if "policy" not in manifest:
+        return policy
+    made = Policy.load(manifest)
+    theirs = {name_key(column.name): column for column in made.columns}
+    columns = tuple(
+        replace(theirs.get(name_key(ours.name), ours), name=ours.name, role=ours.role, weight=ours.weight)
+        for ours in policy.columns
+    )
+    numbered_by = policy.visit_number or (made.visit_number if VISIT_NUMBER in manifest.get("header", ()) else None)
+    return replace(policy, columns=columns, epsilon_by=made.epsilon_by, visit_number=numbered_by)
+
+
+def _is_as_made(items: Sequence[Any], sources: Sequence[Source], manifest: Mapping[str, Any]) -> bool:
+    if all(isinstance(item, files.LocalFile) for item in items):
+        if "checksum" in manifest:
+            return manifest["checksum"] == checksums.of_files(item.path for item in items)
+        # An early manifest has only a fingerprint. It has already matched, and it covers all of a small file.
+        return "file" in manifest and len(items) == 1 and items[0].size <= 2 * END_BYTES
+    return not any(map(files.is_file, items)) and manifest.get("checksum") == checksums.of_table(_cells(sources))
+
+
+def _cells(sources: Sequence[Source]) -> pa.Table:
+    """Tables in memory as one Arrow table."""
+    blocks = codes.read_blocks(sources, [Column(name) for name in sources[0].names if name_key(name)])
+    return pa.concat_tables([block.table for block in blocks], promote_options="permissive")
+
+
+def identify(table: Any, published: Published) -> AuditedFile:
+    """What tells this release from any other: the hash of its files or, if it is in memory, of its cells."""
+    items, release_id = files.expand(inputs_of(table)), published.matching_manifest.get("release_id")
+    if all(map(files.is_file, items)):
+        return identify_files(items, release_id)
+    digest = hashlib.sha256()
+    for name, cells in published.texts.items():
+        digest.update(name.encode())
+        for part in (*arrays.text_buffers(cells.dictionary), arrays.to_numpy(cells.indices)):
+            digest.update(part.data)
+    return {"files": [], "bytes": None, "sha256": digest.hexdigest(), "release_id": release_id}
+
+
+def identify_files(items: Sequence[files.File], release_id: str | None) -> AuditedFile:
+    """Several files count as their bytes, one file after another."""
+    digest, size = hashlib.sha256(), 0
+    for item in items:
+        with item.open() as file:
+            while chunk := file.read(checksums.CHUNK_BYTES):
+                digest.update(chunk)
+                size += len(chunk)
+    return {
+        "files": [item.name for item in items],
+        "bytes": size,
+        "sha256": digest.hexdigest(),
+        "release_id": release_id,
+    }
