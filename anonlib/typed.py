@@ -248,6 +248,7 @@ DoubtKind = Literal[
     "extra_rows",
     "spellings",
     "interval",
+    "stand_ins",
 ]
 
 

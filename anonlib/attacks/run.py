@@ -18,7 +18,7 @@ from anonlib.attacks.counting.count import Count, count
 from anonlib.attacks.report import words
 from anonlib.attacks.report.advice import advise
 from anonlib.attacks.result import ALPHA, CannotRun, Result, Trial, worst
-from anonlib.attacks.tables.population import Population, read_population
+from anonlib.attacks.tables.population import Population, Table, read_population
 from anonlib.attacks.tables.published import identify, read_published
 from anonlib.attacks.tables.release import ParsedRelease, read_release
 from anonlib.attacks.tables.tracing import trace
@@ -136,7 +136,8 @@ class Auditor:
             wanted = [name for name in names if name in ON_INDIVIDUALS or name not in results]
             results |= self._allowing_for_stand_ins(attack(context, wanted, chance), release)
             judged = verdict(results, counted, release, self.population, settings.max_risk)
-            is_open = judged["status"] == "unproven" and [doubt["kind"] for doubt in judged["doubts"]] == ["interval"]
+            doubts = {doubt["kind"] for doubt in judged["doubts"]}
+            is_open = judged["status"] == "unproven" and doubts <= {"interval", "stand_ins"}
             # A first look can overstate a risk, since it takes the worst of many trials.
             is_marginal = judged["succeeded"] and not counted.people and judged["low"] < settings.max_risk
             if not (is_open or is_marginal) or settings.targets or len(context.targets.typical) >= people:
@@ -217,19 +218,21 @@ class Auditor:
         Real people resemble each other more than stand-ins resemble them, so any release that looks real makes its
         targets seem likelier than the stand-ins. Real rows look the most real, so they show the most of that bias.
         """
-        population = self.population
-        people = self._random(2).permutation(population.original.people)
-        placebo = ParsedRelease.exact(population, population.original.records[people[1::2][:PLACEBO_ROWS]])
-        context = self._context(replace(placebo, known=known), 0, TARGETS, halve_outsiders=False)
+        population, rng = self.population, self._random(5)
+        targets, others = np.array_split(rng.permutation(population.original.people)[: 2 * PLACEBO_ROWS], 2)
+        placebo = replace(ParsedRelease.exact(population, population.original.records[others]), known=known)
+        # Stand-ins that had learnt from the placebo's people would be too close to it, and would hide the bias.
+        records = population.original.records[targets]
+        unrelated = background.outsiders(
+            replace(population, original=Table(records, np.arange(len(records)))), TARGETS, rng
+        )
+        context = AttackContext(choose(population, targets, unrelated, TARGETS, rng), placebo, self._background, rng)
         return {name: result.high for name, result in attack(context, ON_INDIVIDUALS).items()}
 
-    def _context(
-        self, release: ParsedRelease, half: int | None, targets: int, halve_outsiders: bool = True
-    ) -> AttackContext:
+    def _context(self, release: ParsedRelease, half: int | None, targets: int) -> AttackContext:
         members, outsiders = np.arange(self.population.original.people), self._outsiders
         if half is not None:
-            members = self._random(2).permutation(members)[half::2]
-            outsiders = self._random(2).permutation(outsiders)[half::2] if halve_outsiders else outsiders
+            members, outsiders = (self._random(2).permutation(people)[half::2] for people in (members, outsiders))
         chosen = choose(self.population, members, outsiders, targets, self._random(3))
         return AttackContext(chosen, release, self._background, self._random(4))
 
@@ -239,7 +242,7 @@ class Auditor:
 
 def _as_found(release: ParsedRelease, counted: Count) -> ParsedRelease:
     """The release with what the count has learnt: which ranks are true, and which declared noise is absent."""
-    release = replace(release, restored=counted.restored)
+    release = replace(release, restored=counted.restored, repeats=counted.repeats)
     absent = [i for i, reading in counted.readings.items() if reading == "value" and release.is_noised(i)]
     if release.published.is_as_made or not absent:
         return release

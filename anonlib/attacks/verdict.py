@@ -36,14 +36,14 @@ def verdict(
     deciding = DECIDING[population.recipient]
     ran = {name: results[name] for name in deciding if results[name].error is None}
     not_under = [name for name, result in ran.items() if not is_under(name, result, max_risk)]
-    # Stand-ins are not trusted against a proof: only a control can overturn differential privacy.
-    can_overturn = population.control is not None or not release.is_private
-    succeeded = [name for name in not_under if can_overturn and ran[name].risk >= max_risk and ran[name].low > 0]
+    succeeded = [name for name in not_under if _succeeds(ran[name], release, population, max_risk)]
 
     reason, lacking = _reason(count, release, population, least_crowd(max_risk))
     doubts = [*_doubts_whatever_the_reason(count, release), *lacking]
+    worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
     if not_under and not succeeded:
-        doubts.append(_doubt("interval"))
+        is_over = population.control is None and ran[worst].risk >= max_risk
+        doubts.append(_doubt("stand_ins" if is_over else "interval"))
 
     status: Status
     if succeeded or count.people:
@@ -52,7 +52,6 @@ def verdict(
         status = "incomplete"
     else:
         status = "unproven" if doubts else "pass"
-    worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
     return {
         "passed": status == "pass",
         "status": status,
@@ -72,6 +71,15 @@ def verdict(
         "low": ran[worst].low,
         "high": ran[worst].high,
     }
+
+
+def _succeeds(result: Result, release: ParsedRelease, population: Population, max_risk: float) -> bool:
+    """Whether an attack is shown to be over the limit."""
+    if population.control:
+        return result.risk >= max_risk and result.low > 0
+    # Stand-ins must never fail a release that a control would not. The lower bound already allows for their bias, but
+    # that bias is an estimate, so all of the interval must be over the limit. Against a proof they do not count at all.
+    return result.low >= max_risk and not release.is_private
 
 
 def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterator[Doubt]:

@@ -1,7 +1,8 @@
 """What a released cell says: which codes of its column's domain it covers.
 
-A cell is a value, a range, a label of the hierarchy, a set `{a|b}` of these, `*` (anything, missing included), or
-empty (missing). In a set, a backslash escapes the next character and an empty member means missing.
+A cell is a value, a range, a label of the hierarchy, a prefix such as `021*`, a set `{a|b}` of these, `*` (anything,
+missing included), or empty (missing). In a set, a backslash escapes the next character and an empty member means
+missing.
 """
 
 import re
@@ -153,7 +154,14 @@ class _Vocabulary:
         return merged(len(members), self._domain.size + 1, *np.concatenate([ranges, labels]).T)
 
     def _runs(self, text: str) -> list[tuple[int, int]]:
-        return self._names.get(text) or self._folded.get(fold(text)) or self._numbered(text)
+        return self._names.get(text) or self._folded.get(fold(text)) or self._prefixed(text) or self._numbered(text)
+
+    def _prefixed(self, text: str) -> list[tuple[int, int]]:
+        """The categories under a code that is cut short, such as `021*` or `021**`."""
+        if not text.endswith("*") or not (prefix := fold(text.rstrip("*"))):
+            return []
+        assert isinstance(self._domain, Categories)
+        return [(code, code) for code, value in enumerate(self._domain.values) if fold(value).startswith(prefix)]
 
     @cached_property
     def _folded(self) -> dict[str, list[tuple[int, int]]]:

@@ -38,12 +38,14 @@ def reidentification(context: AttackContext) -> Iterator[Trial]:
     for match in context.matches:
         is_blank = np.all([cells.hidden[match.classes.example] for cells in match.columns], axis=0)
         ceiling = 1 / int(match.classes.sizes[~is_blank].min(initial=context.release.rows))  # rows that look alike
+        repeats = context.release.repeats  # each copy of a person's row is their own
         for group in context.targets.groups:
             for how, success in (
                 ("by a row that fits", _successes(match)),
                 ("by the nearest row", match.links.confidence),
             ):
-                yield replace(group.trial(_phrase(how, match.how), success[group.chosen]), ceiling=ceiling)
+                trial = group.trial(_phrase(how, match.how), (repeats * success[group.chosen]).clip(0, 1))
+                yield replace(trial, ceiling=min(1, repeats * ceiling))
 
 
 def _partitions(population: Population, records: np.ndarray) -> dict[str, np.ndarray]:

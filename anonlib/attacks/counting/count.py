@@ -60,6 +60,7 @@ class Count:
     formulas: dict[int, Formula] = field(default_factory=dict)
     order_leak: order.Leak | None = None
     restored: dict[int, ReleasedCells] = field(default_factory=dict)  # the columns that are true by rank, read so
+    repeats: int = 1  # how many times each true row was written
 
 
 def count(release: ParsedRelease, population: Population, max_risk: float) -> Count:
@@ -100,6 +101,7 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
         truth.formulas,
         leak,
         {clue.position: clue.cells for clue in main if clue.reading == "rank"},
+        truth.repeats if main and not release.published.is_as_made else 1,
     )
 
 

@@ -16,14 +16,17 @@ from anonlib.attacks.counting import readings
 from anonlib.attacks.counting.join import Clue, Join
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
+from anonlib.util.ragged import order_of
 
 # Up to this share of rows may be left over, so that a few edited rows do not hide the rest. Strangers leave about 0.45.
 TOLERANCE = 0.1
 CONVINCING_BITS = 20  # odds of a million to one against the rows being those of strangers
+CLOSE, LARGE_CLASS = 0.25, 30  # standard deviations; rows
 SHUFFLED_WORSE = 4  # a column belongs to a group if shuffling it leaves this many times more rows over
 LEAST_LEFT_OVER = 5  # classes, for a shuffle to have shown anything
-TESTED_CLASSES, TESTED_COMPARISONS = 5000, 20_000_000
-MOST_GROUPS = 8
+TESTED_CLASSES, TESTED_COMPARISONS = 5000, 3_000_000
+MOST_GROUPS = 3  # in a release that SP-SV did not make, which earns no reason once it has two
+RANK_BLOCKS = 10
 
 
 class Fit(NamedTuple):
@@ -31,13 +34,15 @@ class Fit(NamedTuple):
 
     left_over: float  # rows that nobody is left to own, in standard deviations of their class and at most 1 for each
     telling: int  # the classes that have rows left over, or would with one standard deviation more
-    bits: float  # the evidence against strangers, about half of whose telling classes would have rows left over
+    bits: float  # the evidence that the rows are these people's, and not strangers'
 
     @classmethod
     def of(cls, rows: np.ndarray, fitting: np.ndarray) -> "Fit":
         excess = (rows - fitting) / np.sqrt(rows)
-        is_tight = (excess > -1) & (excess <= 0)
-        bits = is_tight.sum() + np.log2(rows[excess == 0]).sum() / 2  # an exact count is rarer in a larger class
+        # Among strangers, a small class has rows left over about as often as it fits just as many people as it has
+        # rows. A large one has them left over far more often.
+        is_close = np.abs(excess) <= CLOSE
+        bits = np.where(rows[is_close] < LARGE_CLASS, 1, 3).sum() - 2 * np.sum(excess > CLOSE)
         return cls(float(excess.clip(0, 1).sum()), int(np.sum(excess > -1)), float(bits))
 
     @property
@@ -91,8 +96,9 @@ class Truth:
         if not (fit := self._fit(clues)).left_over:
             return [self._grown(Group(clues, fit))]
         groups: list[Group] = []
+        most = len(clues) if self._release.published.is_as_made else MOST_GROUPS
         for seed in clues:
-            if len(groups) < MOST_GROUPS and not any(seed.position in group.positions for group in groups):
+            if len(groups) < most and not any(seed.position in group.positions for group in groups):
                 groups.append(self._grown(Group([seed], self._fit([seed]))))
         return sorted(groups, key=lambda group: -len(group.clues))
 
@@ -147,14 +153,19 @@ class Truth:
     def _with(self, group: Group, clue: Clue) -> Group | None:
         """`group` with one more clue, or None if that clue is not shown to be true of the same people."""
         grown = Group([*group.clues, clue], self._fit([*group.clues, clue]))
+        worse = grown.fit.share - group.fit.share
         if not grown.fit.is_true:
             return None
-        if grown.fit.share <= group.fit.share and clue.reading != "rank":
+        if clue.reading == "rank":
+            # Any column fits by rank when it is alone, and roughly fits beside one that rises with it. So it must fit
+            # without a flaw, and no longer fit once its cells have changed places with nearby ones.
+            return grown if worse <= 0 and not self._fit([*group.clues, _shuffled_nearby(clue)]).is_true else None
+        if worse <= 0:
             return grown
-        # Any column fits by rank when it is alone, and any column nearly fits beside one that is nearly constant. So
-        # the fit counts only if it is much better than that of the same cells in a random order.
+        # Any column nearly fits beside one that is nearly constant. So a fit with flaws counts only if it is much
+        # better than that of the same cells in a random order.
         shuffled = self._fit([*group.clues, _shuffled(clue)])
-        is_better = shuffled.share - group.fit.share > SHUFFLED_WORSE * (grown.fit.share - group.fit.share)
+        is_better = shuffled.share - group.fit.share > SHUFFLED_WORSE * worse
         return grown if is_better and shuffled.left_over >= LEAST_LEFT_OVER else None
 
     def _fit(self, clues: Sequence[Clue]) -> Fit:
@@ -173,3 +184,12 @@ class Truth:
 def _shuffled(clue: Clue) -> Clue:
     of_rows = np.random.default_rng(clue.position).permutation(clue.cells.of_rows)
     return replace(clue, cells=replace(clue.cells, of_rows=of_rows))
+
+
+def _shuffled_nearby(clue: Clue) -> Clue:
+    """The clue with its cells shuffled within each tenth of their order."""
+    cells, rng = clue.cells, np.random.default_rng(clue.position)
+    of_rows = cells.of_rows.copy()
+    for block in np.array_split(order_of(cells.first[of_rows]), RANK_BLOCKS):
+        of_rows[block] = rng.permutation(of_rows[block])
+    return replace(clue, cells=replace(cells, of_rows=of_rows))

@@ -72,15 +72,16 @@ def _for_known_columns(report: Report) -> Iterator[str]:
             f'The recipient may know {_names(others)}. Give each role = "quasi", or leave it out.'
             + agreement * (verdict["recipient"] == "public")
         )
+    has_noise = any("noise" in column["done"] for column in known)
+    if verdict["picked_out_by"] == "row" and not has_noise:
+        yield f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}."
     telling = sorted(known, key=lambda column: -column["bits"])[:3]
     yield f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to."
     if report["kind"] == "synth":
         yield "Lower ε for spsv synth."
-    elif any("noise" in column["done"] for column in known):
+    elif has_noise:
         yield "Lower ε for the noised columns, and give noise or a treatment to those left exact."
-    elif verdict["people_at_risk"]:
-        yield f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}."
-    else:
+    elif not verdict["people_at_risk"]:
         yield f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows."
 
 
@@ -101,6 +102,8 @@ def _for_doubt(report: Report, doubt: Report) -> str:
             return f"Audit the release as SP-SV wrote it on this machine, with its manifest, or {control}."
         case "spellings":
             return f"Write each value of {columns} in one way, with no more digits than the policy's step."
+        case "stand_ins":
+            return f"Protect the release more, or {control}."
         case "interval":
             return _for_a_wide_interval(report, control)
     return f"If SP-SV made the release, put its manifest beside it, unchanged. Otherwise {control}."
@@ -114,7 +117,7 @@ def _for_a_wide_interval(report: Report, control: str) -> str:
     available = min(report["people"], report["control_people"] or math.inf)
     if attacked < available and needed <= 2 * available:
         return f"Attack more people, with {Argument('targets', int(min(needed, available)))}."
-    if report["baseline"] == "synthetic" and (room <= 0 or attacked < available):
+    if report["baseline"] == "synthetic" and needed > 4 * attacked:
         return f"The risk is near the limit, or stand-ins overstate it. Protect the release more, or {control}."
     if room <= 0 or attacked < available:
         return "The risk is near the limit. Protect the release more, with a larger k or a smaller ε."

@@ -53,6 +53,8 @@ DOUBTS = {
     "spellings": "A few rows write a value of {columns} in their own way, which sets them apart.",
     "interval": "The risk of {attack} was measured as {risk}, which is not precise enough to show that it is under "
     "the limit of {limit}.",
+    "stand_ins": "The risk of {attack} was measured as {risk}, which is over the limit of {limit}. But invented people "
+    "stood in for a real control, and they can overstate a risk by that much.",
 }
 RESULTS = {"pass": "passed", "fail": "failed", "unproven": "not proven", "incomplete": "not fully examined"}
 MOSTLY_LOST = 0.5  # of a small group's labels

@@ -43,6 +43,8 @@ class ParsedRelease:
     pseudonyms: np.ndarray | None = None  # of each row, numbered from 0
     unexplained: Sequence[str] = ()  # the columns that could not be examined
     spent: tuple[float, float] | None = None  # a person's ε and δ, if a matching manifest gives them
+    # What the count has found:
+    repeats: int = 1  # how many times each true row was written
     restored: Mapping[int, ReleasedCells] = field(default_factory=dict)  # the columns whose ranks are true
 
     @classmethod

@@ -173,15 +173,16 @@ class _Tracer:
 
     def _likely_origins(self, ours: _Values) -> list[_Likeness]:
         """The original's columns that hold most of these values, and not by coincidence. The closest comes first."""
-        likely = [
-            likeness
-            for origin, theirs in self._theirs.items()
-            if (likeness := _by_spelling(ours, theirs, origin)).found >= MOSTLY
-            and not ((ours.is_serial or likeness.looseness == BY_DIGITS) and self._is_coincidence(ours, origin))
-        ]
-        if not likely:
-            person = self._policy.id.name if self._policy.id else None
-            likely = [one for one in _by_disguise(ours, self._theirs, person) if one.found >= MOSTLY]
+        person = self._policy.id.name if self._policy.id else None
+        by_spelling = (_by_spelling(ours, theirs, origin) for origin, theirs in self._theirs.items())
+
+        def is_likely(likeness: _Likeness) -> bool:
+            if likeness.found < MOSTLY:
+                return False
+            is_by_number = likeness.looseness == BY_DIGITS or self._theirs[likeness.origin].is_serial
+            return not (is_by_number and self._is_coincidence(replace(ours, texts=likeness.respelled), likeness.origin))
+
+        likely = [*filter(is_likely, by_spelling)] or [*filter(is_likely, _by_disguise(ours, self._theirs, person))]
         return sorted(likely, key=lambda likeness: likeness.rank)
 
     def _is_made_with_key(self, column: Column, ours: _Values) -> bool:
