@@ -246,6 +246,7 @@ DoubtKind = Literal[
     "untrue",
     "small_classes",
     "extra_rows",
+    "own_ranges",
     "spellings",
     "interval",
     "stand_ins",

@@ -99,7 +99,8 @@ def _reason(
     lacking = list(_against_classes(count, release, population, crowd))
     if not lacking:
         return "privacy" if release.is_private else "classes", []
-    if population.control:
+    # A control tests cells whose making is unknown. It cannot clear a flaw in cells that are known to be true.
+    if population.control and all(doubt["kind"] in ("untrue", "small_classes") for doubt in lacking):
         return "control", []
     if release.spent is not None and not release.is_private:
         return None, [_doubt("epsilon")]
@@ -121,6 +122,8 @@ def _against_classes(count: Count, release: ParsedRelease, population: Populatio
         # With more rows than the original, someone has several. Those could be told by a rare value, and intersected.
         if release.rows > len(population.original.rows):
             yield _doubt("extra_rows")
+        if own_ranges := _with_own_ranges(release, crowd):
+            yield _doubt("own_ranges", *own_ranges)
         if respelled := _with_rare_spellings(release, crowd):
             yield _doubt("spellings", *respelled)
 
@@ -131,6 +134,19 @@ def _smallest_class_of_means(release: ParsedRelease) -> float:
         return np.inf
     classes = ReleasedClasses.of([release.literal[i] for i in release.known], release.rows)
     return min(int(classes.sizes.min()), release.published.matching_manifest["criteria"]["k"])
+
+
+def _with_own_ranges(release: ParsedRelease, crowd: int) -> list[str]:
+    """The known columns whose ranges or sets overlap, and are mostly shown by few rows each.
+
+    Such a cell may have been drawn around its row's value, and then says much more than which values it covers.
+    """
+    names = []
+    for cells in (release.literal[i] for i in release.known):
+        is_vague = cells.is_vague[cells.of_rows] & ~cells.hidden
+        is_rare = np.bincount(cells.of_rows)[cells.of_rows[is_vague]] < crowd
+        names += [cells.column.name] * bool(is_rare.any() and is_rare.mean() > 0.5 and cells.bands() is None)
+    return names
 
 
 def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:

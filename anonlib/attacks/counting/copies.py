@@ -70,11 +70,13 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> in
     found = _copies(as_written, eligible, release, population, max_risk)
     if found or release.published.is_as_made:
         return found
-    numbers = [i for i, cells in as_written.items() if isinstance(cells.column.domain, Grid)]
-    ranked = {
-        i: _middles(clue.cells) for i in numbers if (clue := next(readings.by_rank(release, population, i), None))
-    }
-    ranked = {i: cells for i, cells in ranked.items() if not as_written[i].is_vague.any()}
+    ranked = {}
+    for i, cells in as_written.items():
+        # A range that only one row has may have been drawn around that row's value, so it has a rank too.
+        is_own = ~cells.is_vague | (np.bincount(cells.of_rows, minlength=len(cells.first)) == 1)
+        is_number = isinstance(cells.column.domain, Grid) and is_own[cells.of_rows].mean() > 0.5
+        if is_number and (clue := next(readings.by_rank(release, population, i), None)):
+            ranked[i] = _middles(clue.cells)
     return _copies(as_written | ranked, eligible, release, population, max_risk) if ranked else 0
 
 
@@ -106,28 +108,23 @@ def _copies(
     alike = column_hashes([column.values[: len(original.rows)] for column in columns], len(original.rows))
     across = across.take(occurrences(alike[across.first], original.holders(alike)) < least_crowd(max_risk))
     kinds = in_original, across, in_release
-    found = _beyond_chance([pairs.scores for pairs in kinds], across.scores, max_risk)
+    size = len(rows) / len(original.rows)
+    found = _beyond_chance([pairs.scores for pairs in kinds], across.scores, size, max_risk)
 
     # Where known values often match by chance, the other columns show which matches are real.
     rest = [i for i in range(len(release.literal)) if i not in known and i not in population.identifiers]
     others = (_pooled(release.literal[i], rows, original.rows[:, i]) for i in rest)
     confirmed = [pairs.scores[agrees] for pairs, agrees in zip(kinds, _agreement(others, kinds), strict=True)]
-    return max(found, _beyond_chance(confirmed, across.scores, max_risk))
+    return max(found, _beyond_chance(confirmed, across.scores, size, max_risk))
 
 
 def _pooled(cells: ReleasedCells, rows: np.ndarray, codes: np.ndarray) -> _Column:
     """If the cells are bands that do not overlap, the original is put into those bands."""
     shown, is_exact = cells.first, ~cells.is_vague
-    is_band = cells.coverage.sizes() < cells.coverage.codes
-    if not is_exact.all() and is_band.any():
-        is_run = is_band[cells.coverage.cell]
-        order = np.argsort(cells.coverage.first[is_run])
-        cell, first, last = (
-            part[is_run][order] for part in (cells.coverage.cell, cells.coverage.first, cells.coverage.last)
-        )
-        if (first[1:] > last[:-1]).all():
-            run = np.maximum(np.searchsorted(first, codes, "right") - 1, 0)
-            codes, is_exact = np.where((first[run] <= codes) & (codes <= last[run]), shown[cell[run]], codes), is_band
+    if not is_exact.all() and (bands := cells.bands()) and len(bands.cell):
+        run = np.maximum(np.searchsorted(bands.first, codes, "right") - 1, 0)
+        codes = np.where((bands.first[run] <= codes) & (codes <= bands.last[run]), shown[bands.cell[run]], codes)
+        is_exact = cells.coverage.sizes() < cells.coverage.codes
     nothing = cells.coverage.codes
     values = renumber(np.concatenate([codes, np.where(is_exact, shown, nothing)[cells.of_rows[rows]], [nothing]]))
     counts = np.bincount(values)
@@ -201,11 +198,11 @@ def _agreement(columns: Iterator[_Column], kinds: Sequence[_Pairs]) -> list[np.n
     return [margin > 0 for margin in margins]
 
 
-def _beyond_chance(scores: Sequence[np.ndarray], links: np.ndarray, max_risk: float) -> int:
+def _beyond_chance(scores: Sequence[np.ndarray], links: np.ndarray, size: float, max_risk: float) -> int:
     """The most pairs across the tables, above any one score, that chance cannot explain.
 
     At that score they must be twice as many as chance allows, and more than `max_risk` of all the `links` that the
-    attacker would make.
+    attacker would make. `size` is the number of released rows for each of the original's.
     """
     in_original, across, in_release = scores
     thresholds = np.unique(across)
@@ -216,7 +213,8 @@ def _beyond_chance(scores: Sequence[np.ndarray], links: np.ndarray, max_risk: fl
     # Past the best pair within the tables, the chance of a score falls off exponentially, at the rate seen before it.
     best = np.sort(np.concatenate([in_original, in_release]))[-TAIL:]
     fading = np.exp(-(thresholds - best[-1]).clip(0) / max(1, np.mean(best - best[0]))) if len(best) == TAIL else 1
-    seen = above(in_original), above(in_release)
+    # Some generators spread their rows more evenly than chance would. Real rows set a floor for their close pairs.
+    seen = above(in_original), np.maximum(above(in_release), above(in_original) * size**2)
     at_most = [pairs + 2 * np.sqrt(pairs) + 1.5 * fading for pairs in seen]
     chance, found = 2 * np.sqrt(at_most[0] * at_most[1]), above(across)
     excess = found - 2 * np.sqrt(seen[0] * seen[1])

@@ -76,18 +76,15 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
             found[how] = max(crowds.people, found.get(how, 0))
 
     main = truth.groups[0].clues if truth.groups else []
-    leak = None
-    if not release.published.is_as_made:  # SP-SV writes its rows in a keyed random order
-        unknown = [i for i in range(len(population.columns)) if i not in truth.known]
-        leak = order.leak(release, population, truth.join([clue for clue in main if truth.is_known(clue)]), unknown)
-        if leak and leak.share > max_risk:
-            found["position"] = round(min(leak.share, 1) * min(release.rows, population.original.people))
+    if len(main) < len(truth.examined) and main and not _is_convincing(truth.groups[0], truth, release, population):
+        main = []  # a few columns of an invented table may fit by chance
+    # SP-SV writes its own rows in a keyed random order.
+    leak = None if release.published.is_as_made else order.leak(release, population, truth, main)
+    if leak and leak.share > max_risk:
+        found["position"] = round(min(leak.share, 1) * min(release.rows, population.original.people))
     if not any(found.values()):
         found["copy"] = copies.count(release, population, max_risk)
 
-    # A few columns of an invented table may fit by chance. They are not reported as true.
-    if len(main) < len(truth.examined) and main and not _is_convincing(truth.groups[0], truth, release, population):
-        main = []
     how = max(found, key=lambda how: found[how])
     return Count(
         found[how],
@@ -101,7 +98,7 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
         truth.formulas,
         leak,
         {clue.position: clue.cells for clue in main if clue.reading == "rank"},
-        truth.repeats if main and not release.published.is_as_made else 1,
+        int(truth.repeats) if main and not release.published.is_as_made else 1,
     )
 
 

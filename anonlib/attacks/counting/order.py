@@ -2,10 +2,11 @@
 
 A release often keeps the order of its original, or is sorted by something that it no longer shows. So within each
 class, the attacker sorts the people who fit it by some key, and gives the first of them the first row. A pseudonym that
-was handed out in order does the same harm, so its rank is tried as a position too.
+was handed out in order does the same harm, so its rank is tried as a position too, and so is any number that was changed
+in an otherwise true row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,37 +14,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.attacks.counting.join import Join
+from anonlib.attacks.counting.join import Clue, Join
+from anonlib.attacks.counting.truth import Truth
 from anonlib.attacks.tables.cells import ReleasedCells
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.published import header_columns
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.io.readers import Block, block_of, map_blocks
-from anonlib.schema import Categories, Column
+from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts, order_of, place_in_run
 
 MOST_COMPARISONS = 2_000_000  # in finding the people of a sample of classes
 MOST_PAIRS = 100_000  # of a class and a person; further classes are left out
+MOST_CHANGED = 4  # columns that are tried as positions
 CLEAR = 6.0  # standard errors; a chance of 1e-9 for each order that is tried
 
 
 class Leak(NamedTuple):
     share: float  # of the rows, which the order gives to their own person
-    position: str | None  # the pseudonym whose rank does that; None for the order of the rows
+    position: str | None  # the column whose rank does that; None for the order of the rows
     key: str | None  # the column that they follow; None for the order of the original's rows
 
 
-def leak(release: ParsedRelease, population: Population, join: Join, unknown: list[int]) -> Leak | None:
-    """The order that best predicts the `unknown` columns within the classes of `join`, if any clearly does."""
+def leak(release: ParsedRelease, population: Population, truth: Truth, true: Sequence[Clue]) -> Leak | None:
+    """The order that best predicts the unknown columns within the classes of the `true` ones, if any clearly does."""
+    join = truth.join([clue for clue in true if truth.is_known(clue)])
+    unknown = [i for i in range(len(population.columns)) if i not in truth.known]
+    changed = [i for i in unknown if true and i not in {clue.position for clue in true}]
     class_of_people, people = _people_of_classes(join)
     sampled = np.flatnonzero(np.isin(join.classes.of_rows, class_of_people))
     pairings = []
-    for name, position in _positions(release):
+    for name, position in _positions(release, changed):
         rows = sampled[np.lexsort((position[sampled], join.classes.of_rows[sampled]))]
         classes = join.classes.of_rows[rows]
         # A release that is sorted by its own cells says nothing by that order which the cells do not.
-        tested = [i for i in unknown if not _is_sorted(release.literal[i], rows, classes)]
+        tested = [i for i in unknown if population.columns[i].name != name]
+        tested = [i for i in tested if not _is_sorted(release.literal[i], rows, classes)]
         if tested:
             pairings.append((name, rows, _partners(classes, class_of_people), tested))
     found = []
@@ -104,13 +111,19 @@ def _is_sorted(cells: ReleasedCells, rows: np.ndarray, classes: np.ndarray) -> b
     return any(min(np.sum(one > 0), np.sum(one < 0)) <= 0.01 * np.count_nonzero(one) for one in steps)
 
 
-def _positions(release: ParsedRelease) -> Iterator[tuple[str | None, np.ndarray]]:
+def _positions(release: ParsedRelease, changed: Sequence[int]) -> Iterator[tuple[str | None, np.ndarray]]:
+    """The order of the rows, and that of each column whose values are not accounted for."""
     yield None, np.arange(release.rows)
     published = release.published
     for name in dict.fromkeys([*published.unvouched, *published.unexplained]):
         if name in published.texts:
             texts = published.texts[name].dictionary_decode()
             yield from ((name, ranks) for ranks in _ranks(block_of(pa.table({name: texts})), Column(name)))
+    last_digits = 10 ** len(str(release.rows - 1))  # enough to number every row
+    for cells in [release.literal[i] for i in changed][:MOST_CHANGED]:
+        if isinstance(grid := cells.column.domain, Grid):
+            numbers = grid.units(cells.first[cells.of_rows])
+            yield from ((cells.column.name, position) for position in (numbers, numbers % last_digits))
 
 
 def _keys(population: Population, rows: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:

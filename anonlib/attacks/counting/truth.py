@@ -20,6 +20,7 @@ from anonlib.util.ragged import order_of
 
 # Up to this share of rows may be left over, so that a few edited rows do not hide the rest. Strangers leave about 0.45.
 TOLERANCE = 0.1
+SEVERAL_CLASSES = 6  # of so many, one more may be wholly wrong, as when a small class was padded
 CONVINCING_BITS = 20  # odds of a million to one against the rows being those of strangers
 CLOSE, LARGE_CLASS = 0.25, 30  # standard deviations; rows
 SHUFFLED_WORSE = 4  # a column belongs to a group if shuffling it leaves this many times more rows over
@@ -51,7 +52,7 @@ class Fit(NamedTuple):
 
     @property
     def is_true(self) -> bool:
-        return self.share <= TOLERANCE
+        return self.left_over <= TOLERANCE * self.telling + (self.telling >= SEVERAL_CLASSES)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Truth:
         self._release, self._population = release, population
         self._last_join: tuple[Sequence[Clue], Join] | None = None
         # A release with every row written m times is as true as one with each row once.
-        self.repeats = max(1, release.rows // len(population.original.rows))
+        self.repeats = max(1, release.rows / len(population.original.rows))
         self.formulas = {} if release.is_synthetic else readings.formulas(release, population)
         # A column that is found to be true has no noise, whatever the policy says, unless its noise is vouched for.
         self.known = [*(release.known if release.is_private else population.known_with([])), *self.formulas]

@@ -100,6 +100,10 @@ def _for_doubt(report: Report, doubt: Report) -> str:
             return f"Make the release with an ε of at most {MOST_EPSILON} in all, or {control}."
         case "changed":
             return f"Audit the release as SP-SV wrote it on this machine, with its manifest, or {control}."
+        case "extra_rows":
+            return "Release each row of the original once at most."
+        case "own_ranges":
+            return f"Give {columns} bands that do not overlap, or ranges that whole classes share, as spsv kanon does."
         case "spellings":
             return f"Write each value of {columns} in one way, with no more digits than the policy's step."
         case "stand_ins":

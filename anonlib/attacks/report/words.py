@@ -41,7 +41,7 @@ SINGLED_OUT = {
 DOUBTS = {
     "pseudonym": "Nothing shows that the pseudonyms in {columns} were made with a secret key, so someone may be able "
     "to work out whose they are.",
-    "order": "The order of the rows or of their pseudonyms says something about whose they are.",
+    "order": "The order of the rows, or of the values in a column, says something about whose the rows are.",
     "uncounted": "The people who match each row could not all be counted, because there are too many matches.",
     "epsilon": f"Its ε for one person is {{epsilon:g}}. Differential privacy counts as a reason only up to an ε of "
     f"{MOST_EPSILON} and a δ of {MOST_DELTA:g}.",
@@ -50,6 +50,7 @@ DOUBTS = {
     "guarantee covers them.",
     "small_classes": "Some rows match fewer than {crowd} people. That may be chance, but the audit cannot tell.",
     "extra_rows": "It has more rows than the original, so some people may appear in it several times.",
+    "own_ranges": "Many rows have a range of their own in {columns}, and its ends may give the true value away.",
     "spellings": "A few rows write a value of {columns} in their own way, which sets them apart.",
     "interval": "The risk of {attack} was measured as {risk}, which is not precise enough to show that it is under "
     "the limit of {limit}.",

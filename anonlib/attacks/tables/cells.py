@@ -62,6 +62,14 @@ class ReleasedCells:
         """For each row, whether its cell is `*`."""
         return (self.coverage.sizes() == self.coverage.codes)[self.of_rows]
 
+    def bands(self) -> Coverage | None:
+        """The runs of all cells but `*`, in the order of their codes; None if any two overlap."""
+        runs = self.coverage
+        kept = np.flatnonzero((runs.sizes() < runs.codes)[runs.cell])
+        kept = kept[np.argsort(runs.first[kept])]
+        bands = replace(runs, cell=runs.cell[kept], first=runs.first[kept], last=runs.last[kept])
+        return bands if (bands.first[1:] > bands.last[:-1]).all() else None
+
     def widened(self, steps: int) -> "ReleasedCells":
         """These cells of numbers or dates, reaching `steps` further each way."""
         domain, runs = self.column.domain, self.coverage

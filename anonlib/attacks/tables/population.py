@@ -1,7 +1,7 @@
 """The people whom a release is about, and the part that each column plays in an attack."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
@@ -23,7 +23,7 @@ from anonlib.records import visits
 from anonlib.records.fields import Coded
 from anonlib.records.rows import Rows, per_person
 from anonlib.records.selection import pick_draws
-from anonlib.schema import Column, Grid
+from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber
 
@@ -88,6 +88,7 @@ class Population:
     recipient: str = "public"
     most_rows: int = 1  # that one person has in the input
     coarsened: Collection[int] = ()  # the columns whose domains clamp, round or group some of the original's values
+    vocabularies: Mapping[int, pa.StructArray] = field(default_factory=dict)  # `value_counts` of columns of categories
 
     @cached_property
     def listed(self) -> list[int]:
@@ -196,6 +197,11 @@ def read_population(
     columns = [_with_domain(column, every_block, release) for column in wanted + unlisted]
     read = [Table(codes.encode(blocks, columns), *person) for blocks, person in zip(tables, people, strict=True)]
     coarsened = [i for i, column in enumerate(columns) if _is_coarsened(column, tables[0])]
+    vocabularies = {
+        i: pc.value_counts(codes.texts(tables[0], column))
+        for i, column in enumerate(columns)
+        if release and not release.is_as_made and isinstance(column.domain, Categories)
+    }
     if visit_dates:
         most_visits = max(int(np.bincount(table.person).max()) for table in read)
         columns.append(Column(VISIT_NUMBER, domain=Grid(Decimal(1), Decimal(most_visits + 1))))
@@ -212,6 +218,7 @@ def read_population(
         recipient=recipient,
         most_rows=int(np.bincount(read[0].person).max()),
         coarsened=coarsened,
+        vocabularies=vocabularies,
     )
     if not set(population.quasi) & set(population.listed):
         raise PolicyError("Every quasi column is an identifier. Give range or values to those that describe a person.")

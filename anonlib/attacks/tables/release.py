@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from anonlib.attacks.attacker.linking import ReleasedClasses
 from anonlib.attacks.tables.cells import ERROR_RATE, NoisedCells, ReleasedCells, points
 from anonlib.attacks.tables.codes import cell_hashes, encode_like, is_derived, missing_code
-from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.attacks.tables.published import Published
 from anonlib.errors import InputError
 from anonlib.io.readers import block_of
@@ -157,7 +157,7 @@ def _epsilons(published: Published, columns: Sequence[ReleasedCells]) -> dict[st
 def read_column(texts: pa.DictionaryArray, population: Population, position: int) -> tuple[ReleasedCells, bool]:
     """Parse a column. Each cell is tried as a treatment's label, then in release notation, then as an input value.
 
-    Also says whether the column was understood. It is not if most of its filled cells are no value of it at all.
+    Also says whether the column was understood. It is not if its cells hold text that is no value of it.
     """
     column, distinct = population.columns[position], texts.dictionary
     of_rows = arrays.to_numpy(texts.indices)
@@ -173,8 +173,23 @@ def read_column(texts: pa.DictionaryArray, population: Population, position: int
     if not isinstance(column.domain, Categories) or column.domain.other is None or not len(unread):
         return cells, True
     other = column.domain.values.index(column.domain.other) if column.domain.other else missing_code(column)
-    strays = np.isin(of_rows, unread) & (cells.first == other)[cells.of_rows]
-    return cells, bool(2 * strays.sum() <= np.sum(~cells.hidden & arrays.is_valid(distinct)[of_rows]))
+    is_stray = np.isin(of_rows, unread) & (cells.first == other)[cells.of_rows]
+    if 2 * is_stray.sum() > np.sum(~cells.hidden & arrays.is_valid(distinct)[of_rows]):
+        return cells, False
+    vocabulary = population.vocabularies.get(position)
+    return cells, vocabulary is None or not _has_foreign_text(distinct, of_rows[is_stray], len(of_rows), vocabulary)
+
+
+def _has_foreign_text(distinct: pa.Array, strays: np.ndarray, rows: int, vocabulary: pa.StructArray) -> bool:
+    """Whether a few cells hold text that the original lacks, such as a note with a name in it.
+
+    Other people's rows would have new values too, about as often as the original has a value only once (Good-Turing).
+    """
+    counts = np.bincount(strays, minlength=len(distinct))
+    is_new = ~arrays.to_numpy(pc.is_in(distinct, vocabulary.field("values")))
+    true_counts = arrays.to_numpy(vocabulary.field("counts"))
+    expected = rows * np.sum(true_counts <= 2) / true_counts.sum()
+    return counts[is_new & (counts < NAMEABLE)].sum() > 3 * expected + 5 * math.sqrt(expected)
 
 
 def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs:
