@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 import anonlib
 from anonlib.attacks import rules
 from anonlib.attacks.attacker import background, linking, on_groups, on_individuals
 from anonlib.attacks.attacker.background import Background, Knowledge
-from anonlib.attacks.attacker.context import AttackContext, choose
+from anonlib.attacks.attacker.context import AttackContext, Pool
 from anonlib.attacks.attacker.linking import ReleasedClasses
 from anonlib.attacks.counting.count import Count, count
 from anonlib.attacks.report import words
@@ -113,6 +114,7 @@ class Auditor:
         self._outcome = of_release.outcome_position(population, settings.outcome)
         self._background = background.learn(population, settings.knowledge, self._random(0), tell, stated)
         self._outsiders = background.outsiders(population, settings.targets or OUTSIDERS, self._random(1))
+        self._pools: dict[int | None, Pool] = {}
         self._biases: dict[tuple[int, ...], dict[str, float]] = {}
 
     def context(self, release: ParsedRelease, half: int | None = None, times: int = 1) -> AttackContext:
@@ -226,15 +228,19 @@ class Auditor:
         unrelated = background.outsiders(
             replace(population, original=Table(records, np.arange(len(records)))), TARGETS, rng
         )
-        context = AttackContext(choose(population, targets, unrelated, TARGETS, rng), placebo, self._background, rng)
+        context = AttackContext(
+            Pool(population, targets, unrelated, TARGETS, rng).targets(TARGETS), placebo, self._background, rng
+        )
         return {name: result.high for name, result in attack(context, ON_INDIVIDUALS).items()}
 
     def _context(self, release: ParsedRelease, half: int | None, targets: int) -> AttackContext:
-        members, outsiders = np.arange(self.population.original.people), self._outsiders
-        if half is not None:
-            members, outsiders = (self._random(2).permutation(people)[half::2] for people in (members, outsiders))
-        chosen = choose(self.population, members, outsiders, targets, self._random(3))
-        return AttackContext(chosen, release, self._background, self._random(4))
+        if half not in self._pools:
+            members, outsiders = np.arange(self.population.original.people), self._outsiders
+            if half is not None:
+                members, outsiders = (self._random(2).permutation(people)[half::2] for people in (members, outsiders))
+            most = self._settings.targets or 2 * TARGETS * CLOSER
+            self._pools[half] = Pool(self.population, members, outsiders, most, self._random(3))
+        return AttackContext(self._pools[half].targets(targets), release, self._background, self._random(4))
 
     def _random(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, step])
@@ -264,6 +270,7 @@ def read(
     original = files.expand(inputs_of(original))
     published = trace(read_published(release, policy), original, keys)
     population = read_population(published.policy, original, control, published, recipient).released_as(published)
+    pa.default_memory_pool().release_unused()  # the text of both tables, which Arrow would keep for later
     return population, read_release(published, population)
 
 

@@ -25,7 +25,8 @@ MOST_CELLS = 1_000_000  # of the synthetic table
 CART_CELLS = 300_000  # that CART learns from, unless it is to be saved
 MOST_STAND_INS = 400_000
 MOST_CLASSES = 24
-CANDIDATES = 6  # values drawn for a cell, of which the one that suits its row is kept
+CANDIDATES = 2, 6  # the fewest and most values drawn for a cell, of which the one that suits its row is kept
+MOST_DRAWS = 10_000_000
 CHUNK_ROWS = 100_000
 MOST_CLUES = 16  # columns tried as the help in filling in another
 Path = str | os.PathLike[str]
@@ -165,7 +166,7 @@ def outsiders(population: Population, wanted: int, rng: np.random.Generator) -> 
 
 def _unrelated(population: Population, rows: int, rng: np.random.Generator) -> np.ndarray:
     """Random rows, with each cell drawn independently from its column of the original."""
-    return np.array([rng.choice(codes, rows) for codes in population.original.records.T]).T
+    return np.array([rng.choice(codes, rows) for codes in population.original.records.T], np.int64).T
 
 
 def rebuild(release: ParsedRelease, background: Background, rng: np.random.Generator) -> np.ndarray:
@@ -175,16 +176,20 @@ def rebuild(release: ParsedRelease, background: Background, rng: np.random.Gener
     it. Whole synthetic rows are not used: they copy some real people, which would count against any release.
     """
     columns = release.literal
-    table = np.array([cells.first[cells.of_rows] for cells in columns]).T
-    vague = [np.flatnonzero(cells.is_vague[cells.of_rows]) for cells in columns]
-    order = np.argsort([len(rows) for rows in vague], kind="stable").tolist()
+    vague = [np.count_nonzero(cells.is_vague[cells.of_rows]) for cells in columns]
+    if background.source["kind"] == "none" or not any(vague):
+        return release.filled
+    table, order = release.filled.copy(order="F"), np.argsort(vague, kind="stable").tolist()
+    candidates = int(np.clip(MOST_DRAWS // sum(vague), *CANDIDATES))
     for done, i in enumerate(order):
-        if not len(vague[i]):
+        if not vague[i]:
             continue
         joints = {clue: _joint(background, clue, i) for clue in order[:done][:MOST_CLUES]}
         clue = max(joints, key=lambda clue: np.sum(joints[clue] * np.log(_lift(joints[clue]))), default=None)
-        chunks = np.array_split(vague[i], 1 + len(vague[i]) // CHUNK_ROWS)
-        fill = partial(_fill, table, columns[i], background, i, clue, None if clue is None else _lift(joints[clue]))
+        chunks = np.array_split(np.flatnonzero(columns[i].is_vague[columns[i].of_rows]), 1 + vague[i] // CHUNK_ROWS)
+        fill = partial(
+            _fill, table, columns[i], background, i, clue, None if clue is None else _lift(joints[clue]), candidates
+        )
         list(in_parallel(fill, zip(chunks, rng.spawn(len(chunks)), strict=True)))
     return table
 
@@ -196,12 +201,13 @@ def _fill(
     position: int,
     clue: int | None,
     lift: np.ndarray | None,
+    draws: int,
     chunk: tuple[np.ndarray, np.random.Generator],
 ) -> None:
     """Fill in one column of some rows. lift[a, b] = P(a, b) / (P(a) P(b)), for class a of `clue` and b of it."""
     rows, rng = chunk
-    drawn = cells.draw(np.repeat(cells.of_rows[rows], CANDIDATES), background.priors[position], rng)
-    candidates = drawn.reshape(-1, CANDIDATES)
+    drawn = cells.draw(np.repeat(cells.of_rows[rows], draws), background.priors[position], rng)
+    candidates = drawn.reshape(-1, draws)
     races = rng.exponential(size=candidates.shape)  # argmin(Exp(1) / weight) is a draw in proportion to weight
     if clue is not None and lift is not None:
         races /= lift[background.classes(clue, table[rows, clue])[:, None], background.classes(position, candidates)]

@@ -4,7 +4,7 @@ The targets are members of the release and outsiders, sampled in the same way.
 """
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,8 +23,88 @@ from anonlib.util.ragged import distinct
 LEAST_GROUP = 10
 MOST_TRAIT_COLUMNS = 16
 BIG_CROWD = 100
+BINNED_PEOPLE = 200_000  # a sample, whose quantiles cut a number into broad classes
 CLOSE = 0.025  # a guessed number counts as right if it is within this share of its column's spread
 EVERYONE, ALONE = "everyone", "people who stand out"
+
+
+class Pool:
+    """The people from whom targets are taken, in a random order, and how easy each is to attack in any release.
+
+    Working that out takes passes over the whole original, so it is done once for samples of all sizes up to `most`.
+    """
+
+    def __init__(
+        self, population: Population, members: np.ndarray, outsiders: np.ndarray, most: int, rng: np.random.Generator
+    ) -> None:
+        """`members` are numbers of the original's people, and `outsiders` are records."""
+        self.population, sides = population, []
+        for is_member, twins in ((True, population.twins[members]), (False, population.twins_of(outsiders))):
+            order = rng.permutation(len(twins))
+            is_alone = twins[order] == 0
+            # The smallest sample that holds each one: as one of the first few, or of the first few who stand out.
+            needed = np.where(is_alone, np.cumsum(is_alone), np.arange(1, len(order) + 1))
+            places = np.flatnonzero(needed <= most)
+            kept = order[places]
+            codes = population.original.records[members[kept]] if is_member else outsiders[kept]
+            person = members[kept] if is_member else np.full(len(kept), -1)
+            sides.append((codes.astype(np.int64), person, twins[kept], places, needed[places]))
+        self.codes, self.person, self.twins, self._places, self._needed = map(np.concatenate, zip(*sides, strict=True))
+        self._odds: dict[int, np.ndarray] = {}
+
+    def targets(self, count: int) -> "Targets":
+        """Up to `count` random and `count` unique targets each from the members and the outsiders."""
+        chosen = np.flatnonzero(self._needed <= count)
+        person = self.person[chosen]
+        return Targets(self, chosen, self.codes[chosen], person >= 0, self._places[chosen] < count, person)
+
+    @cached_property
+    def crowds(self) -> np.ndarray:
+        """How ordinary each one is: how many others match them in one column, in all but one, and in all."""
+        quasi, tables = self.population.quasi, (self.population.original.records, self.codes)
+        whole = [row_hashes(table, quasi) for table in tables]
+        near = np.array(
+            [
+                self._others(*(row - cell_hashes(table[:, i], place) for row, table in zip(whole, tables, strict=True)))
+                for place, i in enumerate(quasi[:MOST_TRAIT_COLUMNS])
+            ]
+        )
+        # These counts include the target, as the attacker's priors do. Otherwise the difference would mark members.
+        broad = [10 + occurrences(own, everyone) for everyone, own in self._classes]
+        # The others are capped: in a few big crowds, being one fewer would mark members too.
+        counts = [*np.minimum([self.twins, near.sum(axis=0), *near], BIG_CROWD), *broad]
+        return np.column_stack([*np.log1p(counts), self.twins > 0, near.any(axis=0)])
+
+    def odds(self, secret: int) -> np.ndarray:
+        """How well other people's values predict each one's secret, from each column and from all (naive Bayes)."""
+        if secret not in self._odds:
+            everyone, own = (classes.astype(np.int64) for classes in self._classify(secret))
+            overall = (self._others(everyone, own) + 0.5) / (len(everyone) + 1)
+            width = max(everyone.max(), own.max()) + 1
+            chances = [
+                (self._others(theirs * width + everyone, ours * width + own) + 5 * overall)
+                / (self._others(theirs, ours) + 5)
+                for theirs, ours in self._classes
+            ]
+            prior = np.log(overall / (1 - overall))
+            evidence = sum(np.log(chance / (1 - chance)) - prior for chance in chances)
+            together = [np.tanh((prior + weight * evidence) / 2) for weight in (0.5, 1.0)]
+            self._odds[secret] = np.column_stack([overall, *chances, *together])
+        return self._odds[secret]
+
+    @cached_property
+    def _classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The quasi-identifiers in broad classes, for the original's people and for the pool."""
+        return [self._classify(i) for i in self.population.quasi[:MOST_TRAIT_COLUMNS]]
+
+    def _classify(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        everyone = self.population.original.records[:, position]
+        classify = binning(everyone[:: 1 + len(everyone) // BINNED_PEOPLE], self.population.columns[position], 10)
+        return classify(everyone).astype(np.int32), classify(self.codes[:, position])
+
+    def _others(self, everyone: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """How many of the original's people share each one's key, leaving out that one."""
+        return occurrences(own, everyone) - (self.person >= 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +114,13 @@ class Targets:
     An average over everyone would hide these few, who are the first that a release harms.
     """
 
-    population: Population
+    pool: Pool
+    chosen: np.ndarray  # their places in the pool
     codes: np.ndarray
     member: np.ndarray  # whether each is in the original
     random: np.ndarray  # whether each is in the random sample
-    twins: np.ndarray  # how many other people of the original have their quasi-identifiers
     person: np.ndarray  # a member's number in the original
+    _by_secret: dict[int, list[Contrast]] = field(default_factory=dict)
 
     @cached_property
     def typical(self) -> np.ndarray:
@@ -48,90 +129,23 @@ class Targets:
 
     @cached_property
     def groups(self) -> list[Contrast]:
-        return self._contrasts({EVERYONE: self.random, ALONE: self.twins == 0}, self._crowds)
+        return self._contrasts({}, self.pool.crowds)
 
     def groups_for(self, secret: int) -> list[Contrast]:
         """The groups for guessing a secret. Those with a less common value have the most to lose."""
         if secret not in self._by_secret:
-            usual = commonest(self.population.original.records[:, secret])
-            unusual = self.random & (self.codes[:, secret] != usual)
-            groups = {EVERYONE: self.random, ALONE: self.twins == 0, "people with a less common value": unusual}
-            self._by_secret[secret] = self._contrasts(groups, np.column_stack([self._crowds, *self._odds(secret)]))
+            usual = commonest(self.pool.population.original.records[:, secret])
+            unusual = {"people with a less common value": self.random & (self.codes[:, secret] != usual)}
+            self._by_secret[secret] = self._contrasts(unusual, np.hstack([self.pool.crowds, self.pool.odds(secret)]))
         return self._by_secret[secret]
 
-    @cached_property
-    def _by_secret(self) -> dict[int, list[Contrast]]:
-        return {}
-
-    def _contrasts(self, groups: dict[str, np.ndarray], traits: np.ndarray) -> list[Contrast]:
+    def _contrasts(self, further: dict[str, np.ndarray], traits: np.ndarray) -> list[Contrast]:
+        groups = {EVERYONE: self.random, ALONE: self.pool.twins[self.chosen] == 0, **further}
         return [
-            Contrast(name, chosen, self.member, traits, is_part=name != EVERYONE)
-            for name, chosen in groups.items()
-            if name == EVERYONE or min(np.sum(chosen & self.member), np.sum(chosen & ~self.member)) >= LEAST_GROUP
+            Contrast(name, inside, self.member, traits[self.chosen], is_part=name != EVERYONE)
+            for name, inside in groups.items()
+            if name == EVERYONE or min(np.sum(inside & self.member), np.sum(inside & ~self.member)) >= LEAST_GROUP
         ]
-
-    @cached_property
-    def _classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The quasi-identifiers in broad classes, for the original's people and for the targets."""
-        return [self._classify(i) for i in self.population.quasi[:MOST_TRAIT_COLUMNS]]
-
-    def _classify(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        everyone = self.population.original.records[:, position]
-        classify = binning(everyone, self.population.columns[position], 10)
-        return classify(everyone), classify(self.codes[:, position])
-
-    def _others(self, everyone: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """How many of the original's people share each target's key, leaving out the target."""
-        return occurrences(own, everyone) - self.member
-
-    @cached_property
-    def _crowds(self) -> np.ndarray:
-        """How ordinary each target is: how many others match them in one column, in all but one, and in all."""
-        quasi = self.population.quasi
-        tables = self.population.original.records[:, quasi], self.codes[:, quasi]
-        whole = [row_hashes(table) for table in tables]
-        near = np.array(
-            [
-                self._others(*(row - cell_hashes(table[:, i], i) for row, table in zip(whole, tables, strict=True)))
-                for i in range(len(self._classes))
-            ]
-        )
-        # These counts include the target, as the attacker's priors do. Otherwise the difference would mark members.
-        broad = [10 + occurrences(own, everyone) for everyone, own in self._classes]
-        # The others are capped: in a few big crowds, being one fewer would mark members too.
-        counts = [*np.minimum([self.twins, near.sum(axis=0), *near], BIG_CROWD), *broad]
-        return np.column_stack([*np.log1p(counts), self.twins > 0, near.any(axis=0)])
-
-    def _odds(self, secret: int) -> list[np.ndarray]:
-        """How well other people's values predict each target's secret, from each column and from all (naive Bayes)."""
-        everyone, own = self._classify(secret)
-        overall = (self._others(everyone, own) + 0.5) / (len(everyone) + 1)
-        width = max(everyone.max(), own.max()) + 1
-        chances = [
-            (self._others(theirs * width + everyone, ours * width + own) + 5 * overall)
-            / (self._others(theirs, ours) + 5)
-            for theirs, ours in self._classes
-        ]
-        prior = np.log(overall / (1 - overall))
-        evidence = sum(np.log(chance / (1 - chance)) - prior for chance in chances)
-        return [overall, *chances, *(np.tanh((prior + weight * evidence) / 2) for weight in (0.5, 1.0))]
-
-
-def choose(
-    population: Population, members: np.ndarray, outsiders: np.ndarray, count: int, rng: np.random.Generator
-) -> Targets:
-    """Up to `count` random and `count` unique targets each from `members` (numbers) and `outsiders` (records)."""
-    sides = []
-    for is_member, codes, twins in (
-        (True, population.original.records[members], population.twins[members]),
-        (False, outsiders, population.twins_of(outsiders)),
-    ):
-        order = rng.permutation(len(codes))
-        twins = twins[order]
-        kept = np.flatnonzero((np.arange(len(order)) < count) | ((twins == 0) & (np.cumsum(twins == 0) <= count)))
-        person = members[order[kept]] if is_member else np.full(len(kept), -1)
-        sides.append((codes[order[kept]], np.full(len(kept), is_member), kept < count, twins[kept], person))
-    return Targets(population, *(np.concatenate(parts) for parts in zip(*sides, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,20 +169,16 @@ class AttackContext:
     release: ParsedRelease
     background: Background
     rng: np.random.Generator
-    earlier: "AttackContext | None" = None  # the same attack on fewer targets, whose links are not made again
+    earlier: "AttackContext | None" = None  # the same attack on fewer targets, whose work is not done again
 
     @property
     def population(self) -> Population:
-        return self.targets.population
+        return self.targets.pool.population
 
     @cached_property
     def rebuilt(self) -> np.ndarray:
-        return rebuild(self.release, self.background, self.rng)
-
-    @cached_property
-    def filled(self) -> np.ndarray:
-        """A record for each released row, as someone with nothing but the release would fill it in."""
-        return np.array([cells.guess(self.rng) for cells in self.release.literal]).T
+        """A record for each released row, filled in with the help of the synthetic table."""
+        return self.earlier.rebuilt if self.earlier else rebuild(self.release, self.background, self.rng)
 
     @cached_property
     def shown(self) -> np.ndarray:

@@ -25,6 +25,8 @@ TABLE_ODDS = 1 << 24  # for one batch of targets
 MOST_ENTRIES = 2048  # of a bundle, so that its table stays in the cache too
 COARSEST = 0.02  # the largest step of log odds that is rounded to
 NEGLIGIBLE = -60.0  # log odds against the best row; lower ones would be slow, subnormal floats
+MANY_CHUNKS, STRIDE = 400, 8  # from so many chunks on, the odds of every 8th stand for those of the unremarkable ones
+MATTERS = 0.003  # a class with this share of the odds so far is always counted itself
 FINE = -NEGLIGIBLE / 32_768  # with a smaller step, no odds are negligible
 
 
@@ -148,14 +150,26 @@ def _search(
     tables = [bundle.table(logs) for bundle in bundles]
     best, top = np.zeros(len(targets), np.intp), np.full(len(targets), -np.inf)
     total = np.zeros(len(targets))  # relative to `top`
-    for chunk in _chunks(len(sizes), len(targets)):
+    chunks = _chunks(len(sizes), len(targets))
+    stride = 1 if len(chunks) < MANY_CHUNKS else STRIDE
+    for number, chunk in enumerate(chunks):
         parts = (table.take(bundle.of_classes[chunk], axis=0) for table, bundle in zip(tables, bundles, strict=True))
         sums = reduce(operator.iadd, parts)
         found = sums.max(axis=0)
         if len(better := np.flatnonzero(found > top)):
             total[better] *= np.exp((top[better] - found[better]) * unit, dtype=float)
             best[better], top[better] = chunk.start + sums[:, better].argmax(axis=0), found[better]
-        sums -= top.astype(sums.dtype)
-        odds = np.multiply(sums, np.float32(unit), dtype=np.float32)
-        total += sizes[chunk] @ np.exp(np.maximum(odds, NEGLIGIBLE, out=odds) if unit > FINE else odds, out=odds)
+        # In a large release, most chunks hold no class that matters by itself. A sample of those stands for them all.
+        matters = np.exp((found - top) * unit) * sizes[chunk].max() >= MATTERS * total
+        if number % stride == 0:
+            total += _sum_of_odds(sums, top, unit, sizes[chunk]) * np.where(matters, 1, stride)
+        elif matters.any():
+            total[matters] += _sum_of_odds(sums[:, matters], top[matters], unit, sizes[chunk])
     return best, top * unit, top * unit + np.log(total)
+
+
+def _sum_of_odds(sums: np.ndarray, top: np.ndarray, unit: float, sizes: np.ndarray) -> np.ndarray:
+    """For each target, the odds of all rows of some classes, relative to `top`. It overwrites `sums`."""
+    sums -= top.astype(sums.dtype)
+    odds = np.multiply(sums, np.float32(unit), dtype=np.float32)
+    return sizes @ np.exp(np.maximum(odds, NEGLIGIBLE, out=odds) if unit > FINE else odds, out=odds)

@@ -142,7 +142,7 @@ def reconstruction(context: AttackContext) -> Iterator[Trial]:
     successes against any release.
     """
     whole = context.population.quasi + context.population.secrets
-    records, rows = row_hashes(context.targets.codes, whole), row_hashes(context.filled, whole)[context.shown]
+    records, rows = row_hashes(context.targets.codes, whole), row_hashes(context.release.filled, whole)[context.shown]
     for match in context.matches:
         in_classes = rows + cell_hashes(match.classes.of_rows[context.shown], len(whole))
         right = occurrences(records + cell_hashes(match.links.best, len(whole)), in_classes) / match.sizes

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anonlib.attacks.tables.codes import count_between, missing_code
+from anonlib.attacks.tables.codes import CODE, count_between, missing_code
 from anonlib.privacy.mechanisms import Mechanism
 from anonlib.records.notation import Coverage, merged
 from anonlib.schema import Column, Grid
@@ -36,13 +36,13 @@ class ReleasedCells:
     @classmethod
     def exact(cls, column: Column, codes: np.ndarray) -> "ReleasedCells":
         of_rows = renumber(codes)
-        return cls(column, of_rows, points(codes[examples(of_rows)], column))
+        return cls(column, of_rows.astype(CODE), points(codes[examples(of_rows)].astype(np.int64), column))
 
     @classmethod
     def blank(cls, column: Column, rows: int) -> "ReleasedCells":
         """A column that is `*` in every row."""
         zero, missing = np.zeros(1, np.int64), missing_code(column)
-        return cls(column, np.zeros(rows, np.int64), Coverage(1, missing + 1, zero, zero, zero + missing))
+        return cls(column, np.zeros(rows, CODE), Coverage(1, missing + 1, zero, zero, zero + missing))
 
     @cached_property
     def first(self) -> np.ndarray:

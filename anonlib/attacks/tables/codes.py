@@ -20,6 +20,7 @@ from anonlib.records.fields import TruncatedCategory
 from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 
+CODE = np.int32  # of whole tables. It holds `MAX_CODES`, but not a product of two codes
 CACHED_ROWS = 1 << 14
 UNSEEN = "\x00unseen"  # the last of a derived domain's categories: any value that the original does not hold
 MOST_PLACES = 6
@@ -136,7 +137,7 @@ def encode_like(source: Source, cells: pa.Array, column: Column) -> np.ndarray:
 
 def encode(blocks: Sequence[Block], columns: Sequence[Column]) -> np.ndarray:
     """The table of codes, stored column by column."""
-    table = np.empty((sum(map(len, blocks)), len(columns)), np.int64, order="F")
+    table = np.empty((sum(map(len, blocks)), len(columns)), CODE, order="F")
     for position, column in enumerate(columns):
         np.concatenate([_codes(block, column) for block in blocks], out=table[:, position])
     return table

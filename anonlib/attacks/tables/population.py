@@ -60,7 +60,7 @@ class Table:
         picks = pick_draws(self.ids, release_id)[self.person]
         packed = Rows(np.column_stack([self.person.astype(np.uint64) << np.uint64(32), picks]), list(self.rows.T))
         kept, _ = per_person(packed.pack(fields), fields, policy)
-        rows, person = np.array(kept.cells, np.int64).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64)
+        rows, person = np.array(kept.cells, codes.CODE).T, (kept.digests[:, 0] >> np.uint64(32)).astype(np.int64)
         for position, column in enumerate(columns):
             if _is_visit_number(column, policy):  # `release` numbers the rows that it keeps
                 times = np.where(rows[:, position] < codes.missing_code(column), rows[:, position], np.nan)
@@ -273,7 +273,7 @@ def _visit_codes(times: np.ndarray, person: np.ndarray, column: Column) -> np.nd
     """The code of each row's `visit_number`, as `release` gives it."""
     order, numbers = order_of(person), np.empty(len(times))
     numbers[order] = visits.numbered(times[order], place_in_run(firsts(person[order])))
-    return np.where(np.isnan(numbers), codes.missing_code(column), numbers - 1).astype(np.int64)
+    return np.where(np.isnan(numbers), codes.missing_code(column), numbers - 1).astype(codes.CODE)
 
 
 def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndarray, pa.Array | None]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from anonlib.attacks.attacker.linking import ReleasedClasses
 from anonlib.attacks.tables.cells import ERROR_RATE, NoisedCells, ReleasedCells, points
-from anonlib.attacks.tables.codes import cell_hashes, encode_like, is_derived, missing_code
+from anonlib.attacks.tables.codes import CODE, cell_hashes, encode_like, is_derived, missing_code
 from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.attacks.tables.published import Published
 from anonlib.errors import InputError
@@ -67,6 +67,14 @@ class ParsedRelease:
 
     def is_noised(self, position: int) -> bool:
         return isinstance(self.declared[position], NoisedCells)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """A record for each row, as someone with nothing but the release would fill it in."""
+        table, rng = np.empty((self.rows, len(self.literal)), CODE, order="F"), np.random.default_rng(0)
+        for position, cells in enumerate(self.literal):
+            table[:, position] = cells.guess(rng)
+        return table
 
     @cached_property
     def readings(self) -> dict[str, tuple[list[ReleasedCells], ReleasedClasses]]:
@@ -240,7 +248,7 @@ def _cells(column: Column, of_rows: np.ndarray, runs: Runs) -> ReleasedCells:
     cell, first, last = renumbered[spelling][order], first[order], last[order]
     opens = np.append(True, (cell[1:] != cell[:-1]) | (first[1:] > last[:-1] + 1))  # runs that touch are joined
     coverage = Coverage(len(kept), missing_code(column) + 1, cell[opens], first[opens], last[np.roll(opens, -1)])
-    return ReleasedCells(column, renumbered[of_rows], coverage)
+    return ReleasedCells(column, renumbered.astype(CODE)[of_rows], coverage)
 
 
 def _reach(cells: ReleasedCells, truth: np.ndarray, published: Published) -> int:

@@ -46,7 +46,7 @@ def outcome_position(population: Population, name: str | None) -> int | None:
 
 def measure(context: AttackContext, count: Count, outcome: int | None) -> dict[str, Any]:
     population, release, rng = context.population, context.release, context.rng
-    real, released = (_sample(table, population, rng) for table in (population.original.rows, context.filled))
+    real, released = (_sample(table, population, rng) for table in (population.original.rows, context.release.filled))
     distance = metrics.distances(real, released, population.pick(population.listed))
     loss, model = columns.cell_loss(release, population, count), _model(context, outcome)
     return {
@@ -64,15 +64,14 @@ def measure(context: AttackContext, count: Count, outcome: int | None) -> dict[s
 def pair_distance(release: ParsedRelease, population: Population) -> float:
     """The two-way distance of the cells at face value. Invented rows belong to nobody, so this is their loss."""
     rng = np.random.default_rng(0)
-    tables = population.original.rows, np.array([cells.guess(rng) for cells in release.literal]).T
-    real, shown = (_sample(table, population, rng) for table in tables)
+    real, shown = (_sample(table, population, rng) for table in (population.original.rows, release.filled))
     return metrics.distances(real, shown, population.pick(population.listed)).two_way
 
 
 def _sample(table: np.ndarray, population: Population, rng: np.random.Generator) -> np.ndarray:
     """The listed columns of as many rows as there is time to compare in all pairs of columns."""
     most = min(MOST_ROWS, 2 * MOST_CELLS // len(population.listed) ** 2, len(table))
-    return table[np.sort(rng.choice(len(table), most, replace=False))][:, population.listed]
+    return table[np.sort(rng.choice(len(table), most, replace=False))][:, population.listed].astype(np.int64)
 
 
 def _broken_rules(real: np.ndarray, released: np.ndarray, context: AttackContext) -> list[BrokenRule]:
@@ -166,7 +165,7 @@ def _model(context: AttackContext, outcome: int | None) -> dict[str, Any] | None
     secret = min(secrets, key=lambda i: missing_code(population.columns[i]), default=None)
     if secret is None:
         return None
-    original, filled, rng = population.original, context.filled, context.rng
+    original, filled, rng = population.original, context.release.filled, context.rng
     trained = {"release": np.arange(len(filled)), "original": np.arange(len(original.rows))}
     if population.control:
         test = population.control.records[:MOST_TEST_ROWS]
@@ -178,7 +177,7 @@ def _model(context: AttackContext, outcome: int | None) -> dict[str, Any] | None
     scores, column = {}, population.columns[secret]
     for (name, rows), table in zip(trained.items(), (filled, original.rows), strict=True):
         rows = rng.choice(rows, min(len(rows), metrics.MOST_TRAINING_ROWS), replace=False)
-        train = table[rows][:, listed]
+        train = table[rows][:, listed].astype(np.int64)
         scores[name] = metrics.model_scores(train, test[:, listed], population.pick(listed), listed.index(secret), rng)
     usual = np.bincount(metrics.binning(test[:, secret], column, metrics.TARGET_BINS)(test[:, secret])).max()
     return {
@@ -199,7 +198,7 @@ def _likeliest_rows(context: AttackContext, tested: np.ndarray, secret: int, rel
     places = np.minimum(np.searchsorted(keys[order], best * width + context.targets.codes[tested, secret]), last)
     # Their own row is among those of the class that also show all their other values, if there are any such.
     rest = [i for i in context.population.listed if i not in context.release.known]
-    alike = row_hashes(context.filled, rest) + cell_hashes(match.classes.of_rows, len(rest))
+    alike = row_hashes(context.release.filled, rest) + cell_hashes(match.classes.of_rows, len(rest))
     wanted = row_hashes(context.targets.codes[tested], rest) + cell_hashes(best, len(rest))
     ranked = np.argsort(alike)
     found = ranked[np.minimum(np.searchsorted(alike[ranked], wanted), len(alike) - 1)]
