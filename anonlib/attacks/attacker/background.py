@@ -27,7 +27,7 @@ MOST_STAND_INS = 400_000
 MOST_CLASSES = 24
 CANDIDATES = 2, 6  # the fewest and most values drawn for a cell, of which the one that suits its row is kept
 MOST_DRAWS = 10_000_000
-CHUNK_ROWS = 100_000
+CHUNK_ROWS = 500_000
 MOST_CLUES = 16  # columns tried as the help in filling in another
 Path = str | os.PathLike[str]
 

@@ -2,8 +2,8 @@
 
 A release often keeps the order of its original, or is sorted by something that it no longer shows. So within each
 class, the attacker sorts the people who fit it by some key, and gives the first of them the first row. A pseudonym that
-was handed out in order does the same harm, so its rank is tried as a position too, and so is any number that was changed
-in an otherwise true row.
+was handed out in order does the same harm, so its rank is tried as a position too, and so is any number that was
+changed in an otherwise true row.
 """
 
 from collections.abc import Iterator, Sequence

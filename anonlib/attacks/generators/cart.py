@@ -10,7 +10,6 @@ from anonlib.schema import Column
 from anonlib.util.threads import in_parallel
 
 LEAF_ROWS = 20  # fewer would copy more real rows, more would blur the relations between columns
-MOST_DEPTH = 24  # a column that nothing predicts would be peeled one leaf at a time
 MOST_PREDICTORS = 12  # keeps the time linear in the number of columns
 SKETCH = 8
 
@@ -52,9 +51,7 @@ def _grow(codes: np.ndarray, predictors: np.ndarray, classes: np.ndarray, rng: n
     # does not grow with the number of classes.
     count = classes.max() + 1
     vectors = np.eye(count) if count <= SKETCH else rng.standard_normal((count, SKETCH))
-    grower = DecisionTreeRegressor(
-        min_samples_leaf=LEAF_ROWS, max_depth=MOST_DEPTH, random_state=int(rng.integers(2**31))
-    )
+    grower = DecisionTreeRegressor(min_samples_leaf=LEAF_ROWS, random_state=int(rng.integers(2**31)))
     tree = grower.fit(codes[:, predictors], vectors[classes]).tree_
     return {
         "left": tree.children_left,
