@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from anonlib.attacks.result import CannotRun
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
-    from anonlib.disclosure.api import risk
-    from anonlib.drafting import PolicyDraft
+    from anonlib.disclosure.api import risk, risk_counts
+    from anonlib.drafting import PolicyDraft, Question, init
     from anonlib.engine.frames import manifest_of
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
     from anonlib.estimation.api import estimate
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         KanonManifest,
         Manifest,
         ReleaseManifest,
+        RiskCounts,
         RiskDocument,
         SynthManifest,
     )
@@ -65,7 +66,9 @@ __all__ = [
     "OutputError",
     "Policy",
     "PolicyError",
+    "Question",
     "ReleaseManifest",
+    "RiskCounts",
     "RiskDocument",
     "SpsvError",
     "SynthManifest",
@@ -76,10 +79,12 @@ __all__ = [
     "check",
     "estimate",
     "harden",
+    "init",
     "kanon",
     "manifest_of",
     "release",
     "risk",
+    "risk_counts",
     "synth",
 ]
 
@@ -100,7 +105,9 @@ _HOMES = {
     "OutputError": "anonlib.errors",
     "Policy": "anonlib.policy",
     "PolicyError": "anonlib.errors",
+    "Question": "anonlib.drafting",
     "ReleaseManifest": "anonlib.typed",
+    "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
     "SynthManifest": "anonlib.typed",
@@ -111,10 +118,12 @@ _HOMES = {
     "check": "anonlib.checking.api",
     "estimate": "anonlib.estimation.api",
     "harden": "anonlib.hardening.api",
+    "init": "anonlib.drafting",
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
+    "risk_counts": "anonlib.disclosure.api",
     "synth": "anonlib.synthesis.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")
