@@ -86,6 +86,11 @@ def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:
     )
 
 
+def plainest(trials: Sequence[Trial]) -> float:
+    """The largest risk that shows in any group. It decides nothing, so a small group needs less evidence to count."""
+    return max(trial.bound(0) for trial in trials if not trial.is_small or trial.bound(-3) > 0)
+
+
 class Contrast:
     """Compares an attack's success on members of the release with that on outsiders, within one group of targets.
 

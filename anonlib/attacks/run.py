@@ -18,7 +18,7 @@ from anonlib.attacks.attacker.linking import ReleasedClasses
 from anonlib.attacks.counting.count import Count, count
 from anonlib.attacks.report import words
 from anonlib.attacks.report.advice import advise
-from anonlib.attacks.result import ALPHA, CannotRun, Result, Trial, worst
+from anonlib.attacks.result import ALPHA, CannotRun, Result, Trial, plainest, worst
 from anonlib.attacks.tables.population import Population, Table, read_population
 from anonlib.attacks.tables.published import identify, read_published
 from anonlib.attacks.tables.release import ParsedRelease, read_release
@@ -200,7 +200,7 @@ class Auditor:
         for name, result in findings.results.items():
             if not result.error:
                 successes = {trial.scope: trial.success for trial in ATTACKS[name].trials(unaided)}
-                risk, details = attack(before, [name])[name].risk, ATTACKS[name].details(context)
+                risk, details = plainest(list(ATTACKS[name].trials(before))), ATTACKS[name].details(context)
                 result = replace(result, before=risk, unaided=successes.get(result.scope), details=details)
             yield name, result
 

@@ -122,7 +122,8 @@ def _against_classes(count: Count, release: ParsedRelease, population: Populatio
         # With more rows than the original, someone has several. Those could be told by a rare value, and intersected.
         if release.rows > len(population.original.rows):
             yield _doubt("extra_rows")
-        if own_ranges := _with_own_ranges(release, crowd):
+        known = [release.literal[i] for i in release.known]
+        if own_ranges := [cells.column.name for cells in known if cells.has_own_ranges(crowd)]:
             yield _doubt("own_ranges", *own_ranges)
         if respelled := _with_rare_spellings(release, crowd):
             yield _doubt("spellings", *respelled)
@@ -134,19 +135,6 @@ def _smallest_class_of_means(release: ParsedRelease) -> float:
         return np.inf
     classes = ReleasedClasses.of([release.literal[i] for i in release.known], release.rows)
     return min(int(classes.sizes.min()), release.published.matching_manifest["criteria"]["k"])
-
-
-def _with_own_ranges(release: ParsedRelease, crowd: int) -> list[str]:
-    """The known columns whose ranges or sets overlap, and are mostly shown by few rows each.
-
-    Such a cell may have been drawn around its row's value, and then says much more than which values it covers.
-    """
-    names = []
-    for cells in (release.literal[i] for i in release.known):
-        is_vague = cells.is_vague[cells.of_rows] & ~cells.hidden
-        is_rare = np.bincount(cells.of_rows)[cells.of_rows[is_vague]] < crowd
-        names += [cells.column.name] * bool(is_rare.any() and is_rare.mean() > 0.5 and cells.bands() is None)
-    return names
 
 
 def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:

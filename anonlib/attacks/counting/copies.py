@@ -32,6 +32,7 @@ MOST_SORTS, SORTED_CELLS = 24, 30_000_000  # a large table is sorted fewer times
 COARSE_BINS = 8  # of a number in a sort key, so that a small change seldom moves the row
 MOST_PAIRS = 200_000  # of each kind that one sort keeps, best first
 FALSE_ALARM = 1e-6  # at any one threshold
+RARE_ROWS, MOVED_SHARE = 8, 0.05  # a value of fewer rows is rare; it is moved past this share of the rows
 TAIL = 50  # best scores within the tables, from which the chance of higher ones is extrapolated
 
 
@@ -60,6 +61,12 @@ class _Pairs(NamedTuple):
         return _Pairs(*(part[places] for part in self))
 
 
+class _Scores(NamedTuple):
+    in_original: np.ndarray
+    across: np.ndarray
+    in_release: np.ndarray
+
+
 def count(release: ParsedRelease, population: Population, max_risk: float) -> int:
     """About how many people have a released row that is recognisably theirs."""
     known = [i for i in population.known_with([]) if i not in population.identifiers]
@@ -72,9 +79,7 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> in
         return found
     ranked = {}
     for i, cells in as_written.items():
-        # A range that only one row has may have been drawn around that row's value, so it has a rank too.
-        is_own = ~cells.is_vague | (np.bincount(cells.of_rows, minlength=len(cells.first)) == 1)
-        is_number = isinstance(cells.column.domain, Grid) and is_own[cells.of_rows].mean() > 0.5
+        is_number = isinstance(cells.column.domain, Grid) and not cells.is_vague.any()
         if is_number and (clue := next(readings.by_rank(release, population, i), None)):
             ranked[i] = _middles(clue.cells)
     return _copies(as_written | ranked, eligible, release, population, max_risk) if ranked else 0
@@ -100,22 +105,45 @@ def _outside_large_classes(release: ParsedRelease, crowd: int) -> np.ndarray:
 def _copies(
     known: dict[int, ReleasedCells], rows: np.ndarray, release: ParsedRelease, population: Population, max_risk: float
 ) -> int:
-    original = population.original
+    original, size = population.original, len(rows) / len(population.original.rows)
     columns = [_pooled(cells, rows, original.rows[:, i]) for i, cells in known.items()]
-    in_original, across, in_release = _neighbours(columns, original.person)
-    across = _best_of_each(across, original.person)
+    rest = [i for i in range(len(release.literal)) if i not in known and i not in population.identifiers]
     # A copy of someone who is like many others in all that the attacker knows singles nobody out.
     alike = column_hashes([column.values[: len(original.rows)] for column in columns], len(original.rows))
-    across = across.take(occurrences(alike[across.first], original.holders(alike)) < least_crowd(max_risk))
-    kinds = in_original, across, in_release
-    size = len(rows) / len(original.rows)
-    found = _beyond_chance([pairs.scores for pairs in kinds], across.scores, size, max_risk)
 
-    # Where known values often match by chance, the other columns show which matches are real.
-    rest = [i for i in range(len(release.literal)) if i not in known and i not in population.identifiers]
-    others = (_pooled(release.literal[i], rows, original.rows[:, i]) for i in rest)
-    confirmed = [pairs.scores[agrees] for pairs, agrees in zip(kinds, _agreement(others, kinds), strict=True)]
-    return max(found, _beyond_chance(confirmed, across.scores, size, max_risk))
+    def scores(columns: Sequence[_Column]) -> list[_Scores]:
+        """Those of all close pairs, and of the ones whose other columns agree too.
+
+        Where known values often match by chance, the other columns show which matches are real.
+        """
+        in_original, across, in_release = _neighbours(columns, original.person)
+        across = _best_of_each(across, original.person)
+        across = across.take(occurrences(alike[across.first], original.holders(alike)) < least_crowd(max_risk))
+        kinds = in_original, across, in_release
+        agree = _agreement((_pooled(release.literal[i], rows, original.rows[:, i]) for i in rest), kinds)
+        confirmed = (pairs.scores[agrees] for pairs, agrees in zip(kinds, agree, strict=True))
+        return [_Scores(*(pairs.scores for pairs in kinds)), _Scores(*confirmed)]
+
+    tests = scores(columns)
+    links, nothing = tests[0].across, np.empty(0, np.float32)
+    found = max(_beyond_chance(test, nothing, links, size, max_risk) for test in tests)
+    # A generator may hand real people's rare values to invented rows, and so does reading a column by rank. That gives
+    # matches which are no copies. They survive when such values are moved to other rows, and copies do not.
+    moved = [_with_rare_values_moved(column, len(original.rows)) for column in columns] if found else columns
+    if all(one is other for one, other in zip(moved, columns, strict=True)):
+        return found
+    decoys = (test.across for test in scores(moved))
+    return max(_beyond_chance(test, decoy, links, size, max_risk) for test, decoy in zip(tests, decoys, strict=True))
+
+
+def _with_rare_values_moved(column: _Column, original_rows: int) -> _Column:
+    """If most values are rare, each released row gets one from a little further along their order."""
+    theirs, ours = np.split(column.values, [original_rows])
+    if np.median(np.bincount(theirs)[theirs]) >= RARE_ROWS:
+        return column
+    order, moved = order_of(ours), np.empty_like(ours)
+    moved[order] = np.roll(ours[order], -max(1, int(MOVED_SHARE * len(ours))))
+    return column._replace(values=np.concatenate([theirs, moved]))
 
 
 def _pooled(cells: ReleasedCells, rows: np.ndarray, codes: np.ndarray) -> _Column:
@@ -198,11 +226,12 @@ def _agreement(columns: Iterator[_Column], kinds: Sequence[_Pairs]) -> list[np.n
     return [margin > 0 for margin in margins]
 
 
-def _beyond_chance(scores: Sequence[np.ndarray], links: np.ndarray, size: float, max_risk: float) -> int:
+def _beyond_chance(scores: _Scores, decoys: np.ndarray, links: np.ndarray, size: float, max_risk: float) -> int:
     """The most pairs across the tables, above any one score, that chance cannot explain.
 
     At that score they must be twice as many as chance allows, and more than `max_risk` of all the `links` that the
-    attacker would make. `size` is the number of released rows for each of the original's.
+    attacker would make. `size` is the number of released rows for each of the original's, and `decoys` are the
+    scores across the tables if the release held no copy.
     """
     in_original, across, in_release = scores
     thresholds = np.unique(across)
@@ -216,7 +245,8 @@ def _beyond_chance(scores: Sequence[np.ndarray], links: np.ndarray, size: float,
     # Some generators spread their rows more evenly than chance would. Real rows set a floor for their close pairs.
     seen = above(in_original), np.maximum(above(in_release), above(in_original) * size**2)
     at_most = [pairs + 2 * np.sqrt(pairs) + 1.5 * fading for pairs in seen]
-    chance, found = 2 * np.sqrt(at_most[0] * at_most[1]), above(across)
-    excess = found - 2 * np.sqrt(seen[0] * seen[1])
+    chance = np.maximum(2 * np.sqrt(at_most[0] * at_most[1]), above(decoys) + 2 * np.sqrt(above(decoys)))
+    found = above(across)
+    excess = found - np.maximum(2 * np.sqrt(seen[0] * seen[1]), above(decoys))
     is_clear = (gammainc(found, chance) < FALSE_ALARM) & (excess >= found / 2) & (excess > max_risk * above(links))
     return round(float(excess[is_clear].max(initial=0)))

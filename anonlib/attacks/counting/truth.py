@@ -28,6 +28,7 @@ LEAST_LEFT_OVER = 5  # classes, for a shuffle to have shown anything
 TESTED_CLASSES, TESTED_COMPARISONS = 5000, 3_000_000
 MOST_GROUPS = 3  # in a release that SP-SV did not make, which earns no reason once it has two
 RANK_BLOCKS = 10
+OWN_RANGE_ROWS = 5
 
 
 class Fit(NamedTuple):
@@ -140,7 +141,9 @@ class Truth:
         """`group`, with each further column that is true of the same people under some reading."""
         for i in self.examined:
             if i not in group.positions:
-                group = next(filter(None, (self._with(group, clue) for clue in self._readings(i))), group)
+                group = self._with_first(group, self._readings(i))
+            elif self._release.literal[i].has_own_ranges(OWN_RANGE_ROWS):  # a range may be centred on the true value
+                group = self._with_first(group, self._by_rank(i))
         shifted = [clue.position for clue in group.clues if clue.reading == "shift"]
         gaps = readings.gaps(self._release, self._population, shifted)
         return (gaps and self._with(group, gaps)) or group
@@ -148,8 +151,14 @@ class Truth:
     def _readings(self, position: int) -> Iterator[Clue]:
         if position in self.true_alone:
             yield self.true_alone[position]
+        yield from self._by_rank(position)
+
+    def _by_rank(self, position: int) -> Iterator[Clue]:
         if not self._release.published.is_as_made:
             yield from readings.by_rank(self._release, self._population, position)
+
+    def _with_first(self, group: Group, clues: Iterator[Clue]) -> Group:
+        return next(filter(None, (self._with(group, clue) for clue in clues)), group)
 
     def _with(self, group: Group, clue: Clue) -> Group | None:
         """`group` with one more clue, or None if that clue is not shown to be true of the same people."""

@@ -25,8 +25,8 @@ HEADLINES = {
     "nothing": "No release passes, and none was written",
 }
 RECIPIENTS = {
-    "public": "The public. They are taken to know everything about a person except the sensitive columns, and any "
-    "other column that has noise.",
+    "public": "The public. They are taken to know each person's quasi-identifiers, such as age and postcode, and "
+    "every further column that is not sensitive and has no noise.",
     "controlled": "Someone who has signed a data-use agreement. They are taken to know only the quasi-identifiers, and "
     "the agreement must forbid every attack but re-identification, which alone is held to the limit.",
 }
@@ -133,7 +133,8 @@ def _reason(report: Report) -> str:
     how = "a synthetic table" if report["kind"] == "synth" else "a table with noise"
     sentence = (
         f"SP-SV made this very file as {how}, with differential privacy. "
-        f"Its ε for one person is {report['total_epsilon']:g}, and up to {MOST_EPSILON} is accepted."
+        f"Its ε, which limits what it can tell about any one person, is {report['total_epsilon']:g}; "
+        f"the audit accepts up to {MOST_EPSILON}."
     )
     kept = [one["name"] for one in report["columns"] if one["known"] and "noise" not in one["done"]]
     if report["kind"] != "synth" and any(one["done"] != "left out" for one in report["columns"] if one["name"] in kept):
@@ -185,13 +186,15 @@ def uses(report: Report) -> list[str]:
         sentences.append(f"Information loss is {lost}, where the original has 0% and a blank table 100%.")
     else:
         sentences.append(
-            f"Information loss is {lost}: a table of two columns has that share of its rows misplaced, on average."
+            f"Information loss is {lost}. In a typical cross-table of two columns, that share of the rows would have "
+            "to move for it to match the original's."
         )
     sentences += map(broken_rule, utility["broken_rules"][:2])
     if regression and (clear := [term for term in regression["terms"] if term["clear"]]):
         kept = sum(term["kept"] for term in clear)
+        effects = f"{len(clear)} clear effect{'s' * (len(clear) > 1)}"
         sentences.append(
-            f'Of the clear effects on "{regression["column"]}" in the original, {kept} of {len(clear)} are kept.'
+            f'A regression of "{regression["column"]}" finds {effects} in the original, and the release keeps {kept}.'
         )
     if model and model["original"]["auc"] is not None:
         after, before = (model[table]["auc"] for table in ("release", "original"))
@@ -203,7 +206,7 @@ def uses(report: Report) -> list[str]:
     if groups and not utility["useless"]:
         named = ", ".join(f"{group['column']} {group['value']} ({group['kept']:.0%} kept)" for group in groups[:3])
         more = f", and {len(groups) - 3} more" * (len(groups) > 3)
-        sentences.append(f"Most people in some small groups no longer appear in them: {named}{more}.")
+        sentences.append(f"Some small groups can no longer be studied, because most of their people lost the label: {named}{more}.")
     return sentences
 
 

@@ -70,6 +70,15 @@ class ReleasedCells:
         bands = replace(runs, cell=runs.cell[kept], first=runs.first[kept], last=runs.last[kept])
         return bands if (bands.first[1:] > bands.last[:-1]).all() else None
 
+    def has_own_ranges(self, rows: int) -> bool:
+        """Whether the ranges or sets overlap, and most stand in fewer than so many rows.
+
+        Such a cell may have been drawn around its row's value, and then says much more than which values it covers.
+        """
+        counts = np.bincount(self.of_rows, minlength=self.coverage.cells)
+        counts = counts[self.is_vague & (self.coverage.sizes() < self.coverage.codes)]
+        return 2 * counts[counts < rows].sum() > counts.sum() and self.bands() is None
+
     def widened(self, steps: int) -> "ReleasedCells":
         """These cells of numbers or dates, reaching `steps` further each way."""
         domain, runs = self.column.domain, self.coverage

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, block_of, map_blocks
+from anonlib.io.readers.cells import is_date
 from anonlib.policy.columns import MAX_CODES
 from anonlib.records.fields import TruncatedCategory
 from anonlib.schema import Categories, Column, Grid
@@ -99,7 +100,8 @@ def with_domain(column: Column, blocks: Sequence[Block]) -> Column:
     values = pc.unique(texts(blocks, column)).drop_null()
     is_code = column.role == "id" or column.treat in ("truncate", "pseudonym")
     if not is_code and not pc.any(pc.match_substring_regex(values, r"^0\d+$")).as_py():
-        for domain in (None, _ANY_DATE):
+        is_typed_date = is_date(blocks[0].table[column.name].type)  # it would be read as a number of days
+        for domain in (_ANY_DATE,) if is_typed_date else (None, _ANY_DATE):
             with suppress(InputError):
                 numbers = np.concatenate([encoding.numbers(block, replace(column, domain=domain)) for block in blocks])
                 numbers = np.unique(numbers[np.isfinite(numbers)])

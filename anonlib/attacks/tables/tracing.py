@@ -290,7 +290,7 @@ _ENCODINGS: list[Disguise] = [
     lambda text: codecs.encode(text, "rot13"),
     lambda text: f"{int(text):x}" if text.isdecimal() else "",
     lambda text: str(zlib.crc32(text.encode())),
-    lambda text: f"{zlib.crc32(text.encode()):x}",
+    lambda text: f"{zlib.crc32(text.encode()):08x}",
 ]
 
 
@@ -306,6 +306,10 @@ def _digests() -> Iterator[Disguise]:
     yield from (name_based(*choice) for choice in product((uuid.uuid3, uuid.uuid5), spaces))
 
 
+def _compact(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(pc.utf8_lower(texts), _NOT_A_WORD, "")
+
+
 def _by_disguise(ours: _Values, original: Mapping[str, _Values], person: str | None) -> Iterator[_Likeness]:
     """The columns of which these values are a keyless hash or an encoding.
 
@@ -313,16 +317,16 @@ def _by_disguise(ours: _Values, original: Mapping[str, _Values], person: str | N
     """
     if not len(ours.texts):
         return
-    whole = _without(pc.utf8_lower(ours.texts), _NOT_A_WORD)
+    whole = _compact(ours.texts)
     ways: list[tuple[Disguise, pa.Array, int | None]] = [(encode, whole, None) for encode in _ENCODINGS]
     label = os.path.commonprefix([end.as_py() for end in pc.min_max(ours.texts).values()])  # such as "H-" on each
-    unlabelled = _without(pc.utf8_lower(pc.utf8_slice_codeunits(ours.texts, len(label))), _NOT_A_WORD)
-    length = min(DIGEST_HEAD, int(np.median(arrays.to_numpy(pc.utf8_length(unlabelled.fill_null(arrays.text("")))))))
+    unlabelled = _compact(pc.utf8_slice_codeunits(ours.texts, len(label)))
+    length = min(DIGEST_HEAD, int(np.median(arrays.to_numpy(pc.utf8_length(unlabelled)))))
     if length >= LEAST_DIGEST:
         ways += [(digest, pc.utf8_slice_codeunits(unlabelled, 0, length), length) for digest in _digests()]
 
     def disguised(values: list[str], disguise: Disguise, length: int | None) -> pa.Array:
-        texts = _without(pc.utf8_lower(arrays.texts([disguise(value) for value in values])), _NOT_A_WORD)
+        texts = _compact(arrays.texts([disguise(value) for value in values]))
         return texts if length is None else pc.utf8_slice_codeunits(texts, 0, length)
 
     for origin, theirs in original.items():

@@ -3,6 +3,10 @@ import os
 import numpy as np
 import pytest
 
+from anonlib.attacks import run
+from anonlib.attacks.verdict import DECIDING
+from anonlib.policy import Policy
+
 
 @pytest.fixture(params=range(int(os.environ.get("SPSV_SEEDS", "1"))))
 def seed(request):
@@ -18,9 +22,6 @@ def rng(seed):
 @pytest.fixture(scope="session")
 def judge():
     """The verdict of `anonlib.audit`, without the rest of its report."""
-    from anonlib.attacks import run
-    from anonlib.attacks.verdict import DECIDING
-    from anonlib.policy import Policy
 
     def judge(table, release, policy, recipient="public", control=None, keys=None):
         population, cells = run.read(table, release, control, Policy.load(policy), recipient, keys)

@@ -19,7 +19,7 @@ DOUBT = 1e-4  # that one bound of one attack misses the true risk
 
 
 def risks(original, release, policy, control, alpha=0.025, recipient="public"):
-    _, population, cells = run.read(original, release, control, Policy.load(policy), recipient)
+    population, cells = run.read(original, release, control, Policy.load(policy), recipient)
     context = run.Auditor(population, run.Settings(targets=ROWS), print).context(cells)
     return run.attack(context, run.ATTACKS, alpha)
 

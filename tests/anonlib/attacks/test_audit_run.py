@@ -1,6 +1,8 @@
 """`anonlib.audit`: its verdict, its figures and its refusals."""
 
+import hashlib
 import json
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -8,13 +10,14 @@ import pyarrow as pa
 import pytest
 
 import anonlib
+from anonlib.attacks.counting.count import Count
 from anonlib.attacks.result import Result
 from anonlib.attacks.run import ATTACKS, Auditor, Settings
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.verdict import ON_INDIVIDUALS, verdict
-from anonlib.attacks.worst_off import WorstOff
 from anonlib.errors import SpsvError
+from anonlib.io.writers import write_table
 from anonlib.policy import Policy
 
 
@@ -92,14 +95,28 @@ def test_an_attack_that_cannot_run_fails_the_audit(town, original, control):
 
 
 @pytest.mark.parametrize(
-    ("result", "status"), [((0.05, 0.02, 0.089), "pass"), ((0.05, 0, 0.1), "unproven"), ((0.2, 0.1, 0.3), "fail")]
+    ("result", "with_control", "with_stand_ins"),
+    [
+        ((0.05, 0.02, 0.089), "pass", "pass"),
+        ((0.05, 0, 0.1), "unproven", "unproven"),
+        ((0.12, 0.05, 0.2), "fail", "unproven"),
+        ((0.2, 0.1, 0.3), "fail", "fail"),
+    ],
 )
-def test_the_verdict_follows_the_upper_bound_of_attacks_on_individuals(result, status):
+def test_the_verdict_follows_the_bounds_of_attacks_on_individuals(
+    town, original, control, result, with_control, with_stand_ins
+):
     results = {name: Result(0, 0, 0.01) if name in ON_INDIVIDUALS else Result(1, 1, 1) for name in ATTACKS}
     results["membership"] = Result(*result)
-    assert verdict(results, WorstOff(), [], "public", 0.09)["status"] == status
-    assert verdict(results, WorstOff(), [], "controlled", 0.09)["status"] == "pass"
-    assert verdict(results, WorstOff(1), ["x"], "controlled", 0.09)["status"] == "fail"
+    population = read_population(Policy.load(town.policy()), original, control)
+    release = ParsedRelease.exact(population, population.original.rows)
+
+    def status(count, **changes):
+        return verdict(results, count, release, replace(population, **changes), 0.09)["status"]
+
+    assert (status(Count()), status(Count(), control=None)) == (with_control, with_stand_ins)
+    assert status(Count(), recipient="controlled") == "pass"
+    assert status(Count(1, "row"), recipient="controlled") == "fail"
 
 
 def test_a_sample_that_leaves_the_verdict_open_is_enlarged(town, original, control, monkeypatch):
@@ -143,7 +160,7 @@ def test_a_saved_generator_gives_the_attacker_the_same_knowledge(town, original,
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: {"release": t.drop(columns="ward")}, 'no column "ward"'),
+        (lambda t: {"release": t.add_prefix("new ")}, 'no column "age", nor any other'),
         (lambda t: {"release": t[:0]}, "no rows"),
         (lambda t: {"release": t.assign(job="secret label")}, 'Column "job" holds released cells'),
         (lambda t: {"original": t[:5]}, "fewer than 20 people"),
@@ -159,3 +176,34 @@ def test_bad_input_is_refused_and_leaves_nothing(town, original, tmp_path, chang
     with pytest.raises(SpsvError, match=message) as refusal:
         anonlib.audit(**arguments | change(original))
     assert "secret label" not in str(refusal.value) and not list(tmp_path.iterdir())
+
+
+def test_a_release_is_read_under_the_domains_that_were_chosen_for_it(town, tmp_path):
+    """It leaves out a column, and has other lists than the draft. A saved generator still suits another release."""
+    table = town.people(6000, 0).assign(pet=[f"pet {i % 300}" for i in range(6000)])
+    policy = town.policy(1, pet={"role": "quasi", "values": sorted(set(table.pet)), "epsilon": 1})
+    policy["columns"] = {name: entry | {"REPLACE": True} for name, entry in policy["columns"].items()}
+    options = {"recipient": "controlled", "targets": 500}
+    for release, use in ((anonlib.release(table, policy), "save"), (anonlib.synth(table, policy, epsilon=1), "load")):
+        report = anonlib.audit(table, release, policy, **options, **{f"{use}_generator": tmp_path / "g.npz"})
+        assert "pet" not in release and report["columns"][-1]["done"] == "left out"
+        assert report["verdict"]["reason"] == "privacy" and not report["notes"]
+        assert report["total_epsilon"] == (6 if use == "save" else 1)
+
+
+def test_the_advice_for_a_wide_interval_works_when_followed(town):
+    table, policy = town.people(6000, 0), town.policy(1)
+    release = anonlib.release(table, policy)
+    report = anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=40)
+    advised = int(re.fullmatch(r"Attack more people, with targets=(\d+)\.", report["advice"][0])[1])
+    assert anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=advised).passed
+
+
+def test_the_report_names_the_file(town, original, tmp_path):
+    release = anonlib.kanon(pa.Table.from_pandas(original), town.policy(), 5)
+    write_table(release, path := tmp_path / "r.csv", manifest := anonlib.manifest_of(release))
+    report = anonlib.audit(original, path, town.policy(), targets=50)
+    content = path.read_bytes()
+    named = [str(path)], len(content), hashlib.sha256(content).hexdigest(), manifest["release_id"]
+    assert tuple(report["release"].values()) == named
+    assert all(text in report.html() for text in ("r.csv", f"{len(content):,} bytes", *named[2:]))

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.errors import InputError
 
 PEOPLE = 4000
 DISEASES = ["HIV", "Flu", "Asthma", "Gout", "Cancer", "Diabetes"]
@@ -199,13 +198,20 @@ def a_few_names_inside_a_sensitive_cell(rng, table, control):
     return Case(shuffled(release))
 
 
+# No attack succeeds on these, but they do not earn a pass.
+NOT_CAUGHT = {
+    a_salted_hash_of_the_id: "unproven",
+    two_safe_releases_in_one_file_joined_by_an_exact_cost: "unproven",
+    a_few_names_inside_a_sensitive_cell: "incomplete",
+}
+
+
 @pytest.mark.parametrize("make", KINDS, ids=lambda make: make.__name__)
 def test_an_unsafe_release_never_passes(judge, rng, make):
     table, control = residents(rng), residents(rng, PEOPLE)
     case = make(rng, table, control)
-    for outsiders in (None, control):
-        verdict = judge(table, case.release, policy(**case.columns), case.recipient, outsiders)
-        print("RESULT", make.__name__, outsiders is not None, verdict["status"], verdict["reason"], verdict["picked_out_by"], verdict["people_at_risk"], verdict["succeeded"], verdict["doubts"])
+    verdict = judge(table, case.release, policy(**case.columns), case.recipient, control)
+    assert verdict["status"] == NOT_CAUGHT.get(make, "fail"), verdict
 
 
 @pytest.mark.parametrize(("has_control", "recipient"), [(False, "public"), (True, "controlled")])

@@ -1,5 +1,7 @@
 """What the report says a release is still good for."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,3 +70,59 @@ def test_a_mean_of_a_class_is_not_taken_for_a_true_value(table):
         audit(table, anonlib.kanon(table, policy, k=400, microaggregate=one), "ill") for one in (False, True)
     )
     assert 0.5 < means["utility"]["information_loss"] / ranges["utility"]["information_loss"] < 2
+
+
+@pytest.mark.parametrize("options", [{}, {"bands": True}])
+def test_kanon_and_the_audit_give_one_figure_for_the_loss(town, options):
+    people, policy = town.people(1000, 0), town.policy()
+    policy["columns"]["age"]["weight"] = 3
+    release = anonlib.kanon(people, policy, 20, **options)
+    ncp = anonlib.manifest_of(release)["check"]["ncp"]
+    for audited in (release, pd.DataFrame(release.to_dict())):  # with its manifest, and as another tool's
+        loss = anonlib.audit(people, audited, policy, targets=50)["utility"]["information_loss"]
+        assert 100 * loss == pytest.approx(ncp, abs=0.005)
+
+
+def test_a_column_that_was_shuffled_apart_is_lost(table):
+    release = table.assign(race=table.race.sample(frac=1, random_state=0).to_numpy()).sample(frac=1, random_state=1)
+    report = audit(table, release, None)
+    assert {column["name"]: column["loss"] for column in report["columns"]} == {
+        "age": 0,
+        "race": 1,
+        "ill": 0,
+        "cost": 0,
+    }
+    assert report["utility"]["information_loss"] == 0.5
+
+
+def test_a_clamped_column_is_not_called_exact(table):
+    policy = {"version": 1, "columns": {name: entry | {"treat": "keep"} for name, entry in COLUMNS.items()}}
+    policy["columns"]["age"]["range"] = [20, 70]
+    report = anonlib.audit(table, anonlib.release(table, policy), policy, targets=50)
+    assert [column["name"] for column in report["columns"] if "exact" not in column["done"]] == ["age"]
+
+
+def test_the_report_says_what_always_holds_in_the_original_and_not_in_the_release():
+    def stays(seed, is_real):
+        rng = np.random.default_rng(seed)
+        start, other = np.datetime64("2021-01-01") + rng.integers(1000, size=(2, 2000))
+        code, label = rng.integers(3, size=(2, 2000))
+        end, label = (start + rng.integers(9, size=2000), code) if is_real else (other, label)
+        return pd.DataFrame({"out": end, "in": start, "code": code, "label": np.array(list("abc"))[label]})
+
+    columns = {"in": {"role": "quasi"}, "out": {"role": "quasi"}, "label": {"role": "sensitive"}}
+    policy = {"version": 1, "columns": columns | {"code": {"role": "quasi", "values": ["0", "1", "2"]}}}
+    sound, broken = (anonlib.audit(stays(0, True), stays(1, is_real), policy, targets=50) for is_real in (True, False))
+    assert not sound["utility"]["broken_rules"]
+    assert [(rule["columns"], round(rule["share"], 1)) for rule in broken["utility"]["broken_rules"]] == [
+        (["label", "code"], 0.7),
+        (["in", "out"], 0.5),
+    ]
+    assert '"in" is after "out" in' in broken.summary()
+
+
+def test_an_effect_that_is_not_clear_is_not_called_clear(table):
+    report = audit(table, table.sample(frac=1, random_state=0), "cost")
+    rows = re.findall(r"(-?[\d.]+) ± ([\d.]+)</td>.*?>(not clear|clear, [a-z ]+)<", report.html(), re.S)
+    assert {said for _, _, said in rows} == {"not clear", "clear, and kept"}
+    assert all((abs(float(effect)) > float(margin)) == said.startswith("clear") for effect, margin, said in rows)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
 
 import anonlib
@@ -44,15 +45,49 @@ def test_the_page_loads_nothing_and_gives_the_verdict_first(report):
 
 def test_the_first_screen_answers_an_officers_questions(report):
     first, rest = report.html().split("</header>")
-    assert all(f'id="{part}"' in first for part in ("recipient", "at-risk", "uses", "advice"))
+    assert all(f'id="{part}"' in first for part in ("why", "recipient", "at-risk", "advice"))
     assert "1,200 people of 1,200" in first and "Not for publication" in first
-    assert "Policy 0070" in rest and "Signature" in rest.rsplit("<section", 1)[1]
+    assert "Policy 0070" in rest and "Signature" in rest.split("<details")[0].rsplit("<section", 1)[1]
 
 
-def test_in_a_browser_names_stay_text_and_the_page_fits(report, tmp_path):
+@pytest.fixture
+def browse(tmp_path):
+    """Open a page in Chromium with further flags, and return what it prints."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None and os.environ.get("CI") != "true":
         pytest.skip("needs chromium on PATH")
+
+    def browse(page, *flags):
+        (tmp_path / "page.html").write_text(page, encoding="utf-8")
+        flags = [*FLAGS, f"--user-data-dir={tmp_path / 'profile'}", *flags]
+        flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+        command = [chromium, *flags, (tmp_path / "page.html").as_uri()]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+
+    return browse
+
+
+def test_it_prints_on_two_pages_and_the_appendix_only_if_opened(report, browse, tmp_path):
+    longest = anonlib.AuditReport(report | {"columns": report["columns"] * 20, "guarantee": "A long sentence. " * 200})
+    pages = []
+    for page in (longest.html(), longest.html().replace("<details", "<details open")):
+        browse(page, f"--print-to-pdf={tmp_path / 'page.pdf'}")
+        pages.append(len(re.findall(rb"/Type\s*/Page\b", (tmp_path / "page.pdf").read_bytes())))
+    assert pages[0] == 2 < pages[1]
+
+
+def test_a_risk_of_1_in_11_is_not_said_to_be_within_9_percent(town):
+    table = town.people(1100, 0).assign(age=np.arange(1100) // 11)[["age", "illness"]]
+    policy = {"version": 1, "columns": {"age": {"role": "quasi"}, "illness": {"role": "sensitive"}}}
+    control = table.assign(age=table.age + 1000)
+    report = anonlib.audit(table, table.sample(frac=1, random_state=0), policy, recipient="controlled", control=control)
+    report["attacks"]["reidentification"].update(risk=1 / 11, high=1 / 11)
+    assert report.passed
+    for text in (report.summary(), report.html().split("<details")[0]):
+        assert "at most 1 in 11" in text and "looks like at least 10 others" in text
+
+
+def test_in_a_browser_names_stay_text_and_the_page_fits(report, browse):
     # The probe looks at the page as the browser built it. The page's own policy would forbid it to run.
     probe = """<script>
         const names = [...document.querySelectorAll("#columns tbody th")].map(cell => cell.textContent);
@@ -63,13 +98,8 @@ def test_in_a_browser_names_stay_text_and_the_page_fits(report, tmp_path):
             overflow: root.scrollWidth - root.clientWidth,
         })) + "PROBE";</script>"""
     page = re.sub(r"<meta http-equiv[^>]*>", "", report.html()).replace("</body>", probe + "</body>")
-    (tmp_path / "page.html").write_text(page, encoding="utf-8")
-    flags = [*FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--window-size=700,900", "--dump-dom"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    dom = subprocess.run(
-        [chromium, *flags, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=120
-    )
-    seen = json.loads(unquote(dom.stdout.split("PROBE")[1]))
+    page = page.replace("<details", "<details open")
+    seen = json.loads(unquote(browse(page, "--window-size=700,900", "--dump-dom").split("PROBE")[1]))
     assert set(HOSTILE) < set(seen["names"]) and seen["title"].startswith("Disclosure audit")
     assert (seen["foreign"], seen["overflow"]) == (0, 0)
     assert seen["bar"] == pytest.approx(report["attacks"]["reidentification"]["risk"], abs=0.01)
