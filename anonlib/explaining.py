@@ -53,14 +53,14 @@ def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> s
             f"`spsv explain` describes `spsv release`, which would refuse this policy. {error} "
             f"For `spsv aggregate` or `spsv synth`, give {Argument('epsilon')}."
         ) from None
-    policy = coarsened(policy)
+    weight, policy = policy.survey_weight, coarsened(policy.without_survey_weight())
     marked, allowance = description.domains_to_choose(policy)
     account = description.describe(policy, allowance=allowance)
     lines, columns = description.sentences(account), len(account["columns"])
     levels = list(account.get("epsilon_by_level", ()))
     sections = {
         "What is released": [_rows(policy), *lines[:columns]],
-        "What is not released": [_left_out(policy, list(account["columns"]))],
+        "What is not released": [_left_out(policy, list(account["columns"])), *_weight(weight)],
         "What is guaranteed": [*lines[columns:], *_odds(account["epsilon"]), *_cost(policy, allowance)],
         f"What error to expect from {rows:,} rows": [*_errors(policy, levels, rows), *_drafted(marked)],
     }
@@ -93,6 +93,14 @@ def _left_out(policy: Policy, released: Sequence[str]) -> str:
     if policy.id is None or policy.id.name in released:
         return "Any column that the policy does not list."
     return f"{policy.id.name}, and any column that the policy does not list."
+
+
+def _weight(weight: Column | None) -> Iterator[str]:
+    if weight:
+        yield (
+            f"The survey weight {weight.name}, which would give away each person's stratum. So the released rows "
+            "describe the sample, and not the population."
+        )
 
 
 def _odds(epsilon: float | None) -> Iterator[str]:

@@ -75,10 +75,12 @@ class CheckReport(Criteria):
     class_sizes: ClassSizes
     quasi: list[str]
     sensitive: dict[str, Diversity]
+    single_value: NotRequired[dict[str, int]]  # this and the next are absent from early manifests
+    weight_group: NotRequired[int | None]
     suppressed_class: Criteria | None
     ncp_by_column: dict[str, float | None]
     unreadable_cells: dict[str, int]
-    gate: dict[str, float]
+    gate: dict[str, float | dict[str, float]]
     failures: list[str]
     notes: list[str]
     passed: bool
@@ -151,6 +153,7 @@ class RunningTotal(TypedDict):
 class ReleaseManifest(_RowsManifest):
     kind: Literal["release"]
     running_total: NotRequired[RunningTotal]
+    left_out_weight: NotRequired[str]  # the survey weight, if the policy had one
     not_covered: list[str]
     epsilon_by_level: NotRequired[dict[str, float]]
 
@@ -167,7 +170,7 @@ class PaperMethod(TypedDict):
 class KanonManifest(_RowsManifest):
     kind: Literal["kanon"]
     method: Literal["local", "paper"]
-    criteria: dict[str, float]
+    criteria: dict[str, float | dict[str, float]]
     recoding: NotRequired[Literal["bands", "means"]]
     mostly_suppressed: bool
     check: CheckReport
@@ -248,6 +251,7 @@ DoubtKind = Literal[
     "extra_rows",
     "own_ranges",
     "spellings",
+    "weights",
     "interval",
     "stand_ins",
 ]

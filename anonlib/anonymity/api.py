@@ -1,6 +1,6 @@
 """`anonlib.kanon`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
@@ -23,9 +23,9 @@ def kanon(
     policy: PolicyLike,
     k: int,
     *,
-    l: int | None = None,  # noqa: E741
-    entropy: float | None = None,
-    t: float | None = None,
+    l: int | Mapping[str, int] | None = None,  # noqa: E741
+    entropy: float | Mapping[str, float] | None = None,
+    t: float | Mapping[str, float] | None = None,
     method: Literal["local", "paper"] = "local",
     bands: bool = False,
     microaggregate: bool = False,
@@ -41,9 +41,9 @@ def kanon(
     policy: PolicyLike,
     k: int,
     *,
-    l: int | None = None,  # noqa: E741
-    entropy: float | None = None,
-    t: float | None = None,
+    l: int | Mapping[str, int] | None = None,  # noqa: E741
+    entropy: float | Mapping[str, float] | None = None,
+    t: float | Mapping[str, float] | None = None,
     method: Literal["local", "paper"] = "local",
     bands: bool = False,
     microaggregate: bool = False,
@@ -59,9 +59,9 @@ def kanon(
     policy: PolicyLike,
     k: int,
     *,
-    l: int | None = None,  # noqa: E741
-    entropy: float | None = None,
-    t: float | None = None,
+    l: int | Mapping[str, int] | None = None,  # noqa: E741
+    entropy: float | Mapping[str, float] | None = None,
+    t: float | Mapping[str, float] | None = None,
     method: Literal["local", "paper"] = "local",
     bands: bool = False,
     microaggregate: bool = False,
@@ -77,9 +77,9 @@ def kanon(
     policy: PolicyLike,
     k: int,
     *,
-    l: int | None = None,  # noqa: E741
-    entropy: float | None = None,
-    t: float | None = None,
+    l: int | Mapping[str, int] | None = None,  # noqa: E741
+    entropy: float | Mapping[str, float] | None = None,
+    t: float | Mapping[str, float] | None = None,
     method: Literal["local", "paper"] = "local",
     bands: bool = False,
     microaggregate: bool = False,
@@ -91,6 +91,7 @@ def kanon(
 ) -> Frame:
     """Generalise `table` (pandas, Arrow, polars, a path, or a list of them) until every class holds `k` people.
 
+    `l`, `entropy` and `t` hold for every sensitive column, or for those that they name, as in `l={"Diagnosis": 2}`.
     `bands` gives each column one set of labels, and `microaggregate` gives numbers the mean of their class.
     Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """

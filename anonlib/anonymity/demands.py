@@ -39,8 +39,6 @@ def check_policy(policy: Policy, criteria: PrivacyCriteria) -> None:
         raise PolicyError("k must be a whole number, 1 or above.")
     if not policy.with_role("quasi"):
         raise PolicyError('No column forms classes. Give at least one role = "quasi" in the policy.')
-    if (asked := criteria.asked().keys() - {"k"}) and not policy.with_role("sensitive"):
-        raise PolicyError(f'{min(asked)} needs a column with role = "sensitive", and the policy has none.')
 
 
 def settle(layout: Layout, criteria: PrivacyCriteria, found: Findings) -> Demands:
@@ -52,20 +50,20 @@ def settle(layout: Layout, criteria: PrivacyCriteria, found: Findings) -> Demand
         raise Unattainable(f"The table holds {people:,} {what}, so no class can hold k = {k:,}. Lower k, or add data.")
     checks: list[Criterion] = [People(k)]
     for number, (field, values) in enumerate(zip(layout.sensitive.values(), layout.values(sample), strict=True)):
-        column = field.column
+        column, asked = field.column, criteria.of_column(field.column.name)
         empty = int(np.searchsorted(found.values[number], EMPTY)) if found.values else 0
-        if criteria.l:
-            if (most := _most_diverse(values[values != EMPTY], person[values != EMPTY])) < criteria.l:
+        if "l" in asked:
+            if (most := _most_diverse(values[values != EMPTY], person[values != EMPTY])) < asked["l"]:
                 raise Unattainable(
-                    f'l = {criteria.l} cannot be met: in column "{column.name}", the whole table has only {most} '
+                    f'l = {asked["l"]} cannot be met: in column "{column.name}", the whole table has only {most} '
                     f"different values{' from different people' if layout.policy.id else ''}. "
-                    "Empty cells do not count. Lower l."
+                    "Empty cells do not count. Lower l, or give it for some columns only."
                 )
-            checks.append(Distinct(number, criteria.l, empty))
-        if criteria.entropy is not None:
-            checks.append(_entropy(number, column.name, criteria.entropy, found.counts[number], empty))
-        if criteria.t is not None:
-            checks.append(Closeness(number, criteria.t, found.counts[number] / found.rows, column.is_ordered))
+            checks.append(Distinct(number, asked["l"], empty))
+        if "entropy" in asked:
+            checks.append(_entropy(number, column.name, asked["entropy"], found.counts[number], empty))
+        if "t" in asked:
+            checks.append(Closeness(number, asked["t"], found.counts[number] / found.rows, column.is_ordered))
     return Demands(k, checks, found.values)
 
 

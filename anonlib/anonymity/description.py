@@ -5,8 +5,12 @@ from typing import Any
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Quasi
 from anonlib.checking import PrivacyCriteria, Report
-from anonlib.records import manifest_parts, selection
+from anonlib.records import manifest_parts, selection, weights
 from anonlib.records.fields import Field
+from anonlib.util.arguments import Argument
+
+MOST_NAMED = 8  # sensitive columns, in the summary
+WEIGHT = f"the mean survey weight of each class, rounded to {weights.SIGNIFICANT_DIGITS} significant digits"
 
 
 def describe(layout: Layout, criteria: PrivacyCriteria, report: Report) -> dict[str, Any]:
@@ -28,6 +32,7 @@ def describe(layout: Layout, criteria: PrivacyCriteria, report: Report) -> dict[
 def summary(layout: Layout, criteria: PrivacyCriteria, report: Report, regions: int) -> list[str]:
     searched = f", searched in {regions:,} regions" if regions > 1 else ""
     lines = [f"Released and checked{searched}: {report.summary()}", *_guarantee(layout, criteria)]
+    lines += _single_values(layout, criteria, report)
     if layout.policy.has_noise:
         lines.append("No noise was added: the policy's epsilons are for `spsv release`.")
     if _mostly_suppressed(report):
@@ -36,6 +41,23 @@ def summary(layout: Layout, criteria: PrivacyCriteria, report: Report, regions: 
             "Ask for less, or mark fewer columns as quasi-identifiers."
         )
     return lines
+
+
+def _single_values(layout: Layout, criteria: PrivacyCriteria, report: Report) -> list[str]:
+    """However large a class is, it gives away a sensitive value that all its people share."""
+    found = {name: rows for name, rows in report.single_value.items() if criteria.of_column(name).get("l", 1) == 1}
+    if not found:
+        return []
+    unit = "people" if (layout.policy.rows_per_person or 1) == 1 else "rows"
+    if not (exposed := sorted(filter(found.get, found), key=lambda name: -found[name])):
+        return [f"0 {unit} are in a class with a single sensitive value."]
+    lines = [
+        f"{found[name]:,} of {report.rows:,} {unit} are in a class with a single value of {name}, which gives it away."
+        for name in exposed[:MOST_NAMED]
+    ]
+    if len(exposed) > MOST_NAMED:
+        lines.append(f"The manifest's check has that figure for {len(exposed) - MOST_NAMED:,} more columns.")
+    return [*lines, f"To prevent this, give {Argument('l', 2)}, or name the columns that need it."]
 
 
 def _mostly_suppressed(report: Report) -> bool:
@@ -48,14 +70,18 @@ def _guarantee(layout: Layout, criteria: PrivacyCriteria) -> list[str]:
     lines = [
         f"Rows that agree in {quasi} belong to at least {criteria.k:,} {'people' if person else 'rows, each a person'}."
     ]
-    further = {
-        "l": f"at least {criteria.l} different values{' from different people' if person else ''}",
-        "entropy": f"a normalised entropy of at least {criteria.entropy}",
-        "t": f"a distance of at most {criteria.t} from the whole table",
+    phrases = {
+        "l": "at least {} different values" + (" from different people" if person else ""),
+        "entropy": "a normalised entropy of at least {}",
+        "t": "a distance of at most {} from the whole table",
     }
-    if asked := [phrase for name, phrase in further.items() if name in criteria.asked()]:
-        sensitive = ", ".join(field.column.name for field in layout.sensitive.values())
-        lines.append(f"In {sensitive}, each such class has {' and '.join(asked)}.")
+    columns_of: dict[str, list[str]] = {}
+    for field in layout.sensitive.values():
+        asked = " and ".join(phrases[name].format(one) for name, one in criteria.of_column(field.column.name).items())
+        columns_of.setdefault(asked, []).append(field.column.name)
+    lines += [f"In {', '.join(names)}, each such class has {asked}." for asked, names in columns_of.items()]
+    if weight := layout.policy.survey_weight:
+        lines.append(f"{weight.name} holds {WEIGHT}.")
     if others := [field.column.name for field in layout.fields if field.column.role == "other"]:
         lines.append(f"Outside k, and so open to linking: {', '.join(others)}.")
     if person and (layout.policy.rows_per_person or 1) > 1:
@@ -70,7 +96,7 @@ def _column(field: Field, noise: dict[str, Any] | None) -> dict[str, Any]:
     column = field.column
     if noise:
         return {"role": column.role, **noise, "what": f"{noise['mechanism']} noise"}
-    what = manifest_parts.treatment(column)
+    what = WEIGHT if column.role == "survey_weight" else manifest_parts.treatment(column)
     if isinstance(field, Quasi):
         first = "" if column.treat in (None, "keep") else f"{what}, then "
         what = f"{first}generalised to {field.cells}"

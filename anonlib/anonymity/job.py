@@ -15,7 +15,7 @@ import pyarrow as pa
 from anonlib.anonymity.demands import Demands
 from anonlib.anonymity.layout import REGION_BYTES, KanonRows, Layout
 from anonlib.anonymity.passes import Pass
-from anonlib.anonymity.quasi import Quasi, numbered
+from anonlib.anonymity.quasi import numbered
 from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.search.partition import partition
 from anonlib.anonymity.search.problem import Classes, Problem
@@ -25,7 +25,7 @@ from anonlib.engine.job import Cells, Count, Item, Packet
 from anonlib.engine.packets import join, scatter, take
 from anonlib.engine.shuffle import Shuffle
 from anonlib.records import rows as released
-from anonlib.records import slicing
+from anonlib.records import slicing, weights
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers
 
@@ -35,8 +35,8 @@ WORKER_PROCESS_UNITS = 10_000  # a smaller search is over before another process
 
 class Region(NamedTuple):
     number: int
-    units: KanonRows  # one row for each set of rows that the search moves as one
-    weights: np.ndarray  # how many rows each unit stands for
+    units: KanonRows  # one row for each set of rows that the search moves as one, with the sum of their survey weights
+    rows: np.ndarray  # how many rows each unit stands for
     piles: Shuffle  # all rows, each with the number of its unit
 
 
@@ -63,13 +63,16 @@ class RecodeJob(Pass):
         """Collect a region. Its units stay in memory; if it is too large, its rows wait on disk in random piles."""
         with closing(Shuffle()) as waiting:
             found: list[Packet] = []
-            weights: list[np.ndarray] = []
+            sizes: list[np.ndarray] = []
             for pile, rows in enumerate(self._piles(region, packets)):
                 chosen, unit = self._units(rows)
-                waiting.add(Packet(pile, "rows", (sum(map(len, weights)) + unit, *rows.pack())))
-                found.append(Packet(pile, "units", self.layout.without_text(rows, sensitive=False).take(chosen).pack()))
-                weights.append(np.bincount(unit))
-            yield Region(region, KanonRows.unpack(join(found)), np.concatenate(weights), waiting)
+                waiting.add(Packet(pile, "rows", (sum(map(len, sizes)) + unit, *rows.pack())))
+                units = self.layout.without_text(rows, sensitive=False).take(chosen)
+                if (place := self.layout.weight) is not None:
+                    units.cells[place] = np.bincount(unit, rows.cells[place])
+                found.append(Packet(pile, "units", units.pack()))
+                sizes.append(np.bincount(unit))
+            yield Region(region, KanonRows.unpack(join(found)), np.concatenate(sizes), waiting)
 
     def generalise(self, region: Region, classes: Classes) -> Iterator[Item]:
         """The region's rows in keyed random order, each with the cells that cover its class."""
@@ -120,7 +123,7 @@ class RecodeJob(Pass):
 
     def search(self, region: Region) -> Classes:
         """Classes that meet the criteria, and lose little."""
-        layout, units, rows = self.layout, region.units, region.weights
+        layout, units, rows = self.layout, region.units, region.rows
         axes, codes = zip(*(quasi.locate(units.cells[place]) for place, quasi in layout.quasi.items()), strict=True)
         people = None if units.person is None else np.unique(units.person, return_inverse=True)[1]
         sensitive = self.demands.sensitive(layout, units)
@@ -137,19 +140,25 @@ class RecodeJob(Pass):
         return Classes(problem, layout.paper.group(plain.T, sensitive.T, people, self.k, further))
 
     def _spell(self, units: KanonRows, classes: Classes) -> dict[int, pa.DictionaryArray]:
-        """Each class's cell in every quasi-identifier."""
+        """Each class's cell in every quasi-identifier, and in the survey weight."""
         rows = classes.problem.rows[classes.units]
-        return {
+        cells = {
             place: quasi.spell(take(units.cells[place], classes.units), classes.starts, rows).dictionary_encode(
                 "encode"
             )
             for place, quasi in self.layout.quasi.items()
         }
+        if (place := self.layout.weight) is not None:
+            # Classes that are spelled alike are one class to a reader, and different means would set them apart.
+            alike = tuple_numbers([arrays.to_numpy(spelled.indices) for spelled in cells.values()])
+            means = np.bincount(alike[classes.labels], units.cells[place]) / np.bincount(alike, classes.rows)
+            cells[place] = arrays.to_arrow(weights.rounded(means)[alike]).dictionary_encode()
+        return cells
 
     def _table(self, rows: KanonRows, labels: np.ndarray, cells: dict[int, pa.DictionaryArray]) -> pa.Table:
         chosen, fields = arrays.to_arrow(labels), self.layout.fields
         columns = [
-            cells[place].take(chosen) if isinstance(field, Quasi) else field.decode(rows.cells[place])
+            cells[place].take(chosen) if place in cells else field.decode(rows.cells[place])
             for place, field in enumerate(fields)
         ]
         return pa.Table.from_arrays(columns, [field.column.name for field in fields]).select(self.header)

@@ -14,14 +14,16 @@ import pyarrow.compute as pc
 from anonlib.anonymity.quasi import Quasi, quasi_for
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
+from anonlib.checking import PrivacyCriteria
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Cells, Count
 from anonlib.engine.packets import take
 from anonlib.io.readers import Block, Source
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import selection
+from anonlib.records import selection, weights
 from anonlib.records.fields import Coded, Field, Text, field_for, in_input_order, released_columns
+from anonlib.schema import Column
 from anonlib.util import arrays
 
 if TYPE_CHECKING:
@@ -61,19 +63,45 @@ class KanonRows:
         return self.people[:, 0] if self.people.shape[1] else None
 
 
+class Weight(Field):
+    """A row's survey weight, which is released only as the mean of its class."""
+
+    def encode(self, block: Block) -> np.ndarray:
+        return weights.read(block, self.column)
+
+    def present(self, cells: Cells) -> np.ndarray:
+        return cells > 0
+
+
+def _field(column: Column, policy: Policy, keys: Keys) -> Field:
+    if column.role == "survey_weight":
+        return Weight(column)
+    return (quasi_for if column.role == "quasi" else field_for)(column, policy, keys)
+
+
 class Layout:
     """The released fields, in the policy's order, so that the order of a file's columns cannot affect the classes."""
 
-    def __init__(self, policy: Policy, keys: Keys, sources: Sequence[Source], paper: PaperMethod | None) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        keys: Keys,
+        sources: Sequence[Source],
+        paper: PaperMethod | None,
+        criteria: PrivacyCriteria,
+    ) -> None:
         self.policy, self.keys, self.paper = paper.policy if paper else policy, keys, paper
         self.columns = paper.columns if paper else policy.columns
-        released = released_columns(self.policy)
+        released = [*released_columns(self.policy), *self.policy.with_role("survey_weight")]
         self.header = [column.name for column in in_input_order(released, sources)]
-        self.fields = [
-            (quasi_for if column.role == "quasi" else field_for)(column, self.policy, keys) for column in released
-        ]
+        self.fields = [_field(column, self.policy, keys) for column in released]
         self.quasi = {place: field for place, field in enumerate(self.fields) if isinstance(field, Quasi)}
-        self.sensitive = {place: field for place, field in enumerate(self.fields) if field.column.role == "sensitive"}
+        self.sensitive = {  # those that the criteria are about, since the search reads no others
+            place: field
+            for place, field in enumerate(self.fields)
+            if field.column.role == "sensitive" and criteria.of_column(field.column.name)
+        }
+        self.weight = next((place for place, field in enumerate(self.fields) if isinstance(field, Weight)), None)
         estimated_rows = sum(source.estimated_rows for source in sources)
         # In how many buckets people's rows meet to be selected; 0 where each row is known to be another person's.
         by_bytes = min(sum(source.size or 0 for source in sources) // REGION_BYTES, 1 << 16) if self._has_text else 0

@@ -41,6 +41,7 @@ def run(
     """Publish the release. `regions` is a minimum; `clean` and `epsilon` are for Majeed and Hwang's method."""
     policy = policy.without_noise()
     check_policy(policy, criteria)
+    criteria = criteria.under(policy)
     _check_options(method, regions, clean, epsilon)
     recoding = _recoding(policy, method, bands, microaggregate)
     keys = keys.within(policy.document, criteria.asked(), method, regions, clean, epsilon, *filter(None, [recoding]))
@@ -50,7 +51,7 @@ def run(
         from anonlib.anonymity.paper.method import prepare
 
         paper = prepare(executor, sources, policy, keys, clean, epsilon)
-    layout = Layout(policy, keys, sources, paper)
+    layout = Layout(policy, keys, sources, paper, criteria)
 
     estimate = sum(source.estimated_rows for source in sources)
     rate = sampled_rows(criteria) / region_rows(layout, estimate, regions)
@@ -61,7 +62,7 @@ def run(
         layout.person_buckets = 0
     demands = settle(layout, criteria, found)
     if bands:
-        layout.recode(choice.banded(layout, found, max(demands.k, criteria.l or 1)))
+        layout.recode(choice.banded(layout, found, max(demands.k, criteria.greatest_l)))
     elif microaggregate:
         layout.recode({place: Averaged(one) for place, one in layout.quasi.items() if isinstance(one, Ranges)})
     cut = plan_regions(executor, sources, layout, demands, found, region_rows(layout, found.rows, regions))

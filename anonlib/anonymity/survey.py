@@ -72,7 +72,7 @@ class Survey(Tallying):
             yield tally_packet(np.zeros(len(rows), np.int64), values)
 
     def _evidence(self, rows: KanonRows, values: list[np.ndarray]) -> np.ndarray:
-        k, l = self.criteria.k or 1, self.criteria.l or 0  # noqa: E741
+        k, l = self.criteria.k or 1, self.criteria.greatest_l  # noqa: E741
         if rows.person is None:
             person, found = np.arange(len(rows)), [np.arange(min(k, len(rows)))]
         else:  # people are sampled as well as rows, or one person's many rows would crowd everyone else out
@@ -98,7 +98,7 @@ class Survey(Tallying):
 
 def sampled_rows(criteria: PrivacyCriteria) -> int:
     """For each region: enough to place the cuts, and to prove k people on both sides of each."""
-    return max(_SAMPLED, 8 * (criteria.k or 1), 8 * (criteria.l or 1))
+    return max(_SAMPLED, 8 * (criteria.k or 1), 8 * criteria.greatest_l)
 
 
 def needs_tallies(criteria: PrivacyCriteria) -> bool:

@@ -325,6 +325,10 @@ def _notes(findings: Findings) -> list[str]:
         notes.append(f"The release holds {words.quoted(unlisted)}, which the policy does not release.")
     if release.unnoised:
         notes.append(f"The policy gives noise to {words.quoted(release.unnoised)}, but the release shows none there.")
+    if weight := population.policy.survey_weight:
+        if weight in release.published and weight.name not in release.published.origins:
+            notes.append(f'"{weight.name}" holds the mean survey weight of each class, which sets no row apart.')
+        notes.append("The figures of utility compare the rows as they stand, without their survey weights.")
     if leak:
         what = "The rows are" if leak.position is None else f'The values of "{leak.position}" are'
         notes.append(f"{what} in the order of {'the original' if leak.key is None else words.quoted([leak.key])}.")

@@ -86,6 +86,9 @@ def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterato
     """Leaks that neither noise, nor large classes, nor a control would rule out."""
     if release.published.unvouched:  # it may be a salted hash, or any other function of the id that someone can repeat
         yield _doubt("pseudonym", *release.published.unvouched)
+    weight, origins = release.published.policy.survey_weight, release.published.origins
+    if weight and (exact := [name for name, origin in origins.items() if origin == weight.name]):
+        yield _doubt("weights", *exact)
     if count.order_leak:
         yield _doubt("order", *filter(None, [count.order_leak.position]))
     if not count.is_complete:

@@ -1,6 +1,6 @@
 """`anonlib.check`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from anonlib.checking.privacy_criteria import PrivacyCriteria
@@ -19,9 +19,9 @@ def check(
     policy: PolicyLike,
     *,
     k: int | None = None,
-    l: int | None = None,  # noqa: E741
-    entropy: float | None = None,
-    t: float | None = None,
+    l: int | Mapping[str, int] | None = None,  # noqa: E741
+    entropy: float | Mapping[str, float] | None = None,
+    t: float | Mapping[str, float] | None = None,
     quasi: Sequence[str] | None = None,
     original: Inputs | None = None,
     population: int | None = None,
@@ -33,6 +33,8 @@ def check(
     and `t`. `quasi` names the columns that form classes, in place of the policy's quasi-identifiers. `original` is
     the table that the release was made from, for the exact loss; `population` is the number of people that the table
     is a sample of. `raw` reads a file as the policy's [input] describes it, rather than as a release.
+
+    `l`, `entropy` and `t` hold for every sensitive column, or for those that they name, as in `l={"Diagnosis": 2}`.
     """
     with LocalExecutor() as executor:
         report = run(

@@ -8,8 +8,8 @@ import numpy as np
 from anonlib.checking.tally import EMPTY, Tally, changes, numbered, select
 
 
-def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, float]:
-    """The least l, the least entropy and the greatest t.
+def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, float, int]:
+    """The least l, the least entropy, the greatest t, and the rows in classes that have a single value.
 
     `pairs` counts rows by class and value, and `overall` the table's rows by value; each holds a key once.
     An empty or suppressed cell adds nothing to l or entropy.
@@ -30,7 +30,8 @@ def measure(pairs: Tally, overall: Tally, ordered: bool) -> tuple[int, float, fl
         t = _ordered_distance(classes, ranks, rows, sizes, table)
     else:
         t = np.bincount(classes, np.maximum(shares - table[ranks], 0))
-    return int(np.bincount(holders, minlength=len(sizes)).min()), _tidy(entropy.min()), _tidy(t.max())
+    distinct = np.bincount(holders, minlength=len(sizes))
+    return int(distinct.min()), _tidy(entropy.min()), _tidy(t.max()), int(sizes[distinct == 1].sum())
 
 
 def _tidy(figure: float) -> float:

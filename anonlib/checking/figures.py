@@ -7,7 +7,7 @@ import numpy as np
 
 from anonlib.checking import diversity, matching
 from anonlib.checking.rows import is_suppressed
-from anonlib.checking.tally import Tally, added, select
+from anonlib.checking.tally import Tally, added, numbered, select
 from anonlib.schema import Column
 
 
@@ -15,6 +15,8 @@ class Figures(NamedTuple):
     sizes: np.ndarray  # the sizes that classes have
     classes: np.ndarray  # how many have each
     diversity: np.ndarray  # the worst l, entropy and t of each sensitive column; NaN where it has no values
+    single_value: np.ndarray  # for each sensitive column, the rows in classes that have one value of it
+    weight_group: np.ndarray  # the fewest rows with one weight in a class that has several; empty if no class has
 
 
 def people_by_class(members: Tally) -> Tally:
@@ -35,7 +37,9 @@ def measure(totals: Mapping[str, Tally], sensitive: Sequence[Column]) -> tuple[F
 def merged(parts: Sequence[Figures]) -> Figures:
     sizes, places = np.unique(np.concatenate([part.sizes for part in parts]), return_inverse=True)
     classes = np.bincount(places, np.concatenate([part.classes for part in parts])).astype(np.int64)
-    return Figures(sizes, classes, worst(np.array([part.diversity for part in parts])))
+    worst_diversity = worst(np.array([part.diversity for part in parts]))
+    single_value = np.sum([part.single_value for part in parts], axis=0)
+    return Figures(sizes, classes, worst_diversity, single_value, np.concatenate([one.weight_group for one in parts]))
 
 
 def worst(diversities: np.ndarray) -> np.ndarray:
@@ -45,12 +49,20 @@ def worst(diversities: np.ndarray) -> np.ndarray:
 
 
 def _figures(totals: Mapping[str, Tally], sensitive: Sequence[Column]) -> Figures:
-    found = np.full((len(sensitive), 3), np.nan)
+    found, single_value = np.full((len(sensitive), 3), np.nan), np.zeros(len(sensitive), np.int64)
     for number, column in enumerate(sensitive):
         pairs, edges = totals.get(f"pairs {number}"), totals.get(f"edges {number}")
         if pairs is not None and len(pairs[0]):
-            found[number] = diversity.measure(pairs, totals[f"overall {number}"], column.is_ordered)
+            measured = diversity.measure(pairs, totals[f"overall {number}"], column.is_ordered)
+            found[number], single_value[number] = measured[:3], measured[3]
             if edges is not None:
                 found[number, 0] = matching.least_matching(edges)
     sizes, classes = np.unique(totals["classes"][-1], return_counts=True)
-    return Figures(sizes, classes, found)
+    return Figures(sizes, classes, found, single_value, _smallest_weight_group(totals.get("weights")))
+
+
+def _smallest_weight_group(weights: Tally | None) -> np.ndarray:
+    if weights is None or not len(weights[0]):
+        return np.zeros(0, np.int64)
+    classes = numbered(weights[:2])
+    return np.sort(weights[-1][np.bincount(classes)[classes] > 1])[:1]

@@ -4,7 +4,7 @@ Packets are tallies. Those of a sensitive column have its number after their kin
 
     classes   class -> rows or people          members   class, person -> rows
     pairs     class, value -> rows             edges     class, value, person -> rows
-    overall   value -> rows
+    overall   value -> rows                    weights   class, survey weight -> rows
 
 An extra first reducer, `_gather`, runs in two cases: to count people, who are spread over buckets so that a huge class
 overloads none; or to add up a long list of sensitive values once, before it is sent to every bucket.
@@ -41,10 +41,16 @@ class CheckJob(Job):
     combines = True
 
     def __init__(
-        self, reader: RowReader, person: Column | None, keys: Keys, estimated_rows: int, original: Original | None
+        self,
+        reader: RowReader,
+        person: Column | None,
+        weight: Column | None,
+        keys: Keys,
+        estimated_rows: int,
+        original: Original | None,
     ) -> None:
-        self.reader, self.person = reader, person
-        self.columns = (*reader.quasi, *reader.sensitive, *([person] if person else []))
+        self.reader, self.person, self.weight = reader, person, weight
+        self.columns = (*reader.quasi, *reader.sensitive, *filter(None, [person, weight]))
         self.buckets = min(estimated_rows // BUCKET_ROWS + 1, MAX_BUCKETS)
         self.penalties = [Penalty(c, original.values.get(c.name) if original else None) for c in reader.quasi]
         self._prf = keys.prf("check people")
@@ -80,6 +86,8 @@ class CheckJob(Job):
             yield from self._by_class("classes", rows.classes)
         else:
             yield from self._by_member("members", rows.members(person))
+        if self.weight:
+            yield from self._by_class("weights", added(rows.members(self.reader.words_of(block, self.weight))))
         for number, pairs in enumerate(rows.pairs):
             overall = rows.overall(number)
             yield from (Packet(to, f"overall {number}", overall) for to in range(1 if self._gathers else self.buckets))

@@ -45,15 +45,17 @@ class PersonCountCheck:
         yield Count(FINGERPRINT, rows.fingerprint())
         if self._criteria.k:
             yield Count(SHORT_OF_K, int((people_by_class(added(rows.members(person)))[-1] < self._criteria.k).sum()))
-        for number in range(len(rows.values) if self._criteria.l else 0):
-            edges = added(rows.edges(number, person))
-            yield Count(SHORT_OF_L, int(len(edges[0]) > 0 and matching.least_matching(edges) < (self._criteria.l or 0)))
+        for number, column in enumerate(self.reader.sensitive):
+            if least := self._criteria.of_column(column.name).get("l"):
+                edges = added(rows.edges(number, person))
+                yield Count(SHORT_OF_L, int(len(edges[0]) > 0 and matching.least_matching(edges) < least))
 
     def failures(self, attested: Mapping[str, int], fingerprint: int) -> list[str]:
         """A phrase for each fault, from the sum of `attest`'s counts and the fingerprint of the rows as written."""
+        least_l = self._criteria.l if isinstance(self._criteria.l, int) else "l"
         faults = {
             f"a class holds fewer than {self._criteria.k} people": attested.get(SHORT_OF_K),
-            f"a class has fewer than {self._criteria.l} values from different people": attested.get(SHORT_OF_L),
+            f"a class has fewer than {least_l} values from different people": attested.get(SHORT_OF_L),
             "the rows written are not those whose people were counted": (
                 (attested.get(FINGERPRINT, 0) - fingerprint) % FINGERPRINTS
             ),

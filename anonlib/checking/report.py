@@ -1,12 +1,14 @@
 """What a check found, as data and as a summary."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from anonlib.checking.figures import Figures, worst
+from anonlib.schema import Column
 from anonlib.util.messages import printable
 
 VERSION = 1
@@ -31,10 +33,12 @@ class Report:
     class_sizes: dict[str, Any]
     quasi: list[str]
     sensitive: dict[str, dict[str, Any]]
+    single_value: dict[str, int]
+    weight_group: int | None
     suppressed_class: dict[str, Any] | None
     ncp_by_column: dict[str, float | None]
     unreadable_cells: dict[str, int]
-    gate: dict[str, float]
+    gate: dict[str, Any]
     failures: list[str]
     notes: list[str] = field(default_factory=list)
 
@@ -50,6 +54,8 @@ class Report:
         if self.suppressed:
             mostly = " The table is mostly suppressed." if 2 * self.suppressed > self.rows else ""
             lines.append(f"{self.suppressed:,} rows are suppressed; suppressed_class has their figures.{mostly}")
+        if self.weight_group is not None:
+            lines.append(f"Some classes show several survey weights. As few as {self.weight_group:,} rows share one.")
         if left_out := [f'"{name}"' for name, loss in self.ncp_by_column.items() if loss is None]:
             lines.append(f"The loss leaves out {', '.join(left_out)}: no domain, or a treatment that leaves it.")
         lines += [
@@ -95,6 +101,10 @@ def criteria(figures: Figures) -> dict[str, Any]:
     return {"k": int(figures.sizes[0])} | named(worst(figures.diversity))
 
 
+def by_column(figures: Figures, sensitive: Sequence[Column]) -> dict[str, dict[str, Any]]:
+    return {column.name: named(row) for column, row in zip(sensitive, figures.diversity, strict=True)}
+
+
 def named(diversity: np.ndarray) -> dict[str, Any]:
     if np.isnan(diversity[0]):
         return dict.fromkeys(("l", "entropy", "t"))
@@ -102,7 +112,7 @@ def named(diversity: np.ndarray) -> dict[str, Any]:
 
 
 def class_sizes(figures: Figures) -> dict[str, Any]:
-    sizes, classes, _ = figures
+    sizes, classes = figures.sizes, figures.classes
     below = np.cumsum(classes)
     middle = np.searchsorted(below, [(below[-1] - 1) // 2, below[-1] // 2], "right")
     return {

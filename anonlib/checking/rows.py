@@ -56,9 +56,9 @@ class ClassifiedRows:
         values = _distinct(self.pairs[sensitive][2])
         return values.entries, np.bincount(values.of_row, self.pairs[sensitive][3]).astype(np.int64)
 
-    def members(self, person: np.ndarray) -> Tally:
-        """Each row by class and person."""
-        return *(word[self.of_row] for word in self.words), person, np.ones(len(person), np.int64)
+    def members(self, key: np.ndarray) -> Tally:
+        """Each row by class and by its word of `key`, such as its person."""
+        return *(word[self.of_row] for word in self.words), key, np.ones(len(key), np.int64)
 
     def edges(self, sensitive: int, person: np.ndarray) -> Tally:
         """Each row by class, value and person."""
@@ -104,7 +104,8 @@ class RowReader:
             raise PolicyError('No column forms classes. Give at least one role = "quasi" in the policy.')
         if policy.id in self.quasi:
             raise PolicyError("The id column names people, so it cannot also form their classes.")
-        self._prfs = {column.name: keys.prf("check", column.name) for column in (*self.quasi, *self.sensitive)}
+        read = (*self.quasi, *self.sensitive, *policy.with_role("survey_weight"))
+        self._prfs = {column.name: keys.prf("check", column.name) for column in read}
 
     def read(self, block: Block) -> ClassifiedRows:
         cells = [_texts(block, column) for column in self.quasi]
@@ -116,9 +117,13 @@ class RowReader:
         return ClassifiedRows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
 
     def cell_words(self, block: Block) -> list[np.ndarray]:
-        """For each quasi-identifier, 64 bits of the digest of each row's cell."""
-        cells = ((column, _texts(block, column)) for column in self.quasi)
-        return [self._digests(column, coded.entries)[:, 0].take(coded.of_row) for column, coded in cells]
+        """`words_of` each quasi-identifier."""
+        return [self.words_of(block, column) for column in self.quasi]
+
+    def words_of(self, block: Block, column: Column) -> np.ndarray:
+        """64 bits of the digest of each row's cell."""
+        coded = _texts(block, column)
+        return self._digests(column, coded.entries)[:, 0].take(coded.of_row)
 
     def _digests(self, column: Column, texts: pa.Array) -> np.ndarray:
         """A digest of each text: 0 for `*`, else pseudo-random, so two classes collide with probability 2**-128."""

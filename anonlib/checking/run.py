@@ -15,7 +15,7 @@ from anonlib.checking.risk import check_population, risks
 from anonlib.checking.rows import RowReader
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Collected, Executor, StagedOutput
-from anonlib.errors import InputError, PolicyError
+from anonlib.errors import InputError
 from anonlib.io.readers import Source
 from anonlib.io.readers.cells import name_key
 from anonlib.policy import Policy
@@ -37,14 +37,12 @@ def run(
 ) -> Report:
     """Measure `inputs`. With `raw` they are laid out as the policy's [input] says, and otherwise as a release is."""
     check_population(population)
-    if criteria.asked().keys() - {"k"} and not policy.with_role("sensitive"):
-        raise PolicyError('l, entropy and t need a sensitive column. Give one role = "sensitive" in the policy.')
-    keys, policy = Keys.make(), policy.without_noise()
+    keys, policy, criteria = Keys.make(), policy.without_noise(), criteria.under(policy)
     reader = RowReader(policy, keys, quasi)
     sources = PublishedRelease(inputs, policy).open(executor.open, raw=raw)
-    person = _person(policy, sources)
+    person, weight = _if_present(policy.id, sources), _if_present(policy.survey_weight, sources)
     before = survey(executor, executor.open(original, policy.input), reader.quasi) if original else None
-    job = CheckJob(reader, person, keys, sum(source.estimated_rows for source in sources), before)
+    job = CheckJob(reader, person, weight, keys, sum(source.estimated_rows for source in sources), before)
     found = executor.collect(job, sources)
     notes = input_warnings.sentences(found.counts, job.columns, sources)
     if policy.id and not person:
@@ -66,23 +64,20 @@ def verify(
     The suppressed rows must meet them too. A policy with an id needs `person_check`, unless the output holds the id.
     """
     keys, sources = Keys.make(), output.sources()
-    person = _person(policy, sources)
+    person, weight = _if_present(policy.id, sources), _if_present(policy.survey_weight, sources)
     if policy.id and not person and not person_check:
         raise CheckFailed("The release names no person, so k in people cannot be verified. Nothing was published.")
-    job = CheckJob(
-        person_check.reader if person_check else RowReader(policy, keys, quasi), person, keys, output.rows, original
-    )
+    reader = person_check.reader if person_check else RowReader(policy, keys, quasi)
+    job = CheckJob(reader, person, weight, keys, output.rows, original)
     found = executor.collect(job, sources)
     report = _report(job, found, criteria, original, None)
 
     failures = list(report.failures)
     if report.suppressed_class and report.suppressed < report.rows:
-        measured = {
-            name: value for name, value in criteria.asked().items() if report.suppressed_class[name] is not None
+        hidden = report.suppressed_class | {
+            "sensitive": reports.by_column(_figures(found, SUPPRESSED), reader.sensitive)
         }
-        failures += [
-            f"among suppressed rows {fault}" for fault in PrivacyCriteria(**measured).failures(report.suppressed_class)
-        ]
+        failures += [f"among suppressed rows {fault}" for fault in criteria.failures(hidden, skip_unmeasured=True)]
     if report.rows != output.rows:
         failures.append(f"{output.rows:,} rows were written and {report.rows:,} read back")
     if person_check:
@@ -92,10 +87,14 @@ def verify(
     return report
 
 
-def _person(policy: Policy, sources: Sequence[Source]) -> Column | None:
-    """The id column, if any file has it. Files without it are then refused."""
+def _if_present(column: Column | None, sources: Sequence[Source]) -> Column | None:
+    """The column, if any file has it. Files without it are then refused."""
     names = {name_key(name) for source in sources for name in source.names}
-    return policy.id if policy.id and name_key(policy.id.name) in names else None
+    return column if column and name_key(column.name) in names else None
+
+
+def _figures(found: Collected, kind: str) -> Figures:
+    return merged([Figures(*packet.arrays) for packet in found.packets if packet.kind == kind])
 
 
 def _report(
@@ -104,12 +103,15 @@ def _report(
     rows, suppressed = found.counts["rows"], found.counts["suppressed rows"]
     if not rows:
         raise InputError("The table has no rows, so there is nothing to measure.")
-    shown, hidden = (
-        merged([Figures(*packet.arrays) for packet in found.packets if packet.kind == kind])
-        for kind in (SHOWN, SUPPRESSED)
-    )
+    shown, hidden = _figures(found, SHOWN), _figures(found, SUPPRESSED)
     figures, apart = (shown, int(hidden.sizes.sum())) if suppressed < rows else (hidden, 0)
     measured = reports.criteria(figures)
+    measured["sensitive"] = reports.by_column(figures, job.reader.sensitive)
+    failures = criteria.failures(measured)
+    # A weight gives away the stratum, so one that few rows of a class share would pick them out of it.
+    weight_group = min([*shown.weight_group.tolist(), *hidden.weight_group.tolist()], default=None)
+    if weight_group is not None and weight_group < (criteria.k or 0):
+        failures.append(f"with the survey weight, k is {weight_group}, below {criteria.k}")
     return Report(
         **measured,
         **risks(figures.sizes, figures.classes, population, apart),
@@ -120,10 +122,11 @@ def _report(
         unit="people" if job.person else "rows",
         class_sizes=reports.class_sizes(figures),
         quasi=[column.name for column in job.reader.quasi],
-        sensitive={c.name: reports.named(row) for c, row in zip(job.reader.sensitive, figures.diversity, strict=True)},
+        single_value=dict(zip(measured["sensitive"], (shown.single_value + hidden.single_value).tolist(), strict=True)),
+        weight_group=weight_group,
         suppressed_class=reports.criteria(hidden) if suppressed else None,
         gate=criteria.asked(),
-        failures=criteria.failures(measured),
+        failures=failures,
     )
 
 

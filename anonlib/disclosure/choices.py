@@ -60,7 +60,7 @@ def measure(
     """A choice for each k, and for `within`. `rows` is the most that a release can have."""
     policy = replace(policy, columns=policy.with_role("id", "quasi"))
     # No draw here hides anything, and under fixed keys the figures are the same in every run.
-    layout, ks = Layout(policy, Keys.public("risk"), sources, None), sorted({*KS, within})
+    layout, ks = Layout(policy, Keys.public("risk"), sources, None, PrivacyCriteria()), sorted({*KS, within})
     width, least = len(layout.quasi), LEAST_CLASSES * ks[-1]
     survey = Survey(layout, PrivacyCriteria(ks[-1]), max(SURVEYED_CELLS // width, least) / rows)
     found = survey.findings(executor.collect(survey, sources))

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib import encoding
 from anonlib.checking.risk import ROUNDING, match_chances
 from anonlib.checking.tally import RunningTally, added, mix, numbered
 from anonlib.disclosure.job import CountJob
@@ -19,6 +18,7 @@ from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block, Source
+from anonlib.records.weights import read as read_weights
 from anonlib.schema import Column
 from anonlib.typed import RiskPopulation
 from anonlib.util.arguments import Argument
@@ -65,11 +65,12 @@ def measure(
     risks = match_chances(in_sample, in_sample / in_population)
     highest = np.zeros(len(owners))  # a person runs the risk of their most exposed row
     np.maximum.at(highest, owner, risks[of_class])
+    expected = float(highest @ owners)
     figures: RiskPopulation = {
         "weight": weight.name if weight else None,
         "size": size or max(round(total), sampled),
-        "expected_reidentifications": _rounded(highest @ owners),
-        "average_risk": _rounded(highest @ owners / sampled),
+        "expected_reidentifications": _rounded(expected),
+        "average_risk": _rounded(expected / sampled),
         "highest_risk": _rounded(highest.max()),
         "over_limit": round(owners[highest > max_risk * ROUNDING].sum()),
     }
@@ -112,9 +113,7 @@ class WeightJob(Job):
     def map(self, block: Block) -> Iterator[Packet | Count]:
         if not len(block):
             return
-        # The weights are not clamped to their range: that bounds a person's part in a private result, and this is none.
-        weights = encoding.numbers(block, self.weight) if self.weight else np.ones(len(block))
-        weights = np.where(weights > 0, weights, 0.0)
+        weights = read_weights(block, self.weight) if self.weight else np.ones(len(block))
         yield Count(WEIGHTLESS, int(np.count_nonzero(weights == 0)))
         persons = self.counting.persons(block) if self.person else np.zeros(len(block), np.uint64)
         classes = mix(self.counting.reader.cell_words(block))

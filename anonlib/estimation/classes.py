@@ -1,7 +1,8 @@
 """Counts and means from a k-anonymous release, whose cells are true but vague. The bounds are certain.
 
 A row whose cells lie wholly in a group is surely in it, and one whose cells touch the group may be. The estimate shares
-each vague cell among its groups in proportion to their sizes, one column at a time.
+each vague cell among its groups in proportion to their sizes, one column at a time. With a survey weight, each row
+counts as the mean weight of its class.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ from anonlib.estimation.query import EstimateQuery, Widths
 from anonlib.estimation.run import header_of, mean_cells
 from anonlib.io.readers import Block, Source, map_blocks
 from anonlib.policy import Names
+from anonlib.records import weights
 from anonlib.records.published import PublishedRelease
 from anonlib.schema import Column, Grid
 from anonlib.util import arrays
@@ -35,6 +37,7 @@ class BoundedEstimate:
     groups: list[Groups]
     counts: Estimates  # over the cross-tab, flattened
     means: list[Estimates]
+    weight: Column | None
 
     def table(self) -> pa.Table:
         places = np.indices([len(one.labels) for one in self.groups]).reshape(len(self.groups), len(self.counts.low))
@@ -46,6 +49,12 @@ class BoundedEstimate:
 
     def summary(self) -> str:
         rows, sure = int(self.counts.point.sum()), int(self.counts.low.sum())
+        if self.weight:
+            return (
+                f"Estimated for a population of {rows:,}, with each row weighted by its class's mean of "
+                f"{self.weight.name}. Low and high bound the figures under those weights. They do not cover how "
+                "weights differ within a class, nor the survey's design."
+            )
         return (
             f"Estimated from {rows:,} k-anonymous rows, of which {sure:,} lie in one group for certain. "
             "The true figures lie between low and high."
@@ -67,7 +76,8 @@ def run(
         if not isinstance(column.domain, Grid):
             raise PolicyError(f'The mean of "{column.name}" needs a range in the policy of the release.')
     release.check_settings([release.policy.column(column.name) for column in query.columns])
-    cells, rows = _tally(release.open(), query.columns)
+    weight = release.policy.survey_weight
+    cells, rows = _tally(release.open(), query.columns, weight)
     binned = {release.policy.column(name).name for name in widths or {}}
     own_labels = manifest.get("recoding") == "bands"
     groups = [
@@ -84,25 +94,29 @@ def run(
         pair, old = spans((np.cumsum(touched) - touched)[cell[row]], touched[cell[row]])
         row, group = row[old], group[old] * len(one.labels) + one.group[pair]
         share, sure = share[old] * one.shares(np.bincount(cell, rows))[pair], sure[old] & (touched[cell[row]] == 1)
-    low, high = (np.bincount(group, counted, size).astype(np.int64) for counted in (rows[row] * sure, rows[row]))
+    low, high = (np.bincount(group, counted, size).round(6) for counted in (rows[row] * sure, rows[row]))
+    counts = Estimates(_whole(np.bincount(group, share, size)), np.floor(low).astype(int), np.ceil(high).astype(int))
     means = []
     for column in query.means:
         ends = _ends(column, cells[column.name].dictionary)[:, arrays.to_numpy(cells[column.name].indices)[row]]
         means.append(_mean(ends, group, rows[row], share, sure, size))
-    return BoundedEstimate(query, groups, Estimates(_whole(np.bincount(group, share, size)), low, high), means)
+    return BoundedEstimate(query, groups, counts, means, weight)
 
 
-def _tally(sources: Sequence[Source], columns: Sequence[Column]) -> tuple[dict[str, pa.DictionaryArray], np.ndarray]:
-    """The distinct combinations of cells, and the rows that have each."""
+def _tally(
+    sources: Sequence[Source], columns: Sequence[Column], weight: Column | None
+) -> tuple[dict[str, pa.DictionaryArray], np.ndarray]:
+    """The distinct combinations of cells, and the rows that have each, or the sum of their weights."""
 
     def added(texts: Sequence[pa.Array], rows: np.ndarray) -> tuple[list[pa.Array], np.ndarray]:
         same = tuple_numbers([arrays.to_numpy(pc.dictionary_encode(one, "encode").indices) for one in texts])
-        return [one.take(arrays.to_arrow(examples(same))) for one in texts], np.bincount(same, rows).astype(np.int64)
+        return [one.take(arrays.to_arrow(examples(same))) for one in texts], np.bincount(same, rows)
 
     def of_block(block: Block) -> tuple[list[pa.Array], np.ndarray]:
-        return added([encoding.text(block, replace(column, domain=None)) for column in columns], np.ones(len(block)))
+        rows = weights.read(block, weight) if weight else np.ones(len(block))
+        return added([encoding.text(block, replace(column, domain=None)) for column in columns], rows)
 
-    parts = [part for part in map_blocks(of_block, sources, columns) if len(part[1])]
+    parts = [part for part in map_blocks(of_block, sources, [*columns, *filter(None, [weight])]) if len(part[1])]
     if not parts:
         raise InputError("The release has no rows, so there is nothing to estimate.")
     joined = [pa.concat_arrays(texts) for texts in zip(*(part[0] for part in parts), strict=True)]

@@ -118,6 +118,8 @@ def _columns(policy: Policy, names: Names) -> list[Column]:
             raise PolicyError(f'"{column.name}" is named twice. Name it once.')
         if column.role == "id" and not column.treat:
             raise PolicyError(f'"{column.name}" is the id, which a release leaves out. Name a released column.')
+        if column.role == "survey_weight":
+            raise PolicyError(f'"{column.name}" is the survey weight, which no release holds as it is. Name another.')
     return columns
 
 

@@ -33,6 +33,7 @@ class Estimate:
     counts: Estimates
     means: list[Estimates]
     manifest_rows: int | None
+    left_out_weight: str | None  # the survey weight of the original
 
     def table(self) -> pa.Table:
         axes = self.query.axes
@@ -47,6 +48,11 @@ class Estimate:
     def summary(self) -> str:
         rows, groups = int(self.released.sum()), self.released.size
         lines = [f"Estimated {groups:,} group{'s' * (groups != 1)} from {rows:,} released rows, with 95% intervals."]
+        if self.left_out_weight:
+            lines.append(
+                f"The release leaves out the survey weight {self.left_out_weight}, so these figures are unweighted: "
+                "they describe the sample, and not the population."
+            )
         if self.manifest_rows not in (None, rows):
             lines.append(
                 f"The manifest counts {self.manifest_rows:,} rows. Figures for a part of a release hold only if its "
@@ -95,7 +101,9 @@ def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None
         estimate_mean(query.axes, terms, moments, counts)
         for terms, moments in zip(totals.sums, totals.moments, strict=True)
     ]
-    return Estimate(query, as_released(query.axes, totals.counts), counts, means, release.rows)
+    weight = release.policy.survey_weight
+    left_out_weight = weight.name if weight else release.made_as.get("left_out_weight")
+    return Estimate(query, as_released(query.axes, totals.counts), counts, means, release.rows, left_out_weight)
 
 
 def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estimate:

@@ -9,6 +9,7 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import read_release
 from anonlib.errors import PolicyError
+from anonlib.records import weights
 from anonlib.schema.section import is_number
 from anonlib.util.arguments import Argument
 
@@ -22,7 +23,7 @@ def check(share: float, kind: str, population: Population) -> None:
             f"or give {Argument('only', 'kanon')}."
         )
     listed = {column.name for column in population.pick(population.listed)}
-    for column in population.policy.columns if share else ():
+    for column in population.policy.without_survey_weight().columns if share else ():
         is_plain = column.name in listed and (column.role == "quasi" or column.treat in (None, "keep"))
         if not is_plain and (column.role != "id" or column.treat):
             raise PolicyError(
@@ -51,4 +52,7 @@ def fuse(table: pa.Table, population: Population, share: float) -> pa.Table:
             codes, rows = np.unique(cells.first[cells.of_rows], return_index=True)
             donors = rows[np.minimum(np.searchsorted(codes, invented[:, i]), len(rows) - 1)]
         fused[cells.column.name] = table[cells.column.name].take(np.append(np.arange(table.num_rows), donors)[order])
+    if weight := population.policy.survey_weight:  # scaled down, or the added rows would inflate the population
+        released = table[weight.name].cast(pa.float64()).to_numpy()[np.append(np.arange(table.num_rows), hosts)[order]]
+        fused[weight.name] = weights.rounded(released * table.num_rows / len(order))
     return pa.table(fused).select(table.column_names)

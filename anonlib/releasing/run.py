@@ -47,6 +47,8 @@ def run(
     output = executor.stage(job, sources)
 
     account = description.describe(policy, columns, allowance)
+    if weight:
+        account["left_out_weight"] = weight.name
     if chosen:
         account["domains"] = chosen.describe()
     if earlier is not None and account["epsilon"]:

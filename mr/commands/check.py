@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     parser.add_argument("-k", "--k", type=int, help="fail unless every class holds this many people")
-    parser.add_argument("--l", "-l", type=int, help="fail unless every class holds this many sensitive values")
-    parser.add_argument("--entropy", type=float, metavar="E", help="fail if a class's normalised entropy is below E")
-    parser.add_argument("--t", "-t", type=float, help="fail if a class is further than this from the whole table")
+    shared.add_diversity(parser)
     parser.add_argument("--quasi", metavar="A,B", help="the columns that form classes (default: the policy's)")
     parser.add_argument("--original", action="append", metavar="T", help="the table before release, for the exact loss")
     parser.add_argument("--population", type=int, metavar="N", help="how many people the table is a sample of")
@@ -32,7 +30,7 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace, executor: Executor) -> Outcome:
-    from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
+    from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.checking.run import run
     from anonlib.engine.job import Outcome
 
@@ -40,7 +38,7 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         executor,
         options.inputs,
         shared.policy(options),
-        PrivacyCriteria(options.k, options.l, options.entropy, options.t),
+        shared.criteria(options),
         quasi=options.quasi,
         original=options.original,
         population=options.population,

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     parser.add_argument("-k", "--k", type=int, required=True, help="the fewest people in a class")
-    parser.add_argument("--l", "-l", type=int, help="the fewest values of each sensitive column in a class")
-    parser.add_argument("--entropy", type=float, metavar="E", help="the least normalised entropy of a class, 0 to 1")
-    parser.add_argument("--t", "-t", type=float, help="the greatest distance of a class from the whole table, 0 to 1")
+    shared.add_diversity(parser)
     parser.add_argument("--bands", action="store_true", help="one set of labels for each column, and * where k fails")
     parser.add_argument("--microaggregate", action="store_true", help="release a class's mean in place of its range")
     parser.add_argument("--regions", type=int, metavar="N", help="search at least N regions apart (default: by size)")
@@ -33,14 +31,13 @@ def configure(parser: shared.Parser) -> None:
 
 def run(options: Namespace, executor: Executor) -> Outcome:
     from anonlib.anonymity.run import run
-    from anonlib.checking import PrivacyCriteria
 
     return run(
         executor,
         options.inputs,
         shared.policy(options),
         shared.keys(options),
-        PrivacyCriteria(options.k, options.l, options.entropy, options.t),
+        shared.criteria(options),
         method=options.method,
         bands=options.bands,
         microaggregate=options.microaggregate,

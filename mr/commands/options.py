@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from argparse import Namespace, _ActionsContainer
+import re
+from argparse import ArgumentTypeError, Namespace, _ActionsContainer
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anonlib.errors import OutputError
 
 if TYPE_CHECKING:
+    from anonlib.checking import PrivacyCriteria
     from anonlib.io.writers import Destination
     from anonlib.policy import Policy
     from anonlib.privacy.keys import Keys
@@ -32,6 +36,40 @@ def add_output(parser: Parser) -> None:
 def add_keys(parser: Parser) -> None:
     parser.add_argument("--key-file", metavar="FILE", help="a secret from `spsv keygen` (default: a fresh one)")
     parser.add_argument("--release-id", metavar="ID", help="with --key-file, repeats a release (default: a fresh id)")
+
+
+def add_diversity(parser: Parser) -> None:
+    """`--l`, `--entropy` and `--t`."""
+    flags = (
+        (("--l", "-l"), int, "N", "the fewest sensitive values in a class"),
+        (("--entropy",), float, "E", "the least normalised entropy of a class, 0 to 1"),
+        (("--t", "-t"), float, "T", "the greatest distance of a class from the whole table, 0 to 1"),
+    )
+    for names, kind, letter, meaning in flags:
+        parser.add_argument(*names, type=_by_column(kind), action="extend", metavar=f"[COLUMN=]{letter}", help=meaning)
+
+
+def _by_column(kind: Callable[[str], float]) -> Callable[[str], list[tuple[str, float]]]:
+    def parse(text: str) -> list[tuple[str, float]]:
+        """Reads `2`, `Diagnosis=2` and `Diagnosis=2,Income=3`. A lone figure gets the name ""."""
+        pairs = re.findall(r"(.+?)=([^=,]+)(?:,|$)", text) if "=" in text else [("", text)]
+        with suppress(ValueError):
+            if "=" not in text or ",".join(map("=".join, pairs)) == text:
+                return [(name.strip(), kind(figure)) for name, figure in pairs]
+        what, example = ("whole number", 2) if kind is int else ("number", 0.5)
+        raise ArgumentTypeError(f"write a {what}, or a column, = and its {what}, as in Diagnosis={example}")
+
+    return parse
+
+
+def criteria(options: Namespace) -> PrivacyCriteria:
+    from anonlib.checking.privacy_criteria import DIVERSITY, OTHER_COLUMNS, PrivacyCriteria
+
+    asked = {}
+    for name in DIVERSITY:
+        figures = {column or OTHER_COLUMNS: figure for column, figure in getattr(options, name) or ()}
+        asked[name] = figures if figures.keys() - {OTHER_COLUMNS} else figures.get(OTHER_COLUMNS)
+    return PrivacyCriteria(options.k, **asked)
 
 
 def policy(options: Namespace) -> Policy:

@@ -106,6 +106,8 @@ def _for_doubt(report: Report, doubt: Report) -> str:
             return f"Give {columns} bands that do not overlap, or ranges that whole classes share, as spsv kanon does."
         case "spellings":
             return f"Write each value of {columns} in one way, with no more digits than the policy's step."
+        case "weights":
+            return f"Remove {columns} from the release, or give each class its rounded mean weight, as spsv kanon does."
         case "stand_ins":
             return f"Protect the release more, or {control}."
         case "interval":

@@ -52,6 +52,7 @@ DOUBTS = {
     "extra_rows": "It has more rows than the original, so some people may appear in it several times.",
     "own_ranges": "Many rows have a range of their own in {columns}, and its ends may give the true value away.",
     "spellings": "A few rows write a value of {columns} in their own way, which sets them apart.",
+    "weights": "The survey weight in {columns} is not the mean of each class, so it may give away a person's stratum.",
     "interval": "The risk of {attack} was measured as {risk}, which is not precise enough to show that it is under "
     "the limit of {limit}.",
     "stand_ins": "The risk of {attack} was measured as {risk}, which is over the limit of {limit}. But invented people "
@@ -206,7 +207,9 @@ def uses(report: Report) -> list[str]:
     if groups and not utility["useless"]:
         named = ", ".join(f"{group['column']} {group['value']} ({group['kept']:.0%} kept)" for group in groups[:3])
         more = f", and {len(groups) - 3} more" * (len(groups) > 3)
-        sentences.append(f"Some small groups can no longer be studied, because most of their people lost the label: {named}{more}.")
+        sentences.append(
+            f"Some small groups can no longer be studied, because most of their people lost the label: {named}{more}."
+        )
     return sentences
 
 

@@ -229,6 +229,10 @@ def read_population(
 def _is_attacked(column: Column, release: Published | None) -> bool:
     if column.role == "id" or column.treat == "pseudonym":  # these say nothing unless they were traced to true values
         return release is not None and column in release and column.name not in release.disguised
+    if (
+        column.role == "survey_weight"
+    ):  # it is read only if `tracing` finds people's own, and then as an unlisted column
+        return False
     return release is None or column in release or column.role != "other"
 
 

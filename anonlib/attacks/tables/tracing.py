@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 
 from anonlib.attacks.tables import codes
 from anonlib.attacks.tables.published import Published, header_columns
+from anonlib.attacks.tables.weights import are_class_means
 from anonlib.engine.frames import inputs_of
 from anonlib.io.readers import block_of, open_inputs
 from anonlib.io.readers.cells import name_key
@@ -102,6 +103,8 @@ def trace(published: Published, original: Any, keys: Keys | None = None) -> Publ
             tracer.trace_unlisted(name)
         elif column is not None and (column.role == "id" or column.treat == "pseudonym"):
             tracer.trace_pseudonym(column)
+    if (weight := published.policy.survey_weight) and weight.name in tracer.texts:
+        tracer.trace_weight(weight.name)
     return replace(
         published,
         texts=tracer.texts,
@@ -149,6 +152,15 @@ class _Tracer:
             self.unvouched.append(name)
         else:
             self.unexplained.append(name)
+
+    def trace_weight(self, name: str) -> None:
+        """Any weight but the mean of each class is a column that the policy does not release."""
+
+        def true_share() -> float:
+            return _by_spelling(_Values.of(self.texts[name].dictionary_decode()), self._theirs[name], name).found
+
+        if not are_class_means(self._published, self.texts, name, true_share):
+            self.origins[name] = name
 
     def trace_unlisted(self, name: str) -> None:
         """A column whose origin is only likely is attacked as if it came from there, and also stays unexplained."""
