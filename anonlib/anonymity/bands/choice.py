@@ -1,6 +1,11 @@
-"""Choosing each column's banding: wider bands lose more in every cell, and narrower ones need more stars."""
+"""Choosing each column's banding: wider bands lose more in every cell, and narrower ones need more stars.
 
-from collections.abc import Iterator, Sequence
+A table of n rows has at most n / k classes, so its cells can show about log2(n / k) bits before classes need stars.
+Each column therefore buys precision at one common price for a bit, and the price is set so that the bits about suffice.
+That takes time in proportion to the columns. A narrow table's choice is then refined, by trying its neighbours.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,15 +15,23 @@ from anonlib.anonymity.bands.options import Banding, codes_of, options, singles
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import OpenSets, Quasi
 from anonlib.anonymity.survey import Findings
+from anonlib.util.arrays import packed_sort
 from anonlib.util.ragged import examples, firsts, tuple_numbers
 
 SAMPLE_ROWS = 1 << 16
-_PATTERNS = 12  # of stars, tried for each number of them
-_ROUNDS = 3
+# A banding is worth the precision that it keeps, times 2 ** -(price * its bits). Above a price of 1, columns would give
+# up bands that the search can often show without a star.
+PRICES = (0, *np.geomspace(0.01, 1, 25))
+SPARE_BITS = 2  # columns are related, so together they show fewer bits than the sum of their own
+MOST_REFINED_COLUMNS = 10  # the time for refining grows with the cube of the columns
+REFINING_ROUNDS, REACH = 3, 2  # in each round, a column tries so many finer bandings, and as many coarser ones
+PATTERNS = 12  # of stars, tried for each number of them
+
+Choice = tuple[int, ...]  # for each column, its banding's place among those on offer
 
 
 def banded(layout: Layout, found: Findings, k: int) -> dict[int, Quasi]:
-    """The quasi-identifiers in bands that suit classes of `k`. One column changes at a time, while the loss falls."""
+    """The quasi-identifiers in bands that suit classes of `k`."""
     fields, sample = list(layout.quasi.values()), found.sample
     every = [codes_of(quasi, sample.cells[place]).astype(np.int64) for place, quasi in layout.quasi.items()]
     point = tuple_numbers(every)
@@ -27,37 +40,73 @@ def banded(layout: Layout, found: Findings, k: int) -> dict[int, Quasi]:
         [singles(int(column.max()) + 1)] if isinstance(quasi, OpenSets) else options(quasi, column, rows)
         for quasi, column in zip(fields, codes, strict=True)
     ]
-    # A sample shows a class of k only where it holds two of its rows.
-    least = max(k, 2 * rows.sum() / max(np.count_nonzero(found.weights), 1) * (k > 1)) - 1e-6
     weights = np.array([quasi.column.weight for quasi in fields])
+    offers = [_costs_and_bits(ways, column, rows) for ways, column in zip(offered, codes, strict=True)]
+    best = _by_price(offers, weights, np.log2(max(rows.sum() / k, 1)) + SPARE_BITS)
+    if len(fields) <= MOST_REFINED_COLUMNS:
+        # A sample shows a class of k only where it holds two of its rows.
+        least = max(k, 2 * rows.sum() / max(np.count_nonzero(found.weights), 1) * (k > 1)) - 1e-6
+        best = _refined(best, offered, _estimator(offered, codes, rows, weights, least))
+    return {
+        place: Starred(quasi)
+        if isinstance(quasi, OpenSets)
+        else Banded(quasi, ways[way], sample.cells[place], float(quasi.column.weight * costs[way]))
+        for (place, quasi), ways, (costs, _), way in zip(layout.quasi.items(), offered, offers, best, strict=True)
+    }
+
+
+def _costs_and_bits(ways: Sequence[Banding], codes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each banding of a column: what its average cell loses, from 0 to 1, and the entropy of its bands."""
+    values, of_point = np.unique(codes, return_inverse=True)
+    shares = np.bincount(of_point, rows) / max(rows.sum(), 1)
+    costs, bits = np.zeros((2, len(ways)))
+    for way, banding in enumerate(ways):
+        of_band = np.bincount(banding.of(values), shares, len(banding.costs))
+        filled = of_band[of_band > 0]
+        costs[way], bits[way] = of_band @ banding.costs, -filled @ np.log2(filled)
+    return costs, bits
+
+
+def _by_price(offers: Sequence[tuple[np.ndarray, np.ndarray]], weights: np.ndarray, most_bits: float) -> Choice:
+    """The bandings at the lowest price at which they show at most `most_bits`, or else at the highest price."""
+    for price in PRICES:
+        own_prices = np.minimum(price * weights.max() / weights, PRICES[-1])  # a column that weighs less pays more
+        chosen = [
+            int(np.argmax((1 - costs) * 2 ** (-own * bits)))
+            for (costs, bits), own in zip(offers, own_prices, strict=True)
+        ]
+        if sum(bits[way] for (_, bits), way in zip(offers, chosen, strict=True)) <= most_bits:
+            break
+    return tuple(chosen)
+
+
+def _refined(best: Choice, offered: Sequence[Sequence[Banding]], loss: Callable[[Choice], float]) -> Choice:
+    """One column at a time gets finer or coarser bands, for as long as the loss falls."""
+    for _ in range(REFINING_ROUNDS):
+        for column, ways in enumerate(offered):
+            near = (way for way in reversed(range(len(ways))) if abs(way - best[column]) <= REACH)
+            best = min([(*best[:column], way, *best[column + 1 :]) for way in near], key=loss)
+    return best
+
+
+def _estimator(
+    offered: Sequence[Sequence[Banding]], codes: Sequence[np.ndarray], rows: np.ndarray, weights: np.ndarray, k: float
+) -> Callable[[Choice], float]:
+    """A function that estimates the loss of the sample under a choice, with its stars."""
 
     @cache
-    def cells(column: int, option: int) -> tuple[np.ndarray, np.ndarray]:
-        banding: Banding = offered[column][option]
+    def cells(column: int, way: int) -> tuple[np.ndarray, np.ndarray]:
+        banding = offered[column][way]
         bands = banding.of(codes[column])
         words = np.random.default_rng(column).integers(2**64, size=len(banding.costs), dtype=np.uint64)
         return words[bands], weights[column] * banding.costs[bands]
 
     @cache
-    def loss(chosen: tuple[int, ...]) -> float:
+    def loss(chosen: Choice) -> float:
         words, costs = zip(*(cells(*one) for one in enumerate(chosen)), strict=True)
-        return _greedy_loss(words, costs, weights, rows, least)
+        return _greedy_loss(words, costs, weights, rows, k)
 
-    # Long ranges begin in a few bands, or no change of one column would make any class.
-    best = tuple(
-        min(len(ways) - 1, 3) if quasi.column.is_ordered else len(ways) - 1
-        for quasi, ways in zip(fields, offered, strict=True)
-    )
-    for reach in (max(map(len, offered)), *[2] * (_ROUNDS - 1)):
-        for column, ways in enumerate(offered):
-            near = (way for way in reversed(range(len(ways))) if abs(way - best[column]) <= reach)
-            best = min([(*best[:column], way, *best[column + 1 :]) for way in near], key=loss)
-    return {
-        place: Starred(quasi)
-        if isinstance(quasi, OpenSets)
-        else Banded(quasi, ways[way], sample.cells[place], float(rows @ cells(column, way)[1] / rows.sum()))
-        for column, ((place, quasi), ways, way) in enumerate(zip(layout.quasi.items(), offered, best, strict=True))
-    }
+    return loss
 
 
 def _greedy_loss(
@@ -71,20 +120,20 @@ def _greedy_loss(
     _, some, same = np.unique(np.sum(words, axis=0), return_index=True, return_inverse=True)
     rows, left = np.bincount(same, rows), np.array([column[some] for column in words])
     extra = weights[:, None] - np.array([column[some] for column in costs])
-    variety = [len(np.unique(column)) for column in left]
-    whole = left.sum(axis=0)
+    variety = [np.count_nonzero(firsts(np.sort(column))) for column in left]
+    whole, free, bits = left.sum(axis=0), np.arange(len(rows)), len(rows).bit_length()
     for stars in _patterns(np.log(variety) / weights):
-        keys = whole - left[stars].sum(axis=0)
-        order = np.argsort(keys)
-        group = np.cumsum(firsts(keys[order])) - 1
-        is_full = (np.bincount(group, rows[order]) >= k)[group]
+        keys = whole[free] - sum((left[column][free] for column in stars), np.uint64(0))
+        order, keys = packed_sort(keys << np.uint64(bits), bits)
+        starts = np.flatnonzero(firsts(keys))
+        is_full = np.add.reduceat(rows[free[order]], starts) >= k
         if is_full.any():
-            done, rest = order[is_full], order[~is_full]
-            loss += float(extra[stars].sum(axis=0)[done] @ rows[done])
-            whole, rows, left, extra = whole[rest], rows[rest], left.take(rest, axis=1), extra.take(rest, axis=1)
-        if rows.sum() < k:
+            is_done = np.repeat(is_full, np.diff(starts, append=len(order)))
+            done, free = free[order[is_done]], free[order[~is_done]]
+            loss += sum(float(extra[column][done] @ rows[done]) for column in stars)
+        if rows[free].sum() < k:
             break
-    return loss + float(extra.sum(axis=0) @ rows)
+    return loss + float(extra[:, free].sum(axis=0) @ rows[free])
 
 
 def _patterns(worth: np.ndarray) -> Iterator[list[int]]:
@@ -93,5 +142,5 @@ def _patterns(worth: np.ndarray) -> Iterator[list[int]]:
     while level:
         yield from map(list, level)
         wider = dict.fromkeys(one | {column} for one in level for column in range(len(worths)) if column not in one)
-        most = len(worths) if not level[0] else _PATTERNS
+        most = len(worths) if not level[0] else PATTERNS
         level = sorted(wider, key=lambda one: -sum(worths[column] for column in one))[:most]
