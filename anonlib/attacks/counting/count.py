@@ -141,8 +141,13 @@ def _untrue(truth: Truth, counted: Sequence[Crowds], release: ParsedRelease) -> 
     is_as_made, true = release.published.is_as_made, set()
     for group, crowds in list(zip(truth.groups, counted, strict=True))[: None if is_as_made else 1]:
         if crowds.is_exact and not group.fit.left_over:
-            true |= {clue.position for clue in group.clues if is_as_made or clue.reading == "value"}
+            true |= {clue.position for clue in group.clues if is_as_made or _is_plain(clue, truth)}
     return [i for i in truth.examined if i not in true]
+
+
+def _is_plain(clue: Clue, truth: Truth) -> bool:
+    """Whether a column is true as written, or is a secret that was only rounded or rescaled."""
+    return clue.reading == "value" or (clue.reading == "rank" and not truth.is_known(clue) and bool(clue.cells.bands()))
 
 
 def _crowds(clues: Sequence[Clue], truth: Truth, release: ParsedRelease, population: Population, crowd: int) -> Crowds:

@@ -206,7 +206,9 @@ def uses(report: Report) -> list[str]:
     if groups and not utility["useless"]:
         named = ", ".join(f"{group['column']} {group['value']} ({group['kept']:.0%} kept)" for group in groups[:3])
         more = f", and {len(groups) - 3} more" * (len(groups) > 3)
-        sentences.append(f"Some small groups can no longer be studied, because most of their people lost the label: {named}{more}.")
+        sentences.append(
+            f"Some small groups can no longer be studied, because most of their people lost the label: {named}{more}."
+        )
     return sentences
 
 

@@ -20,6 +20,7 @@ from anonlib.policy import Policy
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records.published import PublishedRelease
 from anonlib.schema import Column
+from anonlib.schema.domain import fold
 from anonlib.typed import AuditedFile
 from anonlib.util import arrays
 
@@ -85,10 +86,11 @@ def read_published(table: Any, policy: Policy, what: str = "release") -> Publish
 
 def header_columns(source: Source, policy: Policy) -> list[Column]:
     """Each named column of `source`: the policy's, found as every command finds it, or else a bare one."""
-    listed = {}
-    for column in policy.columns:
+    listed: dict[int, Column] = {}
+    # Exact names go first. A release may lack Q22, and its Q2_2 must not be taken for that.
+    for column in sorted(policy.columns, key=lambda column: column.name not in source.names):
         with suppress(InputError):
-            listed[source.locate([column])[0]] = column
+            listed.setdefault(source.locate([column])[0], column)
     return [listed.get(position, Column(name)) for position, name in enumerate(source.names) if name_key(name)]
 
 
@@ -102,9 +104,9 @@ def _as_made(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
     if "policy" not in manifest:
         return policy
     made = Policy.load(manifest)
-    theirs = {name_key(column.name): column for column in made.columns}
+    theirs = {fold(column.name): column for column in made.columns}
     columns = tuple(
-        replace(theirs.get(name_key(ours.name), ours), name=ours.name, role=ours.role, weight=ours.weight)
+        replace(theirs.get(fold(ours.name), ours), name=ours.name, role=ours.role, weight=ours.weight)
         for ours in policy.columns
     )
     numbered_by = policy.visit_number or (made.visit_number if VISIT_NUMBER in manifest.get("header", ()) else None)

@@ -194,7 +194,11 @@ def _has_foreign_text(distinct: pa.Array, strays: np.ndarray, rows: int, vocabul
     Other people's rows would have new values too, about as often as the original has a value only once (Good-Turing).
     """
     counts = np.bincount(strays, minlength=len(distinct))
-    is_new = ~arrays.to_numpy(pc.is_in(distinct, vocabulary.field("values")))
+    # pandas writes whole numbers as 1.0 if some are missing.
+    spelled = (
+        pc.replace_substring_regex(pc.utf8_lower(one), r"\.0$", "") for one in (distinct, vocabulary.field("values"))
+    )
+    is_new = ~arrays.to_numpy(pc.is_in(*spelled))
     true_counts = arrays.to_numpy(vocabulary.field("counts"))
     expected = rows * np.sum(true_counts <= 2) / true_counts.sum()
     return counts[is_new & (counts < NAMEABLE)].sum() > 3 * expected + 5 * math.sqrt(expected)

@@ -153,7 +153,8 @@ class _Tracer:
     def trace_unlisted(self, name: str) -> None:
         """A column whose origin is only likely is attacked as if it came from there, and also stays unexplained."""
         ours = _Values.of(self.texts[name].dictionary_decode())
-        namesake = {name_key(theirs): theirs for theirs in self._theirs}.get(name_key(name))
+        by_key = {name_key(theirs): theirs for theirs in self._theirs}
+        namesake = name if name in self._theirs else by_key.get(name_key(name))
         likely = self._likely_origins(ours)
         best = next((one for one in likely if one.origin == namesake), likely[0] if likely else None)
         if namesake and best and best.origin == namesake:

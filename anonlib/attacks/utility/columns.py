@@ -86,7 +86,7 @@ def _what_was_done(release: ParsedRelease, population: Population, count: Count,
     if _is_shuffled(release, count, position):
         return "shuffled apart from the other columns"
     if count.readings.get(position) == "rank":
-        return "changed in a way that can be undone"
+        return "changed, but in a way that keeps the order of its values or their counts"
     if not _comes_from_true_values(release, count, position):
         return "changed or invented"
     if holds_means(release, position):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -207,3 +208,19 @@ def test_the_report_names_the_file(town, original, tmp_path):
     named = [str(path)], len(content), hashlib.sha256(content).hexdigest(), manifest["release_id"]
     assert tuple(report["release"].values()) == named
     assert all(text in report.html() for text in ("r.csv", f"{len(content):,} bytes", *named[2:]))
+
+
+def test_a_generator_that_version_1_saved_opens_although_its_shifted_date_has_no_range():
+    folder = Path(__file__).parents[2] / "stored/v1/generator"
+    table, policy = folder / "table.csv", folder / "policy.toml"
+    report = anonlib.audit(table, anonlib.release(table, policy), policy, load_generator=folder / "generator.npz")
+    assert report["background"] == {"kind": "cart", "rows": 60}
+
+
+def test_columns_whose_names_differ_only_in_punctuation_keep_their_own_domains(town):
+    table = town.people(2000, 0).rename(columns={"sex": "Q3_1", "ward": "Q31"})
+    columns = town.policy()["columns"]
+    policy = {"version": 1, "columns": {"Q3_1": columns["sex"], "Q31": columns["ward"], "illness": columns["illness"]}}
+    for kept in (policy["columns"], ["Q3_1", "illness"]):
+        release = anonlib.kanon(table, policy | {"columns": {name: policy["columns"][name] for name in kept}}, 11)
+        assert anonlib.audit(table, release, policy, recipient="controlled", targets=500).passed

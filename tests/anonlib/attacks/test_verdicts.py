@@ -244,6 +244,12 @@ def test_rows_sorted_by_their_own_cells_pass(judge, rng):
     assert judge(table, release, policy(), "controlled")["reason"] == "classes"
 
 
+def test_a_rounded_secret_is_still_true(judged, rng):
+    table = people(rng).assign(Cost=rng.integers(50_000, size=ROWS))
+    release = banded(table).assign(Cost=table.Cost.round(-3))
+    assert judged(table, release, policy(Cost={"role": "sensitive"}), "controlled") == ("pass", 0)
+
+
 def test_a_sample_passes_if_its_rows_fit_many_people_and_fails_if_not(judged, rng):
     table = people(rng).assign(Born=days(rng, 29_000, ROWS))
     assert judged(table, banded(table)[:60], recipient="controlled") == ("pass", 0)

@@ -64,7 +64,8 @@ def test_a_folder_gets_parts_a_manifest_and_a_success_mark(tmp_path, monkeypatch
         draft.finish()
         draft.publish({"rows": draft.rows})
     files = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
-    assert files == {"part-00000": "x\n", "part-00001": "y\n", "_manifest.json": '{\n  "rows": 2\n}\n', "_SUCCESS": ""}
+    manifest = '{\n  "rows": 2,\n  "checksum": "9c70f918"\n}\n'  # the CRC-32 of both parts
+    assert files == {"part-00000": "x\n", "part-00001": "y\n", "_manifest.json": manifest, "_SUCCESS": ""}
     with pytest.raises(OutputError, match="not empty"):
         OutputFolder(tmp_path / "out")
 
