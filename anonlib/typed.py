@@ -268,7 +268,7 @@ class Verdict(TypedDict):
     recipient: Literal["public", "controlled"]
     max_risk: float
     least_crowd: int  # how many people each person must hide among
-    people_at_risk: int | None  # None if the count found nobody, but could not be finished
+    people_at_risk: int | None  # None if the count found nobody, but could not rule anybody out
     counted_all: bool  # otherwise more people may be at risk
     picked_out_by: SingledOutBy | None
     smallest_crowd: int | None  # the fewest people who fit a class of true cells

@@ -40,6 +40,8 @@ def verdict(
 
     reason, lacking = _reason(count, release, population, least_crowd(max_risk))
     doubts = [*_doubts_whatever_the_reason(count, release), *lacking]
+    # Finding nobody means that nobody is at risk only if the count could see all that the release holds.
+    is_counted = not doubts and not release.unexplained
     worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
     if not_under and not succeeded:
         is_over = population.control is None and ran[worst].risk >= max_risk
@@ -60,8 +62,8 @@ def verdict(
         "recipient": "public" if population.recipient == "public" else "controlled",
         "max_risk": max_risk,
         "least_crowd": least_crowd(max_risk),
-        "people_at_risk": count.people if count.people or count.is_complete else None,
-        "counted_all": count.is_complete,
+        "people_at_risk": count.people if count.people or is_counted else None,
+        "counted_all": count.is_complete if count.people else is_counted,
         "picked_out_by": count.how,
         "smallest_crowd": count.smallest_crowd,
         "unexplained": list(release.unexplained),

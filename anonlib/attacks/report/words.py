@@ -167,14 +167,14 @@ def at_risk(report: Report) -> str:
         why = SINGLED_OUT[verdict["picked_out_by"]].format(crowd=verdict["least_crowd"])
         return f"{_people(verdict).capitalize()} of {everyone} can be singled out, because {why}."
     if verdict["people_at_risk"] is None:
-        return "Unknown, because the count could not be finished."
+        return "Unknown. The audit singled out no one, but it cannot rule out that an attacker could."
     if verdict["reason"] == "classes" and verdict["least_crowd"] > 1:
         others = verdict["smallest_crowd"] - 1
         return f"No one can be singled out: each of the {everyone} people looks like at least {others:,} others."
     sentence = f"The audit looked for the row of each of the {everyone} people, and could not single out anyone"
     if verdict["succeeded"]:
         return f"{sentence}. But an attacker can learn about a person without being sure of their row."
-    return f"{sentence}." if verdict["passed"] else f"{sentence}. That does not show that no one else could."
+    return f"{sentence}."
 
 
 def uses(report: Report) -> list[str]:

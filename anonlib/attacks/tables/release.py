@@ -199,9 +199,13 @@ def _has_foreign_text(distinct: pa.Array, strays: np.ndarray, rows: int, vocabul
         pc.replace_substring_regex(pc.utf8_lower(one), r"\.0$", "") for one in (distinct, vocabulary.field("values"))
     )
     is_new = ~arrays.to_numpy(pc.is_in(*spelled))
+    is_foreign = is_new & (counts > 0) & (counts < NAMEABLE)
     true_counts = arrays.to_numpy(vocabulary.field("counts"))
     expected = rows * np.sum(true_counts <= 2) / true_counts.sum()
-    return counts[is_new & (counts < NAMEABLE)].sum() > 3 * expected + 5 * math.sqrt(expected)
+    # A short list may still gain a value or two, but not one that is longer than all its others.
+    longest = pc.max(pc.utf8_length(vocabulary.field("values"))).as_py() or 0
+    is_longer = arrays.to_numpy(pc.utf8_length(distinct))[is_foreign] > longest + 2
+    return is_foreign.sum() > 3 * expected + 5 * math.sqrt(expected) + 2 * (not is_longer.any())
 
 
 def _labelled(distinct: pa.Array, population: Population, position: int) -> Runs:

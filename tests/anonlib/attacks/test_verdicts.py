@@ -109,9 +109,9 @@ def test_a_few_names_in_a_column_of_notes_fail(judged, rng):
 def test_an_unexplained_column_does_not_pass(judged, rng, name):
     table = people(rng)
     release = banded(table).assign(**{name: [f"x{token:x}" for token in rng.integers(2**60, size=ROWS)]})
-    assert judged(table, release, recipient="controlled") == ("incomplete", 0)
+    assert judged(table, release, recipient="controlled") == ("incomplete", None)
     if name == "Id":
-        assert judged(table, release, policy(Id=PSEUDONYM)) == ("unproven", 0)
+        assert judged(table, release, policy(Id=PSEUDONYM)) == ("unproven", None)
 
 
 def test_a_column_is_found_under_another_header_or_by_its_values(judged, rng):
@@ -197,7 +197,7 @@ def test_a_release_of_strangers_passes(rng, k):
 def test_columns_that_were_shuffled_apart_are_not_taken_for_copies(judged, rng):
     table = people(rng).assign(Born=days(rng, 29_000, ROWS))
     release = table[["Sex", "Born", "Disease"]].apply(rng.permutation)
-    assert judged(table, release, policy(Age=None, Born=DATE), "controlled")[1] == 0
+    assert judged(table, release, policy(Age=None, Born=DATE), "controlled") == ("unproven", None)
 
 
 def test_real_rows_among_invented_ones_are_counted(judged, rng):
