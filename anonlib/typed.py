@@ -271,7 +271,7 @@ class Verdict(TypedDict):
     people_at_risk: int | None  # None if the count found nobody, but could not rule anybody out
     counted_all: bool  # otherwise more people may be at risk
     picked_out_by: SingledOutBy | None
-    smallest_crowd: int | None  # the fewest people who fit a class of true cells
+    smallest_crowd: int | None  # each person hides among at least this many, in the true cells
     unexplained: list[str]
     succeeded: list[str]  # the attacks that are shown to be over the limit
     worst: str

@@ -65,7 +65,7 @@ def verdict(
         "people_at_risk": count.people if count.people or is_counted else None,
         "counted_all": count.is_complete if count.people else is_counted,
         "picked_out_by": count.how,
-        "smallest_crowd": count.smallest_crowd,
+        "smallest_crowd": count.smallest_crowd and int(min(count.smallest_crowd, _smallest_class_of_means(release))),
         "unexplained": list(release.unexplained),
         "succeeded": succeeded,
         "worst": worst,

@@ -17,7 +17,7 @@ from anonlib.attacks.counting.readings import Formula
 from anonlib.attacks.counting.truth import CONVINCING_BITS, Fit, Group, Truth
 from anonlib.attacks.tables.cells import ReleasedCells
 from anonlib.attacks.tables.codes import cell_hashes, missing_code, occurrences
-from anonlib.attacks.tables.population import Population
+from anonlib.attacks.tables.population import Population, Table
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.checking.risk import least_crowd
 from anonlib.typed import SingledOutBy
@@ -35,12 +35,10 @@ LASTING = 0.95  # the share of people with several rows who must keep a value fo
 class Crowds:
     """What the known columns of one group of true columns show."""
 
-    exposed: dict[SingledOutBy, np.ndarray] = field(
-        default_factory=dict
-    )  # for each way to single out: whether each person is
-    smallest: int = 0  # the fewest people who fit a class
-    is_exact: bool = True  # whether every class fits as many rows as it has
-    is_complete: bool = True
+    exposed: dict[SingledOutBy, np.ndarray]  # for each way to single someone out: whether each person is
+    smallest: int  # each person hides among at least this many
+    is_exact: bool  # whether every class fits as many rows as it has
+    is_complete: bool
 
     @property
     def people(self) -> int:
@@ -55,7 +53,7 @@ class Count:
     readings: dict[int, str] = field(default_factory=dict)  # how each true column was read
     apart: Sequence[int] = ()  # the columns that hold everyone's true values, but in other people's rows
     untrue: Sequence[int] = ()  # the columns that were tested, and are not true as written in every row
-    smallest_crowd: int | None = None  # the fewest people who fit a class of true cells
+    smallest_crowd: int | None = None  # each person hides among at least this many, in the true cells
     has_small_crowds: bool = False  # whether too few people fit some row, though perhaps by chance
     formulas: dict[int, Formula] = field(default_factory=dict)
     order_leak: order.Leak | None = None
@@ -64,41 +62,48 @@ class Count:
 
 
 def count(release: ParsedRelease, population: Population, max_risk: float) -> Count:
-    crowd = least_crowd(max_risk)
+    crowd, truth = least_crowd(max_risk), Truth(release, population)
+
+    # 1. Identifiers.
     found: dict[SingledOutBy, int] = {"identifier": _named(release, population, crowd)}
 
-    truth, counted = Truth(release, population), []
+    # 2. True cells that too few people fit.
+    counted, has_small_crowds = [], False
     for group in truth.groups:
         crowds = _crowds([clue for clue in group.clues if truth.is_known(clue)], truth, release, population, crowd)
         counted.append(crowds)
         if crowds.people and _is_convincing(group, truth, release, population):
             how = max(crowds.exposed, key=lambda how: crowds.exposed[how].sum())
             found[how] = max(crowds.people, found.get(how, 0))
+        is_covered = release.is_private and bool(group.clues) and all(map(release.is_noised, group.positions))
+        has_small_crowds |= crowds.people > 0 and not is_covered
 
-    main = truth.groups[0].clues if truth.groups else []
-    if len(main) < len(truth.examined) and main and not _is_convincing(truth.groups[0], truth, release, population):
-        main = []  # a few columns of an invented table may fit by chance
-    # SP-SV writes its own rows in a keyed random order.
-    leak = None if release.published.is_as_made else order.leak(release, population, truth, main)
+    # 3. The order of the rows. SP-SV writes its own in a keyed random order.
+    true = truth.groups[0].clues if truth.groups else []
+    if 0 < len(true) < len(truth.examined) and not _is_convincing(truth.groups[0], truth, release, population):
+        true = []  # a few columns of an invented table may fit by chance
+    leak = None if release.published.is_as_made else order.leak(release, population, truth, true)
     if leak and leak.share > max_risk:
         found["position"] = round(min(leak.share, 1) * min(release.rows, population.original.people))
+
+    # 4. Real rows among others. This gives only an estimate, so it is made only if nothing else was found.
     if not any(found.values()):
         found["copy"] = copies.count(release, population, max_risk)
 
     how = max(found, key=lambda how: found[how])
     return Count(
-        found[how],
-        how if found[how] else None,
-        all(crowds.is_complete for crowds in counted),
-        {clue.position: clue.reading for clue in reversed(main)},
-        _apart(truth, release, population),
-        _untrue(truth, counted, release),
-        min((crowds.smallest for crowds in counted), default=None),
-        any(crowds.people for crowds in counted),
-        truth.formulas,
-        leak,
-        {clue.position: clue.cells for clue in main if clue.reading == "rank"},
-        int(truth.repeats) if main and not release.published.is_as_made else 1,
+        people=found[how],
+        how=how if found[how] else None,
+        is_complete=all(crowds.is_complete for crowds in counted),
+        readings={clue.position: clue.reading for clue in reversed(true)},  # a column's first reading wins
+        apart=_apart(truth),
+        untrue=_untrue(truth, counted, release),
+        smallest_crowd=min((crowds.smallest for crowds in counted), default=None),
+        has_small_crowds=has_small_crowds,
+        formulas=truth.formulas,
+        order_leak=leak,
+        restored={clue.position: clue.cells for clue in true if clue.reading == "rank"},
+        repeats=int(truth.repeats) if true and not release.published.is_as_made else 1,
     )
 
 
@@ -124,7 +129,8 @@ def _is_convincing(group: Group, truth: Truth, release: ParsedRelease, populatio
     return group.fit.bits >= CONVINCING_BITS and (len(truth.groups) == 1 or truth.is_linked(group))
 
 
-def _apart(truth: Truth, release: ParsedRelease, population: Population) -> list[int]:
+def _apart(truth: Truth) -> list[int]:
+    """The columns that hold exactly the original's values, but are not true together with the largest group."""
     if len(truth.groups) < 2:
         return []
     together = truth.groups[0].positions if len(truth.groups[0].clues) > 1 else set()
@@ -150,48 +156,68 @@ def _is_plain(clue: Clue, truth: Truth) -> bool:
     return clue.reading == "value" or (clue.reading == "rank" and not truth.is_known(clue) and bool(clue.cells.bands()))
 
 
+class _Matches:
+    """Every class joined with the people who fit it, as far as the limits on work allow."""
+
+    def __init__(
+        self, join: Join, class_rows: np.ndarray, is_blank: np.ndarray, original: Table, crowd: int, keep: bool
+    ) -> None:
+        """`is_blank` marks the classes that show nothing known. With `keep`, all pairs are kept for `matrix`."""
+        self.rows, self.people = np.zeros((2, len(class_rows)), np.int64)  # of the original, that fit each class
+        self.in_small_class = np.zeros(original.people, bool)
+        self.rivals = np.zeros(len(original.rows))  # for each row of the original: the released rows that fit it
+        self.is_described = np.zeros(len(original.rows), bool)  # whether any of those shows something known
+        self.done, self._kept = 0, []
+        work = LEAST_COMPARISONS + COMPARISONS_PER_ROW * len(original.rows)
+        for pairs in join.pairs(np.arange(len(class_rows)), work):
+            classes, person = pairs.classes[pairs.owner], original.person[pairs.rows]
+            self.rows[pairs.classes] = self.people[pairs.classes] = pairs.rows_per_class()
+            if original.people < len(original.rows):  # several rows of one person count once
+                owners = distinct(pairs.owner * original.people + person) // original.people
+                self.people[pairs.classes] = np.bincount(owners, minlength=len(pairs.classes))
+            self.in_small_class[person[(self.people[classes] < crowd) & ~is_blank[classes]]] = True
+            np.add.at(self.rivals, pairs.rows, class_rows[classes].astype(float))
+            self.is_described[pairs.rows[~is_blank[classes]]] = True
+            self.done += len(pairs.classes)
+            if keep:
+                self._kept.append(pairs.rows.astype(np.int32))
+                if sum(map(len, self._kept)) > MOST_STORED_PAIRS:
+                    break
+
+    def matrix(self) -> sparse.csr_array:
+        """[class, row of the original]: 1 where the row fits."""
+        entries = np.ones(self.rows.sum(), np.int32), np.concatenate(self._kept), np.append(0, np.cumsum(self.rows))
+        return sparse.csr_array(entries, (len(self.rows), len(self.rivals)))
+
+
 def _crowds(clues: Sequence[Clue], truth: Truth, release: ParsedRelease, population: Population, crowd: int) -> Crowds:
-    """Join every class with the people who fit it, and find who hides among too few."""
+    """Who hides among too few people, for an attacker who knows the columns of `clues`."""
     original, join = population.original, truth.join(clues)
+    has_everyone = release.rows >= len(original.rows)
     has_visits = original.people < len(original.rows)
     has_histories = release.pseudonyms is not None and release.pseudonyms.max() + 1 < release.rows
     class_rows = truth.real_rows(join.classes.sizes)
-    is_blank = np.all([clue.cells.hidden[join.classes.example] for clue in clues] + [class_rows > 0], axis=0)
+    is_blank = np.full(len(class_rows), True)
+    for clue in clues:
+        is_blank &= clue.cells.hidden[join.classes.example]
 
-    fitting_rows, fitting_people = np.zeros((2, len(class_rows)), np.int64)
-    exposed = np.zeros(original.people, bool)
-    rivals, is_described = np.zeros(len(original.rows)), np.zeros(len(original.rows), bool)
-    stored, done = [], 0
-    for pairs in join.pairs(np.arange(len(class_rows)), LEAST_COMPARISONS + COMPARISONS_PER_ROW * len(original.rows)):
-        classes, person = pairs.classes[pairs.owner], original.person[pairs.rows]
-        fitting_rows[pairs.classes] = fitting_people[pairs.classes] = pairs.rows_per_class()
-        if has_visits:
-            owners = distinct(pairs.owner * original.people + person) // original.people
-            fitting_people[pairs.classes] = np.bincount(owners, minlength=len(pairs.classes))
-        exposed[person[(fitting_people[classes] < crowd) & ~is_blank[classes]]] = True
-        np.add.at(rivals, pairs.rows, class_rows[classes].astype(float))
-        is_described[pairs.rows[~is_blank[classes]]] = True
-        done += len(pairs.classes)
-        if has_visits or has_histories:
-            stored.append(pairs.rows.astype(np.int32))
-            if fitting_rows.sum() > MOST_STORED_PAIRS:
-                break
-
-    is_exact = not Fit.of(class_rows[:done], fitting_rows[:done]).left_over
-    crowds = Crowds({"row": exposed}, int(fitting_people[:done].min()), is_exact, done == len(class_rows))
+    matches = _Matches(join, class_rows, is_blank, original, crowd, keep=has_histories or (has_visits and has_everyone))
+    crowds = Crowds(
+        exposed={"row": matches.in_small_class},
+        smallest=int(matches.people[: matches.done].min()),
+        is_exact=not Fit.of(class_rows[: matches.done], matches.rows[: matches.done]).left_over,
+        is_complete=matches.done == len(class_rows),
+    )
     if not crowds.is_complete:
         return crowds
-    # If everyone has a row, then a person's own is among those that fit them, and those must be many too.
-    has_everyone = release.rows >= len(original.rows)
-    if has_everyone:
-        exposed[original.person[(rivals < crowd) & is_described]] = True
-    if stored:
-        entries = np.ones(fitting_rows.sum(), np.int32), np.concatenate(stored), np.append(0, np.cumsum(fitting_rows))
-        fits = sparse.csr_array(entries, (len(class_rows), len(original.rows)))
-        if has_histories:
-            _by_pseudonym(crowds, fits, join, release, population, crowd)
-        if has_visits and has_everyone:
-            _by_intersection(crowds, fits, join, release, population, crowd)
+    if has_everyone:  # then a person's own row is among those that fit them, and those must be many too
+        crowds.exposed["row"][original.person[(matches.rivals < crowd) & matches.is_described]] = True
+    if has_histories:
+        _by_pseudonym(crowds, matches.matrix(), join, release, population, crowd)
+    if has_visits and has_everyone:
+        _by_intersection(crowds, matches.matrix(), join, release, population, crowd)
+    if has_histories or has_visits:  # for a person's rows together, no more than `crowd` is shown
+        crowds.smallest = min(crowds.smallest, crowd)
     return crowds
 
 

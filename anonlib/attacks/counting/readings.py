@@ -20,8 +20,11 @@ from anonlib.util.ragged import order_of, renumber, spans, tuple_keys
 
 FORMULA_PEOPLE = 20_000  # a sample, in which formulas are looked for
 MOST_PAIRED = 24  # known columns, of which every pair is tried as the key of a lookup table
+LOOKUP_PAIRS = 2000  # of people who share a key
 LOOKUP_ERRORS, LEAST_CHANCE_ERRORS = 0.02, 30  # a lookup may make this share of the errors of chance, if those are many
 FORMULA_ERROR = 0.1  # the error that a formula may have in nine rows of ten, as a share of the column's middle half
+ROUNDING, LEAST_SPREAD = 0.5, 2  # in steps. Rounding alone may cause so much error, which tells only in a wider column
+REGRESSED_PEOPLE = 2000
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray]  # of each run of codes: its cell, its first code and its last
 
 
@@ -160,7 +163,7 @@ def _lookups(sample: np.ndarray, known: list[int], targets: list[int]) -> dict[i
         is_pair = keys[order[1:]] == keys[order[:-1]]
         if len(sources) < len(known):  # rows that agree in everything may be one person twice
             is_pair &= whole[order[1:]] != whole[order[:-1]]
-        pairs = rng.permutation(np.flatnonzero(is_pair))[:2000]
+        pairs = rng.permutation(np.flatnonzero(is_pair))[:LOOKUP_PAIRS]
         one, other = values[order[pairs]], values[order[pairs + 1]]
         errors, by_chance = (np.sum(one != partners, axis=0) for partners in (other, np.roll(other, 1, axis=0)))
         for place in np.flatnonzero((by_chance >= LEAST_CHANCE_ERRORS) & (errors <= LOOKUP_ERRORS * by_chance)):
@@ -173,8 +176,8 @@ def _arithmetic(population: Population, sample: np.ndarray, known: list[int], ta
     grids = {i: grid for i in (*known, target) if isinstance(grid := population.columns[i].domain, Grid)}
     if target not in grids:
         return None
-    sample = sample[sample[:, target] < grids[target].size][:2000]
-    if not len(sample) or not (spread := np.ptp(np.quantile(sample[:, target], [0.25, 0.75]))):
+    sample = sample[sample[:, target] < grids[target].size][:REGRESSED_PEOPLE]
+    if not len(sample) or (spread := np.ptp(np.quantile(sample[:, target], [0.25, 0.75]))) < LEAST_SPREAD:
         return None
     numbers = {i: np.where(sample[:, i] < grid.size, grid.numbers(sample[:, i]), np.nan) for i, grid in grids.items()}
     for scale, unscale in ((np.positive, np.positive), (np.log, np.exp)):
@@ -191,7 +194,7 @@ def _arithmetic(population: Population, sample: np.ndarray, known: list[int], ta
             weights = np.linalg.lstsq(design[trusted], centred[trusted, 0])[0]
             errors = np.abs(unscale(mean + design @ weights) - unscale(table[:, 0])) / float(grids[target].step)
             trusted = errors <= np.quantile(errors, 0.9)
-        if (error := errors[trusted].max()) <= FORMULA_ERROR * spread:
+        if (error := errors[trusted].max()) <= max(FORMULA_ERROR * spread, ROUNDING):
             is_used = np.abs(weights[:-1]) * centred[:, 1:].std(axis=0) > 0.05 * centred[:, 0].std()
             return Formula(np.array(sources)[is_used].tolist(), int(error))
     return None

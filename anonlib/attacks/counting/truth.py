@@ -27,8 +27,8 @@ SHUFFLED_WORSE = 4  # a column belongs to a group if shuffling it leaves this ma
 LEAST_LEFT_OVER = 5  # classes, for a shuffle to have shown anything
 TESTED_CLASSES, TESTED_COMPARISONS = 5000, 3_000_000
 MOST_GROUPS = 3  # in a release that SP-SV did not make, which earns no reason once it has two
-RANK_BLOCKS = 10
-OWN_RANGE_ROWS = 5
+RANK_BLOCKS = 10  # of a column in its order, within which its cells are shuffled
+OWN_RANGE_ROWS = 5  # a range that fewer rows show is tried by its rank too
 
 
 class Fit(NamedTuple):
@@ -69,6 +69,8 @@ class Group:
 
 
 class Truth:
+    """What is true in one release. Each part is worked out when it is first asked for."""
+
     def __init__(self, release: ParsedRelease, population: Population) -> None:
         self._release, self._population = release, population
         self._last_join: tuple[Sequence[Clue], Join] | None = None

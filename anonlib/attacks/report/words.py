@@ -170,7 +170,8 @@ def at_risk(report: Report) -> str:
         return "Unknown. The audit singled out no one, but it cannot rule out that an attacker could."
     if verdict["reason"] == "classes" and verdict["least_crowd"] > 1:
         others = verdict["smallest_crowd"] - 1
-        return f"No one can be singled out: each of the {everyone} people looks like at least {others:,} others."
+        who = f"each of the {everyone} people" if report["rows"] >= report["people"] else "everyone in the release"
+        return f"No one can be singled out: {who} looks like at least {others:,} others."
     sentence = f"The audit looked for the row of each of the {everyone} people, and could not single out anyone"
     if verdict["succeeded"]:
         return f"{sentence}. But an attacker can learn about a person without being sure of their row."
