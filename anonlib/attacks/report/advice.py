@@ -51,12 +51,13 @@ def _for_leaks(report: Report) -> Iterator[str]:
         yield SHUFFLE
     elif how == "copy" and report["kind"] is None:
         yield "Make the release in a way that cannot copy a person's row, such as spsv synth or spsv kanon."
-    else:
-        for column in (column for column in columns if column["follows_from"]):
+    elif how and (derived := [column for column in columns if column["follows_from"]]):
+        for column in derived:
             yield (
                 f'"{column["name"]}" can be worked out from {quoted(column["follows_from"])}. Leave it out, or give it '
-                'role = "quasi".'
+                'role = "quasi". Then audit again.'
             )
+    else:
         yield from _for_known_columns(report)
     if {"inference", "prediction"} & set(verdict["succeeded"]) and not verdict["people_at_risk"]:
         yield "Make each class hold several sensitive values (l or entropy), or give those values noise."
@@ -73,8 +74,8 @@ def _for_known_columns(report: Report) -> Iterator[str]:
             + agreement * (verdict["recipient"] == "public")
         )
     has_noise = any("noise" in column["done"] for column in known)
-    if verdict["picked_out_by"] == "row" and not has_noise:
-        yield f"Make classes larger with spsv kanon: k must be at least {verdict['least_crowd']}."
+    if verdict["picked_out_by"] == "row" and not has_noise and not others:
+        yield f"Make the release with spsv kanon under this policy, with a k of at least {verdict['least_crowd']}."
     telling = sorted(known, key=lambda column: -column["bits"])[:3]
     yield f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to."
     if report["kind"] == "synth":

@@ -101,7 +101,8 @@ def explanation(report: Report) -> str:
         return f"No attack succeeds, and {_reason(report)}"
     sentences = ["The safest release that was tried is described here."] * (verdict["status"] == "nothing")
     if verdict["people_at_risk"]:
-        sentences.append(f"An attacker can single out {_people(verdict)}, and one is too many.")
+        people = "person" if verdict["people_at_risk"] == 1 else "people"
+        sentences.append(f"An attacker can single out {_how_many(verdict)} {people}, and one is too many.")
     if verdict["succeeded"]:
         title = ATTACKS[verdict["worst"]][0].lower()
         sentences.append(f"The {title} attack has a risk of {interval(verdict)}, and the limit is {limit(report)}.")
@@ -154,18 +155,17 @@ def _doubt(report: Report, doubt: Report) -> str:
     )
 
 
-def _people(verdict: Report) -> str:
-    count = verdict["people_at_risk"]
+def _how_many(verdict: Report) -> str:
     is_estimate = verdict["picked_out_by"] in ("copy", "position")
     prefix = "about " if is_estimate else "" if verdict["counted_all"] else "at least "
-    return f"{prefix}{count:,} {'person' if count == 1 else 'people'}"
+    return f"{prefix}{verdict['people_at_risk']:,}"
 
 
 def at_risk(report: Report) -> str:
     verdict, everyone = report["verdict"], f"{report['people']:,}"
     if verdict["people_at_risk"]:
         why = SINGLED_OUT[verdict["picked_out_by"]].format(crowd=verdict["least_crowd"])
-        return f"{_people(verdict).capitalize()} of {everyone} can be singled out, because {why}."
+        return f"{_how_many(verdict).capitalize()} of the {everyone} people can be singled out, because {why}."
     if verdict["people_at_risk"] is None:
         return "Unknown. The audit singled out no one, but it cannot rule out that an attacker could."
     if verdict["reason"] == "classes" and verdict["least_crowd"] > 1:

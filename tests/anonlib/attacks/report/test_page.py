@@ -46,7 +46,7 @@ def test_the_page_loads_nothing_and_gives_the_verdict_first(report):
 def test_the_first_screen_answers_an_officers_questions(report):
     first, rest = report.html().split("</header>")
     assert all(f'id="{part}"' in first for part in ("why", "recipient", "at-risk", "advice"))
-    assert "1,200 people of 1,200" in first and "Not for publication" in first
+    assert "1,200 of the 1,200 people" in first and "Not for publication" in first
     assert "Policy 0070" in rest and "Signature" in rest.split("<details")[0].rsplit("<section", 1)[1]
 
 
