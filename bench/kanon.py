@@ -34,6 +34,7 @@ CLEARLY = 0.9  # of Mondrian's loss
 def run(bench: Bench) -> None:
     _adult(bench)
     _bands_and_risk(bench)
+    _wide_bands(bench)
     _tight_t(bench)
     _million(bench)
     for name, table in _other_shapes(bench.scaled(30_000)):
@@ -66,6 +67,19 @@ def _bands_and_risk(bench: Bench) -> None:
     columns = json.loads((bench.work / "report.json").read_text())["columns"]
     gap = max(abs(column["contribution"] - SUDA2[column["name"]]) for column in columns)
     bench.report("Adult, SUDA", f"off by {gap:.2f}", "sdcMicro 5.8.1 (recorded)", "at most 0.1", gap <= 0.1)
+
+
+def _wide_bands(bench: Bench) -> None:
+    policy, table, release = (bench.work / name for name in ("wide.toml", "wide.csv", "ours.csv"))
+    rows, spsv = bench.scaled(20_000), (PYTHON, "-m", "mr.cli")
+    for columns in (12, 30, 100):
+        bench.time(PYTHON, SHARED / "tools/make_wide.py", rows, columns, table)
+        policy.write_text(bench.time(*spsv, "init", table).stdout)
+        command = *spsv, "kanon", "--policy", policy, "-k", 10, table, "--output", release
+        plain, banded = bench.time(*command).cpu_seconds, bench.time(*command, "--bands").cpu_seconds
+        ncp = json.loads(release.with_suffix(".manifest.json").read_text())["check"]["ncp"]
+        figures = f"{banded:.1f} s, NCP {ncp}", f"plain kanon: {plain:.1f} s"
+        bench.report(f"--bands, {rows:,} rows of {columns} columns, CPU", *figures, "at most 3x", banded <= 3 * plain)
 
 
 def _tight_t(bench: Bench) -> None:

@@ -13,6 +13,7 @@ from anonlib.anonymity.search.splitting import Cuts, split
 from anonlib.anonymity.survey import Findings, Tallying, read_tallies, tally_packet
 from anonlib.engine.job import Executor, Packet
 from anonlib.io.readers import Source
+from anonlib.util.progress import Heartbeat
 
 _SMALL, _LARGE = 1 << 17, 1 << 19  # rows: small regions fit the cache, but each block is cut into a packet for each
 _REGIONS = 256  # beyond which regions grow from small to large
@@ -55,7 +56,13 @@ def region_rows(layout: Layout, rows: int, regions: int | None) -> float:
 
 
 def plan_regions(
-    executor: Executor, sources: Sequence[Source], layout: Layout, demands: Demands, found: Findings, most: float
+    executor: Executor,
+    sources: Sequence[Source],
+    layout: Layout,
+    demands: Demands,
+    found: Findings,
+    most: float,
+    progress: bool,
 ) -> Regions:
     """Regions of at most about `most` rows and `REGION_BYTES` of text, where the criteria allow.
 
@@ -67,7 +74,8 @@ def plan_regions(
     weights = found.weights * (found.rows / max(found.weights.sum(), 1))
     problem = Problem(axes, codes, demands.criteria, demands.sensitive(layout, sample), weights + 1e-6, people)
     loads = weights * np.maximum(1, found.text_bytes * (most / REGION_BYTES))
-    part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.hold)
+    with Heartbeat("cutting regions", progress):
+        part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.hold)
     rows, text_bytes = (np.bincount(part, each, cuts.parts) for each in (weights, weights * found.text_bytes))
     regions = Regions(cuts, np.arange(cuts.parts), rows, text_bytes)
     if len(regions) == 1 or not demands.values:

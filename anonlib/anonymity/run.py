@@ -20,6 +20,7 @@ from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import manifest_parts, selection
 from anonlib.util.arguments import Argument
+from anonlib.util.progress import Heartbeat
 
 METHODS = ("local", "paper")
 
@@ -37,8 +38,12 @@ def run(
     regions: int | None = None,
     clean: bool = True,
     epsilon: float | None = None,
+    progress: bool = False,
 ) -> Outcome:
-    """Publish the release. `regions` is a minimum; `clean` and `epsilon` are for Majeed and Hwang's method."""
+    """Publish the release. `regions` is a minimum; `clean` and `epsilon` are for Majeed and Hwang's method.
+
+    `progress` is for the steps between the jobs. The executor reports on those itself.
+    """
     policy = policy.without_noise()
     check_policy(policy, criteria)
     criteria = criteria.under(policy)
@@ -50,7 +55,7 @@ def run(
     if method == "paper":
         from anonlib.anonymity.paper.method import prepare
 
-        paper = prepare(executor, sources, policy, keys, clean, epsilon)
+        paper = prepare(executor, sources, policy, keys, clean, epsilon, progress)
     layout = Layout(policy, keys, sources, paper, criteria)
 
     estimate = sum(source.estimated_rows for source in sources)
@@ -62,10 +67,11 @@ def run(
         layout.person_buckets = 0
     demands = settle(layout, criteria, found)
     if bands:
-        layout.recode(choice.banded(layout, found, max(demands.k, criteria.greatest_l)))
+        with Heartbeat("choosing bands", progress):
+            layout.recode(choice.banded(layout, found, max(demands.k, criteria.greatest_l)))
     elif microaggregate:
         layout.recode({place: Averaged(one) for place, one in layout.quasi.items() if isinstance(one, Ranges)})
-    cut = plan_regions(executor, sources, layout, demands, found, region_rows(layout, found.rows, regions))
+    cut = plan_regions(executor, sources, layout, demands, found, region_rows(layout, found.rows, regions), progress)
 
     person_check = PersonCountCheck(layout.policy, criteria, keys) if policy.id else None
     output = executor.stage(RecodeJob(layout, demands, cut, person_check), sources)

@@ -13,7 +13,7 @@ from anonlib.errors import OutputError
 from anonlib.io.readers import Source, map_blocks, open_inputs
 from anonlib.io.writers import Destination, Memory
 from anonlib.schema import InputSettings
-from anonlib.util.progress import Progress
+from anonlib.util.progress import Heartbeat, Progress
 from anonlib.util.threads import in_parallel
 
 
@@ -63,7 +63,7 @@ class LocalExecutor:
                     else:
                         yield item
 
-        with Progress(job.name, self._progress) as progress, ExitStack() as shuffles:
+        with Heartbeat(job.name, self._progress) as progress, ExitStack() as shuffles:
             items = uncounted(_mapped(job, sources, progress))
             for reducer in job.reducers():
                 shuffle = shuffles.enter_context(closing(Shuffle()))
@@ -89,6 +89,7 @@ def _reduced(
         return [prepare(item) if isinstance(item, pa.Table) else item for item in items]
 
     buckets = shuffle.buckets()
+    progress.show(f"0 of {len(buckets):,} buckets done")
     for done, items in enumerate(in_parallel(work, buckets), 1):
         progress.show(f"{done:,} of {len(buckets):,} buckets done")
         yield items

@@ -66,7 +66,7 @@ def estimate(
 ) -> Frame:
     """True counts and means by group, each with its 95% interval, from the release `table`.
 
-    From a k-anonymous release, the intervals are bounds that hold for certain.
+    From a k-anonymous release, the intervals are bounds that hold for certain, under any weights that it shows.
     `policy` is the release's policy or manifest; without it, the manifest that came with the release is used. `bins`
     maps a column to a width, such as `{"Age": 10, "Born": "year"}`. `plot` names a picture to draw, which shows the
     table `original` too if that is given. The result is a table of the input's kind, and the summary is logged.

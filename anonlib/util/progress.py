@@ -1,6 +1,7 @@
 """Progress on standard error, for runs long enough to need it."""
 
 import sys
+import threading
 import time
 from typing import Self
 
@@ -34,3 +35,37 @@ class Progress:
         else:
             write_stderr(line + "\n")
         self._due = time.monotonic() + (0.2 if self._width else 5.0)
+
+
+BEAT_SECONDS = 0.25
+
+
+class Heartbeat(Progress):
+    """Progress for work that may have no news for long. A thread repeats the last state, with the time so far."""
+
+    def __init__(self, title: str, enabled: bool = True) -> None:
+        super().__init__(title, enabled)
+        self._state, self._start = "working", time.monotonic()
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._beat, name="spsv-progress", daemon=True) if enabled else None
+
+    def __enter__(self) -> Self:
+        if self._thread:
+            self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        if self._thread:
+            self._thread.join()
+        super().__exit__()
+
+    def show(self, state: str) -> None:
+        with self._lock:
+            self._state = state
+            super().show(state)
+
+    def _beat(self) -> None:
+        while not self._ended.wait(BEAT_SECONDS):
+            with self._lock:
+                super().show(f"{self._state} ({time.monotonic() - self._start:.0f} s)")

@@ -44,4 +44,5 @@ def run(options: Namespace, executor: Executor) -> Outcome:
         regions=options.regions,
         clean=not options.no_clean,
         epsilon=options.epsilon,
+        progress=not getattr(options, "quiet", False),  # a job script has --quiet
     )

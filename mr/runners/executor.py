@@ -15,7 +15,7 @@ from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination, staged
 from anonlib.schema import InputSettings
 from anonlib.util import messages
-from anonlib.util.progress import Progress
+from anonlib.util.progress import Heartbeat, Progress
 from anonlib.util.staging import writing
 from mr.runtime import wire
 from mr.runtime.plan import StepPlan
@@ -132,7 +132,7 @@ class StepExecutor:
         """The folder that the last step wrote, the number of rows in it, and the job's counts."""
         for source in sources:
             source.locate(job.columns)
-        with Progress(job.name, not self._runner.quiet) as progress:
+        with Heartbeat(job.name, not self._runner.quiet) as progress:
             try:
                 folder, counts = self._run_steps(job, sources, csv, to, progress)
             except SplitInQuotes:

@@ -24,6 +24,7 @@ from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.schema import Column
+from anonlib.util.progress import Heartbeat
 
 
 class PaperMethod:
@@ -112,6 +113,7 @@ def prepare(
     keys: Keys,
     clean: bool = True,
     epsilon: float | None = None,
+    progress: bool = False,
 ) -> PaperMethod:
     """Survey the table and rank its quasi-identifiers. `epsilon` is for each numeric one, in place of the policy's."""
     cleaner, noiser = Cleaner(policy, sources, keys) if clean else None, Noiser(policy, keys, epsilon)
@@ -124,7 +126,8 @@ def prepare(
     if cleaner:
         cleaner.settle(found)
         sample = cleaner.impute(sample, np.ones(len(sample), bool))[0]
-    plan.ranking = rank(sample, policy)
+    with Heartbeat("ranking the columns", progress):
+        plan.ranking = rank(sample, policy)
     return plan
 
 

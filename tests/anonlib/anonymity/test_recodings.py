@@ -142,3 +142,17 @@ def test_as_a_job(tmp_path, flag):
     command = f"kanon -r inline --policy p.toml -k 20 {flag} t.csv --output r.csv".split()
     subprocess.run([sys.executable, "-m", "mr.cli", *command], cwd=tmp_path, check=True)
     assert 20 <= pd.read_csv(tmp_path / "r.csv")["age"].value_counts().min() < 100
+
+
+def test_a_wide_table_gets_coarse_bands_without_trying_them_one_by_one(monkeypatch):
+    monkeypatch.delattr(choice, "_greedy_loss")
+    cells = np.random.default_rng(0).normal(50, 10, (1500, 12)).round()
+    wide = pd.DataFrame(cells).add_prefix("c")
+    ranges = {"version": 1, "columns": {name: {"role": "quasi", "range": [0, 100]} for name in wide}}
+
+    def loss():
+        return anonlib.manifest_of(anonlib.kanon(wide, ranges, 5, bands=True))["check"]["ncp"]
+
+    chosen = loss()
+    monkeypatch.setattr(choice, "PRICES", (0.05,))
+    assert chosen < 0.8 * loss()

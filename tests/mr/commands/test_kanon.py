@@ -1,8 +1,14 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
+
+from anonlib.anonymity import job, regions
+from anonlib.anonymity.bands import choice
+from anonlib.util import progress
+from mr.cli import main
 
 
 @pytest.mark.parametrize(
@@ -27,3 +33,18 @@ def test_too_few_people_leave_no_output(spsv, tmp_path):
     refused = spsv(*flags, "-k", 3, "--output", tmp_path / "out.csv", check=False)
     assert refused.returncode and "holds 2 rows" in refused.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "policy.toml"]
+
+
+def test_a_step_without_news_still_shows_progress(tmp_path, monkeypatch, capfd):
+    def slow(function):
+        return lambda *arguments: (time.sleep(0.2), function(*arguments))[1]
+
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(progress, "BEAT_SECONDS", 0.01)
+    for module, name in ((job, "partition"), (choice, "banded"), (regions, "split")):
+        monkeypatch.setattr(module, name, slow(getattr(module, name)))
+    (tmp_path / "t.csv").write_text("age\n1\n2\n3\n4\n")
+    (tmp_path / "p.toml").write_text('version = 1\ncolumns.age = {role = "quasi", range = [0, 9]}')
+    assert main(["kanon", "--policy", str(tmp_path / "p.toml"), "-k", "2", "--bands", str(tmp_path / "t.csv")]) == 0
+    steps = {line.split(":")[0] for line in capfd.readouterr().err.splitlines()}
+    assert steps >= {"choosing bands", "cutting regions", "generalising"}
