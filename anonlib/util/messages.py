@@ -4,6 +4,7 @@ import logging
 import sys
 from contextlib import suppress
 from decimal import Decimal
+from typing import TextIO
 
 from anonlib.errors import printable
 
@@ -15,12 +16,12 @@ def say(text: str) -> None:
     write_stderr(printable(text) + "\n")
 
 
-def write_stderr(text: str) -> None:
+def write_stderr(text: str, stream: TextIO | None = None) -> None:
     """Write to standard error, unless it is closed or full. `print` would fall back on stdout, into the result."""
-    if sys.stderr is not None:
+    if (stream := stream or sys.stderr) is not None:
         with suppress(OSError):
-            sys.stderr.write(text)
-            sys.stderr.flush()
+            stream.write(text)
+            stream.flush()
 
 
 def two_digits(number: float) -> str:

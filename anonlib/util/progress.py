@@ -17,6 +17,7 @@ class Progress:
         self._title = title
         self._due = time.monotonic() + QUIET_SECONDS if enabled else float("inf")
         self._width = 0
+        self._stream = sys.stderr  # the inline runner replaces sys.stderr while a task runs
 
     def __enter__(self) -> Self:
         return self
@@ -29,11 +30,11 @@ class Progress:
         if time.monotonic() < self._due:
             return
         line = printable(f"{self._title}: {state}")
-        if sys.stderr and sys.stderr.isatty():
+        if self._stream and self._stream.isatty():
             self._width = max(self._width, len(line))
-            write_stderr("\r" + line.ljust(self._width))
+            write_stderr("\r" + line.ljust(self._width), self._stream)
         else:
-            write_stderr(line + "\n")
+            write_stderr(line + "\n", self._stream)
         self._due = time.monotonic() + (0.2 if self._width else 5.0)
 
 
