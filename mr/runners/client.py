@@ -42,7 +42,8 @@ class Client:
     @asking_hadoop(preface="The job was not accepted. ")
     def _submit(self, arguments: Sequence[str], secret: str) -> Any:
         jvm = self._jvm
-        generic = jvm[".util.GenericOptionsParser"](jvm[".conf.Configuration"](False), jvm.array(STRING, arguments))
+        # The parser looks up each shipped file, so it needs the cluster's settings for hdfs:/// or a nameservice.
+        generic = jvm[".util.GenericOptionsParser"](jvm.configuration({}), jvm.array(STRING, arguments))
         # Streaming reads some settings as it builds the job, and `createJob` takes them only in this way.
         early = [word for flag, setting in pairwise(arguments) if flag == "-D" for word in ("-jobconf", setting)]
         settings = self._streaming().createJob(jvm.array(STRING, [*generic.getRemainingArgs(), *early]))

@@ -36,6 +36,7 @@ from mr.stores.s3 import S3Store
 log = logging.getLogger("mrjob.spsv")
 
 PYTHON = "3.11"  # EMR 7 has it beside its `python3`, which is 3.9
+OLDEST_RELEASE = (7, 1)  # earlier ones lack that Python, and those before 6 have Hadoop 2
 VENV = "/opt/spsv"
 DEFAULTS = {
     "region": None,  # the user's own: data must not cross a border unasked
@@ -243,6 +244,7 @@ class EmrRunner(StreamingRunner, EmrAdapter, EMRJobRunner):
         if not _on_s3(options["cloud_tmp_dir"]):
             raise EmrError("--cloud-tmp-dir must be an s3:// folder.")
         check_folder_name("--cloud-tmp-dir", options["cloud_tmp_dir"])
+        _check_release(options)
         if refused := [name for name in UNSUPPORTED if options[name]]:
             raise EmrError(
                 f"-r emr starts and ends a cluster of its own, and does not take {_flags(refused)}. "
@@ -271,6 +273,16 @@ def _asking_aws() -> Iterator[None]:
         yield
     except (Boto3Error, BotoCoreError, ClientError) as error:
         raise EmrError(f"A request to AWS failed: {error}") from None
+
+
+def _check_release(options: dict[str, Any]) -> None:
+    """Of the three ways to name a release, mrjob follows the first that is given."""
+    named = options["extra_cluster_params"].get("ReleaseLabel") or options["release_label"] or options["image_version"]
+    if tuple(map(int, re.findall(r"\d+", named))) < OLDEST_RELEASE:
+        oldest = ".".join(map(str, OLDEST_RELEASE))
+        raise EmrError(
+            f"-r emr needs EMR {oldest} or later, not {named}. Give --release-label emr-{DEFAULTS['image_version']}."
+        )
 
 
 def _users_region() -> str:

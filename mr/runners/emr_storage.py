@@ -75,12 +75,14 @@ class Prefix:
     def _encryption(self) -> dict[str, str]:
         """Encryption arguments: the bucket's default, so that a KMS key is never overridden, or else SSE-S3."""
         try:
-            rules = self._client.get_bucket_encryption(Bucket=self._bucket)["ServerSideEncryptionConfiguration"]
+            found = self._client.get_bucket_encryption(Bucket=self._bucket)["ServerSideEncryptionConfiguration"]
         except self._client.exceptions.ClientError as error:
             if error.response["Error"]["Code"] != "ServerSideEncryptionConfigurationNotFoundError":
                 raise
-            return {"ServerSideEncryption": "AES256"}
-        chosen = rules["Rules"][0]["ApplyServerSideEncryptionByDefault"]
+            found = {"Rules": []}
+        # A rule need not name a default: it may only turn on bucket keys, or block a kind of encryption.
+        defaults = (rule.get("ApplyServerSideEncryptionByDefault") for rule in found["Rules"])
+        chosen = next(filter(None, defaults), {"SSEAlgorithm": "AES256"})
         key = {"SSEKMSKeyId": chosen["KMSMasterKeyID"]} if "KMSMasterKeyID" in chosen else {}
         return {"ServerSideEncryption": chosen["SSEAlgorithm"], **key}
 

@@ -78,7 +78,13 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         list(in_parallel(put, filter(Path.is_file, folder.rglob("*")), remote.REQUESTS))
 
     def _make_scratch(self) -> None:
+        """Every run comes here before it writes to the cluster or submits a job."""
         if not self._scratch_used:
+            if (version := self.store.version()).startswith(("0.", "1.", "2.")):
+                raise HadoopError(
+                    f"-r hadoop needs Hadoop 3, because Hadoop {version} would add text to the released rows. "
+                    "Without -r, spsv reads the same files on this machine."
+                )
             self._scratch_used = True
             self.store.make_private_folder(self.scratch)
 

@@ -40,7 +40,8 @@ WIRE = {
     "stream.reduce.output": "typedbytes",
     "stream.non.zero.exit.is.failure": "true",
     "textinputformat.record.delimiter": "\n",  # by default a CR ends a line too, even in quotes
-    "mapreduce.output.textoutputformat.separator": "${env.SPSV_UNSET:-}",  # nothing; an empty value would mean a tab
+    # An empty value would mean a tab. Hadoop 3 expands this to nothing, and task.sh stops a task where it did not.
+    "mapreduce.output.textoutputformat.separator": "${env.SPSV_UNSET:-}",
     "mapreduce.output.fileoutputformat.compress": "false",
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",  # the driver marks what it publishes
     "mapreduce.input.linerecordreader.line.maxlength": 2**31 - 1,  # a longer line would be skipped in silence

@@ -11,7 +11,8 @@ hadoop() {
   mkdir -p spsv-conf
   for site in core hdfs; do ln -s ../job.xml "spsv-conf/$site-site.xml" 2>/dev/null; done
   HADOOP_USER_NAME=$mapreduce_job_user_name CLASSPATH="$PWD/spsv-conf:$CLASSPATH" "${JAVA_HOME:+$JAVA_HOME/bin/}java" \
-    -Xmx192m -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "$@"
+    -Xmx192m -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m -XX:TieredStopAtLevel=1 \
+    -XX:+NeverActAsServerClassMachine "$@"
 }
 
 if [ "$1" = jar ]; then
@@ -40,7 +41,11 @@ export PYTHONPATH="$PWD/spsv.zip:$PWD${PYTHONPATH:+:$PYTHONPATH}"
 export ARROW_DEFAULT_MEMORY_POOL="${ARROW_DEFAULT_MEMORY_POOL:-system}"
 export SPSV_NOTE="$PWD/note.$$"
 whose='import os, sys; print("%d.%d %s" % (sys.version_info[0], sys.version_info[1], os.uname()[4]))'
-if [ -n "$packed_for" ] && has=$("$1" -Sc "$whose" </dev/null) && [ "$has" != "$packed_for" ]; then
+if [ -n "$mapreduce_output_textoutputformat_separator" ]; then
+  echo 'SpsvError This cluster would add text to the released rows. Its nodes need Hadoop 3, and its settings must let' \
+    'a job change mapreduce.output.textoutputformat.separator.' >"$SPSV_NOTE"
+  status=65
+elif [ -n "$packed_for" ] && has=$("$1" -Sc "$whose" </dev/null) && [ "$has" != "$packed_for" ]; then
   echo "SpsvError The environment is for Python $packed_for, but a node's $1 is $has. Name another Python with" \
     '--python-bin, or pack for this one (3.11 or later): `spsv pack --python VERSION --machine KIND`.' >"$SPSV_NOTE"
   status=65

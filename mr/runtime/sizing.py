@@ -34,6 +34,10 @@ SORT_MB = "mapreduce.task.io.sort.mb"
 UBER = "mapreduce.job.ubertask.enable"
 # YARN by default kills a container that maps more than 2.1 times its size, and a JVM reserves 1.2 GB for these two.
 LEAN = "-XX:CompressedClassSpaceSize=128m -XX:ReservedCodeCacheSize=64m"
+# The serial collector starts fastest and needs least memory, but a JVM that is told of two collectors does not start.
+# This flag makes it the default, so the cluster's own options may still name another. It also turns off the C2
+# compiler, unless a level of compilation is given.
+SERIAL_BY_DEFAULT = "-XX:+NeverActAsServerClassMachine"
 # The application master needs this on Java 17, and the cluster may have it among the options that ours replace.
 OPENS = "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.lang=ALL-UNNAMED"
 
@@ -112,8 +116,8 @@ class Size:
         return settings
 
     def _container(self, kind: Container, heap: int, input_bytes: int, least: int = 0) -> dict[str, Any]:
-        compiler = " -XX:TieredStopAtLevel=1" * (input_bytes <= 2 * SMALL)  # a short task never repays the C2 JIT
-        options = self.jobconf.get(kind.options, f"-XX:+UseSerialGC{compiler}")
+        level = 1 if input_bytes <= 2 * SMALL else 4  # a short task never repays the C2 compiler, which is level 4
+        options = self.jobconf.get(kind.options, f"{SERIAL_BY_DEFAULT} -XX:TieredStopAtLevel={level}")
         size = _setting(self.jobconf, kind.size) or max(heap + PYTHON_MB, least)
         return {kind.size: size, kind.options: f"-Xmx{heap}m {LEAN} {options}"}
 

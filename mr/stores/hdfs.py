@@ -43,6 +43,10 @@ class HadoopStore:
     def configuration(self) -> Any:
         return self.jvm.configuration(self._settings)
 
+    @asking_hadoop()
+    def version(self) -> str:
+        return self.jvm[".util.VersionInfo"].getVersion()
+
     def close(self) -> None:
         """End the JVM. A later call starts another."""
         while self._idle_pipes:

@@ -1,6 +1,7 @@
 """Amazon S3 through boto3, with boto3's own ways to find credentials, region and endpoint."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from fnmatch import fnmatchcase
@@ -11,6 +12,9 @@ from anonlib.errors import InputError
 from anonlib.io.readers.folders import without_values
 from mr.stores.ranges import ReadRange
 from mr.stores.remote import ListedFile
+
+BODY_ATTEMPTS = 5  # as many as boto3 gives its own downloads
+FIRST_PAUSE_SECONDS = 0.1
 
 
 class S3Store:
@@ -46,10 +50,25 @@ class S3Store:
 def _read(client: Any, uri: str, start: int, length: int) -> bytes:
     bucket, key = split(uri)
     with _reading(uri):
-        data = client.get_object(Bucket=bucket, Key=key, Range=f"bytes={start}-{start + length - 1}")["Body"].read()
+        data = _body(partial(client.get_object, Bucket=bucket, Key=key, Range=f"bytes={start}-{start + length - 1}"))
     if len(data) != length:
         raise InputError(without_values(f"Cannot read {uri}: it is shorter than it was."))
     return data
+
+
+def _body(request: Callable[[], dict[str, Any]]) -> bytes:
+    """The body of the answer to `request`. boto3 retries a request only until the answer's headers have come."""
+    from botocore.exceptions import IncompleteReadError, ReadTimeoutError, ResponseStreamingError
+    from urllib3.exceptions import SSLError  # boto3 lets this through when a connection breaks inside a TLS record
+
+    for attempt in range(BODY_ATTEMPTS):
+        body = request()["Body"]
+        try:
+            return body.read()
+        except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError) as error:
+            failure = error
+            time.sleep(FIRST_PAUSE_SECONDS * 2**attempt)
+    raise ResponseStreamingError(error=failure)
 
 
 def _objects(client: Any, bucket: str, prefix: str) -> list[dict[str, Any]]:

@@ -22,8 +22,9 @@ def bare(study):
 
 
 def test_a_raw_export_gives_the_rows_of_every_runner_with_a_packed_environment(study, bare):
-    environment = study.folder / "our nodes.tar.gz"
-    study.spsv("pack", environment)
+    environment = f"{study.home}/nodes.tar.gz"
+    study.spsv("pack", study.folder / "nodes.tar.gz")
+    study.store.put(study.folder / "nodes.tar.gz", environment)
     flags = drafted(study)
     expected = study.spsv("release", *flags).stdout
     assert len(parsed(expected)) == 1 + 20_000

@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -76,9 +78,19 @@ def test_heaps_and_containers_follow_each_other(jobconf, expected):
     assert memory(jobconf) == expected
 
 
-def test_the_users_options_get_no_second_collector_and_their_heap_limits_the_sort_buffer():
-    size = Size.of(1000 * MB, 4, {MAP.options: "-Xmx300m -XX:+UseG1GC"})
-    assert (size.sort_mb, "Serial" in size.resources()[MAP.options]) == (120, False)
+def test_the_users_heap_limits_the_sort_buffer():
+    assert Size.of(1000 * MB, 4, {MAP.options: "-Xmx300m"}).sort_mb == 120
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+@pytest.mark.parametrize(("clusters", "collector"), [([], "Serial"), (["-XX:+UseG1GC"], "G1")])
+def test_a_large_task_gets_the_serial_collector_unless_its_cluster_names_one_and_keeps_c2(clusters, collector):
+    ours = Size.of(1000 * MB, 4, {}).resources()[MAP.options].split()
+    done = subprocess.run(
+        ["java", *clusters, *ours, "-XX:+PrintFlagsFinal", "-version"], capture_output=True, text=True
+    )
+    assert re.findall(r"Use(Serial|Parallel|G1)GC += true", done.stdout) == [collector]
+    assert "emulated-client" not in done.stderr
 
 
 @pytest.mark.parametrize(

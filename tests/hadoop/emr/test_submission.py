@@ -5,6 +5,7 @@ import signal
 import threading
 
 import pytest
+from moto.core.responses import ActionResult
 
 from anonlib.errors import SpsvError
 from mr.job import MRRelease
@@ -50,11 +51,20 @@ def test_the_cluster_is_current_has_roles_and_ends_by_itself(account, study):
     account.assert_all_is_over()
 
 
-@pytest.mark.parametrize("default", [None, {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": "alias/ward"}])
-def test_every_upload_is_encrypted_and_none_holds_the_key_file(account, study, default):
-    if default:
-        rules = {"Rules": [{"ApplyServerSideEncryptionByDefault": default}]}
-        account.s3.put_bucket_encryption(Bucket=account.bucket, ServerSideEncryptionConfiguration=rules)
+KMS_RULE = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": "alias/ward"}}
+BARE_RULE = {"BucketKeyEnabled": True}
+
+
+@pytest.mark.parametrize("rules", [None, [KMS_RULE], [BARE_RULE], [BARE_RULE, KMS_RULE]])
+def test_every_upload_is_encrypted_and_none_holds_the_key_file(account, study, monkeypatch, rules):
+    if rules:  # moto cannot store a rule without a default, though S3 can
+        answer = ActionResult({"ServerSideEncryptionConfiguration": {"Rules": rules}})
+
+        def get_bucket_encryption(response):
+            response.data["Action"] = "GetBucketEncryption"
+            return response.serialized(answer)
+
+        monkeypatch.setattr("moto.s3.responses.S3Response.get_bucket_encryption", get_bucket_encryption)
     seen = {}
     failing(account, lambda: seen.update({key: fetch(key) for key in account.stored()}))
 
@@ -64,7 +74,9 @@ def test_every_upload_is_encrypted_and_none_holds_the_key_file(account, study, d
 
     with pytest.raises(SpsvError):
         release(study, *account.flags, study.table)
-    assert {how for _, how in seen.values()} == {("aws:kms", "alias/ward") if default else ("AES256", None)}
+    assert {how for _, how in seen.values()} == {
+        ("aws:kms", "alias/ward") if KMS_RULE in (rules or ()) else ("AES256", None)
+    }
     assert not any(KEY.encode() in data or bytes.fromhex(KEY) in data for data, _ in seen.values())
     assert ["/raw/" in key for key, (data, _) in seen.items() if PLANTED.encode() in data] == [True]
     account.assert_all_is_over()
@@ -172,6 +184,10 @@ def test_a_refused_cluster_leaves_no_upload(account, study):
         (["--cloud-tmp-dir", "s3://absent/tmp"], "NoSuchBucket"),
         (["--cloud-tmp-dir", "{}/a,b"], 'cannot take ","'),
         (["--cluster-id", "j-1"], "does not take --cluster-id"),
+        (["--release-label", "emr-5.36.2"], "needs EMR 7.1 or later, not emr-5.36.2"),
+        (["--release-label", "emr-7.0.0"], "needs EMR 7.1 or later"),
+        (["--release-label=", "--image-version", "3.11.0"], "needs EMR 7.1 or later"),
+        (["--extra-cluster-param", "ReleaseLabel=emr-6.15.0"], "needs EMR 7.1 or later"),
         (["-o", "{}/in"], "is not empty"),
         (["-o", "hdfs:///out"], "an s3:// folder or a local one"),
         (["--environment", "absent.tar.gz"], "`spsv pack` writes one"),
