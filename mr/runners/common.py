@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import shutil
 import sys
 import tempfile
@@ -16,12 +15,12 @@ from typing import IO, Any, Protocol
 from mrjob.compat import translate_jobconf
 
 from anonlib.engine.job import Executor, Outcome
+from anonlib.engine.wire import Cipher
 from anonlib.io.readers.files import File, LocalFile
 from anonlib.util.staging import writing
 from mr.commands import options as shared
 from mr.runners.executor import RemoteFolder, StepExecutor, StepRunner
 from mr.runners.mrjob_private import RunnerAdapter
-from mr.runtime import wire
 from mr.runtime.plan import PLAN_FILE, StepPlan
 from mr.runtime.sizing import Size
 from mr.stores.inputs import expand
@@ -50,8 +49,7 @@ class Runner(StepRunner, RunnerAdapter):
         self._whole_step = self.step
         self._step_counters: list[dict[str, dict[str, int]]] = []
         self._copies: dict[tuple[str, ...], Path] = {}
-        self._key = os.urandom(wire.KEY_BYTES)
-        self.cipher = wire.Cipher(self._key)
+        self.cipher = Cipher.fresh()
         self.quiet = mr_job.options.quiet
 
     # mrjob's interface

@@ -11,17 +11,18 @@ from typing import IO, Any, Protocol, Self
 
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Collected, Job, StagedOutput
+from anonlib.engine.task_errors import SplitInQuotes
+from anonlib.engine.wire import Cipher
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination, staged
 from anonlib.schema import InputSettings
 from anonlib.util import messages
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
-from mr.runtime import wire
+from mr.runtime import framing
 from mr.runtime.plan import StepPlan
 from mr.runtime.sizing import Size, weight_of
 from mr.runtime.task import BYTES, ROWS
-from mr.runtime.task_status import SplitInQuotes
 
 CHUNK_BYTES = 8 << 20
 
@@ -44,7 +45,7 @@ class RemoteFolder(Protocol):
 class StepRunner(ABC):
     """What the executor needs of a runner."""
 
-    cipher: wire.Cipher
+    cipher: Cipher
     quiet: bool
 
     @abstractmethod
@@ -124,7 +125,7 @@ class StepExecutor:
     def _ciphertexts(self, folder: str) -> Iterator[Any]:
         with self._runner.read(folder) as lines:
             for line in lines:
-                yield self._runner.cipher.decrypt(wire.from_line(line)[1])
+                yield self._runner.cipher.decrypt(framing.from_line(line)[1])
 
     def _run(
         self, job: Job, sources: Sequence[Source], csv: bool, to: RemoteFolder | None = None

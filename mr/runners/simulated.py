@@ -32,7 +32,7 @@ from anonlib.util.staging import writing
 from anonlib.util.threads import cores
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
-from mr.runtime import task_status, wire
+from mr.runtime import framing, task_status
 from mr.runtime.plan import KEY_VARIABLE, StepPlan, spell_key
 from mr.runtime.sizing import Size
 from mr.runtime.splits import share_out
@@ -111,7 +111,7 @@ class SimulatedRunner(Runner, SimulatedAdapter):
     def _run_task(self, kind: str, number: int, source: Path, target: Path) -> bytes:
         """Run a task, and return its status note (see `task_status`)."""
         note, log = (self._task_file(kind, number, name) for name in ("note", "stderr"))
-        own = {KEY_VARIABLE: spell_key(self._key), task_status.NOTE_VARIABLE: str(note)}
+        own = {KEY_VARIABLE: spell_key(self.cipher.key), task_status.NOTE_VARIABLE: str(note)}
         environment = self.task_environment(kind, number) | own
         with source.open("rb") as stdin, target.open("wb") as stdout, log.open("wb") as stderr:
             status = self._invoke(kind, number, (stdin, stdout, stderr), environment)
@@ -232,7 +232,7 @@ def _parts(folder: str) -> list[Path]:
 
 def _spans(path: Path) -> list[Span]:
     with path.open("rb") as file:
-        return [(bucket, path, start, length) for bucket, start, length in wire.index_records(file)]
+        return [(bucket, path, start, length) for bucket, start, length in framing.index_records(file)]
 
 
 def _write_sorted(spans: list[Span], target: Path) -> Path:

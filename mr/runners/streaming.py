@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from anonlib.engine import bundle
 from anonlib.errors import InputError, SpsvError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.readers.files import File, unchanged
 from anonlib.schema import InputSettings
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
-from mr.runners import bundle
 from mr.runners.common import Runner
 from mr.runners.mrjob_private import StreamingAdapter
 from mr.runtime import packing
@@ -96,7 +96,7 @@ class StreamingRunner(Runner, StreamingAdapter):
     @property
     def credential(self) -> str:
         """The run's key, for the job's credentials. Unlike a shipped file, they stay in no node's cache."""
-        return spell_key(self._key)
+        return spell_key(self.cipher.key)
 
     def run_step(
         self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 PLAN_FILE = "spsv.plan"  # encrypted, in each task's working folder
 KEY_VARIABLE = "SPSV_RUN_KEY"
-COUNTS_BUCKET = -1  # carries counts to the last step, so that only one task reports those of all earlier tasks
 
 
 @dataclass

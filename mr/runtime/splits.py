@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from anonlib.engine.task_errors import SplitInQuotes
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Piece, Source
 from anonlib.io.readers.records import UnclosedQuote
@@ -15,7 +16,6 @@ from anonlib.io.readers.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from anonlib.util.threads import chained
 from mr.runtime.plan import InputSplit, StepPlan, path_of
 from mr.runtime.sizing import weight_of
-from mr.runtime.task_status import SplitInQuotes
 
 T = TypeVar("T")
 Work = Callable[[Block], Iterable[T]]

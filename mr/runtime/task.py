@@ -1,29 +1,28 @@
 """A task's side of the wire: blocks or ciphertexts in, ciphertexts or CSV lines out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, Self
 
 import pyarrow as pa
 
-from anonlib.engine import packets as packing
+from anonlib.engine import wire
 from anonlib.engine.job import Count, Item, Job, Packet
 from anonlib.engine.shuffle import Shuffle
+from anonlib.engine.wire import COUNTS_BUCKET
 from anonlib.errors import JobError
 from anonlib.io.writers import CsvText
 from anonlib.io.writers.staged import PreparedRows
 from anonlib.util.threads import chained
-from mr.runtime import task_status, wire
-from mr.runtime.plan import COUNTS_BUCKET, PLAN_FILE, StepPlan, find_key
+from mr.runtime import framing, task_status
+from mr.runtime.plan import PLAN_FILE, StepPlan, find_key
 from mr.runtime.splits import map_input
 
-HELD_BYTES = 32 << 20  # of packets, before they are combined and written
-CIPHERTEXT_BYTES = 2 << 20
 ROWS = "rows written"
 BYTES = "bytes written"
 # Hadoop allows a job 120 counters, uses about 60 itself, and cuts names at 64 characters.
@@ -77,12 +76,12 @@ class Task:
     def map(self, program: Program) -> None:
         if not self.plan.sources:
             for line in self._stdin:
-                wire.write_record(self._stdout, *wire.from_line(line))
+                framing.write_record(self._stdout, *framing.from_line(line))
             return
         mapper, combiner = program.mapper, program.combiner
         plan = self.plan if program.is_thread_safe else replace(self.plan, threads=1)
         items = mapper.with_hooks(map_input(plan, self._stdin, lambda block: mapper(block.origin, block)))
-        gathered: Iterable[tuple[int, Iterable[Packet]]] = _gathered(self._packets(mapper, items))
+        gathered: Iterable[tuple[int, Iterable[Packet]]] = wire.gathered(self._packets(mapper, items))
         if plan.job.combines and not plan.combiner:
             combined = chained(lambda bucket: combiner(*bucket), gathered, plan.threads)
             gathered = groupby(self._packets(combiner, combiner.with_hooks(combined)), attrgetter("bucket"))
@@ -120,13 +119,11 @@ class Task:
             self._write_output(items)
 
     def _write_records(self, buckets: Iterable[tuple[int, Iterable[Packet]]], threads: int) -> None:
-        def records(held: tuple[int, list[Packet]]) -> Iterator[tuple[int, bytes]]:
-            return ((held[0], ciphertext) for ciphertext in self._ciphertexts(held[1]))
-
-        for record in chained(records, ((bucket, list(packets)) for bucket, packets in buckets), threads):
-            wire.write_record(self._stdout, *record)
+        held = ((bucket, list(packets)) for bucket, packets in buckets)
+        for record in chained(lambda bucket: self._cipher.records(*bucket), held, threads):
+            framing.write_record(self._stdout, *record)
         if self._counts:
-            wire.write_record(self._stdout, COUNTS_BUCKET, self._cipher.encrypt(self._counts))
+            framing.write_record(self._stdout, COUNTS_BUCKET, self._cipher.encrypt(self._counts))
 
     def _spelled(self, item: Item) -> Packet | Count | PreparedRows:
         if not isinstance(item, pa.Table):
@@ -134,18 +131,12 @@ class Task:
         if item.column_names != list(self.plan.job.header):
             raise JobError("The reducer yielded a table with other columns than the policy releases.")
         return PreparedRows(
-            item.num_rows, self._csv.lines(item) if self.plan.csv else wire.to_line(0, self._cipher.encrypt(item))
+            item.num_rows, self._csv.lines(item) if self.plan.csv else framing.to_line(0, self._cipher.encrypt(item))
         )
 
     def _buckets(self) -> Iterator[tuple[int, Iterator[Packet]]]:
         """The sorted records on standard input, by bucket. Counts are taken up on the way."""
-        for bucket, records in groupby(wire.read_records(self._stdin), itemgetter(0)):
-            contents = (self._cipher.decrypt(ciphertext) for _, ciphertext in records)
-            if bucket == COUNTS_BUCKET:
-                for counts in contents:
-                    self._counts.update(counts)
-            else:
-                yield bucket, (packing.from_bytes(packet) for content in contents for packet in content)
+        return self._cipher.buckets(framing.read_records(self._stdin), self._counts)
 
     def _packets(self, stage: Stage, items: Iterable[Any]) -> Iterator[Packet]:
         return self._checked(stage, items, Packet)
@@ -161,17 +152,6 @@ class Task:
                 wanted = "packets" if kind is Packet else "Arrow tables"
                 raise JobError(f"The {stage.name} yielded a {type(item).__name__}. It may yield {wanted} and counts.")
 
-    def _ciphertexts(self, packets: Iterable[Packet]) -> Iterator[bytes]:
-        content, size = [], 0
-        for packet in map(packing.to_bytes, packets):
-            content.append(packet)
-            size += len(packet)
-            if size > CIPHERTEXT_BYTES:
-                yield self._cipher.encrypt(content)
-                content, size = [], 0
-        if content:
-            yield self._cipher.encrypt(content)
-
     def _write_output(self, items: Iterable[Packet | PreparedRows]) -> None:
         def packets() -> Iterator[Packet]:
             for item in items:
@@ -181,18 +161,18 @@ class Task:
                     self._counts[ROWS] += item.number
                     self._write(item.content)
 
-        for bucket, held in _gathered(packets()):
-            for ciphertext in self._ciphertexts(held):
-                self._write(wire.to_line(bucket, ciphertext))
+        for bucket, held in wire.gathered(packets()):
+            for record in self._cipher.records(bucket, held):
+                self._write(framing.to_line(*record))
         if not self.plan.is_last:
             passed_on, self._counts = self._counts, Counter({BYTES: self._counts.pop(BYTES, 0)})
-            self._write(wire.to_line(COUNTS_BUCKET, self._cipher.encrypt(passed_on)))
+            self._write(framing.to_line(COUNTS_BUCKET, self._cipher.encrypt(passed_on)))
         self._report()
 
     def _write(self, lines: bytes | memoryview) -> None:
         self._counts[BYTES] += len(lines)
         if self.plan.on_hadoop:
-            wire.write_lines(self._stdout, lines)
+            framing.write_lines(self._stdout, lines)
         else:
             self._stdout.write(lines)
 
@@ -211,16 +191,3 @@ def _fits_counter(count: tuple[str, int]) -> bool:
     name, amount = count
     plain = name.isascii() and name.isprintable() and name == name.strip() and "," not in name
     return plain and 0 < len(name) <= MAX_COUNTER_NAME and 0 <= amount < 1 << 48
-
-
-def _gathered(packets: Iterable[Packet]) -> Iterator[tuple[int, list[Packet]]]:
-    """Packets grouped by bucket as far as memory allows, because each record has a fixed cost."""
-    held: dict[int, list[Packet]] = defaultdict(list)
-    size = 0
-    for packet in packets:
-        held[packet.bucket].append(packet)
-        size += packing.size(packet) + 500
-        if size > HELD_BYTES:
-            yield from held.items()
-            held, size = defaultdict(list), 0
-    yield from held.items()

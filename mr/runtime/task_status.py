@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from anonlib import errors
+from anonlib.engine import task_errors
+from anonlib.errors import SpsvError
 
 NOTE_VARIABLE = "SPSV_NOTE"
 HOPELESS = 65  # the exit status of a task that would fail in the same way again
@@ -19,16 +20,12 @@ FINISHED = "reduce tasks that finished"
 NOTED = "tasks that left their counts in a note"
 
 
-class SplitInQuotes(errors.InputError):
-    """An error that may come from cutting a file inside a quoted cell, and not from the file."""
-
-
-def leave(kind: str, text: str) -> None:
-    Path(os.environ[NOTE_VARIABLE]).write_text(f"{kind} {text}\n", "utf-8", "backslashreplace")
+def _leave(note: str) -> None:
+    Path(os.environ[NOTE_VARIABLE]).write_text(f"{note}\n", "utf-8", "backslashreplace")
 
 
 def leave_counts(counts: Mapping[str, int]) -> None:
-    leave("counts", json.dumps(counts))
+    _leave(f"counts {json.dumps(counts)}")
 
 
 def read_counts(notes: bytes) -> Counter[str]:
@@ -40,22 +37,9 @@ def read_counts(notes: bytes) -> Counter[str]:
 
 def leave_error(error: Exception) -> int:
     """Describe `error` without quoting data, and return the task's exit status."""
-    if isinstance(error, errors.SpsvError):
-        leave(type(error).__name__, str(error))
-        return HOPELESS
-    if isinstance(error, ImportError):
-        leave("SpsvError", f"A task's Python lacks {error.name}. Run `spsv pack FILE`, and add --environment FILE.")
-        return HOPELESS
-    if isinstance(error, MemoryError):
-        leave("SpsvError", "A task ran out of memory. Raise mapreduce.map.memory.mb or mapreduce.reduce.memory.mb.")
-    elif isinstance(error, OSError) and error.strerror:
-        leave("SpsvError", f"A task could not read or write: {error.strerror}.")
-    else:
-        leave("SpsvError", f"A task failed with {errors.fault(error)}. Its text may hold data: not shown.")
-    return 1
+    _leave(task_errors.note_of(error, "mapreduce.map.memory.mb or mapreduce.reduce.memory.mb"))
+    return HOPELESS if isinstance(error, SpsvError | ImportError) else 1
 
 
-def read_error(note: bytes) -> errors.SpsvError:
-    kind, _, message = note.decode(errors="replace").strip().partition(" ")
-    kinds = (SplitInQuotes, errors.InputError, errors.PolicyError, errors.OutputError, errors.JobError)
-    return next((known for known in kinds if known.__name__ == kind), errors.SpsvError)(message)
+def read_error(note: bytes) -> SpsvError:
+    return task_errors.error_of(note.decode(errors="replace"))

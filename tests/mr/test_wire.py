@@ -5,8 +5,9 @@ from pathlib import PurePosixPath
 import pytest
 from cryptography.exceptions import InvalidTag
 
+from anonlib.engine import wire
 from mr.runners import executor
-from mr.runtime import wire
+from mr.runtime import framing
 from mr.runtime.splits import LineRange
 
 
@@ -26,10 +27,10 @@ def test_records_and_lines_carry_any_bytes():
     records = [(-1, b""), (70_000, bytes(range(256))), (10, b"\n\t\r")]
     stream = io.BytesIO()
     for record in records:
-        wire.write_record(stream, *record)
-    assert list(wire.read_records(io.BytesIO(stream.getvalue()))) == records
-    assert list(wire.index_records(io.BytesIO(stream.getvalue()))) == [(-1, 0, 10), (70_000, 10, 266), (10, 276, 13)]
-    assert [wire.from_line(wire.to_line(*record)) for record in records[1:]] == records[1:]
+        framing.write_record(stream, *record)
+    assert list(framing.read_records(io.BytesIO(stream.getvalue()))) == records
+    assert list(framing.index_records(io.BytesIO(stream.getvalue()))) == [(-1, 0, 10), (70_000, 10, 266), (10, 276, 13)]
+    assert [framing.from_line(framing.to_line(*record)) for record in records[1:]] == records[1:]
 
 
 @pytest.mark.parametrize("data", [b"a\n\nbcd\r\nefghijklmnop\nq\n", b"ab\ncd", b"one line"])
@@ -52,13 +53,13 @@ def test_chunks_of_csv_never_end_inside_quotes(monkeypatch):
 def test_hadoop_would_write_our_lines_unchanged(monkeypatch):
     lines = 'a\tb\r\n\n"é\n,"\nlast\n'.encode()
     for size in range(1, len(lines) + 2):
-        monkeypatch.setattr(wire, "TEXT_BYTES", size)
+        monkeypatch.setattr(framing, "TEXT_BYTES", size)
         stream, written = io.BytesIO(), ""
-        wire.write_lines(stream, lines)
+        framing.write_lines(stream, lines)
         stream.seek(0)
         while head := stream.read(5):
-            written += stream.read(wire.TEXT_HEAD.unpack(head)[1]).decode() + "\n"
-            assert stream.read(5) == wire.TEXT_HEAD.pack(wire.STRING, 0)
+            written += stream.read(framing.TEXT_HEAD.unpack(head)[1]).decode() + "\n"
+            assert stream.read(5) == framing.TEXT_HEAD.pack(framing.STRING, 0)
         assert written.encode() == lines
 
 

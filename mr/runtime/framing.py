@@ -1,44 +1,20 @@
-"""What passes between tasks: ciphertexts, framed as Hadoop Streaming's typed bytes.
+"""The records of `anonlib.engine.wire`, framed for Hadoop Streaming.
 
-A ciphertext is a pickle under AES-GCM with the run's key. So a spill, a cache or an intermediate folder holds nothing
-readable, and a task unpickles only what this run wrote. In the shuffle a ciphertext is one record, keyed by its bucket;
-in a step's output it is one line of base64.
+In the shuffle a record is typed bytes, keyed by its bucket. In a step's output it is one line of base64.
 """
 
 import base64
 import os
-import pathlib
-import pickle
 import re
 import struct
-import sys
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-# Python 3.13 alone pickles a path under this module, and a node may have another version than the driver.
-sys.modules.setdefault("pathlib._local", pathlib)
-
-KEY_BYTES = 32
-NONCE_BYTES = 12
 BYTES, INT, STRING = 0, 3, 7  # Hadoop's type codes
 RECORD_HEAD = struct.Struct(">BiBi")  # INT, the bucket, BYTES, the ciphertext's length
 TEXT_HEAD = struct.Struct(">Bi")  # STRING, its length
 TEXT_BYTES = 1 << 20  # Java holds several copies of a record
 _LINE_END = re.compile(b"\n")
-
-
-class Cipher:
-    def __init__(self, key: bytes) -> None:
-        self._cipher = AESGCM(key)
-
-    def encrypt(self, content: Any) -> bytes:
-        nonce = os.urandom(NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, pickle.dumps(content, protocol=5), None)
-
-    def decrypt(self, ciphertext: bytes) -> Any:
-        return pickle.loads(self._cipher.decrypt(ciphertext[:NONCE_BYTES], memoryview(ciphertext)[NONCE_BYTES:], None))
 
 
 def write_record(stream: IO[bytes], bucket: int, ciphertext: bytes) -> None:
