@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.disclosure.api import risk
     from anonlib.drafting import PolicyDraft
-    from anonlib.engine.frames import manifest_of
+    from anonlib.engine.frames import manifest_of, order_by
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
     from anonlib.estimation.api import estimate
     from anonlib.hardening.api import harden
@@ -78,6 +78,7 @@ __all__ = [
     "harden",
     "kanon",
     "manifest_of",
+    "order_by",
     "release",
     "risk",
     "synth",
@@ -113,6 +114,7 @@ _HOMES = {
     "harden": "anonlib.hardening.api",
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
+    "order_by": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
     "synth": "anonlib.synthesis.api",

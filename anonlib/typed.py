@@ -23,6 +23,10 @@ class PolarsFrame(Protocol):
     def lazy(self) -> object: ...
 
 
+class SparkFrame(Protocol):
+    def isLocal(self) -> object: ...  # noqa: N802
+
+
 class ArrowBatch(Protocol):
     def to_struct_array(self) -> object: ...
     def serialize(self) -> object: ...
@@ -35,7 +39,8 @@ class ArrowStream(Protocol):
 
 
 FilePath = str | PathLike[str]
-Frame = PandasFrame | ArrowTable | PolarsFrame
+Frame = PandasFrame | ArrowTable | PolarsFrame | SparkFrame
+SparkFrameT = TypeVar("SparkFrameT", bound=SparkFrame)
 FrameT = TypeVar("FrameT", bound=Frame)
 FrameT_co = TypeVar("FrameT_co", bound=Frame, covariant=True)
 Batches = ArrowBatch | Sequence[ArrowBatch]

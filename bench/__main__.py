@@ -10,7 +10,7 @@ from bench.harness import CACHE, SHARED, Bench
 
 MODULES = (
     *("release", "noise", "formats", "runners", "aggregates", "synth"),
-    *("kanon", "check", "generators", "audit", "doors", "cluster"),
+    *("kanon", "check", "generators", "audit", "doors", "cluster", "spark"),
 )
 
 

@@ -6,8 +6,7 @@ from typing import cast
 from anonlib.checking.privacy_criteria import PrivacyCriteria
 from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
-from anonlib.engine.frames import inputs_of
-from anonlib.engine.local import LocalExecutor
+from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.typed import CheckReport, Inputs
 from anonlib.util.arguments import as_keyword, naming
@@ -34,14 +33,14 @@ def check(
     the table that the release was made from, for the exact loss; `population` is the number of people that the table
     is a sample of. `raw` reads a file as the policy's [input] describes it, rather than as a release.
     """
-    with LocalExecutor() as executor:
+    with executor_for(table, original) as executor:
         report = run(
             executor,
-            inputs_of(table),
+            inputs_of(table, executor),
             Policy.load(policy),
             PrivacyCriteria(k, l, entropy, t),
             quasi=quasi,
-            original=None if original is None else inputs_of(original),
+            original=None if original is None else inputs_of(original, executor),
             population=population,
             raw=raw,
         )

@@ -3,8 +3,7 @@
 from typing import cast
 
 from anonlib.disclosure.run import run
-from anonlib.engine.frames import inputs_of
-from anonlib.engine.local import LocalExecutor
+from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.typed import FilePath, Inputs, RiskDocument
 from anonlib.util.arguments import as_keyword, naming
@@ -25,7 +24,9 @@ def risk(
     The result is the content of report.json, which a notebook shows as the page. `out` names a folder for both, and
     `records` a private CSV file for each row's risk.
     """
-    with LocalExecutor() as executor:
-        report = run(executor, inputs_of(table), Policy.load(policy), max_risk=max_risk, out=out, records=records)
+    with executor_for(table) as executor:
+        report = run(
+            executor, inputs_of(table, executor), Policy.load(policy), max_risk=max_risk, out=out, records=records
+        )
     log.info(report.summary())
     return cast(RiskDocument, report)

@@ -1,30 +1,61 @@
-"""Running an operation on a table in memory, and returning a table of the same kind."""
+"""Running an operation on a table in memory or on Spark, and returning a table of the same kind."""
 
 import json
 import sys
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
 from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.local import LocalExecutor
-from anonlib.errors import InputError
+from anonlib.errors import InputError, PolicyError
 from anonlib.io.manifest import manifests_of
 from anonlib.io.readers import files
 from anonlib.io.writers import Memory
-from anonlib.typed import Input, Manifest
+from anonlib.typed import Input, Manifest, SparkFrameT
 from anonlib.util.messages import log, printable
 
-# A polars frame has no place for metadata. It is kept here, under the frame's id, for as long as the frame lives.
-_polars_metadata: dict[int, dict[str, str]] = {}
+if TYPE_CHECKING:
+    from anonlib.engine.spark.executor import SparkExecutor
+
+# Frames of polars and Spark have no place for metadata. It is kept here, under the frame's id, while the frame lives.
+_metadata: dict[int, dict[str, str]] = {}
 
 
-def inputs_of(table: Any) -> list[Any]:
-    """A table, a path or a list of them, as a list. A polars frame becomes Arrow, and keeps its manifest."""
-    return [_from_polars(one) if _is_polars(one) else one for one in _listed(table)]
+def inputs_of(table: Any, executor: Executor | None = None) -> list[Any]:
+    """A table, a path or a list of them, as a list. A polars frame becomes Arrow, and keeps its manifest.
+
+    So does a Spark DataFrame, unless it is for the `executor` that `executor_for` gave.
+    """
+    return [
+        _as_arrow(one) if _is_polars(one) or (_is_spark(one) and executor is None) else one for one in _listed(table)
+    ]
+
+
+def executor_for(*tables: Any) -> "LocalExecutor | SparkExecutor":
+    """Spark's if any of these tables, or lists of tables, is a Spark DataFrame. Otherwise the result goes to memory."""
+    if frames := [one for table in tables for one in _listed(table) if _is_spark(one)]:
+        from anonlib.engine.spark.executor import SparkExecutor
+
+        return SparkExecutor(frames[0].sparkSession)
+    return LocalExecutor(Memory())
+
+
+def order_by(frame: SparkFrameT, *columns: str) -> SparkFrameT:
+    """A Spark DataFrame whose rows count as being in the ascending order of `columns`, for SP-SV's functions.
+
+    They need it to pick among the rows of a person. Nothing is sorted until one of them runs.
+    """
+    if not _is_spark(frame):
+        raise InputError("order_by is for a Spark DataFrame. Any other table has the order of its rows, so sort it.")
+    if not columns or not all(isinstance(name, str) for name in columns):
+        raise PolicyError('order_by needs the names of one or more columns, as in order_by(frame, "day", "visit").')
+    from anonlib.engine.spark.sources import with_order
+
+    return cast(SparkFrameT, with_order(cast(Any, frame), columns))
 
 
 def like(table: Any, result: pa.Table, **public: Any) -> Any:
@@ -41,9 +72,7 @@ def like(table: Any, result: pa.Table, **public: Any) -> Any:
         frame = polars.from_arrow(result)
         if all(isinstance(one, polars.LazyFrame) for one in given):
             frame = frame.lazy()
-        _polars_metadata[id(frame)] = _as_json(public)
-        weakref.finalize(frame, _polars_metadata.pop, id(frame))
-        return frame
+        return _with_metadata(frame, public)
     frame = result.to_pandas()
     frame.attrs = public
     return frame
@@ -52,10 +81,10 @@ def like(table: Any, result: pa.Table, **public: Any) -> Any:
 def manifest_of(result: Input) -> Manifest:
     """The manifest of a table that one of anonlib's functions returned, or of a file that a command wrote.
 
-    Of polars frames, only the one that was returned has it: a frame derived from that one does not.
+    Of polars and Spark frames, only the one that was returned has it: a frame derived from that one does not.
     """
-    if _is_polars(result):  # no need to collect or convert its rows
-        result = pa.table({}, metadata=_polars_metadata.get(id(result)))
+    if _is_polars(result) or _is_spark(result):  # no need to collect or convert its rows
+        result = pa.table({}, metadata=_metadata.get(id(result)))
     found = manifests_of(files.expand([result]))
     if not found:
         raise InputError("No manifest came with this table. Ask for that of the result as it was returned or written.")
@@ -66,13 +95,20 @@ def manifest_of(result: Input) -> Manifest:
 
 def run_in_memory(table: Any, operation: Callable[[Executor, Sequence[Any]], Outcome]) -> Any:
     """The table that `operation` publishes, with its manifest attached. Its summary is logged."""
-    memory = Memory()
-    with LocalExecutor(memory) as executor:
-        outcome = operation(executor, inputs_of(table))
+    with executor_for(table) as executor:
+        outcome = operation(executor, inputs_of(table, executor))
     log.info(printable(outcome.summary))
     for loss in outcome.losses:
         warnings.warn(printable(loss), stacklevel=4)  # past the API function and its decorator
-    return like(table, memory.table, manifest=outcome.manifest)
+    if isinstance(executor, LocalExecutor):
+        return like(table, cast(Memory, executor.destination).table, manifest=outcome.manifest)
+    return _with_metadata(executor.published[-1], {"manifest": outcome.manifest})
+
+
+def _with_metadata(frame: Any, public: dict[str, Any]) -> Any:
+    _metadata[id(frame)] = _as_json(public)
+    weakref.finalize(frame, _metadata.pop, id(frame))
+    return frame
 
 
 def _listed(table: Any) -> list[Any]:
@@ -89,6 +125,15 @@ def _is_polars(table: object) -> bool:
     return polars is not None and isinstance(table, polars.DataFrame | polars.LazyFrame)
 
 
+def _is_spark(table: object) -> bool:
+    sql = sys.modules.get("pyspark.sql")
+    return sql is not None and isinstance(table, sql.DataFrame)
+
+
+def _as_arrow(frame: Any) -> pa.Table:
+    rows = frame.toArrow() if _is_spark(frame) else _from_polars(frame)
+    return rows.replace_schema_metadata(_metadata.get(id(frame)))
+
+
 def _from_polars(frame: Any) -> pa.Table:
-    rows = frame.collect() if isinstance(frame, sys.modules["polars"].LazyFrame) else frame
-    return rows.to_arrow().replace_schema_metadata(_polars_metadata.get(id(frame)))
+    return (frame.collect() if isinstance(frame, sys.modules["polars"].LazyFrame) else frame).to_arrow()

@@ -49,6 +49,7 @@ class Job:
     combines: bool = False  # whether a combiner may run on its mapper's packets
     command: str | None = None  # the command whose job script spells out its stages, if any does
     is_preliminary: bool = False  # whether it only prepares a later job of that command
+    is_last_pass: bool = False  # whether no job reads its sources afterwards, so that Spark needs no snapshot of them
 
     def map(self, block: Block) -> Iterable[Packet | Count]:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from anonlib.engine import input_order
 from anonlib.engine.job import Cells
 from anonlib.engine.packets import take
 from anonlib.io.readers import Block
@@ -67,6 +68,7 @@ class Selection:
         most = policy.rows_per_person
         if starts is None:
             return cls(order, np.zeros(len(order), np.int64) if most else None)
+        input_order.require(f'Some person has several rows, and rows = "{policy.rows}" goes by their order')
         sizes = np.diff(starts, append=len(order))
         if policy.rows == "merge":
             return cls(order[starts + sizes - 1], fragments=(order, starts))

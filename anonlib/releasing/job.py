@@ -39,6 +39,7 @@ class Batch:
 class ReleaseJob(Job):
     name = "releasing"
     command = "release"
+    is_last_pass = True
     most_buckets = 1 << 16
 
     def __init__(self, policy: Policy, keys: Keys, released: Sequence[Column], estimated_rows: int) -> None:

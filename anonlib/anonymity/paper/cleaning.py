@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
+from anonlib.engine import input_order
 from anonlib.engine.job import Count, Packet
 from anonlib.io.readers import Block, Source
 from anonlib.io.readers.cells import name_key
@@ -58,6 +59,7 @@ class Cleaner:
 
     def sift(self, block: Block) -> tuple[np.ndarray, list[Count]]:
         """Which rows stay: those that differ from the row before, with every number within the policy's range."""
+        input_order.require("Cleaning drops each row that repeats the one before it")
         repeated = np.ones(len(block), bool)
         repeated[:1] = block.origin in self._repeats
         for column in self.columns:
