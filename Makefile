@@ -10,7 +10,7 @@ BIN := .venv/bin
 	touch $@
 
 .venv/dev: .venv/base
-	$(BIN)/pip install --quiet -e '.[dev,emr]'
+	$(BIN)/pip install --quiet -e '.[dev,emr,spark]'
 	touch $@
 
 # PyTorch is several GB, which uv unpacks much faster than pip.
@@ -22,10 +22,10 @@ BIN := .venv/bin
 demo: .venv/base
 	PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
-# The Hadoop tests are skipped, with the reason, unless the cluster is up.
+# The Hadoop tests are skipped, with the reason, unless the cluster is up. The Spark tests share one session.
 test: .venv/dev
-	$(BIN)/pytest -q -n 2 -m 'not hadoop'
-	$(BIN)/pytest -q -m hadoop
+	$(BIN)/pytest -q -n 2 -m 'not hadoop and not spark'
+	$(BIN)/pytest -q -m 'hadoop or spark'
 
 test-hadoop: hadoop-up
 	$(BIN)/pytest -q -m hadoop

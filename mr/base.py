@@ -41,6 +41,7 @@ RUNNERS = {
     "local": "mr.runners.simulated:LocalRunner",
     "hadoop": "mr.runners.hadoop:HadoopRunner",
     "emr": "mr.runners.emr:EmrRunner",
+    "spark": "mr.runners.spark:SparkRunner",
 }
 TASK_FLAGS = {"--mapper", "--combiner", "--reducer", "--spark"}
 ONLY_IN_A_RUN = (
@@ -48,7 +49,8 @@ ONLY_IN_A_RUN = (
     "-r inline --num-cores 1. To test one stage, call mr.testing.prepare(job), and then job.mapper or job.reducer."
 )
 MORE_HELP = """
-  -D KEY=VALUE          a Hadoop setting, such as mapreduce.job.reduces=32
+  -D KEY=VALUE          a setting of Hadoop or Spark, such as mapreduce.job.reduces=32
+  --spark-master URL    with -r spark: yarn, spark://HOST:7077 and so on (default: Spark's own)
   --environment FILE    libraries for a cluster's nodes, from `spsv pack`
   -q, -v                say less, or more
 
@@ -112,6 +114,12 @@ class BlockJob(JobAdapter):
         """The whole operation, as `spsv` runs it."""
         return self.command.run(self.options, executor)
 
+    def changed_stages(self) -> list[str]:
+        """The stages and hooks that a subclass has replaced."""
+        ours = next(kind for kind in reversed(type(self).__mro__) if "COMMAND" in vars(kind))
+        found = {name: getattr(self._step[name], "__func__", None) for name in contract.CALLED}
+        return [name for name, function in found.items() if function is not getattr(ours, name)]
+
     def configure_args(self) -> None:
         super().configure_args()
         self.arg_parser.add_argument(
@@ -149,7 +157,7 @@ class BlockJob(JobAdapter):
         name = self.options.runner or "inline"
         if name not in RUNNERS:
             raise SpsvError(f"This job does not run on {name}. Choose -r from {', '.join(RUNNERS)}.")
-        if name != "inline" and self.mr_job_script() == __file__:
+        if name not in ("inline", "spark") and self.mr_job_script() == __file__:
             raise JobError(f"Tasks cannot load {type(self).__name__}, which has no file. Save it as a script.")
         module, _, runner = RUNNERS[name].partition(":")
         return getattr(import_module(module), runner)
@@ -204,8 +212,7 @@ class BlockJob(JobAdapter):
             Stage(name, step[name], step[f"{name}_init"], step[f"{name}_final"]) for name in contract.STAGES
         )
         reducers = program.reducers if job.is_preliminary else [*program.reducers[:-1], reducer]
-        ours = next(kind for kind in reversed(type(self).__mro__) if "COMMAND" in vars(kind))
-        is_ours = all(getattr(step[name], "__func__", None) is getattr(ours, name) for name in contract.CALLED)
+        is_ours = not self.changed_stages()
         return Program(mapper, combiner if step["combiner"] else program.combiner, reducers, is_thread_safe=is_ours)
 
     def _show_life(self) -> None:

@@ -27,6 +27,8 @@ def command_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
     if name in JOBS:
         if name not in ("check", "risk"):
             parser.add_argument("-o", "--output-dir", metavar="D", help="write part files and _manifest.json")
-        parser.add_argument("-r", "--runner", metavar="R", help="inline, local, hadoop or emr (default: this process)")
+        parser.add_argument(
+            "-r", "--runner", metavar="R", help="inline, local, hadoop, emr or spark (default: this process)"
+        )
         shared.add_inputs(parser)
     return parser

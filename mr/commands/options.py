@@ -60,5 +60,5 @@ def destination(options: Namespace) -> Destination:
     if output and folder:
         raise OutputError("Give --output or --output-dir, not both.")
     if "://" in (output or folder or ""):
-        raise OutputError("Only --output-dir with -r hadoop or -r emr writes to a URI. Name a local path.")
+        raise OutputError("Only --output-dir with -r hadoop, emr or spark writes to a URI. Name a local path.")
     return OutputFile(output) if output else OutputFolder(folder) if folder else Stdout()

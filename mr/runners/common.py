@@ -6,9 +6,10 @@ import io
 import shutil
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -16,7 +17,10 @@ from mrjob.compat import translate_jobconf
 
 from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.wire import Cipher
+from anonlib.io.readers import Source
 from anonlib.io.readers.files import File, LocalFile
+from anonlib.io.writers import Destination
+from anonlib.util import messages
 from anonlib.util.staging import writing
 from mr.commands import options as shared
 from mr.runners.executor import RemoteFolder, StepExecutor, StepRunner
@@ -36,8 +40,10 @@ class Operation(Protocol):
 
     def operate(self, executor: Executor) -> Outcome: ...
 
+    def changed_stages(self) -> list[str]: ...
 
-class Runner(StepRunner, RunnerAdapter):
+
+class Runner(RunnerAdapter, ABC):
     """A mixin for our runners. List it before mrjob's runner class among the bases."""
 
     DEFAULT_OPTIONS: dict[str, Any] = {"cleanup_on_failure": ["TMP", "JOB"]}
@@ -48,8 +54,6 @@ class Runner(StepRunner, RunnerAdapter):
         self._mr_job = mr_job
         self._whole_step = self.step
         self._step_counters: list[dict[str, dict[str, int]]] = []
-        self._copies: dict[tuple[str, ...], Path] = {}
-        self.cipher = Cipher.fresh()
         self.quiet = mr_job.options.quiet
 
     # mrjob's interface
@@ -98,14 +102,26 @@ class Runner(StepRunner, RunnerAdapter):
         real_stdin, given = sys.stdin, self._mr_job.sandbox_stdin
         sys.stdin = io.TextIOWrapper(given) if given else real_stdin
         try:
-            with StepExecutor(self, local, remote) as executor, redirect_stdout(text):
+            with self.executor(local, remote) as executor, redirect_stdout(text):
                 self.outcome = self._mr_job.operate(executor)
         finally:
             sys.stdin = real_stdin
             text.detach()
         self.has_run = True
 
+    @abstractmethod
+    def executor(self, local: Destination | None, remote: RemoteFolder | None) -> AbstractContextManager[Executor]:
+        """One that writes to whichever of the two places is given."""
+
     # The executor's interface
+
+    @abstractmethod
+    def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
+        """The CSV parts that tasks wrote, as the sources of another job."""
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            messages.say(message)
 
     def expand(self, inputs: Sequence[Any]) -> list[Any]:
         return expand(inputs)
@@ -113,13 +129,6 @@ class Runner(StepRunner, RunnerAdapter):
     def remote_folder(self) -> RemoteFolder | None:
         """The folder that `--output-dir` names, unless it is on this machine."""
         return None
-
-    def size(self, input_bytes: int, buckets: int | None) -> Size:
-        return Size.of(input_bytes, buckets, self.user_jobconf())
-
-    def wants_combiner(self, size: Size, files: int) -> bool:
-        choice = self._mr_job.options.combine
-        return size.affords_combiners(files) if choice is None else choice == "task"
 
     # For the runners
 
@@ -139,6 +148,25 @@ class Runner(StepRunner, RunnerAdapter):
             for name, value in given.items()
             if value is not None
         }
+
+
+class ScriptRunner(Runner, StepRunner):
+    """A runner whose tasks are the job's own script, which reads records on standard input and writes others."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._copies: dict[tuple[str, ...], Path] = {}
+        self.cipher = Cipher.fresh()
+
+    def executor(self, local: Destination | None, remote: RemoteFolder | None) -> StepExecutor:
+        return StepExecutor(self, local, remote)
+
+    def size(self, input_bytes: int, buckets: int | None) -> Size:
+        return Size.of(input_bytes, buckets, self.user_jobconf())
+
+    def wants_combiner(self, size: Size, files: int) -> bool:
+        choice = self._mr_job.options.combine
+        return size.affords_combiners(files) if choice is None else choice == "task"
 
     def local_copy(self, file: File) -> Path:
         """A file's own path, or that of a private copy if it is standard input or remote."""

@@ -1,4 +1,4 @@
-"""The executor behind `-r`: it runs each pass of an operation as one or more steps of an mrjob runner."""
+"""The executor for inline, local, hadoop and emr: it runs each pass of an operation as one or more mrjob steps."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from anonlib.engine.wire import Cipher
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination, staged
 from anonlib.schema import InputSettings
-from anonlib.util import messages
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
 from mr.runtime import framing
@@ -25,6 +24,7 @@ from mr.runtime.sizing import Size, weight_of
 from mr.runtime.task import BYTES, ROWS
 
 CHUNK_BYTES = 8 << 20
+STARTING_AGAIN = "A split may have ended inside a quoted cell: starting again, with each file whole."
 
 
 class RemoteFolder(Protocol):
@@ -76,9 +76,8 @@ class StepRunner(ABC):
     def parts(self, folder: str, header: Sequence[str]) -> list[Source]:
         """The CSV parts that a step wrote, as the sources of another."""
 
-    def say(self, message: str) -> None:
-        if not self.quiet:
-            messages.say(message)
+    @abstractmethod
+    def say(self, message: str) -> None: ...
 
 
 class StepExecutor:
@@ -138,7 +137,7 @@ class StepExecutor:
                 folder, counts = self._run_steps(job, sources, csv, to, progress)
             except SplitInQuotes:
                 self._whole_files = True
-                self._runner.say("A split may have ended inside a quoted cell: starting again, with each file whole.")
+                self._runner.say(STARTING_AGAIN)
                 folder, counts = self._run_steps(job, sources, csv, to, progress)
         return folder, counts.pop(ROWS, 0), counts
 

@@ -257,3 +257,14 @@ class EmrAdapter(StreamingAdapter):
 
     def _bootstrap_python(self) -> list[list[str]]:
         return self.python_installation()
+
+
+class SparkAdapter(RunnerAdapter):
+    """mrjob's own Spark runner works on RDDs of lines, so ours takes only its name and some of its options."""
+
+    alias = "spark"
+    OPT_NAMES = MRJobRunner.OPT_NAMES | {"hadoop_bin", "python_bin", "spark_args", "spark_master"}
+    _STEP_TYPES = {"streaming"}
+
+    def __init__(self, mrjob_cls: type, **kwargs: Any) -> None:
+        super().__init__(**kwargs)

@@ -30,7 +30,7 @@ from anonlib.util import lifeline
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
 from anonlib.util.threads import cores
-from mr.runners.common import Runner
+from mr.runners.common import ScriptRunner
 from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
 from mr.runtime import framing, task_status
 from mr.runtime.plan import KEY_VARIABLE, StepPlan, spell_key
@@ -42,7 +42,7 @@ from mr.stores.remote import RemoteFile
 Span = tuple[int, Path, int, int]  # a record's bucket, and the file, start and length that hold it
 
 
-class SimulatedRunner(Runner, SimulatedAdapter):
+class SimulatedRunner(ScriptRunner, SimulatedAdapter):
     def size(self, input_bytes: int, buckets: int | None) -> Size:
         return Size.of(input_bytes, buckets, self.user_jobconf(), self._workers())
 

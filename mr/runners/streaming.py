@@ -16,7 +16,7 @@ from anonlib.io.readers.files import File, unchanged
 from anonlib.schema import InputSettings
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
-from mr.runners.common import Runner
+from mr.runners.common import ScriptRunner
 from mr.runners.mrjob_private import StreamingAdapter
 from mr.runtime import packing
 from mr.runtime.plan import StepPlan, path_of, spell_key
@@ -68,7 +68,7 @@ def check_folder_name(flag: str, folder: str, is_input: bool = True) -> None:
         raise SpsvError(f'Hadoop cannot take "{found[0]}" in the name of a folder. Give another {flag}.')
 
 
-class StreamingRunner(Runner, StreamingAdapter):
+class StreamingRunner(ScriptRunner, StreamingAdapter):
     """A subclass gives `store`, `upload`, `submit` and `read`, and the output folders."""
 
     store: Store  # how the driver reaches the cluster's files
@@ -108,7 +108,7 @@ class StreamingRunner(Runner, StreamingAdapter):
     def _prepare_step(self, plan: StepPlan, size: Size, previous: str | None, output: str | None) -> str:
         """Set up the step, and return the folder for its tasks' status notes."""
         step = f"step-{len(self._step_counters) + 1}"
-        plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
+        plan = replace(plan, on_hadoop=True, on_cluster=True, use_counters=self.use_counters)
         inputs = [literal(previous)] if previous else self._place_sources(plan, size, step)
         self.step_inputs, self.step_output = inputs, output or f"{self.scratch}/{step}/output"
         notes = f"{self.scratch}/{step}/notes"

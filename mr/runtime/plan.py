@@ -29,6 +29,7 @@ class StepPlan:
     combiner: bool = False  # whether the combiner is a task of its own; otherwise the mapper calls it
     threads: int = 1  # of each task
     on_hadoop: bool = False
+    on_cluster: bool = False  # whether any task's failure may be the one that is reported, not only the earliest's
     use_counters: bool = True  # otherwise all counts are left as notes
     streamed: dict[str, int] = field(default_factory=dict)  # by `path_of`, the sources whose lines Hadoop feeds
 

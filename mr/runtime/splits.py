@@ -22,7 +22,16 @@ Work = Callable[[Block], Iterable[T]]
 
 
 def share_out(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int, folder: Path) -> list[Path]:
-    """Write a file of splits for each map task. A large source is shared among tasks, and small ones share one."""
+    """Write a file of splits for each map task."""
+    shares = shares_of(plan, sources, split_bytes)
+    paths = [folder / f"splits-{number}" for number in range(len(shares))]
+    for path, share in zip(paths, shares, strict=True):
+        path.write_bytes(share)
+    return paths
+
+
+def shares_of(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int) -> list[bytes]:
+    """The lines of splits for each map task. A large source is shared among tasks, and small ones share one."""
     shares: list[list[InputSplit]] = []
     room = 0
     for place, source in sources.items():
@@ -32,10 +41,7 @@ def share_out(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int, f
                 room = split_bytes
             shares[-1].append(split)
             room -= weight
-    paths = [folder / f"splits-{number}" for number in range(len(shares))]
-    for path, share in zip(paths, shares, strict=True):
-        path.write_bytes(b"".join(split.line() for split in share))
-    return paths
+    return [b"".join(split.line() for split in share) for share in shares]
 
 
 def _cut(plan: StepPlan, place: int, source: Source, split_bytes: int) -> list[tuple[InputSplit, int]]:
@@ -75,7 +81,7 @@ def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Wor
     The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
     it takes the cell's text for rows; then the closing quote is within a row's length of its start.
     """
-    head = lines.read(MAX_ROW_BYTES) if start and plan.on_hadoop else b""  # elsewhere, the earliest failure counts
+    head = lines.read(MAX_ROW_BYTES) if start and plan.on_cluster else b""
     marks = filter(None, ('"', source.settings.quote, source.settings.escape))
     may_be_in_cell = any(mark.encode() in head for mark in marks)
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before

@@ -7,7 +7,6 @@ import json
 import re
 import shutil
 import tempfile
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +26,7 @@ from anonlib.engine.wire import Cipher, Record
 from anonlib.errors import SpsvError
 
 RECORDS = "bucket long, ciphertext binary"
+BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 FEWEST_TASK_ROWS = 50_000  # for fewer, starting a task costs more than its work
 MOST_TASK_ROWS = 5_000_000
 
@@ -81,12 +81,29 @@ class Cluster:
         """Compute `records` now, and cut them off from their source.
 
         Unlike a cache, they are never computed again: if they are lost, reading them fails. They go to the session's
-        checkpoint folder if it has one, and otherwise to the disks of two executors.
+        checkpoint folder if it has one, and otherwise to two executors.
         """
         with explaining_failures():
             if self._context.getCheckpointDir():
                 return records.checkpoint()
-            return records.localCheckpoint(True, StorageLevel.DISK_ONLY if self.is_local else StorageLevel.DISK_ONLY_2)
+            copies = 1 if self.is_local else 2
+            return records.localCheckpoint(True, StorageLevel(True, True, False, True, copies))
+
+    @contextmanager
+    def reading_rows(self) -> Iterator[None]:
+        """For a step over a user's DataFrame. Its batches are then bounded only by their number of rows.
+
+        To bound their bytes too, Spark adds up the size of every column after each row, which takes 40% of the step.
+        """
+        settings = self.session.conf
+        if settings.get(BATCH_BYTES, None) is not None:  # the user's own choice
+            yield
+            return
+        settings.set(BATCH_BYTES, 2**31 - 1)
+        try:
+            yield
+        finally:
+            settings.unset(BATCH_BYTES)
 
     def upload(self, records: Sequence[Record]) -> DataFrame:
         """Store records that the driver made."""
@@ -115,9 +132,7 @@ def refuse_connect(session: SparkSession) -> None:
 def explaining_failures() -> Iterator[None]:
     """Raise a task's own error, or else say what went wrong in Spark without its message, which may quote data."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # we use Arrow alone
-            yield
+        yield
     except (PySparkException, Py4JError) as error:
         said = str(error)
         if note := re.search(f'{tasks.FAILURE_MARK} (".*")', said):

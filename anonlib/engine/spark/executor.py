@@ -6,7 +6,7 @@ the next begins. So when Spark repeats a lost task, that task reads the very byt
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial, reduce
 from itertools import chain, groupby
 from typing import Any, Self
@@ -94,7 +94,9 @@ class SparkExecutor:
         """The mapper's records, stored. The driver itself maps the sources that only it can read."""
         for source in sources:
             if isinstance(source, SparkSource):
-                yield self.map_partitions(job, *source.reader(job.columns), is_ordered)
+                with nullcontext() if source.stored else self.cluster.reading_rows():
+                    records = self.map_partitions(job, *source.reader(job.columns), is_ordered)
+                yield records
         if here := [source for source in sources if not isinstance(source, SparkSource)]:
             items = chain.from_iterable(map_blocks(lambda block: list(job.map(block)), here, job.columns))
             yield from map(self.cluster.upload, _in_lots(tasks.mapper_records(job, items, self.cluster.cipher)))
@@ -111,9 +113,9 @@ class SparkExecutor:
                 positions.update(source.locate([name]))
         source.kept = tuple(sorted(positions)) or (0,)
         cluster = self.cluster
-        with explaining_failures():
+        with explaining_failures(), cluster.reading_rows():
             copied = cluster.step(source.columns(source.kept), partial(tasks.copy_partition, cluster.cipher))
-        source.stored = StoredRows.of(cluster, copied, cluster.cipher)
+            source.stored = StoredRows.of(cluster, copied, cluster.cipher)
         if source.order:
             source.stored = self._sorted(source, [column for column in job.columns if column.role == "id"])
 

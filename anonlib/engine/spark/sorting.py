@@ -33,10 +33,10 @@ class SampleKeys(Job):
     buckets = 1
 
     def __init__(self, keys: Sequence[Column]) -> None:
-        self.columns = keys
+        self.columns, self._stride = keys, BUCKET_ROWS // SAMPLES_PER_BUCKET
 
     def map(self, block: Block) -> Iterator[Packet]:
-        rows = arrays.to_arrow(np.arange(0, len(block), max(1, BUCKET_ROWS // SAMPLES_PER_BUCKET)))
+        rows = arrays.to_arrow(np.arange(0, len(block), self._stride))
         yield Packet(0, "keys", tuple(cells.whole(column).take(rows) for column in block.table.columns))
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:

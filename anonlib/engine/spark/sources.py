@@ -54,8 +54,8 @@ class StoredRows:
 
     def frame(self, names: Sequence[str]) -> DataFrame:
         """The rows as a DataFrame. Each read of it decrypts the same records."""
-        plain = [pa.schema((str(n), _for_spark(kind)) for n, kind in enumerate(one.types)) for one in self.schemas]
-        texts = pa.schema((str(place), pa.string()) for place in range(len(names)))
+        plain = [pa.schema(zip(names, map(_for_spark, one.types), strict=True)) for one in self.schemas]
+        texts = pa.schema((name, pa.string()) for name in names)
         schema, cipher = pa.unify_schemas(plain or [texts], promote_options="permissive"), self.cipher
 
         def spsv_result(batches: tasks.Batches) -> Iterator[pa.RecordBatch]:
@@ -63,7 +63,7 @@ class StoredRows:
                 yield from table.rename_columns(schema.names).cast(schema).to_batches()
 
         with explaining_failures():
-            return self.records.mapInArrow(spsv_result, from_arrow_schema(schema)).toDF(*names)
+            return self.records.mapInArrow(spsv_result, from_arrow_schema(schema))
 
 
 def _for_spark(kind: pa.DataType) -> pa.DataType:

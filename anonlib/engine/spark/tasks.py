@@ -23,6 +23,7 @@ from anonlib.util import arrays
 SCHEMAS_BUCKET = -2
 ROWS = "rows written"
 OFFSET_BITS = 33  # an offset is the number of a partition or bucket, and then that of a row in it
+COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 FAILURE_MARK = "SP-SV task failed:"
 
 Batches = Iterable[pa.RecordBatch]
@@ -123,7 +124,7 @@ def table_records(tables: Iterable[tuple[int, pa.Table]], cipher: Cipher, counts
         counts[ROWS] += table.num_rows
         schemas += [table.schema] * (table.schema not in schemas)
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
+        with pa.ipc.new_stream(sink, table.schema, options=COMPRESSED) as writer:
             writer.write_table(table)
         yield offset, cipher.encrypt(sink.getvalue())
     yield SCHEMAS_BUCKET, cipher.encrypt(schemas)

@@ -1,0 +1,157 @@
+"""The executor behind `-r spark`: Spark's tasks read the files with SP-SV's own readers, and rows go to files again."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from anonlib.engine.job import Job, StagedOutput
+from anonlib.engine.spark import tasks
+from anonlib.engine.spark.cluster import explaining_failures
+from anonlib.engine.spark.executor import SparkExecutor
+from anonlib.engine.spark.sources import StoredRows
+from anonlib.engine.task_errors import SplitInQuotes
+from anonlib.io.readers import Block, LocalFile, Source
+from anonlib.io.readers.files import unchanged
+from anonlib.io.writers import CsvText, Destination
+from anonlib.schema import InputSettings
+from anonlib.util import arrays
+from anonlib.util.staging import writing
+from anonlib.util.threads import in_parallel
+from mr.runners.common import Runner
+from mr.runners.executor import STARTING_AGAIN, RemoteFolder
+from mr.runtime.plan import StepPlan
+from mr.runtime.sizing import Size, weight_of
+from mr.runtime.splits import map_input, shares_of
+from mr.stores.hdfs import HadoopStore
+from mr.stores.remote import RemoteFile
+
+# A node need not have a `hadoop` command, since Spark brings Hadoop's client and py4j. This stands in for `hadoop jar
+# JAR`: YARN gives an executor its CLASSPATH, and the other cluster managers give it SPARK_HOME.
+NODE_HADOOP = """
+shift 2
+export HADOOP_USER_NAME="${HADOOP_USER_NAME:-$SPARK_USER}"
+exec "${JAVA_HOME:+$JAVA_HOME/bin/}java" -Xmx192m $HADOOP_CLIENT_OPTS \\
+  -cp "$CLASSPATH:$HADOOP_CONF_DIR:$SPARK_HOME/jars/*" "$@"
+"""
+WRITER_SETTINGS = {"compression": "none", "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
+
+
+class FileExecutor(SparkExecutor):
+    packages = ("anonlib", "mr")
+
+    def __init__(
+        self, session: SparkSession, runner: Runner, local: Destination | None, remote: RemoteFolder | None
+    ) -> None:
+        super().__init__(session)
+        self._runner, self._local, self._remote = runner, local, remote
+        self._unpublished = ExitStack()
+        self._whole_files = False
+        self._is_on_this_machine = is_on_this_machine(session)
+        self._node_store = HadoopStore(("sh", "-c", NODE_HADOOP, "hadoop"), runner.user_jobconf(), jar="unused")
+
+    def __exit__(self, *_: object) -> None:
+        with self._unpublished:
+            super().__exit__()
+
+    def open(self, inputs: Sequence[Any], settings: InputSettings) -> list[Source]:
+        sources = super().open(self._runner.expand(inputs), settings)
+        if self._remote is not None:
+            self._remote.check()
+        return sources
+
+    # Reading
+
+    def mapped(self, job: Job, sources: Sequence[Source], is_ordered: bool) -> Iterator[DataFrame]:
+        """Tasks read the files that they can reach. The driver maps the others, so no raw copy is ever uploaded."""
+        reachable = [source for source in sources if self._is_reachable(source)]
+        if reachable:
+            with unchanged([source.file for source in reachable]):
+                try:
+                    records = self._map_files(job, reachable)
+                except SplitInQuotes:
+                    self._whole_files = True
+                    self._runner.say(STARTING_AGAIN)
+                    records = self._map_files(job, reachable)
+            yield records
+        yield from super().mapped(job, [source for source in sources if not self._is_reachable(source)], is_ordered)
+
+    def _is_reachable(self, source: Source) -> bool:
+        return isinstance(source.file, RemoteFile) or (isinstance(source.file, LocalFile) and self._is_on_this_machine)
+
+    def _map_files(self, job: Job, sources: Sequence[Source]) -> DataFrame:
+        """Over a DataFrame with one partition for each share of the files, which holds only that share's number."""
+        session = self.cluster.session
+        cores = session.sparkContext.defaultParallelism
+        size = Size.of(sum(map(weight_of, sources)), job.buckets, self._runner.user_jobconf(), cores)
+        placed = [self._for_nodes(source) for source in sources]
+        plan = StepPlan(job, range(0), placed, csv=False, whole_files=self._whole_files, on_cluster=True)
+        shares = shares_of(plan, dict(enumerate(placed)), size.split_bytes)
+        numbers = session.range(len(shares), numPartitions=len(shares))
+        return self.map_partitions(job, numbers, partial(_read_shares, plan, shares), is_ordered=True)
+
+    def _for_nodes(self, source: Source) -> Source:
+        file = source.file
+        if self._is_on_this_machine or not (isinstance(file, RemoteFile) and isinstance(file.store, HadoopStore)):
+            return source
+        return source.at(RemoteFile(self._node_store, file.uri, file.name, file.size))
+
+    # Writing
+
+    def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
+        if self._remote is not None:
+            self._unpublished.callback(self._remote.close)
+            return PartsOutput(self._runner, job.header, self.store_rows(job, sources), self._remote)
+        assert self._local is not None
+        output = self._unpublished.enter_context(closing(self._local.begin(job.header)))
+        stored = self.store_rows(job, sources)
+        output.counts = stored.counts
+        with writing("the result"):
+            for rows in in_parallel(output.prepare, (table for _, table in stored.tables())):
+                output.append(rows)
+            output.finish()
+        return output
+
+
+def is_on_this_machine(session: SparkSession) -> bool:
+    return str(session.sparkContext.master).startswith("local")
+
+
+def _read_shares(
+    plan: StepPlan, shares: Sequence[bytes], batches: tasks.Batches, work: Callable[[Block], Iterable[Any]]
+) -> Iterator[Any]:
+    for batch in batches:
+        for number in batch.column(0).to_pylist():
+            yield from map_input(plan, io.BytesIO(shares[number]), work)
+
+
+class PartsOutput:
+    """CSV parts that Spark's tasks write to a hidden folder, so that no row passes through the driver."""
+
+    def __init__(self, runner: Runner, header: Sequence[str], stored: StoredRows, folder: RemoteFolder) -> None:
+        self.rows, self.counts = stored.rows, stored.counts
+        self._runner, self._header, self._target, self._folder = runner, header, folder, folder.begin()
+        cipher = stored.cipher
+
+        def spsv_lines(batches: tasks.Batches) -> Iterator[pa.RecordBatch]:
+            """Many lines in each value. Spark writes a value as it is, and then the last line feed."""
+            text = CsvText()
+            for _, table in tasks.stored_tables(tasks.records_of(batches), cipher):
+                if table.num_rows:
+                    yield pa.RecordBatch.from_arrays([arrays.texts([str(text.lines(table)[:-1], "utf-8")])], ["lines"])
+
+        with explaining_failures():
+            stored.records.mapInArrow(spsv_lines, "lines string").write.options(**WRITER_SETTINGS).text(self._folder)
+
+    def sources(self) -> list[Source]:
+        return self._runner.parts(self._folder, self._header)
+
+    def publish(self, manifest: dict[str, Any]) -> None:
+        self._target.publish(manifest)
+
+    def discard(self) -> None:
+        self._target.close()
