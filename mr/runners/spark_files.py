@@ -1,7 +1,6 @@
 """The executor behind `-r spark`: Spark's tasks read the files with SP-SV's own readers, and rows go to files again."""
 
-import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from anonlib.engine.spark.cluster import explaining_failures
 from anonlib.engine.spark.executor import SparkExecutor
 from anonlib.engine.spark.sources import StoredRows
 from anonlib.engine.task_errors import SplitInQuotes
-from anonlib.io.readers import Block, LocalFile, Source
+from anonlib.io.readers import LocalFile, Source
 from anonlib.io.readers.files import unchanged
 from anonlib.io.writers import CsvText, Destination
 from anonlib.schema import InputSettings
@@ -26,7 +25,7 @@ from mr.runners.common import Runner
 from mr.runners.executor import STARTING_AGAIN, RemoteFolder
 from mr.runtime.plan import StepPlan
 from mr.runtime.sizing import Size, weight_of
-from mr.runtime.splits import map_input, shares_of
+from mr.runtime.splits import map_shares, shares_of
 from mr.stores.hdfs import HadoopStore
 from mr.stores.remote import RemoteFile
 
@@ -92,7 +91,7 @@ class FileExecutor(SparkExecutor):
         plan = StepPlan(job, range(0), placed, csv=False, whole_files=self._whole_files, on_cluster=True)
         shares = shares_of(plan, dict(enumerate(placed)), size.split_bytes)
         numbers = session.range(len(shares), numPartitions=len(shares))
-        return self.map_partitions(job, numbers, partial(_read_shares, plan, shares), is_ordered=True)
+        return self.map_partitions(job, numbers, partial(map_shares, plan, shares), is_ordered=True)
 
     def _for_nodes(self, source: Source) -> Source:
         file = source.file
@@ -119,14 +118,6 @@ class FileExecutor(SparkExecutor):
 
 def is_on_this_machine(session: SparkSession) -> bool:
     return str(session.sparkContext.master).startswith("local")
-
-
-def _read_shares(
-    plan: StepPlan, shares: Sequence[bytes], batches: tasks.Batches, work: Callable[[Block], Iterable[Any]]
-) -> Iterator[Any]:
-    for batch in batches:
-        for number in batch.column(0).to_pylist():
-            yield from map_input(plan, io.BytesIO(shares[number]), work)
 
 
 class PartsOutput:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -73,6 +73,13 @@ def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
             assert source.file is not None
             with source.file.open_seekable() as file:
                 yield from _map_split(plan, source, LineRange(file, split.start, split.end), split.start, work)
+
+
+def map_shares(plan: StepPlan, shares: Sequence[bytes], batches: Iterable[Any], work: Work[T]) -> Iterator[T]:
+    """`map_input` in a Spark task, whose Arrow batches hold the numbers of its shares."""
+    for batch in batches:
+        for number in batch.column(0).to_pylist():
+            yield from map_input(plan, io.BytesIO(shares[number]), work)
 
 
 def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:

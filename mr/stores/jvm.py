@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from py4j import java_gateway
+from py4j import java_gateway, protocol
 from py4j.protocol import Py4JError, Py4JJavaError
 
 from anonlib.errors import SpsvError
@@ -113,6 +113,21 @@ class Jvm:
         return made
 
 
+class _Client(java_gateway.GatewayClient):
+    """Raises Java's exceptions itself: pyspark hooks the place where py4j would, and seeks them in Spark's JVM."""
+
+    def send_command(self, *arguments: Any, **options: Any) -> Any:
+        answer = super().send_command(*arguments, **options)
+        if answer.startswith(protocol.ERROR + protocol.REFERENCE_TYPE):
+            protocol.get_return_value(answer, self, "Hadoop", "client")
+        return answer
+
+
+class _Gateway(java_gateway.JavaGateway):
+    def _create_gateway_client(self) -> _Client:
+        return _Client(gateway_parameters=self.gateway_parameters)
+
+
 def _attend(process: subprocess.Popen[bytes], gateway: Future[Any]) -> None:
     """Connect to the port that the process prints before its secret, and pass all else that it prints to our log."""
     assert process.stdout is not None
@@ -125,7 +140,7 @@ def _attend(process: subprocess.Popen[bytes], gateway: Future[Any]) -> None:
                 auth_token=next(lines, ""),
                 enable_memory_management=False,  # it would double the calls, and we make few objects
             )
-            gateway.set_result(java_gateway.JavaGateway(gateway_parameters=parameters))
+            gateway.set_result(_Gateway(gateway_parameters=parameters))
         else:
             log.debug(line)
             last += [line] if line[:1].strip() else []

@@ -23,8 +23,10 @@ def spark_home(tmp_path_factory):
     home, installed = tmp_path_factory.mktemp("spark"), Path(find_spec("pyspark").origin).parent
     for name in ("bin", "jars", "python"):
         (home / name).symlink_to(installed / name)
-    for name in ("events", "local"):
+    for name in ("events", "local", "absent"):
         (home / name).mkdir()
+    for name in ("mrjob", "scipy", "sklearn"):  # nodes need not have these
+        (home / "absent" / f"{name}.py").write_text(f"raise ImportError(name={name!r})")
     return home
 
 
@@ -44,6 +46,7 @@ def spark(spark_home, run_keys):
         "default.parallelism": 2,
         "ui.enabled": "false",
         "driver.host": "127.0.0.1",
+        "executorEnv.PYTHONPATH": spark_home / "absent",
         "task.maxFailures": 2,
         "log.level": "INFO",
         "eventLog.enabled": "true",

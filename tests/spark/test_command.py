@@ -11,6 +11,7 @@ from mr import cli
 from mr.aggregate import MRAggregate
 from mr.job import MRRelease
 from mr.kanon import MRKanon
+from mr.stores.jvm import HadoopError
 from tests.hadoop.support import ClusterStudy
 from tests.mr.support import PLAIN_POLICY, PLANTED, as_csv, people, same_rows, write_typed
 
@@ -53,6 +54,8 @@ def test_kanon_reads_and_writes_hdfs_through_the_classes_that_spark_brings(spark
     home, table = cluster.setting("fs.defaultFS") + study.path, study.write("t.csv", as_csv(people(900)))
     flags = ["--policy", study.write("plain.toml", PLAIN_POLICY.encode()), *study.keys, "-k", "9"]
     try:
+        with pytest.raises(HadoopError, match="Permission denied"):  # pyspark must not take it for one of Spark's
+            hdfs.put(b"", "hdfs:///file")
         hdfs.put(table, f"{home}/t.csv")
         run(MRKanon, "--hadoop-bin", cluster.COMMAND, *flags, f"{home}/t.csv", "-o", f"{home}/out")
         assert same_rows(b"Age,City\n" + study.cat(f"{home}/out/part-*"), study.spsv("kanon", *flags, table).stdout)
