@@ -179,17 +179,17 @@ ANALYST = """
 import pyarrow.compute as pc
 from mr.aggregate import MRAggregate
 
-class Doubled(MRAggregate):
+class Halved(MRAggregate):
     def derive(self, row):
-        return {"Age": pc.multiply(row["Age"], 2)}
+        return {"Age": pc.divide(row["Age"], 2)}
 
 if __name__ == "__main__":
-    Doubled.run()
+    Halved.run()
 """
 
 
 def test_an_analysts_aggregate_runs_in_two_steps(study):
-    script = study.write("doubled.py", ANALYST.encode())
+    script = study.write("halved.py", ANALYST.encode())
     table = study.write("t.csv", as_csv(people(3000) + people(500, seed=1)))
     flags = [*study.flags, "--by", "City", "--count", "--mean", "Age", "--epsilon", "1", table]
     done = study.run(script, *study.on_hadoop, *TWO_REDUCERS, *flags)
