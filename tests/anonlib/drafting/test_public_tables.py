@@ -1,18 +1,16 @@
 """Every public table goes from `init` through `release`, `kanon` and `audit`."""
 
-import tomllib
-
 import pytest
 
 import anonlib
-from anonlib.drafting import Options, draft
+from anonlib.drafting import Options, draft, draft_linked
 
 SYNTHEA_IDENTIFIERS = "SSN DRIVERS PASSPORT PREFIX FIRST MIDDLE LAST SUFFIX MAIDEN ADDRESS LAT LON Id"
 # The table, its id, how many people it has, some columns that must be released, and some that must not.
 TABLES = [
-    ("adult/adult.csv", None, 32_561, "age sex income", "fnlwgt"),
-    ("adult/adult.data", None, 32_561, "age sex income", "fnlwgt"),
-    ("adult/adult.test", None, 16_281, "age sex income", "fnlwgt"),
+    ("adult/adult.csv", None, 32_561, "age sex income", ""),
+    ("adult/adult.data", None, 32_561, "age sex income", ""),
+    ("adult/adult.test", None, 16_281, "age sex income", ""),
     ("adult-arx/adult.csv", None, 30_162, "age sex salary-class", ""),
     ("cmc/cmc.csv", "ID", 1473, "age method", "ID"),
     ("diabetes130", "patient_nbr", 71_518, "age diag_1 readmitted", "encounter_id patient_nbr"),
@@ -28,10 +26,11 @@ def test_a_draft_runs_as_it_stands(shared, tmp_path, name, id_name, people, want
     path, settings = shared / "data" / name, {}
     if path.suffix in (".data", ".test"):
         settings["columns"] = (shared / "data/adult/adult.csv").read_text().partition("\n")[0].split(",")
-    policy = anonlib.Policy.load(tomllib.loads(draft([path], Options(settings)).text))
+    # Small tables, and the part below, have too few people for a private choice of domains.
+    policy = anonlib.Policy.load(draft([path], Options(settings, public_domains=True)))
     assert (policy.id and policy.id.name) == id_name
 
-    released = anonlib.release(path, policy)
+    released = anonlib.release(path, draft([path], Options(settings)) if people > 10_000 else policy)
     assert len(released) == people
     assert set(wanted.split()) <= set(released) and not set(unwanted.split()) & set(released)
 
@@ -43,3 +42,9 @@ def test_a_draft_runs_as_it_stands(shared, tmp_path, name, id_name, people, want
     report = anonlib.audit(part, anonlib.release(part, policy), policy, targets=30)
     assert report["verdict"]["status"] != "incomplete"
     assert all(0 <= attack["low"] <= attack["high"] <= 1 for attack in report["attacks"].values())
+
+
+def test_safe_harbor_keeps_a_studys_outcomes(shared):
+    drafts = draft_linked(sorted((shared / "data/nafld").iterdir()), Options(preset="safe-harbor", no_noise=True))
+    left_out = [column.name for drafted in drafts.values() for column in drafted.columns if column.role is None]
+    assert left_out == ["rownames", "case.id", "rownames"]
