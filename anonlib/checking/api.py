@@ -36,11 +36,11 @@ def check(
     with executor_for(table, original) as executor:
         report = run(
             executor,
-            inputs_of(table, executor),
+            inputs_of(table, keep_spark=True),
             Policy.load(policy),
             PrivacyCriteria(k, l, entropy, t),
             quasi=quasi,
-            original=None if original is None else inputs_of(original, executor),
+            original=None if original is None else inputs_of(original, keep_spark=True),
             population=population,
             raw=raw,
         )

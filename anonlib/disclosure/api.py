@@ -26,7 +26,12 @@ def risk(
     """
     with executor_for(table) as executor:
         report = run(
-            executor, inputs_of(table, executor), Policy.load(policy), max_risk=max_risk, out=out, records=records
+            executor,
+            inputs_of(table, keep_spark=True),
+            Policy.load(policy),
+            max_risk=max_risk,
+            out=out,
+            records=records,
         )
     log.info(report.summary())
     return cast(RiskDocument, report)

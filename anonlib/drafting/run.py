@@ -14,9 +14,9 @@ from anonlib.drafting.entry import Entry
 from anonlib.drafting.names import words
 from anonlib.drafting.options import ROLES, Options, as_option
 from anonlib.drafting.survey import Linking, TableSurvey, survey
-from anonlib.engine.frames import inputs_of
+from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.errors import InputError, OutputError
-from anonlib.io.readers import Source, open_inputs
+from anonlib.io.readers import Source
 from anonlib.policy import Policy
 from anonlib.schema import Grid, InputSettings
 from anonlib.schema.section import Section
@@ -56,7 +56,7 @@ class PolicyDraft:
 @naming(as_option)
 def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> PolicyDraft:
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
-    inputs, options = inputs_of(inputs), options or Options()
+    inputs, options = inputs_of(inputs, keep_spark=True), options or Options()
     refuse_existing([options.output] if options.output else [])
     found, sources, options = settled_survey(inputs, open_tables(inputs, options), options, progress)
     if not found.entries:
@@ -103,7 +103,7 @@ def files_of(found: TableSurvey, sources: Sequence[Source], options: Options) ->
 
 
 def open_tables(inputs: Sequence[Any], options: Options) -> list[Source]:
-    return open_inputs(inputs, InputSettings.parse(Section("The settings for [input]", options.input)))
+    return executor_for(inputs).open(inputs, InputSettings.parse(Section("The settings for [input]", options.input)))
 
 
 def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hierarchies.Rows | str], dict[Path, str]]:

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.drafting.names import Kind, meaning_of
+from anonlib.engine.frames import is_on_spark, map_in_place
 from anonlib.errors import InputError
-from anonlib.io.readers import Block, Source, cells, map_blocks
+from anonlib.io.readers import Block, Source, cells
 from anonlib.io.readers.intervals import OpenEnds
 from anonlib.schema import Column
 from anonlib.util import arrays
@@ -105,8 +106,10 @@ def scan(
     """
     names = list(dict.fromkeys([*ids, *wanted, *sampled]))
     scanner = _Scanner({name: Profile(name) for name in names}, wanted, ids)
+    if any(map(is_on_spark, sources)):
+        scanner.expect(sum(source.estimated_rows for source in sources))
     with Progress("Reading", show) as progress:
-        for found in map_blocks(scanner.look, sources, names):
+        for found in map_in_place(scanner.look, sources, names):
             scanner.add(*found)
             progress.show(f"{scanner.rows:,} rows")
     if not scanner.rows:
@@ -127,6 +130,10 @@ class _Scanner:
         self._keys: list[np.ndarray] = []
         self.size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(profiles)))
         self._highest_key = 1.0
+
+    def expect(self, rows: int) -> None:
+        """A cluster's tasks never learn what `add` has seen. So they keep twice the share that the sample needs."""
+        self._highest_key = min(1.0, 2 * self.size / rows)
 
     def look(self, block: Block) -> tuple[int, np.ndarray, list[Profile]]:
         keys = np.random.default_rng(block.origin).random(len(block))

@@ -4,8 +4,9 @@ import json
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pyarrow as pa
 
@@ -13,7 +14,8 @@ from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.manifest import manifests_of
-from anonlib.io.readers import files
+from anonlib.io.readers import Block, Source, files, map_blocks
+from anonlib.io.readers.source import Wanted
 from anonlib.io.writers import Memory
 from anonlib.typed import Input, Manifest, SparkFrameT
 from anonlib.util.messages import log, printable
@@ -21,18 +23,18 @@ from anonlib.util.messages import log, printable
 if TYPE_CHECKING:
     from anonlib.engine.spark.executor import SparkExecutor
 
+R = TypeVar("R")
+
 # Frames of polars and Spark have no place for metadata. It is kept here, under the frame's id, while the frame lives.
 _metadata: dict[int, dict[str, str]] = {}
 
 
-def inputs_of(table: Any, executor: Executor | None = None) -> list[Any]:
+def inputs_of(table: Any, keep_spark: bool = False) -> list[Any]:
     """A table, a path or a list of them, as a list. A polars frame becomes Arrow, and keeps its manifest.
 
-    So does a Spark DataFrame, unless it is for the `executor` that `executor_for` gave.
+    So does a Spark DataFrame, which is collected. Set `keep_spark` if the inputs go to the executor of `executor_for`.
     """
-    return [
-        _as_arrow(one) if _is_polars(one) or (_is_spark(one) and executor is None) else one for one in _listed(table)
-    ]
+    return [_as_arrow(one) if _is_polars(one) or (_is_spark(one) and not keep_spark) else one for one in _listed(table)]
 
 
 def executor_for(*tables: Any) -> "LocalExecutor | SparkExecutor":
@@ -42,6 +44,20 @@ def executor_for(*tables: Any) -> "LocalExecutor | SparkExecutor":
 
         return SparkExecutor(frames[0].sparkSession)
     return LocalExecutor(Memory())
+
+
+def is_on_spark(source: Source) -> bool:
+    return hasattr(source, "map_on_cluster")
+
+
+def map_in_place(work: Callable[[Block], R], sources: Sequence[Source], columns: Wanted) -> Iterator[R]:
+    """`map_blocks`, but a Spark DataFrame's blocks stay on the cluster. `work` and its small results must pickle."""
+    for are_on_spark, run in groupby(sources, is_on_spark):
+        if are_on_spark:
+            for source in run:
+                yield from cast(Any, source).map_on_cluster(work, columns)
+        else:
+            yield from map_blocks(work, list(run), columns)
 
 
 def order_by(frame: SparkFrameT, *columns: str) -> SparkFrameT:
@@ -96,7 +112,7 @@ def manifest_of(result: Input) -> Manifest:
 def run_in_memory(table: Any, operation: Callable[[Executor, Sequence[Any]], Outcome]) -> Any:
     """The table that `operation` publishes, with its manifest attached. Its summary is logged."""
     with executor_for(table) as executor:
-        outcome = operation(executor, inputs_of(table, executor))
+        outcome = operation(executor, inputs_of(table, keep_spark=True))
     log.info(printable(outcome.summary))
     for loss in outcome.losses:
         warnings.warn(printable(loss), stacklevel=4)  # past the API function and its decorator

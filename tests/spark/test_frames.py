@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import anonlib
+from anonlib.drafting.scan import _Scanner
 from tests.mr.support import HEADER, KEY, PLAIN_POLICY, PLANTED, POLICY, holding, people
 
 pytestmark = pytest.mark.spark
@@ -128,6 +129,17 @@ def test_every_pass_of_kanon_sees_the_same_rows_of_a_changing_table(frame_of, ke
     report = anonlib.check(released, PLAIN, original=table)
     assert report["k"] >= 5
     assert report == anonlib.check(pa.Table.from_pylist(rows), PLAIN, original=table)
+
+
+def test_a_draft_sees_every_row_though_only_a_sample_reaches_the_driver(frame_of, monkeypatch):
+    table = table_of(people(3000)).append_column("Weight", pa.array([*(str(40 + n % 60) for n in range(2999)), "unk"]))
+    frame = frame_of(table)
+    assert anonlib.init(frame).text == anonlib.init(table).text
+    sampled, add = [], _Scanner.add
+    monkeypatch.setattr("anonlib.drafting.scan.SAMPLE_ROWS", 500)
+    monkeypatch.setattr(_Scanner, "add", lambda *found: sampled.append(len(found[2])) or add(*found))
+    assert anonlib.init(frame, id="Id").as_policy().input.missing == ("unk",)
+    assert 800 < sum(sampled) < 1200
 
 
 def test_the_risk_report_is_the_same(frame_of, tmp_path):

@@ -49,7 +49,7 @@ class SparkExecutor:
                 continue
             for frame in run:
                 name = f"DataFrame {len(sources) + 1}" if len(inputs) > 1 else "the DataFrame"
-                opened = open_frame(frame, settings, name)
+                opened = open_frame(self.cluster, frame, settings, name)
                 sources.append(opened if opened.estimated_rows else _without_rows(opened.names, settings, name))
         for index, source in enumerate(sources):
             source.index = index

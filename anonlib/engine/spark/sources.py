@@ -23,6 +23,7 @@ from anonlib.schema import InputSettings
 from anonlib.util import arrays
 
 ORDER_MARK = "spsv.order"  # in the metadata of each column that `order_by` named: its rank among them
+_DRIVERS_OWN = ("cluster", "frame", "stored")
 TEXT_TYPES = (StringType, CharType, VarcharType, BinaryType)
 
 
@@ -78,6 +79,7 @@ def _for_spark(kind: pa.DataType) -> pa.DataType:
 class SparkSource(Source):
     """A user's DataFrame until it is `stored`, and from then on the stored rows. Tasks get neither of them with it."""
 
+    cluster: Cluster | None = field(default=None, repr=False)
     frame: DataFrame | None = field(default=None, repr=False)  # its columns are named by their positions
     order: tuple[int, ...] = ()  # the positions of the columns that order the rows
     stored: StoredRows | None = field(default=None, repr=False)
@@ -85,7 +87,7 @@ class SparkSource(Source):
     is_ordered: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self)} | {"frame": None, "stored": None}
+        return {one.name: getattr(self, one.name) for one in fields(self)} | dict.fromkeys(_DRIVERS_OWN)
 
     def columns(self, positions: Sequence[int]) -> DataFrame:
         assert self.frame is not None
@@ -98,6 +100,14 @@ class SparkSource(Source):
             return self.columns(positions), partial(self._read, None, list(range(len(names))), names)
         return self.stored.records, partial(self._read, self.stored.cipher, self._stored_places(positions), names)
 
+    def map_on_cluster(self, work: Callable[[Block], Any], columns: Wanted) -> list[Any]:
+        """`work` of each block, for a pass that needs no shuffle and no snapshot."""
+        assert self.cluster is not None
+        cluster, (frame, read) = self.cluster, self.reader(columns)
+        with explaining_failures(), cluster.reading_rows():
+            records = cluster.download(cluster.step(frame, partial(tasks.block_results, work, read, cluster.cipher)))
+        return [cluster.cipher.decrypt(ciphertext) for _, ciphertext in records]
+
     def pieces(self, columns: Wanted, stream: BinaryIO | None = None, start: int = 0) -> Iterator[Piece]:
         """For work that only the driver can do, such as writing a line for each row to a local file."""
         assert self.stored is not None
@@ -106,8 +116,7 @@ class SparkSource(Source):
             yield partial(self.numbered, selected(table, places, names_of(columns)), offset)
 
     def numbered(self, table: pa.Table, start: int) -> Block:
-        """A row's number means nothing to the user, who can find the cell with a filter."""
-        return Block(table, self, start, lambda _: self.name)
+        return Block(table, self, start, partial(_place, self.name))
 
     def _stored_places(self, positions: Sequence[int]) -> list[int]:
         if lacking := [position for position in positions if position not in self.kept]:
@@ -127,7 +136,12 @@ class SparkSource(Source):
             yield from work(self.numbered(selected(table, places, names), offset))
 
 
-def open_frame(frame: DataFrame, settings: InputSettings, name: str) -> SparkSource:
+def _place(name: str, row: int) -> str:
+    """A row's number would mean nothing to the user, who can find the cell with a filter."""
+    return name
+
+
+def open_frame(cluster: Cluster, frame: DataFrame, settings: InputSettings, name: str) -> SparkSource:
     """Count the rows, and decide from the first few how numbers and dates are spelled in the columns of text."""
     if frame.isStreaming:
         raise InputError(f"{name} is a stream, which has no last row. Write it to a table, and read that.")
@@ -145,6 +159,7 @@ def open_frame(frame: DataFrame, settings: InputSettings, name: str) -> SparkSou
         settings=settings,
         spellings=spelling.decide(sample, settings),
         estimated_rows=rows,
+        cluster=cluster,
         frame=frame,
         order=tuple(sorted(ranks, key=ranks.__getitem__)),
         is_ordered=bool(ranks),

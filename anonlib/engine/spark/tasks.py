@@ -77,6 +77,10 @@ def copy_partition(cipher: Cipher, batches: Batches) -> Iterator[Record]:
     return table_records(partition_tables(batches), cipher, Counter())
 
 
+def block_results(work: Callable[[Block], Any], read: Reader, cipher: Cipher, batches: Batches) -> Iterable[Record]:
+    return read(batches, lambda block: [(block.offset, cipher.encrypt(work(block)))])
+
+
 def _uncounted(items: Iterable[Item], counts: Counter[str]) -> Iterator[Any]:
     for item in items:
         if isinstance(item, Count):

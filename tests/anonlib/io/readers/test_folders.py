@@ -32,7 +32,7 @@ def test_a_table_that_a_log_governs_is_refused_however_it_is_named(kind, named, 
     save("id\n1\n", f"t/{below}/a.parquet")
     monkeypatch.chdir(tmp_path)
     message = refusal(named.format(below) or ".")
-    assert kind in message and "Export the table's current rows" in message
+    assert kind in message and "Read it with Spark" in message and "export its current rows" in message
 
 
 @pytest.mark.parametrize("name", ["part-0.csv", "day=1/part-0.json", "Xk/part-0.snappy.parquet"])
