@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from anonlib.attacks.result import CannotRun
     from anonlib.checking.api import check
     from anonlib.checking.privacy_criteria import CheckFailed
-    from anonlib.disclosure.api import risk
+    from anonlib.disclosure.api import risk, risk_counts
     from anonlib.drafting import PolicyDraft, Question, init
     from anonlib.engine.frames import manifest_of, order_by
     from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         KanonManifest,
         Manifest,
         ReleaseManifest,
+        RiskCounts,
         RiskDocument,
         SynthManifest,
     )
@@ -67,6 +68,7 @@ __all__ = [
     "PolicyError",
     "Question",
     "ReleaseManifest",
+    "RiskCounts",
     "RiskDocument",
     "SpsvError",
     "SynthManifest",
@@ -83,6 +85,7 @@ __all__ = [
     "order_by",
     "release",
     "risk",
+    "risk_counts",
     "synth",
 ]
 
@@ -105,6 +108,7 @@ _HOMES = {
     "PolicyError": "anonlib.errors",
     "Question": "anonlib.drafting",
     "ReleaseManifest": "anonlib.typed",
+    "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
     "SpsvError": "anonlib.errors",
     "SynthManifest": "anonlib.typed",
@@ -121,6 +125,7 @@ _HOMES = {
     "order_by": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
+    "risk_counts": "anonlib.disclosure.api",
     "synth": "anonlib.synthesis.api",
 }
 _MODULES = ("aggregation", "anonymity", "attacks", "drafting", "encoding", "entropy")

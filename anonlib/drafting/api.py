@@ -28,6 +28,7 @@ def init(
     output: FilePath | None = None,
     columns: Sequence[str] | None = None,
     missing: Sequence[str] | None = None,
+    amounts: Sequence[str] | None = None,
     delimiter: str | None = None,
     quote: str | None = None,
     escape: str | None = None,
@@ -47,6 +48,7 @@ def init(
     settings = {
         "columns": None if columns is None else _listed(columns),
         "missing": None if missing is None else _listed(missing),
+        "amounts": None if amounts is None else _listed(amounts),
         "delimiter": delimiter,
         "quote": quote,
         "escape": escape,

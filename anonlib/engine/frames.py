@@ -37,13 +37,13 @@ def inputs_of(table: Any, keep_spark: bool = False) -> list[Any]:
     return [_as_arrow(one) if _is_polars(one) or (_is_spark(one) and not keep_spark) else one for one in _listed(table)]
 
 
-def executor_for(*tables: Any) -> "LocalExecutor | SparkExecutor":
+def executor_for(*tables: Any, progress: bool = False) -> "LocalExecutor | SparkExecutor":
     """Spark's if any of these tables, or lists of tables, is a Spark DataFrame. Otherwise the result goes to memory."""
     if frames := [one for table in tables for one in _listed(table) if _is_spark(one)]:
         from anonlib.engine.spark.executor import SparkExecutor
 
         return SparkExecutor(frames[0].sparkSession)
-    return LocalExecutor(Memory())
+    return LocalExecutor(Memory(), progress)
 
 
 def is_on_spark(source: Source) -> bool:
