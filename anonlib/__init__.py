@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from anonlib.disclosure.api import risk, risk_counts
     from anonlib.drafting import PolicyDraft, Question, init
     from anonlib.engine.frames import manifest_of, order_by
-    from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
+    from anonlib.errors import InputError, JobError, OutputError, PolicyError, SparkError, SpsvError
     from anonlib.estimation.api import estimate
     from anonlib.hardening.api import harden
     from anonlib.hardening.run import Hardened
@@ -70,6 +70,7 @@ __all__ = [
     "ReleaseManifest",
     "RiskCounts",
     "RiskDocument",
+    "SparkError",
     "SpsvError",
     "SynthManifest",
     "Unattainable",
@@ -110,6 +111,7 @@ _HOMES = {
     "ReleaseManifest": "anonlib.typed",
     "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
+    "SparkError": "anonlib.errors",
     "SpsvError": "anonlib.errors",
     "SynthManifest": "anonlib.typed",
     "Unattainable": "anonlib.anonymity.demands",

@@ -36,6 +36,10 @@ class OutputError(SpsvError):
     """The result cannot be written where it was asked for."""
 
 
+class SparkError(SpsvError):
+    """Spark could not run a job."""
+
+
 def fault(error: BaseException) -> str:
     """The kind and place of an error that nobody expected, without its text."""
     frames = traceback.extract_tb(error.__traceback__)[-3:]

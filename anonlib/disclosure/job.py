@@ -58,6 +58,7 @@ class CountJob(Job):
     name = "counting"
     command = "risk"
     combines = True
+    precedes_unlisted = True
 
     def __init__(self, policy: Policy, keys: Keys, estimated_rows: int, enough: int) -> None:
         """The driver gets up to `enough` people of each class, so a common class costs it little."""

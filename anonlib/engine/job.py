@@ -49,7 +49,9 @@ class Job:
     combines: bool = False  # whether a combiner may run on its mapper's packets
     command: str | None = None  # the command whose job script spells out its stages, if any does
     is_preliminary: bool = False  # whether it only prepares a later job of that command
-    is_last_pass: bool = False  # whether no job reads its sources afterwards, so that Spark needs no snapshot of them
+    # Before a first pass, Spark stores a snapshot of the policy's columns. These two say that it needs less, or more.
+    is_last_pass: bool = False  # whether no job reads its sources afterwards
+    precedes_unlisted: bool = False  # whether a later job reads columns that the policy does not list
 
     def map(self, block: Block) -> Iterable[Packet | Count]:
         raise NotImplementedError

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from anonlib.engine.job import Executor
-from anonlib.errors import JobError, OutputError, SpsvError
+from anonlib.errors import JobError, OutputError, SparkError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination
 from anonlib.schema import InputSettings
@@ -50,7 +50,7 @@ POLL_SECONDS = 0.5
 class SparkRunner(Runner, SparkAdapter):
     def __init__(self, **kwargs: Any) -> None:
         if not find_spec("pyspark"):
-            raise SpsvError("-r spark needs pyspark. In SP-SV's checkout, run pip install '.[spark]'.")
+            raise SparkError("-r spark needs pyspark. In SP-SV's checkout, run pip install '.[spark]'.")
         super().__init__(**kwargs)
         if changed := self._mr_job.changed_stages():
             raise JobError(
@@ -130,7 +130,7 @@ def spark_session(settings: Mapping[str, str], python: str, log: Path | None) ->
         said = (log.read_text(errors="replace") if log else "") + f"\n{error}"
         reason = re.search(r"(?:Exception|Error): (.+)|(JAVA_HOME.+|.+/java: .+)", said)
         detail = reason[reason.lastindex or 0] if reason else str(error)
-        raise SpsvError(f"Spark did not start. It says: {detail}\n-v shows its log.") from None
+        raise SparkError(f"Spark did not start. It says: {detail}\n-v shows its log.") from None
     try:
         yield session
     finally:

@@ -163,9 +163,11 @@ def test_errors_name_their_cause_and_no_cell(spark, frame_of):
         anonlib.release(frame.drop("Age"), NOISED)
     with pytest.raises(anonlib.InputError, match='has no column "Day"'):
         anonlib.order_by(frame, "Day")
+    with pytest.raises(anonlib.InputError, match="needs numbers, dates or text"):
+        anonlib.order_by(frame.selectExpr("array(Age) as Ages"), "Ages")
     with pytest.raises(anonlib.InputError, match="is a stream"):
         anonlib.release(spark.readStream.format("rate").load(), NOISED)
-    with pytest.raises(anonlib.SpsvError, match="A Spark job failed with DIVIDE_BY_ZERO"):
+    with pytest.raises(anonlib.SparkError, match="A Spark job failed with DIVIDE_BY_ZERO"):
         anonlib.release(frame.where("1 / (Age - Age) > 0"), NOISED)
 
 

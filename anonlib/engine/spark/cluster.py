@@ -23,7 +23,7 @@ from pyspark.sql import functions as sql
 from anonlib.engine import bundle, task_errors
 from anonlib.engine.spark import tasks
 from anonlib.engine.wire import Cipher, Record
-from anonlib.errors import SpsvError
+from anonlib.errors import SparkError
 
 RECORDS = "bucket long, ciphertext binary"
 BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
@@ -31,10 +31,6 @@ FEWEST_TASK_ROWS = 50_000  # for fewer, starting a task costs more than its work
 MOST_TASK_ROWS = 5_000_000
 
 _shipped: weakref.WeakKeyDictionary[SparkContext, set[str]] = weakref.WeakKeyDictionary()
-
-
-class SparkError(SpsvError):
-    """Spark could not run a job."""
 
 
 class Cluster:

@@ -7,15 +7,14 @@ from functools import partial
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import BinaryType, CharType, StringType, VarcharType
 
 from anonlib.engine.spark import tasks
 from anonlib.engine.spark.cluster import Cluster, explaining_failures
 from anonlib.engine.wire import COUNTS_BUCKET, Cipher
-from anonlib.errors import InputError
+from anonlib.errors import InputError, JobError
 from anonlib.io.readers import Block, Piece, Source, header, spelling
 from anonlib.io.readers.columnar import column_names
 from anonlib.io.readers.source import Wanted, names_of, selected
@@ -24,7 +23,15 @@ from anonlib.util import arrays
 
 ORDER_MARK = "spsv.order"  # in the metadata of each column that `order_by` named: its rank among them
 _DRIVERS_OWN = ("cluster", "frame", "stored")
-TEXT_TYPES = (StringType, CharType, VarcharType, BinaryType)
+TEXT_TYPES = (types.StringType, types.CharType, types.VarcharType, types.BinaryType)
+ORDERED_TYPES = (
+    *TEXT_TYPES,
+    types.BooleanType,
+    types.NumericType,
+    types.DateType,
+    types.TimestampType,
+    types.TimestampNTZType,
+)
 
 
 @dataclass
@@ -120,7 +127,9 @@ class SparkSource(Source):
 
     def _stored_places(self, positions: Sequence[int]) -> list[int]:
         if lacking := [position for position in positions if position not in self.kept]:
-            raise InputError(f'On Spark, the policy must list the column "{self.names[lacking[0]]}".')
+            raise JobError(
+                f'"{self.names[lacking[0]]}" is not in the snapshot: the first job must set precedes_unlisted.'
+            )
         return [self.kept.index(position) for position in positions]
 
     def _read(
@@ -183,11 +192,12 @@ def _named(position: int) -> str:
 
 def with_order(frame: DataFrame, columns: Sequence[str]) -> DataFrame:
     """`frame`, with these columns marked as the ones that order its rows, and no others."""
-    positions = Source(name="the DataFrame", names=tuple(frame.columns), settings=InputSettings(), typed=True).locate(
-        columns
-    )
+    named = Source(name="the DataFrame", names=tuple(frame.columns), settings=InputSettings(), typed=True)
+    positions = named.locate(columns)
     marked = []
     for place, one in enumerate(frame.schema.fields):
+        if place in positions and not isinstance(one.dataType, ORDERED_TYPES):
+            raise InputError(f'order_by needs numbers, dates or text, and "{one.name}" holds something else.')
         metadata = {key: value for key, value in one.metadata.items() if key != ORDER_MARK}
         metadata |= {ORDER_MARK: positions.index(place)} if place in positions else {}
         marked.append(sql.col(_named(place)).alias(one.name, metadata=metadata))
