@@ -39,7 +39,7 @@ class Cluster:
     def __init__(self, session: SparkSession, packages: Sequence[str]) -> None:
         refuse_connect(session)
         self.session, self._context = session, session.sparkContext
-        self.is_local = re.fullmatch(r"local(\[.*\])?", self._context.master or "") is not None
+        self._is_local = re.fullmatch(r"local(\[.*\])?", self._context.master or "") is not None
         self.cipher = Cipher.fresh()
         self._plans: list[Any] = []
         for package in packages:
@@ -77,13 +77,13 @@ class Cluster:
         """Compute `records` now, and cut them off from their source.
 
         Unlike a cache, they are never computed again: if they are lost, reading them fails. They go to the session's
-        checkpoint folder if it has one, and otherwise to two executors.
+        checkpoint folder if it has one, and otherwise to the disks of two executors. In memory they would push other
+        blocks out to disk, among them the task that holds the run's key.
         """
         with explaining_failures():
             if self._context.getCheckpointDir():
                 return records.checkpoint()
-            copies = 1 if self.is_local else 2
-            return records.localCheckpoint(True, StorageLevel(True, True, False, True, copies))
+            return records.localCheckpoint(True, StorageLevel.DISK_ONLY if self._is_local else StorageLevel.DISK_ONLY_2)
 
     @contextmanager
     def reading_rows(self) -> Iterator[None]:

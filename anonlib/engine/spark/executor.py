@@ -107,10 +107,8 @@ class SparkExecutor:
 
     def _take_snapshot(self, source: SparkSource, job: Job) -> None:
         """Store the columns that the policy or this job names, so that every pass sees the same rows in one order."""
-        positions = {
-            *(range(len(source.names)) if job.precedes_unlisted else source.locate(job.columns)),
-            *source.order,
-        }
+        needed = range(len(source.names)) if job.precedes_unlisted else source.locate(job.columns)
+        positions = {*needed, *source.order}
         for name in source.settings.expected:
             with suppress(InputError):  # the job that needs this column will say that it is missing
                 positions.update(source.locate([name]))
