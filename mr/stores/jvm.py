@@ -32,6 +32,7 @@ QUICK_START = "-XX:TieredStopAtLevel=1"
 # py4j tells the root logger of Ctrl-C, which would print a traceback and give that logger a handler.
 java_gateway.logging = java_gateway.logger
 java_gateway.logger.propagate = False
+java_gateway.logger.addHandler(logging.NullHandler())  # with no handler at all, Python would print it anyway
 
 
 class HadoopError(SpsvError):

@@ -1,5 +1,7 @@
 """What the driver says when Hadoop's client fails. tests/hadoop has the real one."""
 
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -35,3 +37,8 @@ def test_the_users_hadoop_wins(tmp_path, monkeypatch):
     monkeypatch.delenv("HADOOP_PREFIX", raising=False)
     monkeypatch.setenv("HADOOP_HOME", str(tmp_path))
     assert find_hadoop() == [str(command)]
+
+
+def test_py4j_prints_no_traceback_when_a_call_is_interrupted():
+    code = "from mr.stores.jvm import java_gateway; java_gateway.logging.exception('KeyboardInterrupt')"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""

@@ -137,7 +137,7 @@ def explaining_failures() -> Iterator[None]:
 
 
 def _cause(said: str, kind: str) -> str:
-    choose = "Choose the executors' Python with PYSPARK_PYTHON."
+    choose = "Name another with PYSPARK_PYTHON. -r spark also takes --python-bin and --environment."
     if lacking := re.search(r"ModuleNotFoundError: No module named '(\w+)", said):
         return f"The executors' Python lacks {lacking[1]}. It needs numpy, pyarrow and cryptography. {choose}"
     if "PYTHON_VERSION_MISMATCH" in said or "Cannot run program" in said:
