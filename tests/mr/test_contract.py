@@ -20,6 +20,7 @@ from mrjob.inline import InlineMRJobRunner
 from mrjob.job import MRJob
 from mrjob.local import LocalMRJobRunner
 from mrjob.protocol import JSONValueProtocol
+from mrjob.runner import MRJobRunner
 from mrjob.step import JarStep, MRStep
 
 from anonlib.engine.job import Count
@@ -251,6 +252,7 @@ UPSTREAM = {
     "StreamingAdapter": [HadoopJobRunner, EMRJobRunner],
     "HadoopAdapter": [HadoopJobRunner],
     "EmrAdapter": [EMRJobRunner],
+    "SparkAdapter": [MRJobRunner],
 }
 
 

@@ -165,6 +165,8 @@ def test_errors_name_their_cause_and_no_cell(spark, frame_of):
         anonlib.order_by(frame, "Day")
     with pytest.raises(anonlib.InputError, match="needs numbers, dates or text"):
         anonlib.order_by(frame.selectExpr("array(Age) as Ages"), "Ages")
+    with pytest.raises(anonlib.InputError, match="Call order_by last"):
+        anonlib.release(anonlib.order_by(frame, "Name", "Age").drop("Name"), NOISED)
     with pytest.raises(anonlib.InputError, match="is a stream"):
         anonlib.release(spark.readStream.format("rate").load(), NOISED)
     with pytest.raises(anonlib.SparkError, match="A Spark job failed with DIVIDE_BY_ZERO"):

@@ -21,7 +21,7 @@ from anonlib.io.readers.source import Wanted, names_of, selected
 from anonlib.schema import InputSettings
 from anonlib.util import arrays
 
-ORDER_MARK = "spsv.order"  # in the metadata of each column that `order_by` named: its rank among them
+ORDER_MARK = "spsv.order"  # in the metadata of each column that `order_by` named: its rank, and how many it named
 _DRIVERS_OWN = ("cluster", "frame", "stored")
 TEXT_TYPES = (types.StringType, types.CharType, types.VarcharType, types.BinaryType)
 ORDERED_TYPES = (
@@ -63,8 +63,10 @@ class StoredRows:
     def frame(self, names: Sequence[str]) -> DataFrame:
         """The rows as a DataFrame. Each read of it decrypts the same records."""
         plain = [pa.schema(zip(names, map(_for_spark, one.types), strict=True)) for one in self.schemas]
-        texts = pa.schema((name, pa.string()) for name in names)
-        schema, cipher = pa.unify_schemas(plain or [texts], promote_options="permissive"), self.cipher
+        untyped = pa.schema((name, pa.null()) for name in names)
+        found = pa.unify_schemas([untyped, *plain], promote_options="permissive")
+        schema = pa.schema(one.with_type(pa.string()) if pa.types.is_null(one.type) else one for one in found)
+        cipher = self.cipher
 
         def spsv_result(batches: tasks.Batches) -> Iterator[pa.RecordBatch]:
             for _, table in tasks.stored_tables(tasks.records_of(batches), cipher):
@@ -75,11 +77,11 @@ class StoredRows:
 
 
 def _for_spark(kind: pa.DataType) -> pa.DataType:
-    """Spark has no dictionaries, unsigned numbers or columns without a type."""
+    """Spark has no dictionaries or unsigned numbers, and one type of text."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if pa.types.is_unsigned_integer(kind):
         return pa.int64()
-    return pa.string() if pa.types.is_null(kind) or pa.types.is_large_string(kind) else kind
+    return pa.string() if pa.types.is_large_string(kind) else kind
 
 
 @dataclass(kw_only=True)
@@ -157,6 +159,8 @@ def open_frame(cluster: Cluster, frame: DataFrame, settings: InputSettings, name
     with explaining_failures():
         schema = frame.schema.fields
         ranks = {place: one.metadata[ORDER_MARK] for place, one in enumerate(schema) if ORDER_MARK in one.metadata}
+        if sorted(ranks.values()) != [[rank, len(ranks)] for rank in range(len(ranks))]:
+            raise InputError(f"{name} no longer has just the columns that order_by named. Call order_by last.")
         names = column_names([one.name for one in schema], settings)
         frame = frame.toDF(*map(_named, range(len(schema))))
         rows = frame.count()
@@ -199,6 +203,6 @@ def with_order(frame: DataFrame, columns: Sequence[str]) -> DataFrame:
         if place in positions and not isinstance(one.dataType, ORDERED_TYPES):
             raise InputError(f'order_by needs numbers, dates or text, and "{one.name}" holds something else.')
         metadata = {key: value for key, value in one.metadata.items() if key != ORDER_MARK}
-        metadata |= {ORDER_MARK: positions.index(place)} if place in positions else {}
+        metadata |= {ORDER_MARK: [positions.index(place), len(positions)]} if place in positions else {}
         marked.append(sql.col(_named(place)).alias(one.name, metadata=metadata))
     return frame.toDF(*map(_named, range(len(marked)))).select(marked)
