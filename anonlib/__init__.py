@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.disclosure.api import risk, risk_counts
     from anonlib.drafting import PolicyDraft, Question, init
-    from anonlib.engine.frames import manifest_of
-    from anonlib.errors import InputError, JobError, OutputError, PolicyError, SpsvError
+    from anonlib.engine.frames import manifest_of, order_by
+    from anonlib.errors import InputError, JobError, OutputError, PolicyError, SparkError, SpsvError
     from anonlib.estimation.api import estimate
     from anonlib.hardening.api import harden
     from anonlib.hardening.run import Hardened
@@ -70,6 +70,7 @@ __all__ = [
     "ReleaseManifest",
     "RiskCounts",
     "RiskDocument",
+    "SparkError",
     "SpsvError",
     "SynthManifest",
     "Unattainable",
@@ -82,6 +83,7 @@ __all__ = [
     "init",
     "kanon",
     "manifest_of",
+    "order_by",
     "release",
     "risk",
     "risk_counts",
@@ -109,6 +111,7 @@ _HOMES = {
     "ReleaseManifest": "anonlib.typed",
     "RiskCounts": "anonlib.typed",
     "RiskDocument": "anonlib.typed",
+    "SparkError": "anonlib.errors",
     "SpsvError": "anonlib.errors",
     "SynthManifest": "anonlib.typed",
     "Unattainable": "anonlib.anonymity.demands",
@@ -121,6 +124,7 @@ _HOMES = {
     "init": "anonlib.drafting",
     "kanon": "anonlib.anonymity.api",
     "manifest_of": "anonlib.engine.frames",
+    "order_by": "anonlib.engine.frames",
     "release": "anonlib.releasing.api",
     "risk": "anonlib.disclosure.api",
     "risk_counts": "anonlib.disclosure.api",

@@ -6,8 +6,7 @@ from typing import cast
 from anonlib.checking.privacy_criteria import PrivacyCriteria
 from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
-from anonlib.engine.frames import inputs_of
-from anonlib.engine.local import LocalExecutor
+from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.typed import CheckReport, Inputs
 from anonlib.util.arguments import as_keyword, naming
@@ -36,14 +35,14 @@ def check(
 
     `l`, `entropy` and `t` hold for every sensitive column, or for those that they name, as in `l={"Diagnosis": 2}`.
     """
-    with LocalExecutor() as executor:
+    with executor_for(table, original) as executor:
         report = run(
             executor,
-            inputs_of(table),
+            inputs_of(table, keep_spark=True),
             Policy.load(policy),
             PrivacyCriteria(k, l, entropy, t),
             quasi=quasi,
-            original=None if original is None else inputs_of(original),
+            original=None if original is None else inputs_of(original, keep_spark=True),
             population=population,
             raw=raw,
         )

@@ -3,8 +3,7 @@
 from typing import cast
 
 from anonlib.disclosure.run import counts, run
-from anonlib.engine.frames import inputs_of
-from anonlib.engine.local import LocalExecutor
+from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.typed import FilePath, Inputs, RiskCounts, RiskDocument
 from anonlib.util.arguments import as_keyword, naming
@@ -29,10 +28,10 @@ def risk(
 
     The risk in the population is given if the policy has a survey weight, or `population` is its number of people.
     """
-    with LocalExecutor(progress=progress) as executor:
+    with executor_for(table, progress=progress) as executor:
         report = run(
             executor,
-            inputs_of(table),
+            inputs_of(table, keep_spark=True),
             Policy.load(policy),
             max_risk=max_risk,
             population=population,
@@ -51,5 +50,5 @@ def risk_counts(table: Inputs, policy: PolicyLike, *, max_risk: float = 0.09) ->
     These are the first figures of `risk`, without its ranking and pricing, so they are quick enough to ask for again
     after each change to a policy. A policy with no quasi-identifier puts everyone in one class.
     """
-    with LocalExecutor() as executor:
-        return counts(executor, inputs_of(table), Policy.load(policy), max_risk)
+    with executor_for(table) as executor:
+        return counts(executor, inputs_of(table, keep_spark=True), Policy.load(policy), max_risk)

@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from anonlib.engine import bundle
 from anonlib.errors import InputError, SpsvError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.readers.files import File, unchanged
 from anonlib.schema import InputSettings
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
-from mr.runners import bundle
-from mr.runners.common import Runner
+from mr.runners.common import ScriptRunner
 from mr.runners.mrjob_private import StreamingAdapter
 from mr.runtime import packing
 from mr.runtime.plan import StepPlan, path_of, spell_key
@@ -40,7 +40,8 @@ WIRE = {
     "stream.reduce.output": "typedbytes",
     "stream.non.zero.exit.is.failure": "true",
     "textinputformat.record.delimiter": "\n",  # by default a CR ends a line too, even in quotes
-    "mapreduce.output.textoutputformat.separator": "${env.SPSV_UNSET:-}",  # nothing; an empty value would mean a tab
+    # An empty value would mean a tab. Hadoop 3 expands this to nothing, and task.sh stops a task where it did not.
+    "mapreduce.output.textoutputformat.separator": "${env.SPSV_UNSET:-}",
     "mapreduce.output.fileoutputformat.compress": "false",
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",  # the driver marks what it publishes
     "mapreduce.input.linerecordreader.line.maxlength": 2**31 - 1,  # a longer line would be skipped in silence
@@ -67,7 +68,7 @@ def check_folder_name(flag: str, folder: str, is_input: bool = True) -> None:
         raise SpsvError(f'Hadoop cannot take "{found[0]}" in the name of a folder. Give another {flag}.')
 
 
-class StreamingRunner(Runner, StreamingAdapter):
+class StreamingRunner(ScriptRunner, StreamingAdapter):
     """A subclass gives `store`, `upload`, `submit` and `read`, and the output folders."""
 
     store: Store  # how the driver reaches the cluster's files
@@ -95,7 +96,7 @@ class StreamingRunner(Runner, StreamingAdapter):
     @property
     def credential(self) -> str:
         """The run's key, for the job's credentials. Unlike a shipped file, they stay in no node's cache."""
-        return spell_key(self._key)
+        return spell_key(self.cipher.key)
 
     def run_step(
         self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress
@@ -107,7 +108,7 @@ class StreamingRunner(Runner, StreamingAdapter):
     def _prepare_step(self, plan: StepPlan, size: Size, previous: str | None, output: str | None) -> str:
         """Set up the step, and return the folder for its tasks' status notes."""
         step = f"step-{len(self._step_counters) + 1}"
-        plan = replace(plan, on_hadoop=True, use_counters=self.use_counters)
+        plan = replace(plan, on_hadoop=True, on_cluster=True, use_counters=self.use_counters)
         inputs = [literal(previous)] if previous else self._place_sources(plan, size, step)
         self.step_inputs, self.step_output = inputs, output or f"{self.scratch}/{step}/output"
         notes = f"{self.scratch}/{step}/notes"

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 PLAN_FILE = "spsv.plan"  # encrypted, in each task's working folder
 KEY_VARIABLE = "SPSV_RUN_KEY"
-COUNTS_BUCKET = -1  # carries counts to the last step, so that only one task reports those of all earlier tasks
 
 
 @dataclass
@@ -30,6 +29,7 @@ class StepPlan:
     combiner: bool = False  # whether the combiner is a task of its own; otherwise the mapper calls it
     threads: int = 1  # of each task
     on_hadoop: bool = False
+    on_cluster: bool = False  # whether any task's failure may be the one that is reported, not only the earliest's
     use_counters: bool = True  # otherwise all counts are left as notes
     streamed: dict[str, int] = field(default_factory=dict)  # by `path_of`, the sources whose lines Hadoop feeds
 

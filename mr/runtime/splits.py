@@ -2,12 +2,13 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from anonlib.engine.task_errors import SplitInQuotes
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Piece, Source
 from anonlib.io.readers.records import UnclosedQuote
@@ -15,14 +16,22 @@ from anonlib.io.readers.streams import CHUNK_BYTES, MAX_ROW_BYTES, Rejoined
 from anonlib.util.threads import chained
 from mr.runtime.plan import InputSplit, StepPlan, path_of
 from mr.runtime.sizing import weight_of
-from mr.runtime.task_status import SplitInQuotes
 
 T = TypeVar("T")
 Work = Callable[[Block], Iterable[T]]
 
 
 def share_out(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int, folder: Path) -> list[Path]:
-    """Write a file of splits for each map task. A large source is shared among tasks, and small ones share one."""
+    """Write a file of splits for each map task."""
+    shares = shares_of(plan, sources, split_bytes)
+    paths = [folder / f"splits-{number}" for number in range(len(shares))]
+    for path, share in zip(paths, shares, strict=True):
+        path.write_bytes(share)
+    return paths
+
+
+def shares_of(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int) -> list[bytes]:
+    """The lines of splits for each map task. A large source is shared among tasks, and small ones share one."""
     shares: list[list[InputSplit]] = []
     room = 0
     for place, source in sources.items():
@@ -32,10 +41,7 @@ def share_out(plan: StepPlan, sources: Mapping[int, Source], split_bytes: int, f
                 room = split_bytes
             shares[-1].append(split)
             room -= weight
-    paths = [folder / f"splits-{number}" for number in range(len(shares))]
-    for path, share in zip(paths, shares, strict=True):
-        path.write_bytes(b"".join(split.line() for split in share))
-    return paths
+    return [b"".join(split.line() for split in share) for share in shares]
 
 
 def _cut(plan: StepPlan, place: int, source: Source, split_bytes: int) -> list[tuple[InputSplit, int]]:
@@ -69,13 +75,20 @@ def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
                 yield from _map_split(plan, source, LineRange(file, split.start, split.end), split.start, work)
 
 
+def map_shares(plan: StepPlan, shares: Sequence[bytes], batches: Iterable[Any], work: Work[T]) -> Iterator[T]:
+    """`map_input` in a Spark task, whose Arrow batches hold the numbers of its shares."""
+    for batch in batches:
+        for number in batch.column(0).to_pylist():
+            yield from map_input(plan, io.BytesIO(shares[number]), work)
+
+
 def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:
     """Map one split. It is cut at line ends, and one of those may be inside a cell, quoted or escaped.
 
     The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
     it takes the cell's text for rows; then the closing quote is within a row's length of its start.
     """
-    head = lines.read(MAX_ROW_BYTES) if start and plan.on_hadoop else b""  # elsewhere, the earliest failure counts
+    head = lines.read(MAX_ROW_BYTES) if start and plan.on_cluster else b""
     marks = filter(None, ('"', source.settings.quote, source.settings.escape))
     may_be_in_cell = any(mark.encode() in head for mark in marks)
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
