@@ -184,7 +184,7 @@ def test_a_release_is_read_under_the_domains_that_were_chosen_for_it(town, tmp_p
     table = town.people(6000, 0).assign(pet=[f"pet {i % 300}" for i in range(6000)])
     policy = town.policy(1, pet={"role": "quasi", "values": sorted(set(table.pet)), "epsilon": 1})
     policy["columns"] = {name: entry | {"REPLACE": True} for name, entry in policy["columns"].items()}
-    options = {"recipient": "controlled", "targets": 500}
+    options = {"recipient": "controlled", "targets": 500, "max_risk": 0.3}
     for release, use in ((anonlib.release(table, policy), "save"), (anonlib.synth(table, policy, epsilon=1), "load")):
         report = anonlib.audit(table, release, policy, **options, **{f"{use}_generator": tmp_path / "g.npz"})
         assert "pet" not in release and report["columns"][-1]["done"] == "left out"
@@ -192,9 +192,10 @@ def test_a_release_is_read_under_the_domains_that_were_chosen_for_it(town, tmp_p
         assert report["total_epsilon"] == (6 if use == "save" else 1)
 
 
-def test_the_advice_for_a_wide_interval_works_when_followed(town):
+def test_the_advice_for_a_wide_interval_works_when_followed(town, tmp_path):
     table, policy = town.people(6000, 0), town.policy(1)
-    release = anonlib.release(table, policy)
+    (tmp_path / "key").write_text("ab" * 32)
+    release = anonlib.release(table, policy, key_file=tmp_path / "key", release_id="a")
     report = anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=40)
     advised = int(re.fullmatch(r"Attack more people, with targets=(\d+)\.", report["advice"][0])[1])
     assert anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=advised).passed

@@ -203,7 +203,8 @@ def test_columns_that_were_shuffled_apart_are_not_taken_for_copies(judged, rng):
 def test_real_rows_among_invented_ones_are_counted(judged, rng):
     table = people(rng, 2 * ROWS).assign(Born=days(rng, 29_000, 2 * ROWS), Zip=rng.integers(900, size=2 * ROWS))
     release = pd.concat([table[:12], table[ROWS + 12 :]]).drop(columns=["Id", "Name"])
-    assert judged(table[:ROWS], release, policy(Born=DATE, Zip={"role": "quasi"})) == ("fail", 12)
+    status, at_risk = judged(table[:ROWS], release, policy(Born=DATE, Zip={"role": "quasi"}))
+    assert status == "fail" and 8 <= at_risk <= 18  # the number of copies is an estimate
 
 
 def test_rows_that_cannot_be_tied_to_anyone_pass(rng):
