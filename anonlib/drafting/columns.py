@@ -179,8 +179,6 @@ class ColumnCandidate:
     def weight_entry(self) -> Entry:
         """The column's entry as the survey weight. Its range starts at 0, and its top bounds one person's part."""
         values = self.values
-        if values.profile.numbers.ambiguous:
-            raise Ambiguous(values.profile.numbers.ambiguous(), "decimal")
         if not self.may_be_weights:
             advice = Argument("missing")
             raise LeftOut("does not hold numbers from 0 up. If some cells mean missing, name them with ", advice)

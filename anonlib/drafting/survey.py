@@ -118,10 +118,14 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, linking:
             values, meaning = Values(profiles[name], people, options.min_people), meaning_of(in_table(name, subject))
             found.candidates[name] = ColumnCandidate(values, meaning, options, is_wanted=name in given)
     _add_entries(found, wanted, options, subject)
-    if not found.settled:
-        _add_weight(found, weight, [name for name in found.candidates if name not in (*given, *dropped)], options)
+    offered = [name for name in found.candidates if name not in (*given, *dropped)]
+    for name in offered:  # a weight must be read, also if it is not among the wanted columns
+        place, may_be_weight = profiles[name].numbers.ambiguous, name == weight or weight_names.points(name)
+        if place and may_be_weight and name not in wanted and not options.no_weight:
+            found.settled["decimal"] = _settle(Ambiguous(place(), "decimal"), profiles[name], options)
     if found.settled:
         return found
+    _add_weight(found, weight, offered, options)
     _drop_coordinates(found)
     _protect(found, given, options)
     if found.repeats:
@@ -171,9 +175,6 @@ def _add_weight(found: TableSurvey, named: str | None, offered: Sequence[str], o
             found.weight = found.candidates[name].weight_entry()
         except LeftOut as reason:
             raise PolicyError(f'"{name}" cannot be the survey weight, because it {reason}.') from None
-        except Ambiguous as doubt:
-            found.settled[doubt.setting] = _settle(doubt, found.candidates[name].values.profile, options)
-            return
         found.weight.reason = weights.NAMED if named else weights.FOUND
         found.weight.origin = Origin.DECLARED if options.public_domains else Origin.DATA
         found.entries = [entry for entry in found.entries if entry.name != name]

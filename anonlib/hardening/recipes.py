@@ -17,6 +17,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.records.fields import released_columns
 from anonlib.releasing import description
 from anonlib.releasing.run import run as release
+from anonlib.releasing.steps import coarsened
 from anonlib.synthesis.accounting import DELTA, MAX_EPSILON, MIN_EPSILON
 from anonlib.synthesis.axes import MAX_COLUMNS
 from anonlib.synthesis.run import SynthOptions
@@ -49,7 +50,7 @@ class Recipe:
         return is_tighter and not PrivacyCriteria(entropy=self.entropy).failures(manifest["check"])
 
     def epsilon(self, policy: Policy) -> Decimal:
-        return max(description.person_epsilons(self.policy(policy)), default=Decimal(0))
+        return max(description.person_epsilons(coarsened(self.policy(policy))), default=Decimal(0))
 
 
 def _scaled(entry: dict[str, Any], scale: float) -> dict[str, Any]:
@@ -87,7 +88,7 @@ def synthetic_ladder(policy: Policy, outcome: str | None) -> list[Recipe]:
     columns = released_columns(policy)
     if policy.rows_per_person or len(columns) > MAX_COLUMNS or not all(column.domain for column in columns):
         raise PolicyError("Synthetic rows need one row a person, and a range or values for every released column.")
-    most = min([*(description.person_epsilons(policy) or [Decimal(1)]), Decimal(MAX_EPSILON)])
+    most = min([*(description.person_epsilons(coarsened(policy)) or [Decimal(1)]), Decimal(MAX_EPSILON)])
     ledger.ensure_affordable(policy, most * ledger.exact(SCALES[-1]), DELTA)
     left = ledger.left(policy.budget, ledger.charges_of(policy.budget))[0] if policy.budget else most
     epsilons = (most * ledger.exact(scale) for scale in SCALES)

@@ -101,6 +101,14 @@ def test_a_draft_of_some_columns_keeps_the_weight():
     assert roles({"weight": EXPANDING}, roles={"weight": "quasi"})["weight"] == "quasi"
 
 
+def test_a_weight_that_reads_two_ways_is_asked_about_and_not_missed():
+    columns = {"survey_weight": [f"{one:,}" for one in rng.integers(1000, 9000, ROWS)]}
+    for only in ([], ["age"]):
+        with pytest.raises(anonlib.Question, match="decimals or thousands"):
+            roles(columns, only=only)
+        assert roles(columns, only=only, decimal=".")["survey_weight"] == "survey_weight"
+
+
 def test_the_draft_weights_the_figures_and_costs_no_epsilon():
     table = pd.DataFrame(PEOPLE | {"x": np.where(np.arange(ROWS) < 20, "refused", EXPANDING)})
     drafted = anonlib.init(table, weight="X", public_domains=True)
