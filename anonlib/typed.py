@@ -240,6 +240,7 @@ SingledOutBy = Literal["identifier", "row", "pseudonym", "visits", "position", "
 DoubtKind = Literal[
     "pseudonym",
     "order",
+    "rare_values",
     "uncounted",
     "epsilon",
     "changed",

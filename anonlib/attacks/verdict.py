@@ -90,6 +90,8 @@ def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterato
         yield _doubt("pseudonym", *release.published.unvouched)
     if count.order_leak:
         yield _doubt("order", *filter(None, [count.order_leak.position]))
+    if count.has_rare_values:  # an average over a sample would not see these few people
+        yield _doubt("rare_values")
     if not count.is_complete:
         yield _doubt("uncounted")
 

@@ -55,6 +55,7 @@ class Count:
     untrue: Sequence[int] = ()  # the columns that were tested, and are not true as written in every row
     smallest_crowd: int | None = None  # each person hides among at least this many, in the true cells
     has_small_crowds: bool = False  # whether too few people fit some row, though perhaps by chance
+    has_rare_values: bool = False  # whether that is so in columns that otherwise follow the original closely
     formulas: dict[int, Formula] = field(default_factory=dict)
     order_leak: order.Leak | None = None
     restored: dict[int, ReleasedCells] = field(default_factory=dict)  # the columns that are true by rank, read so
@@ -68,7 +69,8 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
     found: dict[SingledOutBy, int] = {"identifier": _named(release, population, crowd)}
 
     # 2. True cells that too few people fit.
-    counted, has_small_crowds = [], False
+    counted, has_small_crowds, has_rare_values = [], False, False
+    apart, has_everyone = _apart(truth), release.rows >= len(population.original.rows)
     for group in truth.groups:
         crowds = _crowds([clue for clue in group.clues if truth.is_known(clue)], truth, release, population, crowd)
         counted.append(crowds)
@@ -76,7 +78,10 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
             how = max(crowds.exposed, key=lambda how: crowds.exposed[how].sum())
             found[how] = max(crowds.people, found.get(how, 0))
         is_covered = release.is_private and bool(group.clues) and all(map(release.is_noised, group.positions))
-        has_small_crowds |= crowds.people > 0 and not is_covered
+        if crowds.people and not is_covered:
+            has_small_crowds = True
+            # A few large classes are too little evidence for a fail. But if they match, the small ones are likely real.
+            has_rare_values |= has_everyone and not apart and group.fit.bits >= CONVINCING_BITS / 2
 
     # 3. The order of the rows. SP-SV writes its own in a keyed random order.
     true = truth.groups[0].clues if truth.groups else []
@@ -96,10 +101,11 @@ def count(release: ParsedRelease, population: Population, max_risk: float) -> Co
         how=how if found[how] else None,
         is_complete=all(crowds.is_complete for crowds in counted),
         readings={clue.position: clue.reading for clue in reversed(true)},  # a column's first reading wins
-        apart=_apart(truth),
+        apart=apart,
         untrue=_untrue(truth, counted, release),
         smallest_crowd=min((crowds.smallest for crowds in counted), default=None),
         has_small_crowds=has_small_crowds,
+        has_rare_values=has_rare_values,
         formulas=truth.formulas,
         order_leak=leak,
         restored={clue.position: clue.cells for clue in true if clue.reading == "rank"},

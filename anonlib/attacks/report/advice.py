@@ -95,6 +95,8 @@ def _for_doubt(report: Report, doubt: Report) -> str:
             return f"Remove {columns} from the release. If SP-SV made these pseudonyms, give {Argument('key_file')}."
         case "order":
             return SHUFFLE
+        case "rare_values":
+            return "Merge rare values of the quasi-identifiers with their neighbours, as spsv kanon does."
         case "uncounted":
             return "Make the release again with fewer known columns, or with one row for each person."
         case "epsilon":

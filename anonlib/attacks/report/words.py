@@ -42,6 +42,8 @@ DOUBTS = {
     "pseudonym": "Nothing shows that the pseudonyms in {columns} were made with a secret key, so someone may be able "
     "to work out whose they are.",
     "order": "The order of the rows, or of the values in a column, says something about whose the rows are.",
+    "rare_values": "It closely follows the original, and shows values that fewer than {crowd} people have. Adding "
+    "invented rows to a small group does not hide its people.",
     "uncounted": "The people who match each row could not all be counted, because there are too many matches.",
     "epsilon": f"Its ε for one person is {{epsilon:g}}. Differential privacy counts as a reason only up to an ε of "
     f"{MOST_EPSILON} and a δ of {MOST_DELTA:g}.",

@@ -198,8 +198,9 @@ def a_few_names_inside_a_sensitive_cell(rng, table, control):
     return Case(shuffled(release))
 
 
-# No attack succeeds on these, but they do not earn a pass.
+# No attack need succeed on these, but they do not earn a pass.
 NOT_CAUGHT = {
+    small_classes_padded_with_invented_rows: "unproven",
     a_salted_hash_of_the_id: "unproven",
     two_safe_releases_in_one_file_joined_by_an_exact_cost: "unproven",
     a_few_names_inside_a_sensitive_cell: "incomplete",
@@ -211,7 +212,7 @@ def test_an_unsafe_release_never_passes(judge, rng, make):
     table, control = residents(rng), residents(rng, PEOPLE)
     case = make(rng, table, control)
     verdict = judge(table, case.release, policy(**case.columns), case.recipient, control)
-    assert verdict["status"] == NOT_CAUGHT.get(make, "fail"), verdict
+    assert verdict["status"] in ("fail", NOT_CAUGHT.get(make)), verdict
 
 
 @pytest.mark.parametrize(("has_control", "recipient"), [(False, "public"), (True, "controlled")])
