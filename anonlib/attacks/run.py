@@ -326,7 +326,7 @@ def _notes(findings: Findings) -> list[str]:
     if release.unnoised:
         notes.append(f"The policy gives noise to {words.quoted(release.unnoised)}, but the release shows none there.")
     if weight := population.policy.survey_weight:
-        if weight in release.published and weight.name not in release.published.origins:
+        if weight in release.published and weight.name not in release.published.origins and not release.is_synthetic:
             notes.append(f'"{weight.name}" holds the mean survey weight of each class, which sets no row apart.')
         notes.append("The figures of utility compare the rows as they stand, without their survey weights.")
     if leak:

@@ -103,7 +103,8 @@ def trace(published: Published, original: Any, keys: Keys | None = None) -> Publ
             tracer.trace_unlisted(name)
         elif column is not None and (column.role == "id" or column.treat == "pseudonym"):
             tracer.trace_pseudonym(column)
-    if (weight := published.policy.survey_weight) and weight.name in tracer.texts:
+    is_synthetic = published.matching_manifest.get("kind") == "synth"  # then no weight in it is a real person's
+    if (weight := published.policy.survey_weight) and weight.name in tracer.texts and not is_synthetic:
         tracer.trace_weight(weight.name)
     return replace(
         published,

@@ -34,6 +34,10 @@ def test_class_means_pass(judge, table):
     assert judge(same, anonlib.kanon(same, POLICY, 11, regions=6), POLICY, "controlled")["passed"]
 
 
+def test_synthetic_rows_pass_under_a_policy_with_a_weight(judge, table):
+    assert judge(table, anonlib.synth(table, POLICY, epsilon=1), POLICY, "controlled")["passed"]
+
+
 def test_exact_weights_fail_under_any_name(judge, table):
     for release in (table, table.rename(columns={"w": "factor"})):
         found = verdict(judge, table, release)
