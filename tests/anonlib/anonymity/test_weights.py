@@ -121,5 +121,5 @@ def test_harden_passes_class_means_and_keeps_the_total_when_it_adds_rows(table):
 def test_harden_with_noise_leaves_the_weight_out(table):
     """The drafted range of age has more points than noise allows, as that of a stratum's population may."""
     wide = {"age": NOISED["columns"]["age"] | {"range": [0, 10**7], "REPLACE": True}}
-    result = anonlib.harden(table, NOISED | {"columns": NOISED["columns"] | wide}, recipient="controlled")
+    result = anonlib.harden(table, NOISED | {"columns": NOISED["columns"] | wide}, recipient="controlled", only="noise")
     assert result.passed and "w" not in result.release
