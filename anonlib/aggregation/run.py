@@ -18,6 +18,7 @@ from anonlib.aggregation.query import AggregateQuery
 from anonlib.domains import Allowance
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
+from anonlib.engine.publishing import publish
 from anonlib.errors import InputError
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
@@ -71,8 +72,7 @@ def run(
     described |= {"person": policy.id.name if policy.id else None, "derived": derivation.describe()}
     if chosen:
         described["domains"] = chosen.describe()
-    ledger.charge(policy, _title(plan), plan.epsilon, delta, keys.release_id)
-    output.publish(described)
+    publish(output, described, policy, ledger.Cost(_title(plan), plan.epsilon, delta))
 
     losses = _losses(output.counts)
     only_rated = [column.name for column in draft.columns if column.from_data and column not in marked]

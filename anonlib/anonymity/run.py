@@ -15,6 +15,7 @@ from anonlib.anonymity.survey import Survey, sampled_rows
 from anonlib.checking import PersonCountCheck, PrivacyCriteria, verify
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
+from anonlib.engine.publishing import publish
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
@@ -82,9 +83,7 @@ def run(
 
     record = manifest_parts.head("kanon", policy, keys, layout.header, output.rows)
     record |= description.describe(layout, criteria, report) | ({"recoding": recoding} if recoding else {})
-    if paper:
-        paper.charge()
-    output.publish(record)
+    publish(output, record, policy, paper.cost if paper else None)
     losses = selection.losses(policy, read, output.rows)
     lines = [selection.sentence(policy, read, output.rows)] * (read > output.rows) + losses
     lines += description.summary(layout, criteria, report, len(cut)) + ([paper.summary(output.counts)] if paper else [])

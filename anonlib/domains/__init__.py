@@ -18,6 +18,6 @@ below a part of δ. Apart from that event the answers are ε-differentially priv
 """
 
 from anonlib.domains.allowance import Allowance
-from anonlib.domains.choosing import Chosen, choose, marked_columns, without_drafted_domains
+from anonlib.domains.choosing import Chosen, choose, marked_columns
 
-__all__ = ["Allowance", "Chosen", "choose", "marked_columns", "without_drafted_domains"]
+__all__ = ["Allowance", "Chosen", "choose", "marked_columns"]

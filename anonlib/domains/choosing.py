@@ -13,13 +13,16 @@ from anonlib.engine.job import Executor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Source
 from anonlib.policy import Policy
-from anonlib.policy.model import CHOSEN_KEYS
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
 from anonlib.schema import Column, Grid
 from anonlib.typed import ChosenDomains, ListChoice
 
 REMEDY = "Raise epsilon, list fewer columns, or write public ranges and values and delete their REPLACE lines."
+
+
+class NothingClear(InputError):
+    """Too few people share any value for the domains that a result needs."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class Chosen:
     def require(self, names: Iterable[str]) -> None:
         """Stop if one of these columns, which the user asked for by name, was left out."""
         if lost := [name for name in names if name in self.left_out]:
-            raise InputError(f'Too few people share any value of "{lost[0]}" to choose its domain privately. {REMEDY}')
+            raise NothingClear(
+                f'Too few people share any value of "{lost[0]}" to choose its domain privately. {REMEDY}'
+            )
 
 
 def marked_columns(policy: Policy, columns: Iterable[Column]) -> list[Column]:
@@ -83,16 +88,12 @@ def marked_columns(policy: Policy, columns: Iterable[Column]) -> list[Column]:
     return marked
 
 
-def without_drafted_domains(policy: Policy) -> dict[str, Any]:
-    """The policy's document with only the kind of each marked column, to label keys that must not depend on more."""
-    entries = dict(policy.document["columns"])
-    for column in policy.columns:
-        if column.from_data:
-            grid = column.domain if isinstance(column.domain, Grid) else None
-            kind = [grid.is_date, grid.places] if grid else has_prefixes(column)
-            kept = {key: value for key, value in entries[column.name].items() if key not in CHOSEN_KEYS}
-            entries[column.name] = kept | {"kind": kind}
-    return {**policy.document, "columns": entries}
+def _kind(column: Column) -> list[object]:
+    """All that the choice may use of a marked column."""
+    if isinstance(grid := column.domain, Grid):
+        coded_ends = grid.low if column.bottom_coded else None, grid.high if column.top_coded else None
+        return [column.name, column.role, grid.is_date, grid.places, *coded_ends]
+    return [column.name, column.role, has_prefixes(column), column.length]
 
 
 def choose(
@@ -110,7 +111,7 @@ def choose(
 
     `all_rows` says that the result uses several rows of a person. For `tail_steps`, see `choose_range`.
     """
-    keys = keys.within("domains", without_drafted_domains(policy), [column.name for column in columns], all_rows)
+    keys = keys.within("domains", [_kind(column) for column in columns], all_rows, tail_steps)
     job = DomainJob(policy, keys, columns, all_rows, sum(source.estimated_rows for source in sources))
     histograms, digest = job.histograms(executor.collect(job, sources).packets)
     # Under a fixed key and release id, draws that two runs shared would cancel, and show the change in a count. So any
@@ -134,7 +135,7 @@ def choose(
             domains[column.name] = None
     left_out = [name for name, domain in domains.items() if domain is None]
     if len(left_out) >= sum(column.role not in ("id", "survey_weight") for column in policy.columns):
-        raise InputError(f"The table has too few people to choose any range or list privately. {REMEDY}")
+        raise NothingClear(f"The table has too few people to choose any range or list privately. {REMEDY}")
     return Chosen(policy.with_domains(domains), allowance, [n for n in domains if n not in left_out], lists, left_out)
 
 

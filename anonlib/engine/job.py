@@ -83,8 +83,11 @@ class StagedOutput(Protocol):
     def sources(self) -> list[Source]:
         """The rows as written, to be read back by the same executor."""
 
-    def publish(self, manifest: dict[str, Any]) -> None:
-        """Move the rows to their destination, with the manifest beside them."""
+    def seal(self, manifest: dict[str, Any]) -> None:
+        """Write the manifest, and anything else that is left to write, where nobody can see it yet."""
+
+    def publish(self) -> None:
+        """Move the sealed rows and their manifest to their destination."""
 
     def discard(self) -> None:
         """Remove the rows now, so that other rows can be staged for the same destination."""

@@ -49,8 +49,10 @@ class Recipe:
         is_tighter = self.entropy is not None and other == replace(self, entropy=None)
         return is_tighter and not PrivacyCriteria(entropy=self.entropy).failures(manifest["check"])
 
-    def epsilon(self, policy: Policy) -> Decimal:
-        return max(description.person_epsilons(coarsened(self.policy(policy))), default=Decimal(0))
+    def cost(self, policy: Policy) -> tuple[Decimal, float]:
+        """The ε and δ of a noised release, with its choice of domains."""
+        scaled = coarsened(self.policy(policy))
+        return description.cost(scaled, description.domains_to_choose(scaled)[1])
 
 
 def _scaled(entry: dict[str, Any], scale: float) -> dict[str, Any]:
@@ -102,11 +104,11 @@ def _affordable_scales(policy: Policy) -> Sequence[float]:
         description.check_releasable(policy)
     except PolicyError as error:
         raise PolicyError(f"{error} For k-anonymity with no epsilon, give {Argument('only', 'kanon')}.") from None
-    ledger.ensure_affordable(policy, Recipe(SCALES[-1]).epsilon(policy))
+    ledger.ensure_affordable(policy, *Recipe(SCALES[-1]).cost(policy))
     if policy.budget is None:
         return SCALES
     left, _ = ledger.left(policy.budget, ledger.charges_of(policy.budget))
-    return [scale for scale in SCALES if Recipe(scale).epsilon(policy) <= left]
+    return [scale for scale in SCALES if Recipe(scale).cost(policy)[0] <= left]
 
 
 def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> Memory | None:

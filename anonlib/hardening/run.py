@@ -24,6 +24,7 @@ from anonlib.attacks.utility.columns import cell_loss
 from anonlib.attacks.utility.of_release import pair_distance
 from anonlib.attacks.verdict import DECIDING
 from anonlib.checking.risk import least_crowd
+from anonlib.domains.choosing import NothingClear
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.hardening import fusing, recipes
@@ -92,7 +93,7 @@ class Hardener:
         if settings.rules is not None:  # a faulty file is refused before the search
             rules.load(settings.rules, self._population)
         ladders = recipes.ladders(self._policy, self._population.original.people, kind, least_crowd(settings.max_risk))
-        self._by_pairs = False
+        self._by_pairs, self._last_refusal = False, ""
         if kind == "synth" or (kind == "noise" and not only):
             with nullcontext() if only else suppress(PolicyError, ledger.BudgetError):
                 ladders.insert(0, recipes.synthetic_ladder(policy, settings.outcome))
@@ -115,14 +116,17 @@ class Hardener:
                 return Hardened(candidate.table, manifest, self._report(candidate, auditor, findings))
         safest = self._search.safest
         if safest is None:
-            raise InputError(
-                f"No candidate release could be made from this table. To see why, try kanon with {Argument('l', 2)}."
-            )
+            cause = self._last_refusal or f"To see why, try kanon with {Argument('l', 2)}."
+            raise InputError(f"No candidate release could be made from this table. {cause}")
         auditor, release = self._read(safest)
         return Hardened(None, None, self._report(safest, auditor, auditor.examine(release, audit.ATTACKS, CONFIRM)))
 
     def _attempt(self, recipe: Recipe) -> Candidate | None:
-        made = recipes.make(recipe, self._inputs, self._policy, self._keys)
+        try:
+            made = recipes.make(recipe, self._inputs, self._policy, self._keys)
+        except NothingClear as refusal:  # at a larger ε, or with the other kind of release, there may be domains
+            self._last_refusal = str(refusal)
+            return None
         if made is None or made.manifest is None:
             return None
         table, manifest = made.table, made.manifest
@@ -210,6 +214,14 @@ def publish(result: Hardened[pa.Table], policy: Policy, folder: ReportFolder | N
             folder.put(result.report, stage)
         if result.manifest is None:
             return
-        if epsilon := result.manifest["epsilon"]:
-            delta = result.manifest["delta"] if result.manifest["kind"] == "synth" else 0
-            ledger.charge(policy, "harden", epsilon, delta, result.manifest["release_id"])
+        if result.manifest["epsilon"]:
+            ledger.charge(policy, _cost(result.manifest), result.manifest["release_id"])
+
+
+def _cost(manifest: ReleaseManifest | KanonManifest | SynthManifest) -> ledger.Cost:
+    """A synthetic table's ε includes its choice of domains, and a noised release states that apart."""
+    if manifest["kind"] == "synth":
+        return ledger.Cost("harden", manifest["epsilon"] or 0, manifest["delta"])
+    if (domains := manifest.get("domains")) is None:
+        return ledger.Cost("harden", manifest["epsilon"] or 0)
+    return ledger.Cost("harden", ledger.total([manifest["epsilon"] or 0, domains["epsilon"]]), domains["delta"])

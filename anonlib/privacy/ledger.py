@@ -33,6 +33,13 @@ class BudgetError(SpsvError):
 
 
 @dataclass(frozen=True)
+class Cost:
+    what: str  # goes into the ledger, so it must hold no data
+    epsilon: Amount
+    delta: Amount = 0.0
+
+
+@dataclass(frozen=True)
 class Charge:
     time: str
     what: str
@@ -87,19 +94,19 @@ def ensure_affordable(policy: Policy, epsilon: Amount, delta: Amount = 0.0) -> N
             _refuse_overspending(policy.budget, charges_of(policy.budget), exact(epsilon), exact(delta))
 
 
-def charge(policy: Policy, what: str, epsilon: Amount, delta: Amount, release_id: str) -> None:
-    """Record a cost durably, or refuse it. Call this just before publishing; `what` must hold no data."""
+def charge(policy: Policy, cost: Cost, release_id: str) -> None:
+    """Record a cost durably, or refuse it. `engine.publishing` calls this just before a result is shown."""
     if (budget := policy.budget) is None:
         return
     with _locked(budget.ledger) as path:
         charges = charges_of(budget)
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        entry = Charge(now, what, release_id, exact(epsilon), exact(delta))
+        entry = Charge(now, cost.what, release_id, exact(cost.epsilon), exact(cost.delta))
         _refuse_overspending(budget, charges, entry.epsilon, entry.delta)
         _write(path, [*charges, entry])
     epsilon_left, delta_left = left(budget, [*charges, entry])
     log.info(
-        f"Charged epsilon {spell(epsilon)} to the {'' if charges else 'new '}ledger {budget.ledger}: "
+        f"Charged epsilon {spell(entry.epsilon)} to the {'' if charges else 'new '}ledger {budget.ledger}: "
         f"{spell(epsilon_left)} of {spell(budget.epsilon)} is left"
         + (f", and delta {spell(delta_left)} of {spell(budget.delta)}." if budget.delta else ".")
     )

@@ -6,6 +6,7 @@ from typing import Any
 from anonlib import domains
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome, StagedOutput
+from anonlib.engine.publishing import publish
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
@@ -55,8 +56,7 @@ def run(
         account["running_total"] = sequel.running_total(earlier, account)
         account["guarantee"] += f" {sequel.sentence(account['running_total'])}"
     record = manifest_parts.head("release", policy, keys, job.header, output.rows) | account
-    ledger.charge(policy, "release", *description.cost(policy, allowance), keys.release_id)
-    output.publish(record)
+    publish(output, record, policy, ledger.Cost("release", *description.cost(policy, allowance)))
 
     read = output.counts[selection.READ]
     losses = selection.losses(policy, read, output.rows) + (chosen.losses() if chosen else [])

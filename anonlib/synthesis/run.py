@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from anonlib import domains
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
+from anonlib.engine.publishing import publish
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
@@ -100,8 +101,7 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, o
     if chosen:
         manifest["domains"] = chosen.describe()
         warnings += chosen.losses()
-    ledger.charge(policy, "synth", epsilon, delta, keys.release_id)
-    output.publish(manifest)
+    publish(output, manifest, policy, ledger.Cost("synth", epsilon, delta))
 
     lines = [f"Released {output.rows:,} synthetic row{'s' * (output.rows != 1)}.", *description.one_row(policy)]
     if without_domain:

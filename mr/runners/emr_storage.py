@@ -104,13 +104,18 @@ class S3Folder:
         self._attempts += 1
         return f"{self._scratch.uri}/result-{self._attempts}"
 
-    def publish(self, manifest: dict[str, Any]) -> None:
+    def seal(self, manifest: dict[str, Any]) -> None:
+        """S3 has no hidden place in a folder, and does not fill up, so the manifest waits in memory."""
+        self.check()
+        self._manifest = manifests.dumps(manifest)
+
+    def publish(self) -> None:
         self.check()
         parts = {part: part.rpartition("/")[2] for part in self._scratch.parts(f"result-{self._attempts}")}
         self._unfinished = ["_SUCCESS", "_manifest.json", *parts.values()]
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(lambda part: self._target.copy(self._scratch, part, parts[part]), parts))
-        self._target.write("_manifest.json", manifests.dumps(manifest))
+        self._target.write("_manifest.json", self._manifest)
         self._target.write("_SUCCESS", b"")
         self._unfinished = []
 

@@ -36,7 +36,10 @@ class RemoteFolder(Protocol):
     def begin(self) -> str:
         """A hidden place for the last step's output."""
 
-    def publish(self, manifest: dict[str, Any]) -> None: ...
+    def seal(self, manifest: dict[str, Any]) -> None:
+        """Put the manifest in the hidden place."""
+
+    def publish(self) -> None: ...
 
     def close(self) -> None:
         """Remove what was not published."""
@@ -186,8 +189,11 @@ class PartsOutput:
     def sources(self) -> list[Source]:
         return self._runner.parts(self._folder, self._header)
 
-    def publish(self, manifest: dict[str, Any]) -> None:
-        self._target.publish(manifest)
+    def seal(self, manifest: dict[str, Any]) -> None:
+        self._target.seal(manifest)
+
+    def publish(self) -> None:
+        self._target.publish()
 
     def discard(self) -> None:
         self._target.close()

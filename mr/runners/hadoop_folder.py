@@ -39,9 +39,11 @@ class HadoopFolder:
         self._staged.append(f"{parent if is_renamed else self._uri}/_{name}.unfinished-{secrets.token_hex(4)}")
         return self._staged[-1]
 
-    def publish(self, manifest: dict[str, Any]) -> None:
+    def seal(self, manifest: dict[str, Any]) -> None:
+        self._store.put(manifests.dumps(manifest), f"{self._staged[-1]}/_manifest.json")
+
+    def publish(self) -> None:
         store, staged = self._store, self._staged[-1]
-        store.put(manifests.dumps(manifest), f"{staged}/_manifest.json")
         if self._exists():
             for name in store.names(staged) or ():
                 self._shown.append(f"{self._uri}/{name}")

@@ -141,8 +141,11 @@ class PartsOutput:
     def sources(self) -> list[Source]:
         return self._runner.parts(self._folder, self._header)
 
-    def publish(self, manifest: dict[str, Any]) -> None:
-        self._target.publish(manifest)
+    def seal(self, manifest: dict[str, Any]) -> None:
+        self._target.seal(manifest)
+
+    def publish(self) -> None:
+        self._target.publish()
 
     def discard(self) -> None:
         self._target.close()

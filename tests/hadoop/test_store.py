@@ -104,7 +104,8 @@ def test_success_comes_last_on_every_file_system(study, shown, place):
     if place == "empty":
         study.fs("-mkdir", "-p", f"{parent}/out")
     folder = staged(study.store, f"{parent}/out")
-    folder.publish({})
+    folder.seal({})
+    folder.publish()
     folder.close()
     whole = ["_SUCCESS", "_manifest.json", "part-00000", "part-00001"]
     assert (study.store.names(parent), sorted(study.store.names(f"{parent}/out"))) == (["out"], whole)
@@ -123,7 +124,8 @@ def test_a_folder_that_cannot_be_finished_is_left_as_it_was(study, monkeypatch, 
     folder = staged(study.store, f"file://{study.tmp}/out")
     monkeypatch.setattr(study.store, "rename", rename)
     with pytest.raises(SpsvError, match="quota"):
-        folder.publish({})
+        folder.seal({})
+        folder.publish()
     folder.close()
     assert list(study.tmp.rglob("*")) == [study.tmp / "out"] * exists
 
@@ -132,7 +134,8 @@ def test_a_folder_that_another_program_fills_meanwhile_is_refused(study):
     folder = staged(study.store, f"{study.home}/out")
     study.store.put(b"theirs", f"{study.home}/out/part-00000")
     with pytest.raises(OutputError, match="is not empty"):
-        folder.publish({})
+        folder.seal({})
+        folder.publish()
     folder.close()
     assert study.files() == ["out/part-00000"]
 

@@ -63,9 +63,9 @@ class PaperMethod:
         similarity = Similarity(quasi_codes, quasi, attention(self.ranking, quasi))
         return grouping.group(similarity, k, people, sensitive_codes, acceptable)
 
-    def charge(self) -> None:
-        """Charge the noise's ε to the ledger. Call it just before publishing."""
-        self._noiser.charge(self.policy)
+    @property
+    def cost(self) -> ledger.Cost | None:
+        return self._noiser.cost
 
     def describe(self) -> dict[str, Any]:
         """For the manifest. The ranking and the counts of cleaning depend on the data, and are left out."""

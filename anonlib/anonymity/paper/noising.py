@@ -41,9 +41,9 @@ class Noiser:
         self.epsilon = ledger.total(noise["epsilon"] for noise in self.mechanisms.values())  # of one row
         self._keys = keys
 
-    def charge(self, policy: Policy) -> None:
-        if self.columns:
-            ledger.charge(policy, "kanon --method paper", self.epsilon, 0.0, self._keys.release_id)
+    @property
+    def cost(self) -> ledger.Cost | None:
+        return ledger.Cost("kanon --method paper", self.epsilon) if self.columns else None
 
     def digests(self, block: Block) -> np.ndarray:
         """A digest for each row, whoever it belongs to."""

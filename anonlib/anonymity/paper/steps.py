@@ -121,11 +121,11 @@ def add_laplace(
     block = _block(table, policy := Policy.load(policy))
     keys = Keys.make(key_file, release_id)
     noiser = Noiser(policy, keys, epsilon)
-    if not noiser.columns:
+    if (cost := noiser.cost) is None:
         raise PolicyError("No numeric quasi-identifier has an epsilon. Set one in the policy, or pass epsilon.")
     ledger.ensure_affordable(policy, noiser.epsilon)
     noised = noiser.noise(block).table
-    noiser.charge(policy)
+    ledger.charge(policy, cost, keys.release_id)
     return like(table, noised, noise=noiser.mechanisms)
 
 

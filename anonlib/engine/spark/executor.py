@@ -148,7 +148,10 @@ class SparkOutput:
         source.estimated_rows, source.stored, source.kept = self.rows, self._stored, tuple(range(len(self._header)))
         return [source]
 
-    def publish(self, manifest: dict[str, Any]) -> None:
+    def seal(self, manifest: dict[str, Any]) -> None:
+        """The caller attaches the manifest to the DataFrame."""
+
+    def publish(self) -> None:
         self._deliver(self._frame)
 
     def discard(self) -> None:

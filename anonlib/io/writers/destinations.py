@@ -90,4 +90,5 @@ def write_table(table: pa.Table, path: str | os.PathLike[str] | None, manifest: 
         for start in range(0, max(table.num_rows, 1), staged.ROW_GROUP):
             output.append(output.prepare(table.slice(start, staged.ROW_GROUP)))
         output.finish()
-        output.publish(manifest)
+        output.seal(manifest)
+        output.publish()

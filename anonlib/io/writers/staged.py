@@ -61,8 +61,11 @@ class LocalOutput(ABC):
     @abstractmethod
     def sources(self) -> list[Source]: ...
 
+    def seal(self, manifest: dict[str, Any] | None) -> None:
+        self._manifest = manifest
+
     @abstractmethod
-    def publish(self, manifest: dict[str, Any] | None) -> None: ...
+    def publish(self) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -95,8 +98,8 @@ class MemoryOutput(LocalOutput):
     def sources(self) -> list[Source]:
         return open_inputs([self._table], InputSettings())
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
-        self._deliver(self._table, manifest)
+    def publish(self) -> None:
+        self._deliver(self._table, self._manifest)
 
     def close(self) -> None:
         self._tables.clear()
@@ -108,21 +111,27 @@ class DiskOutput(LocalOutput):
     def __init__(self, header: Sequence[str], parent: Path | None) -> None:
         super().__init__(header)
         self._stage = StagingFolder(parent)
+        self._moves: dict[str, Path] = {}  # where each sealed file goes, in order
+
+    def publish(self) -> None:
+        for name, target in self._moves.items():
+            with writing(target):
+                self._stage.publish(name, target)
 
     def close(self) -> None:
         self._stage.close()
 
-    def _publish_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None) -> None:
+    def _seal_file(self, staged: Path, target: Path, manifest: dict[str, Any] | None) -> None:
         with writing(target):
             if manifest is not None:
                 beside = manifests.place_for(target)
                 tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
                 manifest = manifest | {"checksum": checksums.of_files([staged])}
                 (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
-                self._stage.publish("manifest", beside)
+                self._moves["manifest"] = beside
                 if beside != (usual := manifests.places(target)[0]):
                     log.info(f"The manifest is {beside}, since {usual} belongs to another file.")
-            self._stage.publish(staged.name, target)
+        self._moves[staged.name] = target
 
 
 class CsvOutput(DiskOutput):
@@ -160,7 +169,7 @@ class StdoutOutput(CsvOutput):
     def __init__(self, header: Sequence[str]) -> None:
         super().__init__(header, None)
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
+    def publish(self) -> None:
         with writing("to standard output"), self._parts[0].open("rb") as part:
             sys.stdout.flush()
             if sys.stdout.isatty():
@@ -181,8 +190,8 @@ class CsvFileOutput(CsvOutput):
     def sources(self) -> list[Source]:
         return open_inputs(self._parts, OWN_CSV)
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
-        self._publish_file(self._parts[0], self._target, manifest)
+    def seal(self, manifest: dict[str, Any] | None) -> None:
+        self._seal_file(self._parts[0], self._target, manifest)
 
 
 class FolderOutput(CsvOutput):
@@ -197,15 +206,23 @@ class FolderOutput(CsvOutput):
             self._file = self._next_part()
         super()._write(content)
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
+    def seal(self, manifest: dict[str, Any] | None) -> None:
         with writing(self._folder):
-            if [path.name for path in self._folder.iterdir()] != [self._stage.path.name]:
-                raise OutputError(f"Something else wrote to {self._folder} during the run. Name an empty folder.")
+            self._check_empty()
             manifest = (manifest or {}) | {"checksum": checksums.of_files(self._parts)}
             (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest))
             (self._stage.path / "_SUCCESS").touch()
-            for name in [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]:
-                self._stage.publish(name, self._folder / name)
+        names = [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]
+        self._moves = {name: self._folder / name for name in names}
+
+    def publish(self) -> None:
+        with writing(self._folder):
+            self._check_empty()  # again, as the charge may have waited for the ledger's lock
+        super().publish()
+
+    def _check_empty(self) -> None:
+        if [path.name for path in self._folder.iterdir()] != [self._stage.path.name]:
+            raise OutputError(f"Something else wrote to {self._folder} during the run. Name an empty folder.")
 
     def close(self) -> None:
         super().close()
@@ -231,11 +248,11 @@ class WorkbookOutput(DiskOutput):
     def sources(self) -> list[Source]:
         return open_inputs([self._table], InputSettings())
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
+    def seal(self, manifest: dict[str, Any] | None) -> None:
         assert manifest is not None
         with writing(self._target):
             write_for_print(self._table, manifest, staged := self._stage.path / "table.xlsx")
-        self._publish_file(staged, self._target, manifest)
+        self._seal_file(staged, self._target, manifest)
 
 
 class ParquetOutput(DiskOutput):
@@ -269,5 +286,5 @@ class ParquetOutput(DiskOutput):
     def sources(self) -> list[Source]:
         return open_inputs([self._staged], InputSettings())
 
-    def publish(self, manifest: dict[str, Any] | None) -> None:
-        self._publish_file(self._staged, self._target, manifest)
+    def seal(self, manifest: dict[str, Any] | None) -> None:
+        self._seal_file(self._staged, self._target, manifest)

@@ -147,3 +147,24 @@ def test_an_epsilon_is_never_dropped_unasked(town, original, control):
     result = anonlib.harden(original, partly_noised, only="kanon", **options)
     assert {candidate["l"] for candidate in result.report["search"]["candidates"]} == {2}
     assert result.release.groupby(QUASI, dropna=False)["illness"].nunique().min() >= 2
+
+
+def marked(policy):
+    return policy | {"columns": {name: entry | {"REPLACE": True} for name, entry in policy["columns"].items()}}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_marked_domains_are_chosen_privately_and_charged(town, tmp_path):
+    policy = marked(with_budget(town.policy(epsilon=1), tmp_path, 5.9))
+    policy["budget"]["delta"] = 1e-9
+    table = town.people(3000, 0).assign(illness=lambda rows: rows["illness"].mask(rows.index < 10, "huntington"))
+    policy["columns"]["illness"]["values"].append("huntington")
+    result = anonlib.harden(table, policy, only="noise")
+    [charge] = ledger.read(tmp_path / "ledger")
+    assert "huntington" not in json.dumps(result.manifest) and result.manifest["epsilon"] < 5
+    assert (float(charge.epsilon), float(charge.delta)) == (pytest.approx(result.manifest["epsilon"] + 1), 1e-9)
+
+
+def test_a_table_too_small_for_any_domain_says_so(town):
+    with pytest.raises(SpsvError, match="No candidate release.*too few people"):
+        anonlib.harden(town.people(45, 0), marked(town.policy(epsilon=1)))

@@ -62,7 +62,8 @@ def test_a_folder_gets_parts_a_manifest_and_a_success_mark(tmp_path, monkeypatch
         for cell in "xy":
             draft.append(draft.prepare(pa.table({"a": [cell]})))
         draft.finish()
-        draft.publish({"rows": draft.rows})
+        draft.seal({"rows": draft.rows})
+        draft.publish()
     files = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     manifest = '{\n  "rows": 2,\n  "checksum": "9c70f918"\n}\n'  # the CRC-32 of both parts
     assert files == {"part-00000": "x\n", "part-00001": "y\n", "_manifest.json": manifest, "_SUCCESS": ""}
