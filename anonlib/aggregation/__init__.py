@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from anonlib.util.lazy import submodules
+from anonlib.util.lazy import LazyNames
 
 if TYPE_CHECKING:
     from anonlib.aggregation import derive as derive
 else:
-    __getattr__ = submodules(__name__, "derive")
+    __getattr__ = LazyNames(__name__).load

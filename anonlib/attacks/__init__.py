@@ -7,11 +7,11 @@ sample (`attacker`), turns their trials into risks (`result`), gives the `verdic
 
 from typing import TYPE_CHECKING
 
-from anonlib.util.lazy import submodules
+from anonlib.util.lazy import LazyNames
 
 if TYPE_CHECKING:
     from anonlib.attacks import generators as generators
     from anonlib.attacks import uniqueness as uniqueness
     from anonlib.attacks import utility as utility
 else:
-    __getattr__ = submodules(__name__, "generators", "uniqueness", "utility")
+    __getattr__ = LazyNames(__name__).load

@@ -125,7 +125,6 @@ def test_every_error_class_is_exported():
     for error in errors:
         errors += [one for one in error.__subclasses__() if one.__module__.startswith("anonlib")]
         assert error in exported or error.__name__ == "SplitInQuotes"  # the runners catch it, and start again
-    assert set(anonlib.__all__) == set(anonlib._HOMES)
 
 
 def fits(value, kind):

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from anonlib.util.lazy import submodules
+from anonlib.util.lazy import LazyNames
 
 if TYPE_CHECKING:
     from anonlib.anonymity.paper import steps as steps
 else:
-    __getattr__ = submodules(__name__, "steps")
+    __getattr__ = LazyNames(__name__).load

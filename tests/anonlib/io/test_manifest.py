@@ -20,7 +20,7 @@ from anonlib.privacy.ledger import BudgetError
 COLUMNS = {
     "id": {"role": "id"},
     "age": {"role": "quasi", "range": [0, 99], "epsilon": 1},
-    "pay": {"role": "sensitive", "range": [0, 7777], "epsilon": 1, "REPLACE": True},
+    "pay": {"role": "sensitive", "range": [0, 7777], "epsilon": 1},
 }
 POLICY = {"version": 1, "columns": COLUMNS}
 TABLE = pd.DataFrame({"id": range(300), "age": np.arange(300) % 90, "pay": np.arange(300) * 3})
@@ -44,13 +44,22 @@ def test_an_estimate_carries_nothing():
     assert anonlib.estimate(anonlib.release(TABLE, POLICY), by="age").attrs == {}
 
 
-@pytest.mark.parametrize("name", OPERATIONS)
-def test_a_domain_from_the_data_qualifies_the_guarantee(name):
-    manifest = OPERATIONS[name](TABLE, POLICY).attrs["manifest"]
+DRAFT = {"version": 1, "columns": COLUMNS | {"pay": COLUMNS["pay"] | {"REPLACE": True}}}
+
+
+def test_a_domain_from_the_data_qualifies_the_guarantee_of_true_cells():
+    manifest = anonlib.kanon(TABLE, DRAFT, 3).attrs["manifest"]
     assert manifest["domains_from_data"] == ["pay"] and "pay came from the data" in manifest["guarantee"]
-    public = {"version": 1, "columns": COLUMNS | {"pay": COLUMNS["pay"] | {"REPLACE": False}}}
-    manifest = OPERATIONS[name](TABLE, public).attrs["manifest"]
+    manifest = anonlib.kanon(TABLE, POLICY, 3).attrs["manifest"]
     assert manifest["domains_from_data"] == [] and "from the data" not in manifest["guarantee"]
+
+
+@pytest.mark.parametrize("name", ["release", "aggregate"])
+def test_a_private_result_holds_no_domain_from_the_data(name):
+    table = pd.concat([TABLE] * 100).assign(id=range(30_000))
+    manifest = OPERATIONS[name](table, DRAFT).attrs["manifest"]
+    assert manifest["domains_from_data"] == [] and manifest["domains"]["chosen"] == ["pay"]
+    assert manifest["policy"]["columns"]["pay"]["range"] != [0, 7777] and "from the data" not in manifest["guarantee"]
 
 
 def test_a_manifest_holds_only_the_columns_that_were_used():
