@@ -233,6 +233,8 @@ class SynthManifest(_Manifest):
     person: str | None
     row_rule: str
     outcome: str | None
+    survey_weight: NotRequired[str | None]  # absent from early manifests
+    weight_cap: NotRequired[float | None]  # the weight that counted as one person. Larger ones were trimmed to it
     estimated_people: int
     too_small: bool
     steps: list[SynthStep]

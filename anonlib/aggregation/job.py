@@ -18,7 +18,7 @@ from anonlib.errors import InputError
 from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import people
+from anonlib.records import people, weights
 from anonlib.schema import Column
 
 READ, UNGROUPED, KEPT, MISSING = "rows read", "rows in no group", "rows counted", "values missing"
@@ -116,12 +116,9 @@ class AggregateJob(Job):
         counts = [Count(READ, len(block)), Count(UNGROUPED, len(block) - int(np.count_nonzero(grouped)))]
         missing, clamped, fractions = {}, [], None
         if weight := self.plan.weight:
-            weights = encoding.numbers(holder(weight), weight, infinite=True)
-            missing[weight] = np.isnan(weights)
-            block.notes[weight.name, "clamped"] = int(
-                np.count_nonzero((weights < 0) | (weights > self.plan.top_weight))
-            )
-            fractions = np.clip(np.nan_to_num(weights) / self.plan.top_weight, 0, 1)
+            fractions = weights.fractions(holder(weight), weight)
+            block.notes[weight.name, "clamped"] = holder(weight).notes[weight.name, "clamped"]  # it may be derived
+            missing[weight], fractions = np.isnan(fractions), np.nan_to_num(fractions)
             amounts.append(np.rint(fractions * MASS).astype(np.int32))
         for measure in self.plan.measures:
             column = measure.column

@@ -18,6 +18,7 @@ from anonlib.privacy.samplers import Stream
 from anonlib.schema import Column, Grid
 from anonlib.typed import ChosenDomains, ListChoice
 
+WEIGHT_TAIL_STEPS = 1  # all noise grows with the top of a weight's range, which outweighs clamping a few weights
 REMEDY = "Raise epsilon, list fewer columns, or write public ranges and values and delete their REPLACE lines."
 
 
@@ -122,7 +123,8 @@ def choose(
     lists: dict[str, ListChoice] = {}
     for column, exact in zip(columns, histograms, strict=True):
         if isinstance(column.domain, Grid):
-            domains[column.name] = choose_range(column, exact, each, stream, tail_steps)
+            steps = min(tail_steps, WEIGHT_TAIL_STEPS) if column.role == "survey_weight" else tail_steps
+            domains[column.name] = choose_range(column, exact, each, stream, steps)
         elif chosen := choose_list(column, exact, each, stream):
             domains[column.name] = chosen.keys
             lists[column.name] = {

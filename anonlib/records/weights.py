@@ -4,7 +4,7 @@ import numpy as np
 
 from anonlib import encoding
 from anonlib.io.readers import Block
-from anonlib.schema import Column
+from anonlib.schema import Column, Grid
 
 SIGNIFICANT_DIGITS = 3  # so the weighted total of a class is within 0.5% of the true one
 
@@ -16,6 +16,17 @@ def read(block: Block, column: Column) -> np.ndarray:
     """
     weights = encoding.numbers(block, column)
     return np.where(weights > 0, weights, 0.0)
+
+
+def fractions(block: Block, column: Column) -> np.ndarray:
+    """Each row's weight over the top of its range, clamped to lie from 0 to 1. It is NaN where the weight is missing.
+
+    A row that counts as this fraction of a row moves a private total no more than an unweighted row would.
+    """
+    assert isinstance(column.domain, Grid)
+    weights, top = encoding.numbers(block, column, infinite=True), float(column.domain.high)
+    block.notes[column.name, "clamped"] = int(np.count_nonzero((weights < 0) | (weights > top)))
+    return np.clip(weights / top, 0, 1)
 
 
 def rounded(weights: np.ndarray) -> np.ndarray:

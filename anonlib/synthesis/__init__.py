@@ -4,7 +4,8 @@
 each row is a person. The result is (ε, δ)-differentially private for this relation.
 
 **Proof.** `counting` reduces each person to one row, by a rule that looks at nobody else, so a person adds 1 to one
-cell of each table of counts. Exact counts go to the `Curator`, which answers in two ways only:
+cell of each table of counts. With a survey weight they add a fraction of 1, in fixed point (`weighting`).
+Exact counts go to the `Curator`, which answers in two ways only:
 
 1. A table of counts plus discrete Gaussian noise of scale s. The L2 sensitivity is 1, so this is 1/(2s²)-zCDP
    (Canonne, Kamath and Steinke 2020).

@@ -42,7 +42,7 @@ class Axis:
 
 
 def synthetic_columns(policy: Policy) -> list[Column]:
-    columns = [column for column in policy.columns if column.domain]
+    columns = [column for column in policy.columns if column.domain and column.role != "survey_weight"]
     if not columns:
         raise PolicyError("No column of the policy has a public domain. Give some a range, values or hierarchy.")
     if len(columns) > MAX_COLUMNS:

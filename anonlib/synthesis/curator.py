@@ -24,9 +24,14 @@ class Step(NamedTuple):
 
 
 class Curator:
-    def __init__(self, keys: Keys, rho: Fraction) -> None:
+    def __init__(self, keys: Keys, rho: Fraction, unit: int = 1) -> None:
+        """One person adds at most `unit` to all the cells of a table together.
+
+        Noise and scores are in those integer units, at `unit` times the stated scale, so a step's ρ does not depend on
+        `unit`. Scales, answers and expected counts are in people.
+        """
         self.steps: list[Step] = []
-        self._keys, self._left = keys, rho
+        self._keys, self._left, self._unit = keys, rho, unit
         self._fingerprint = hashlib.sha256()
 
     def hold(self, tables: Sequence[Columns], cells: Sequence[int], counts: np.ndarray) -> None:
@@ -42,7 +47,8 @@ class Curator:
     def measure(self, table: int, sigma: Fraction) -> np.ndarray:
         """The counts of one table, with noise."""
         exact = self._exact[self._starts[table] : self._starts[table + 1]]
-        noisy = exact + samplers.discrete_gaussian(self._charge("measure", sigma, table), sigma, len(exact))
+        stream = self._charge("measure", sigma, table)
+        noisy = (exact + samplers.discrete_gaussian(stream, sigma * self._unit, len(exact))) / self._unit
         self.steps.append(Step("measure", self._tables[table], sigma, len(noisy), noisy))
         return noisy
 
@@ -53,12 +59,15 @@ class Curator:
 
         What `allowed` is asked does depend on them, so its answers must not depend on earlier questions.
         """
-        distances = np.add.reduceat(np.abs(self._exact - np.rint(expected).astype(np.int64)), self._starts[:-1])
-        scores = distances - np.rint(penalties).astype(np.int64)
+        distances = np.add.reduceat(np.abs(self._exact - self._in_units(expected)), self._starts[:-1])
+        scores = distances - self._in_units(penalties)
         stream = self._charge("select", scale, hashlib.sha256(scores.astype("<i8").data).hexdigest())
-        table = samplers.exponential_choice(stream, scores, scale, cache(allowed))
+        table = samplers.exponential_choice(stream, scores, scale * self._unit, cache(allowed))
         self.steps.append(Step("select", self._tables[table], scale, int(np.diff(self._starts)[table])))
         return table
+
+    def _in_units(self, people: np.ndarray) -> np.ndarray:
+        return np.rint(people * self._unit).astype(np.int64)
 
     def _charge(self, kind: str, scale: Fraction, subject: object) -> samplers.Stream:
         """The draws for one step. There is no other way to get any."""

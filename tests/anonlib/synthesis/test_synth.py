@@ -132,7 +132,8 @@ def test_a_small_table_gets_a_warning_and_explain_foretells_it(town, synth):
 def test_a_drafted_policy_works(shared, synth, tmp_path, table):
     (policy := tmp_path / "policy.toml").write_text(drafting.draft(shared / "data" / table).text, encoding="utf-8")
     made = synth(shared / "data" / table, policy, epsilon=1000)
-    assert set(made) == {column.name for column in anonlib.Policy.load(policy).columns if column.domain}
+    columns = anonlib.Policy.load(policy).without_survey_weight().columns
+    assert set(made) == {column.name for column in columns if column.domain}
 
 
 def test_nobody_gets_the_category_other_unless_people_are_in_it(town, synth):
