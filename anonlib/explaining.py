@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import reduce
 
 import numpy as np
@@ -34,6 +35,19 @@ BINS = 10  # at most, for a longer range
 MAX_PAIRS = 2_000_000
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """What to expect of one result. As text, it is what `spsv explain` prints."""
+
+    sections: dict[str, list[str]]  # lines under each title
+    gist: list[str]  # the error in a line or two, by which to compare settings
+    epsilon: Decimal  # what the result costs, with any choice of domains
+    is_mostly_noise: bool = False
+
+    def __str__(self) -> str:
+        return "\n\n".join("\n  ".join([title, *body]) for title, body in self.sections.items())
+
+
 @naming(as_keyword)
 def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> str:
     """The text of `spsv explain`, for a release of `rows` rows.
@@ -45,7 +59,7 @@ def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> s
             f"{Argument('rows')} is the number of rows that you expect to release, from 1 to {MAX_ROWS:,}."
         )
     if query is not None:
-        return _joined(_from_counts(policy, rows, query))
+        return "\n\n".join(map(str, _from_counts(policy, rows, query)))
     try:
         description.check_releasable(policy)
     except PolicyError as error:
@@ -53,6 +67,12 @@ def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> s
             f"`spsv explain` describes `spsv release`, which would refuse this policy. {error} "
             f"For `spsv aggregate` or `spsv synth`, give {Argument('epsilon')}."
         ) from None
+    return str(of_release(policy, rows))
+
+
+def of_release(policy: Policy, rows: int) -> Explanation:
+    """What `release` would make of `rows` rows."""
+    description.check_releasable(policy)
     weight, policy = policy.survey_weight, coarsened(policy.without_survey_weight())
     marked, allowance = description.domains_to_choose(policy)
     account = description.describe(policy, allowance=allowance)
@@ -64,22 +84,50 @@ def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> s
         "What is guaranteed": [*lines[columns:], *_odds(account["epsilon"]), *_cost(policy, allowance)],
         f"What error to expect from {rows:,} rows": [*_errors(policy, levels, rows), *_drafted(marked)],
     }
-    return _joined(sections)
+    cost, error = description.cost(policy, allowance)[0], _typical_error(policy, rows)
+    if error is None:
+        return Explanation(sections, [], cost)
+    if error >= 1:
+        return Explanation(sections, ["The error of a typical count is larger than the count."], cost, True)
+    return Explanation(sections, [f"A typical count can be estimated to within {max(error, 0.01):.0%}."], cost)
 
 
-def _joined(sections: dict[str, list[str]]) -> str:
-    return "\n\n".join("\n  ".join([title, *body]) for title, body in sections.items())
+def of_aggregate(policy: Policy, rows: int, query: AggregateQuery) -> Explanation:
+    """What `aggregate` would make of `rows` rows."""
+    lines = aggregate_forecast(policy, query, rows)
+    errors = [line.strip() for line in lines if line.startswith(" ")]
+    return Explanation({"What `spsv aggregate` would release": lines}, errors, ledger.exact(query.epsilon))
 
 
-def _from_counts(policy: Policy, rows: int, query: AggregateQuery) -> dict[str, list[str]]:
-    sections = {"What `spsv aggregate` would release": aggregate_forecast(policy, query, rows)}
+def of_synth(policy: Policy, people: int, epsilon: float, delta: float = DELTA) -> Explanation:
+    """What `synth` would make of so many people."""
+    lines = synth_forecast(policy, people, epsilon, delta)
+    noise = [line for line in lines if line.startswith("Each measured count")]
+    is_too_small = any(line.startswith("The table is too small") for line in lines)
+    return Explanation({_synth_title(people): lines}, noise, ledger.exact(epsilon), is_too_small)
+
+
+def _synth_title(people: int) -> str:
+    return f"What `spsv synth` would release from {people:,} people"
+
+
+def _from_counts(policy: Policy, rows: int, query: AggregateQuery) -> Iterator[Explanation]:
+    yield of_aggregate(policy, rows, query)
     if query == AggregateQuery(query.epsilon, delta=query.delta):
         try:
-            lines = synth_forecast(policy, rows, query.epsilon, query.delta or DELTA)
+            yield of_synth(policy, rows, query.epsilon, query.delta or DELTA)
         except PolicyError as error:
-            lines = [f"Nothing. {error}"]
-        sections[f"What `spsv synth` would release from {rows:,} people"] = lines
-    return sections
+            yield Explanation({_synth_title(rows): [f"Nothing. {error}"]}, [], Decimal(0))
+
+
+def _typical_error(policy: Policy, rows: int) -> float | None:
+    """The margin of a count as a share of the average count, in the median noised column. None without noise."""
+    shares = []
+    for column in (column for column in policy.columns if column.epsilons):
+        axis = _axis(column)
+        margin = _margin([axis], int(np.argmin(column.epsilons)), rows)
+        shares.append(math.inf if margin is None else margin * axis.groups / rows)
+    return float(np.median(shares)) if shares else None
 
 
 def _rows(policy: Policy) -> str:

@@ -1,6 +1,5 @@
 """Packets grouped by bucket, in memory while they are few and in a nameless temporary file beyond that."""
 
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,6 +7,7 @@ from typing import IO
 
 from anonlib.engine import packets
 from anonlib.engine.job import Packet
+from anonlib.util.descriptors import read_at
 
 MEMORY_BYTES = 320 << 20
 BYTES_PER_ARRAY = 150  # what Python spends on an array beside its data
@@ -34,7 +34,7 @@ class Shuffle:
     def drain(self, bucket: int) -> Iterator[Packet]:
         for start, length in self._spilled.pop(bucket, ()):
             assert self._file is not None
-            data = memoryview(os.pread(self._file.fileno(), length, start))
+            data = memoryview(read_at(self._file.fileno(), length, start))
             while data:
                 end = 8 + int.from_bytes(data[:8])
                 yield packets.from_bytes(data[8:end])

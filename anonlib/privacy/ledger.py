@@ -6,11 +6,11 @@ data or the query behind it.
 """
 
 import decimal
-import fcntl
 import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -178,11 +178,16 @@ def _checksum(rows: object) -> str:
 @contextmanager
 def _locked(ledger: Path) -> Iterator[Path]:
     """The ledger's real path, while no other run can change it. The system frees the lock if its holder dies."""
+    import filelock  # not at the top, since a cluster's nodes load this module and lack the library
+
     path = Path(os.path.realpath(ledger))  # all links to one ledger share its lock, and none is replaced
     try:
         with Path(f"{path}.lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield path
+            filelock.lock_descriptor(lock.fileno())
+            try:
+                yield path
+            finally:
+                filelock.unlock_descriptor(lock.fileno())
     except OSError as error:
         raise BudgetError(
             f"Cannot write the budget ledger {ledger}: {error.strerror}. Check [budget] ledger, and that its folder "
@@ -199,6 +204,8 @@ def _write(path: Path, charges: Sequence[Charge]) -> None:
         os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, unfinished)
+    if sys.platform == "win32":  # where a folder cannot be opened
+        return
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)  # if the published rows survive a power cut, the charge must too

@@ -3,11 +3,15 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Self
 
 from anonlib.util.messages import printable, write_stderr
 
 QUIET_SECONDS = 2.0
+
+# Each of these hears of every state in this process, at once and from any thread, also where nothing is printed.
+listeners: list[Callable[[str], None]] = []
 
 
 class Progress:
@@ -27,6 +31,11 @@ class Progress:
             write_stderr("\r" + " " * self._width + "\r")
 
     def show(self, state: str) -> None:
+        for listener in listeners:
+            listener(f"{self._title}: {state}")
+        self._print(state)
+
+    def _print(self, state: str) -> None:
         if time.monotonic() < self._due:
             return
         line = printable(f"{self._title}: {state}")
@@ -69,4 +78,4 @@ class Heartbeat(Progress):
     def _beat(self) -> None:
         while not self._ended.wait(BEAT_SECONDS):
             with self._lock:
-                super().show(f"{self._state} ({time.monotonic() - self._start:.0f} s)")
+                self._print(f"{self._state} ({time.monotonic() - self._start:.0f} s)")

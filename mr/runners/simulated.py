@@ -210,9 +210,8 @@ class LocalRunner(SimulatedRunner, LocalAdapter, LocalMRJobRunner):
                 stdout=stdout,
                 stderr=stderr,
                 cwd=folder,
-                env=environment | lifeline.environment(lifeline.descriptor()),
-                pass_fds=[lifeline.descriptor()],
                 start_new_session=True,
+                **lifeline.child_options(environment),
             )
             self._processes.append(process)
         return process.wait()

@@ -2,10 +2,8 @@
 
 import atexit
 import ctypes
-import fcntl
 import gc
 import os
-import resource
 import sys
 from contextlib import suppress
 
@@ -19,7 +17,7 @@ def tune_process() -> None:
     """Call this before numpy is imported."""
     # Starting BLAS threads takes longer than a small job, and jobs run threads of their own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+    if _has_address_limit():
         # Under `ulimit -v`, Arrow's own allocator reserves so much that Arrow aborts when it next starts a thread.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Searching for cycles among the imported modules and the packets, and again at exit, takes a tenth of a run.
@@ -32,9 +30,21 @@ def tune_process() -> None:
 
 def widen_pipes() -> None:
     """Hadoop writes 128 KB at a time to a task. In a pipe of the usual 64 KB, each write would wait for Python."""
+    if sys.platform != "linux":
+        return
+    import fcntl
+
     for descriptor in (0, 1):
-        with suppress(OSError, AttributeError):  # only Linux can
+        with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def _has_address_limit() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
 def _skip_last_collection() -> None:

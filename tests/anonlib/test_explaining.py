@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.explaining import explain
+from anonlib.aggregation.query import AggregateQuery
+from anonlib.explaining import explain, of_aggregate, of_release, of_synth
 from anonlib.policy import Policy
 
 CITY = {"role": "quasi", "values": list("abcdef"), "epsilon": 1}
@@ -53,6 +54,17 @@ def test_weak_settings_are_not_flattered():
     assert "practically sure" in text
     assert "no formal guarantee" in explain(policy({"Ward": {"role": "other"}}), 10)
     assert "little use" in explain(policy({"City": CITY}), 10)
+
+
+def test_each_kind_of_result_has_a_gist_and_a_cost():
+    settings = policy({"City": CITY})
+    noised = of_release(settings, 60_000)
+    assert figure("to within", noised.gist[0]) == round(figure("each value: within", str(noised)) / 100)
+    assert (noised.epsilon, noised.is_mostly_noise, of_release(settings, 60).is_mostly_noise) == (1, False, True)
+    assert of_release(policy({"City": CITY | {"REPLACE": True}}), 60).epsilon == 2
+    synthetic = of_synth(settings, 60_000, 0.5)
+    assert synthetic.gist and not synthetic.is_mostly_noise and of_synth(settings, 6, 0.5).is_mostly_noise
+    assert of_aggregate(settings, 60_000, AggregateQuery(1, "City")).gist == ["count: 3"]
 
 
 def test_levels_dates_and_a_budget(tmp_path):

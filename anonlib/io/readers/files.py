@@ -23,6 +23,7 @@ import pyarrow as pa
 
 from anonlib.errors import InputError
 from anonlib.io.readers import folders
+from anonlib.util.descriptors import read_at
 
 MANIFEST = "_manifest.json"
 _UNSUPPORTED = re.compile("(?i)not (yet )?(implemented|supported)|unsupported|support for codec|Map keys must")
@@ -137,9 +138,10 @@ class _Cursor(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        count = os.preadv(self._descriptor, [buffer], self._position)
-        self._position += count
-        return count
+        data = read_at(self._descriptor, len(buffer), self._position)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 @contextmanager

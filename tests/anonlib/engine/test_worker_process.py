@@ -1,4 +1,6 @@
 import os
+import threading
+import time
 
 import pytest
 
@@ -29,6 +31,15 @@ def test_a_failure_reaches_the_caller():
         beside_others(divmod, 1, 0)
     with pytest.raises(SpsvError, match="ended early"):
         beside_others(os._exit, 9)
+
+
+def test_the_caller_hears_of_progress_and_can_end_the_work():
+    worker, heard = worker_process.WorkerProcess(), []
+    worker.call(exec, ("from anonlib.util.progress import Progress; Progress('a', False).show('b')",), heard.append)
+    assert heard == ["a: b"]
+    threading.Timer(0.1, worker.kill).start()
+    with pytest.raises(SpsvError, match="ended early"):
+        worker.call(time.sleep, (600,))
 
 
 @pytest.mark.parametrize("workers", [1, 3])
