@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from anonlib.attacks.result import CannotRun as CannotRun
     from anonlib.checking.api import check as check
     from anonlib.checking.privacy_criteria import CheckFailed as CheckFailed
-    from anonlib.disclosure.api import risk as risk
-    from anonlib.disclosure.api import risk_counts as risk_counts
     from anonlib.domains.choosing import NothingClear as NothingClear
     from anonlib.drafting import PolicyDraft as PolicyDraft
     from anonlib.drafting import Question as Question
@@ -44,6 +42,8 @@ if TYPE_CHECKING:
     from anonlib.io.readers import UnclosedQuote as UnclosedQuote
     from anonlib.policy import Policy as Policy
     from anonlib.privacy.ledger import BudgetError as BudgetError
+    from anonlib.raw_risk.api import risk as risk
+    from anonlib.raw_risk.api import risk_counts as risk_counts
     from anonlib.releasing.api import release as release
     from anonlib.synthesis.api import synth as synth
     from anonlib.typed import AggregateManifest as AggregateManifest

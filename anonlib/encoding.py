@@ -18,8 +18,8 @@ from anonlib.io.readers import numbers as number_cells
 from anonlib.io.readers.cells import Fault
 from anonlib.io.readers.dates import DAY
 from anonlib.io.readers.intervals import OpenEnds
-from anonlib.schema import Categories, Column, Grid
-from anonlib.schema.domain import code_type
+from anonlib.policy import Categories, Column, Grid
+from anonlib.policy.domain import code_type
 from anonlib.util import arrays
 
 _UNLISTED = 'holds a value that the policy does not list. Add it to {}, or set other = "...".'

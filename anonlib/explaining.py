@@ -17,13 +17,12 @@ from anonlib.estimation.intervals import UnbiasedSums
 from anonlib.estimation.moments import noise_variances
 from anonlib.estimation.query import Dimension
 from anonlib.estimation.scores import Z, even_release, even_sample, is_too_large
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
 from anonlib.releasing import description
 from anonlib.releasing.steps import coarsened
-from anonlib.schema import Column, Grid
 from anonlib.synthesis.accounting import DELTA
 from anonlib.synthesis.description import forecast as synth_forecast
 from anonlib.util.arguments import Argument, as_keyword, naming

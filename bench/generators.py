@@ -19,8 +19,7 @@ from anonlib.attacks import generators, uniqueness
 from anonlib.attacks.utility import metrics
 from anonlib.encoding import encode
 from anonlib.io.readers import block_of
-from anonlib.policy import Policy
-from anonlib.schema import Column
+from anonlib.policy import Column, Policy
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 
 ADULT = SHARED / "data/adult/adult.csv"

@@ -10,9 +10,9 @@ import pandas as pd
 
 import anonlib
 from anonlib.policy import Policy
+from anonlib.policy.domain import code_type
 from anonlib.privacy.keys import Keys
 from anonlib.records.noise import Noised
-from anonlib.schema.domain import code_type
 from bench.harness import ROOT, SHARED, SPSV, Bench
 
 PATIENTS = SHARED / "policies/patients.toml"

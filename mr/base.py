@@ -26,8 +26,8 @@ from anonlib.errors import JobError, SpsvError
 from anonlib.util import lifeline
 from anonlib.util.messages import printable, say
 from mr import contract
-from mr.commands import command_parser
-from mr.commands.terminal import exit_status, reserve_streams
+from mr.cli import command_parser
+from mr.cli.terminal import exit_status, reserve_streams
 from mr.runners.mrjob_private import JobAdapter
 from mr.runtime import task_status
 from mr.runtime.process import tune_process, widen_pipes
@@ -59,7 +59,7 @@ HEARTBEAT_SECONDS = 30
 
 
 class BlockJob(JobAdapter):
-    COMMAND: str  # the module of `mr.commands` that has this job's flags
+    COMMAND: str  # the module of `mr.cli` that has this job's flags
     OUTPUT_PROTOCOL = TextValueProtocol  # for `parse_output`: the result is lines of CSV or JSON
     stages: Job  # in a task, and after `mr.testing.prepare`
 
@@ -108,7 +108,7 @@ class BlockJob(JobAdapter):
 
     @property
     def command(self) -> ModuleType:
-        return import_module(f"mr.commands.{self.COMMAND}")
+        return import_module(f"mr.cli.{self.COMMAND}")
 
     def operate(self, executor: Executor) -> Outcome:
         """The whole operation, as `spsv` runs it."""

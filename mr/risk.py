@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from mr.base import BlockJob
 
 if TYPE_CHECKING:
-    from anonlib.disclosure.job import CountJob
     from anonlib.engine.job import Count, Packet
     from anonlib.io.readers import Block
+    from anonlib.raw_risk.job import CountJob
 
 
 class MRRisk(BlockJob):

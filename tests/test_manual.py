@@ -85,7 +85,7 @@ def follow(page, folder):
 def parser(name, runner=False):
     if runner:
         return import_module(cli.JOBS[name]).JOB(["--policy", "P", *REQUIRED.get(name, [])]).arg_parser
-    return cli.command_parser(name, import_module(f"mr.commands.{name}"))
+    return cli.command_parser(name, import_module(f"mr.cli.{name}"))
 
 
 def parse(line):

@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 from anonlib import encoding
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Block, block_of
-from anonlib.policy import Policy
-from anonlib.schema import Categories, Column, Grid
+from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.util import arrays
 
 SPARE = "(spsv: spare)"  # a name that no column or category has

@@ -14,12 +14,11 @@ from anonlib.domains import Allowance, marked_columns
 from anonlib.domains.categories import OTHER
 from anonlib.domains.ranges import written_range
 from anonlib.errors import PolicyError
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Grid, Policy
+from anonlib.policy.domain import fold
 from anonlib.policy.loading import DOMAIN_DELTA
 from anonlib.policy.model import CHOSEN_KEYS
 from anonlib.privacy import ledger
-from anonlib.schema import Categories, Column, Grid
-from anonlib.schema.domain import fold
 from anonlib.util.arguments import Argument
 
 SHARE_PER_COLUMN, LARGEST_SHARE = Fraction(1, 6), Fraction(1, 2)  # of ε

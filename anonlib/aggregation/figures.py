@@ -14,10 +14,10 @@ from anonlib.aggregation.tally import LIMB, Tally, carry, number_groups, without
 from anonlib.engine.job import Count
 from anonlib.engine.packets import take
 from anonlib.errors import InputError
+from anonlib.policy import Categories
 from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.noise import Share
-from anonlib.schema import Categories
 from anonlib.util import arrays
 
 CLAMPED = "clearly clamped"  # the name of a count, with a measure's place after it

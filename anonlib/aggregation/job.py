@@ -16,10 +16,9 @@ from anonlib.engine.job import Count, Item, Job, Packet, Reducer
 from anonlib.engine.packets import scatter
 from anonlib.errors import InputError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people, weights
-from anonlib.schema import Column
 
 READ, UNGROUPED, KEPT, MISSING = "rows read", "rows in no group", "rows counted", "values missing"
 COMBINE_FROM = 20_000  # groups; with fewer, starting a combiner costs more than it saves

@@ -24,8 +24,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anonlib.policy import Column, Grid
 from anonlib.privacy.noise import MISS, Share
-from anonlib.schema import Column, Grid
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
 MASS = 2**24  # the fixed-point weight of a row whose survey weight is the highest of its range

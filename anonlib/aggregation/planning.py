@@ -11,10 +11,9 @@ from anonlib.aggregation.plan import LINE, MASS, MAX_GROUPS, SPLINES, Histogram,
 from anonlib.aggregation.query import BOUNDS, AggregateQuery
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.privacy import ledger, samplers, zcdp
 from anonlib.privacy.noise import Share
-from anonlib.schema import Categories, Column, Grid
 from anonlib.util.arguments import Argument
 
 MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits

@@ -11,9 +11,8 @@ import pyarrow as pa
 from anonlib import encoding
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import block_of
-from anonlib.policy import Names, Policy
-from anonlib.schema import Categories, Column, Grid
-from anonlib.schema.section import Section, is_number
+from anonlib.policy import Categories, Column, Grid, Names, Policy
+from anonlib.policy.section import Section, is_number
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 

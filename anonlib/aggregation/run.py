@@ -20,11 +20,10 @@ from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.publishing import publish
 from anonlib.errors import InputError
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.records import manifest_parts
-from anonlib.schema import Column
 from anonlib.util.arguments import Argument
 
 

@@ -19,11 +19,10 @@ from anonlib.engine import input_warnings
 from anonlib.engine.job import Cells, Count
 from anonlib.engine.packets import take
 from anonlib.io.readers import Block, Source
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import selection, weights
 from anonlib.records.fields import Coded, Field, Text, field_for, in_input_order, released_columns
-from anonlib.schema import Column
 from anonlib.util import arrays
 
 if TYPE_CHECKING:

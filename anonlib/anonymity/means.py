@@ -9,7 +9,7 @@ from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Ranges, Recoded
 from anonlib.checking import Report
 from anonlib.engine.job import Cells
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 from anonlib.util import arrays
 
 _MORE_PLACES = 2  # than the grid has

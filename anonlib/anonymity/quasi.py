@@ -16,11 +16,10 @@ from anonlib.anonymity.search.axes import Axis, Bag, Line, Tree
 from anonlib.engine.job import Cells
 from anonlib.io.readers import Block
 from anonlib.io.readers.intervals import Intervals, order_of_bands, read_bands
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Grid, Policy
+from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import Coded, Field, field_for
-from anonlib.schema import Categories, Column, Grid
-from anonlib.schema.hierarchy import SUPPRESSED
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts, order_of
 

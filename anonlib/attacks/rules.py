@@ -16,10 +16,10 @@ from anonlib.attacks.attacker.context import AttackContext
 from anonlib.attacks.tables.codes import missing_code, share, spell
 from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.errors import PolicyError
+from anonlib.policy import Grid
 from anonlib.policy.loading import read_document
+from anonlib.policy.section import Section
 from anonlib.records.notation import read_cells
-from anonlib.schema import Grid
-from anonlib.schema.section import Section
 from anonlib.util import arrays
 
 VERSION = 1

@@ -30,8 +30,8 @@ from anonlib.errors import PolicyError
 from anonlib.io.readers import files
 from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Policy
+from anonlib.policy.section import is_number
 from anonlib.privacy.keys import Keys
-from anonlib.schema.section import is_number
 from anonlib.typed import AuditedFile, Verdict
 from anonlib.util.arguments import Argument
 

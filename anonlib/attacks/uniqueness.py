@@ -13,7 +13,7 @@ from scipy import sparse
 
 from anonlib.attacks.utility.metrics import auc, by_frequency
 from anonlib.errors import InputError
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 
 __all__ = ["Mixture", "auc", "fit", "is_unique"]
 

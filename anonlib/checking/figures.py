@@ -8,7 +8,7 @@ import numpy as np
 from anonlib.checking import diversity, matching
 from anonlib.checking.rows import is_suppressed
 from anonlib.checking.tally import Tally, added, numbered, select
-from anonlib.schema import Column
+from anonlib.policy import Column
 
 
 class Figures(NamedTuple):

@@ -24,9 +24,9 @@ from anonlib.engine.job import Count, Job, Packet, Reducer
 from anonlib.engine.packets import scatter
 from anonlib.errors import InputError
 from anonlib.io.readers import Block
+from anonlib.policy import Column
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
-from anonlib.schema import Column
 
 BUCKET_ROWS = 1 << 19
 MAX_BUCKETS = 4096

@@ -11,8 +11,8 @@ from anonlib import encoding
 from anonlib.checking.rows import attempt
 from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.io.readers import Block, Source
+from anonlib.policy import Categories, Column, Grid
 from anonlib.records.notation import Coverage, read_cells
-from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anonlib.checking.figures import Figures, worst
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util.messages import printable
 
 VERSION = 1

@@ -13,11 +13,10 @@ from anonlib import encoding
 from anonlib.checking.tally import EMPTY, HIDDEN, Tally, mix, select
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
+from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.privacy.keys import Keys
 from anonlib.records.notation import read_cells
-from anonlib.schema import Column, Grid
-from anonlib.schema.hierarchy import SUPPRESSED
 from anonlib.util import arrays
 
 FINGERPRINTS = 1 << 40  # few enough that millions of them add up in a cluster's counter

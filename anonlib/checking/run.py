@@ -18,10 +18,9 @@ from anonlib.engine.job import Collected, Executor, StagedOutput
 from anonlib.errors import InputError
 from anonlib.io.readers import Source
 from anonlib.io.readers.cells import name_key
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records.published import PublishedRelease
-from anonlib.schema import Column
 
 
 def run(

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from anonlib.errors import PolicyError
+from anonlib.policy import Categories, Column
 from anonlib.policy.loading import DOMAIN_DELTA
 from anonlib.privacy import samplers, zcdp
 from anonlib.privacy.noise import Share
-from anonlib.schema import Categories, Column
 
 USUAL_CHANCE = 1e-6  # a typical chance that a threshold allows, at which Laplace and Gaussian noise are compared
 

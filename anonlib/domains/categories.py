@@ -11,10 +11,10 @@ import pyarrow as pa
 from anonlib.domains.allowance import Allowance
 from anonlib.domains.counting import Histogram
 from anonlib.io.readers import categories, cells
+from anonlib.policy import Categories, Column
+from anonlib.policy.domain import fold
+from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.privacy.samplers import Stream
-from anonlib.schema import Categories, Column
-from anonlib.schema.domain import fold
-from anonlib.schema.hierarchy import SUPPRESSED
 from anonlib.util import arrays
 
 # The shares of a column's budget: for its values, for each level of prefixes, and for the count of everyone else.

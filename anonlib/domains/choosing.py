@@ -12,10 +12,9 @@ from anonlib.domains.ranges import choose_range
 from anonlib.engine.job import Executor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Source
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
-from anonlib.schema import Column, Grid
 from anonlib.typed import ChosenDomains, ListChoice
 
 WEIGHT_TAIL_STEPS = 1  # all noise grows with the top of a weight's range, which outweighs clamping a few weights

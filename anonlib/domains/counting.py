@@ -19,13 +19,12 @@ from anonlib.engine.job import Cells, Count, Packet
 from anonlib.engine.packets import join, take
 from anonlib.errors import InputError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.records.by_person import PeopleJob
 from anonlib.records.fields import Field
 from anonlib.records.rows import Rows
-from anonlib.schema import Column, Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts
 

@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
+from anonlib.policy import Grid
 from anonlib.policy.columns import EPOCH, MAX_DIGITS
-from anonlib.schema import Grid
 
 EMPTY = np.iinfo(np.int64).min  # the key of an empty cell
 KEY_BITS = 10

@@ -17,9 +17,9 @@ from anonlib.drafting.options import Options
 from anonlib.drafting.scan import Oddities, Reading
 from anonlib.drafting.values import Parsed, Values
 from anonlib.io.readers.intervals import OpenEnds
+from anonlib.policy import Categories, Grid
 from anonlib.policy.columns import MAX_DIGITS
-from anonlib.schema import Categories, Grid
-from anonlib.schema.domain import fold
+from anonlib.policy.domain import fold
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 

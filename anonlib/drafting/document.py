@@ -11,8 +11,8 @@ from anonlib.drafting.hierarchies import Rows
 from anonlib.drafting.options import Options
 from anonlib.drafting.survey import TableSurvey
 from anonlib.drafting.toml_text import comment, spell, table
+from anonlib.policy import Grid
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, VERSION
-from anonlib.schema import Grid
 from anonlib.util.arguments import Argument
 
 COLUMN_EPSILON = 1

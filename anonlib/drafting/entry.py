@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum
 
-from anonlib.schema import Domain
+from anonlib.policy import Domain
 
 
 class Origin(Enum):

@@ -11,7 +11,7 @@ from anonlib.drafting.columns import FEW_NUMBERS, FULL_COVERAGE, LONG_CODE, Colu
 from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.entry import Entry, LeftOut
 from anonlib.drafting.names import Kind, any_of, words
-from anonlib.schema import Categories
+from anonlib.policy import Categories
 from anonlib.util import arrays
 
 MOST_STATES = 60

@@ -7,7 +7,7 @@ from itertools import cycle, groupby
 from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.toml_text import spell
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 
 MOST_LEAVES = 100_000
 

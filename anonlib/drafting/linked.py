@@ -19,8 +19,8 @@ from anonlib.drafting.run import (
 from anonlib.drafting.survey import Linking, TableSurvey
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Source
+from anonlib.policy.domain import fold
 from anonlib.policy.loading import MOST_ROWS_PER_PERSON, VISIT_NUMBER
-from anonlib.schema.domain import fold
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument, command_line, naming
 

@@ -14,8 +14,8 @@ from anonlib.drafting.names import Clue, clue_of, words
 from anonlib.drafting.scan import scan
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, map_blocks
-from anonlib.schema import Column
-from anonlib.schema.domain import fold
+from anonlib.policy import Column
+from anonlib.policy.domain import fold
 
 _KEYS = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL)
 _SHARED_IF_NAMED, _SHARED = 0.5, 0.9  # of the values of the column that has fewer

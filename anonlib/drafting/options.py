@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.schema.section import is_number
+from anonlib.policy.section import is_number
 from anonlib.util.arguments import Argument, naming
 
 SAFE_HARBOR = "safe-harbor"

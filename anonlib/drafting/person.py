@@ -14,7 +14,7 @@ from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, ju
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
 from anonlib.drafting.scan import MARKER, Profile
 from anonlib.io.readers import block_of, cells
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, renumber
 

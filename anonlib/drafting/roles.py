@@ -17,7 +17,7 @@ from anonlib.drafting.evidence import Sample, determines
 from anonlib.drafting.names import UNSURE
 from anonlib.drafting.toml_text import spell
 from anonlib.drafting.values import Values
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 
 DERIVED_R_SQUARED = 0.98
 MOST_FITTED_ROWS, LEAST_ROWS_PER_TERM = 3000, 5

@@ -17,9 +17,8 @@ from anonlib.drafting.survey import Linking, TableSurvey, survey
 from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.errors import InputError, OutputError
 from anonlib.io.readers import Source
-from anonlib.policy import Policy
-from anonlib.schema import Grid, InputSettings
-from anonlib.schema.section import Section
+from anonlib.policy import Grid, InputSettings, Policy
+from anonlib.policy.section import Section
 from anonlib.typed import FilePath, Inputs
 from anonlib.util.arguments import Argument, as_flag, naming
 

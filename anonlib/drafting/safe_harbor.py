@@ -15,7 +15,7 @@ from anonlib.drafting.columns import LEAST_COVERAGE, ColumnCandidate
 from anonlib.drafting.entry import Entry, LeftOut, Origin
 from anonlib.drafting.names import Kind, any_of, words
 from anonlib.io.readers.intervals import read_bands
-from anonlib.schema import Categories, Grid
+from anonlib.policy import Categories, Grid
 from anonlib.util.arguments import Argument
 
 # The three-digit ZIP areas that had 20,000 people or fewer in 2020, or no ZIP Code Tabulation Area at all. Source: U.S.

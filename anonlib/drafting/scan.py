@@ -18,7 +18,7 @@ from anonlib.engine.frames import is_on_spark, map_in_place
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, cells
 from anonlib.io.readers.intervals import OpenEnds
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util import arrays
 from anonlib.util.progress import Progress
 

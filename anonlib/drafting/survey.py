@@ -21,9 +21,9 @@ from anonlib.drafting.scan import Profile, scan
 from anonlib.drafting.values import Values
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Source, block_of, cells, dates, numbers
+from anonlib.policy import Column, Grid
+from anonlib.policy.domain import fold
 from anonlib.privacy import mechanisms
-from anonlib.schema import Column, Grid
-from anonlib.schema.domain import fold
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 

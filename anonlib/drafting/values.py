@@ -12,7 +12,7 @@ from anonlib.drafting import domains
 from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.scan import Profile
 from anonlib.io.readers import cells
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util import arrays
 
 

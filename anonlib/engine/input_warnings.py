@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from anonlib.engine.job import Count
 from anonlib.io.readers import Block, Source
-from anonlib.schema import Column
+from anonlib.policy import Column
 
 _CHANGES = {
     "clamped": "were outside the range, and were clamped",

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.io.readers import Block, Source
-from anonlib.schema import Column, InputSettings
+from anonlib.policy import Column, InputSettings
 
 Cells: TypeAlias = np.ndarray | pa.Array
 

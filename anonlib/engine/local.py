@@ -12,7 +12,7 @@ from anonlib.engine.shuffle import Shuffle
 from anonlib.errors import OutputError
 from anonlib.io.readers import Source, map_blocks, open_inputs
 from anonlib.io.writers import Destination, Memory
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util.progress import Heartbeat, Progress
 from anonlib.util.threads import in_parallel
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.errors import PolicyError
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 from anonlib.util import arrays
 
 MAX_BINS = 100_000

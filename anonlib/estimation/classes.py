@@ -20,10 +20,9 @@ from anonlib.estimation.groups import Groups, coverage_of, groups_of
 from anonlib.estimation.query import EstimateQuery, Widths
 from anonlib.estimation.run import header_of, mean_cells
 from anonlib.io.readers import Block, Source, map_blocks
-from anonlib.policy import Names
+from anonlib.policy import Column, Grid, Names
 from anonlib.records import weights
 from anonlib.records.published import PublishedRelease
-from anonlib.schema import Column, Grid
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import examples, spans, tuple_numbers

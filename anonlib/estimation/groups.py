@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.query import Dimension
+from anonlib.policy import Categories, Column
+from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.records.notation import Coverage, members_of, read_cells
-from anonlib.schema import Categories, Column
-from anonlib.schema.hierarchy import SUPPRESSED
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import spans

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from anonlib.policy import Column, Grid
 from anonlib.privacy.mechanisms import Mechanism, mechanism_for
-from anonlib.schema import Column, Grid
 
 
 class Moments:

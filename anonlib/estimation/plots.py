@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter
 from anonlib.errors import OutputError
 from anonlib.estimation.query import Dimension
 from anonlib.estimation.run import Estimate
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 from anonlib.util.arguments import Argument
 from anonlib.util.messages import printable
 from anonlib.util.staging import staged, writing

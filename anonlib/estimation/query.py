@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from anonlib.errors import PolicyError
 from anonlib.estimation import bins
-from anonlib.policy import Names, Policy
-from anonlib.schema import Categories, Column, Grid
+from anonlib.policy import Categories, Column, Grid, Names, Policy
 from anonlib.util.arguments import Argument
 
 Widths = Mapping[str, object]

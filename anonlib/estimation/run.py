@@ -14,10 +14,9 @@ from anonlib.estimation.means import estimate_mean
 from anonlib.estimation.query import EstimateQuery, Widths
 from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
-from anonlib.policy import Names, Policy
+from anonlib.policy import Column, Grid, Names, Policy
 from anonlib.records.published import PublishedRelease
 from anonlib.releasing.steps import coarsened
-from anonlib.schema import Column, Grid
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 

@@ -14,7 +14,7 @@ from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.moments import Moments
 from anonlib.estimation.query import Dimension, EstimateQuery
 from anonlib.io.readers import Block, Source, map_blocks
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 from anonlib.util.progress import Progress

@@ -9,8 +9,8 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import read_release
 from anonlib.errors import PolicyError
+from anonlib.policy.section import is_number
 from anonlib.records import weights
-from anonlib.schema.section import is_number
 from anonlib.util.arguments import Argument
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from anonlib.errors import InputError, OutputError
 from anonlib.io.readers import files
-from anonlib.schema.section import is_number
+from anonlib.policy.section import is_number
 
 VERSION = 1
 SUFFIX = ".manifest.json"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from anonlib.schema.column import DOMAIN_KEYS, Column
-from anonlib.schema.domain import Categories, Domain, Grid
-from anonlib.schema.hierarchy import Hierarchy
-from anonlib.schema.input_settings import InputSettings
-from anonlib.schema.section import Section, is_number
+from anonlib.policy.column import DOMAIN_KEYS, Column
+from anonlib.policy.domain import Categories, Domain, Grid
+from anonlib.policy.hierarchy import Hierarchy
+from anonlib.policy.input_settings import InputSettings
+from anonlib.policy.section import Section, is_number
 
 ROLES = ("id", "quasi", "sensitive", "other", "survey_weight")
 MECHANISMS = ("laplace", "optimal")

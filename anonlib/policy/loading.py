@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
+from anonlib.policy.column import Column
 from anonlib.policy.columns import parse_column
+from anonlib.policy.domain import Categories, fold
+from anonlib.policy.input_settings import InputSettings
 from anonlib.policy.never import parse_rules
-from anonlib.schema.column import Column
-from anonlib.schema.domain import Categories, fold
-from anonlib.schema.input_settings import InputSettings
-from anonlib.schema.section import Section, is_number
+from anonlib.policy.section import Section, is_number
 
 VERSION = 1
 ROW_RULES = ("merge", "first", "last", "random")

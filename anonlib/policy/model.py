@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from anonlib.errors import PolicyError
+from anonlib.policy.column import DOMAIN_KEYS, Column
 from anonlib.policy.columns import parse_column
+from anonlib.policy.domain import Categories, Grid, fold
+from anonlib.policy.input_settings import InputSettings
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, SLICE_ROWS, Budget, read_fields
 from anonlib.policy.never import Rule, rules_within
-from anonlib.schema.column import DOMAIN_KEYS, Column
-from anonlib.schema.domain import Categories, Grid, fold
-from anonlib.schema.input_settings import InputSettings
-from anonlib.schema.section import Section
+from anonlib.policy.section import Section
 
 # What a REPLACE mark covers. Of these keys, a private command uses only the column's kind.
 CHOSEN_KEYS = ("range", "step", "values", "hierarchy", "other", "prefixes", "blank", "REPLACE")

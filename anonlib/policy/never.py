@@ -8,10 +8,10 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from anonlib.errors import PolicyError
+from anonlib.policy.column import Column
 from anonlib.policy.columns import point_of
-from anonlib.schema.column import Column
-from anonlib.schema.domain import Categories, Grid, fold
-from anonlib.schema.section import Section
+from anonlib.policy.domain import Categories, Grid, fold
+from anonlib.policy.section import Section
 
 Span = tuple[int, int]  # the codes from the first to below the second
 

@@ -13,11 +13,10 @@ import pyarrow.compute as pc
 from anonlib import encoding
 from anonlib.engine.job import Cells
 from anonlib.io.readers import Block, Source
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Domain, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.records.placeholders import is_placeholder
-from anonlib.schema import Categories, Column, Domain, Grid
 from anonlib.util import arrays
 
 MAX_DICTIONARY = 1 << 16

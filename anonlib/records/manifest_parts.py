@@ -10,9 +10,8 @@ import pyarrow as pa
 
 import anonlib
 from anonlib.io.manifest import VERSION
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Categories, Column, Grid
 
 
 def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int) -> dict[str, Any]:

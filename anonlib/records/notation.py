@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from anonlib.errors import PolicyError
 from anonlib.io.readers.intervals import Intervals, read_bands, read_intervals
-from anonlib.schema import Categories, Column, Grid
-from anonlib.schema.domain import fold
-from anonlib.schema.hierarchy import SUPPRESSED
+from anonlib.policy import Categories, Column, Grid
+from anonlib.policy.domain import fold
+from anonlib.policy.hierarchy import SUPPRESSED
 from anonlib.util import arrays
 
 _ROUNDING = 1e-6  # of a step

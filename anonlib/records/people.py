@@ -6,9 +6,8 @@ import pyarrow as pa
 from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Column
 from anonlib.util import arrays
 
 

@@ -10,9 +10,8 @@ from typing import Any, Self
 from anonlib.errors import PolicyError
 from anonlib.io.manifest import manifests_of, read_manifest
 from anonlib.io.readers import Source, files, open_inputs
-from anonlib.policy import Policy, PolicyLike
-from anonlib.schema import Column, InputSettings
-from anonlib.schema.domain import fold
+from anonlib.policy import Column, InputSettings, Policy, PolicyLike
+from anonlib.policy.domain import fold
 from anonlib.util.arguments import Argument
 
 Opener = Callable[[Sequence[Any], InputSettings], list[Source]]

@@ -6,9 +6,9 @@ import pyarrow as pa
 from anonlib import encoding
 from anonlib.engine.job import Cells
 from anonlib.io.readers import Block
+from anonlib.policy import Column
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records.fields import Field
-from anonlib.schema import Column
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts
 

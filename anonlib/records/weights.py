@@ -4,7 +4,7 @@ import numpy as np
 
 from anonlib import encoding
 from anonlib.io.readers import Block
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 
 SIGNIFICANT_DIGITS = 3  # so the weighted total of a class is within 0.5% of the true one
 

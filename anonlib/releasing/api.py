@@ -1,60 +1,31 @@
-"""`anonlib.release`."""
+"""`anonlib.release`, and the options that it shares with `spsv release`."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from anonlib.engine.frames import run_in_memory
+from anonlib.engine.functions import returns_table
 from anonlib.policy import Policy, PolicyLike
-from anonlib.privacy.keys import Keys
+from anonlib.privacy.options import KeyOptions
 from anonlib.releasing.run import run
-from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
-from anonlib.util.arguments import as_keyword, naming
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
+from anonlib.typed import FilePath, Frame, Inputs
+from anonlib.util.options import Option
 
 
-@overload
-def release(
-    table: FrameT | Sequence[FrameT],
-    policy: PolicyLike,
-    *,
-    key_file: FilePath | None = None,
-    release_id: str | None = None,
-    after: FilePath | Mapping[str, Any] | None = None,
-) -> FrameT: ...
-@overload
-def release(
-    table: Batches,
-    policy: PolicyLike,
-    *,
-    key_file: FilePath | None = None,
-    release_id: str | None = None,
-    after: FilePath | Mapping[str, Any] | None = None,
-) -> "pa.Table": ...
-@overload
-def release(
-    table: Inputs,
-    policy: PolicyLike,
-    *,
-    key_file: FilePath | None = None,
-    release_id: str | None = None,
-    after: FilePath | Mapping[str, Any] | None = None,
-) -> "pd.DataFrame": ...
-@naming(as_keyword)
-def release(
-    table: Inputs,
-    policy: PolicyLike,
-    *,
-    key_file: FilePath | None = None,
-    release_id: str | None = None,
-    after: FilePath | Mapping[str, Any] | None = None,
-) -> Frame:
-    """Release `table` (pandas, Arrow, polars, a path, or a list of them) with the policy's noise and treatments.
+@dataclass(frozen=True, kw_only=True)
+class ReleaseOptions(KeyOptions):
+    after: Annotated[
+        FilePath | Mapping[str, Any] | None,
+        Option("the manifest of an earlier release; one that would not join it is refused", "MANIFEST"),
+    ] = None
 
-    `after` is the manifest of an earlier release: one that would not join it is refused.
+
+@returns_table(ReleaseOptions)
+def release(table: Inputs, policy: PolicyLike, *, options: ReleaseOptions) -> Frame:
+    """Release `table` (pandas, Arrow, polars, Spark, a path, or a list of them) with the policy's noise and treatments.
+
     Returns a table of the same kind, or pandas for a path. `manifest_of` gives its manifest. The summary is logged.
     """
-    loaded, keys = Policy.load(policy), Keys.make(key_file, release_id)
-    return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, after))
+    loaded, keys = Policy.load(policy), options.make_keys()
+    return run_in_memory(table, lambda executor, inputs: run(executor, inputs, loaded, keys, options.after))

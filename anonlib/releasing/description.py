@@ -8,13 +8,12 @@ from typing import Any
 
 from anonlib.domains import Allowance, marked_columns
 from anonlib.errors import PolicyError
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import released_columns
-from anonlib.schema import Column
 
 
 def check_releasable(policy: Policy) -> None:

@@ -15,12 +15,11 @@ from anonlib.engine.job import Count, Item, Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import JobError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import noise, people, selection, visits
 from anonlib.records.fields import field_for
 from anonlib.records.rows import Rows, per_person, ranked
-from anonlib.schema import Column
 
 RAW, NOISED = "raw", "noised"
 

@@ -8,10 +8,9 @@ from typing import Any
 from anonlib.errors import PolicyError
 from anonlib.io.manifest import read_manifest
 from anonlib.io.readers.cells import name_key
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Column, Grid
 from anonlib.typed import FilePath, RunningTotal
 from anonlib.util.arguments import Argument
 

@@ -6,9 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from anonlib.domains.ranges import written_range
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.mechanisms import MAX_CODES
-from anonlib.schema import Column, Grid
 
 STEPS_AT_EPSILON_ONE = 2000  # the noise then spans hundreds of steps, and narrows by e for each further unit of ε
 

@@ -8,10 +8,10 @@ from typing import Self
 
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
+from anonlib.policy import Categories, Column
+from anonlib.policy.section import is_number
 from anonlib.privacy import zcdp
 from anonlib.privacy.zcdp import scale_for
-from anonlib.schema import Categories, Column
-from anonlib.schema.section import is_number
 from anonlib.util.arguments import Argument
 
 DELTA = 1e-9

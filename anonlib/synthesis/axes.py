@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import Coded, field_for
-from anonlib.schema import Column, Grid
 
 MAX_COLUMNS = 200
 MAX_RANGE_CELLS = 512  # every cell adds noise, so a longer range is counted in runs of equal length

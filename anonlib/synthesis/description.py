@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anonlib.policy import Policy
+from anonlib.policy.column import DOMAIN_KEYS
 from anonlib.privacy import ledger
 from anonlib.privacy.zcdp import cost
 from anonlib.records import manifest_parts, selection
-from anonlib.schema.column import DOMAIN_KEYS
 from anonlib.synthesis.accounting import Scales, split_budget
 from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.curator import Step

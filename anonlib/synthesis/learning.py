@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.schema import Categories
+from anonlib.policy import Categories
 from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.axes import Axis

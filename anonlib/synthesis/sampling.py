@@ -11,8 +11,8 @@ import pyarrow as pa
 from anonlib import encoding
 from anonlib.engine.job import Item, Job, Packet
 from anonlib.io.readers import Block, Source, files, open_inputs
+from anonlib.policy import Column, InputSettings
 from anonlib.privacy.keys import Prf
-from anonlib.schema import Column, InputSettings
 from anonlib.synthesis import tree
 from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins

@@ -14,10 +14,9 @@ from fractions import Fraction
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.zcdp import scale_for
-from anonlib.schema import Column, Grid
 from anonlib.synthesis.counting import FULL_MASS
 from anonlib.synthesis.curator import Curator, Step
 

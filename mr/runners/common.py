@@ -22,7 +22,7 @@ from anonlib.io.readers.files import File, LocalFile
 from anonlib.io.writers import Destination
 from anonlib.util import messages
 from anonlib.util.staging import writing
-from mr.commands import options as shared
+from mr.cli import flags as shared
 from mr.runners.executor import RemoteFolder, StepExecutor, StepRunner
 from mr.runners.mrjob_private import RunnerAdapter
 from mr.runtime.plan import PLAN_FILE, StepPlan

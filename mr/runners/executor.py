@@ -15,7 +15,7 @@ from anonlib.engine.task_errors import SplitInQuotes
 from anonlib.engine.wire import Cipher
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination, staged
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util.progress import Heartbeat, Progress
 from anonlib.util.staging import writing
 from mr.runtime import framing

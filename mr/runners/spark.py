@@ -18,7 +18,7 @@ from anonlib.engine.job import Executor
 from anonlib.errors import JobError, OutputError, SparkError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util.progress import Progress
 from mr.runners.common import Runner
 from mr.runners.executor import RemoteFolder

@@ -17,7 +17,7 @@ from anonlib.engine.task_errors import SplitInQuotes
 from anonlib.io.readers import LocalFile, Source
 from anonlib.io.readers.files import unchanged
 from anonlib.io.writers import CsvText, Destination
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util import arrays
 from anonlib.util.staging import writing
 from anonlib.util.threads import in_parallel

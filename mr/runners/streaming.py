@@ -13,7 +13,7 @@ from anonlib.engine import bundle
 from anonlib.errors import InputError, SpsvError
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.readers.files import File, unchanged
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util.progress import Progress
 from anonlib.util.staging import writing
 from mr.runners.common import ScriptRunner

@@ -9,7 +9,7 @@ import pytest
 from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import block_of, open_inputs, read_table, streams
-from anonlib.schema import Categories, Column, Grid, InputSettings
+from anonlib.policy import Categories, Column, Grid, InputSettings
 
 ANY = Column("x")
 DAY = datetime.date(2020, 1, 31)

@@ -6,7 +6,7 @@ import pytest
 
 from anonlib.errors import InputError, OutputError, SpsvError
 from anonlib.io.readers import open_inputs, read_table
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from hadoop import cluster
 from mr.runners.hadoop_folder import HadoopFolder
 from mr.stores import remote

@@ -8,7 +8,7 @@ import pytest
 
 from anonlib.errors import InputError
 from anonlib.io.readers import map_blocks, open_inputs, read_table
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from mr.stores.inputs import expand
 from mr.stores.remote import remote_files
 from mr.stores.s3 import S3Store

@@ -27,7 +27,7 @@ def test_a_task_reads_every_format_with_what_is_packed(tmp_path):
 import sys
 from importlib import metadata
 from anonlib.io import readers
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from mr.runtime.packing import LIBRARIES
 packed = {*LIBRARIES, "narwhals", "spsv"}
 modules = metadata.packages_distributions()

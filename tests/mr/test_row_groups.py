@@ -3,7 +3,7 @@
 import pytest
 
 from anonlib.io.readers import open_inputs
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from mr.runtime.plan import StepPlan
 from mr.runtime.splits import share_out
 from tests.mr.support import PLANTED, Study, people, same_rows, write_typed

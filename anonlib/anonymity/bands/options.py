@@ -7,7 +7,7 @@ import numpy as np
 
 from anonlib.anonymity.quasi import MOST_MEMBERS, Bands, Labels, Quasi, Ranges
 from anonlib.engine.job import Cells
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 
 _COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48)  # of bands along a range
 _QUANTILES = 100  # at which a band may begin or end

@@ -18,9 +18,8 @@ from anonlib.engine import input_order
 from anonlib.engine.job import Count, Packet
 from anonlib.io.readers import Block, Source
 from anonlib.io.readers.cells import name_key
-from anonlib.policy import Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Column, Grid
 from anonlib.util import arrays
 
 IMPUTED, OUTLIERS, DUPLICATES = "cells imputed", "outliers dropped", "duplicates dropped"

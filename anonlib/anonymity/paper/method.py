@@ -20,10 +20,9 @@ from anonlib.anonymity.paper.survey import CleaningSurvey
 from anonlib.engine.job import Count, Executor
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Block, Source
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
-from anonlib.schema import Column
 from anonlib.util.progress import Heartbeat
 
 

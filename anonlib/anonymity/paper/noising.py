@@ -8,13 +8,12 @@ import numpy as np
 from anonlib.anonymity.paper.cleaning import is_number, with_cells
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import people
 from anonlib.records.noise import Noised
-from anonlib.schema import Column
 
 
 class Noiser:

@@ -7,9 +7,8 @@ import numpy as np
 from anonlib import encoding
 from anonlib.anonymity.paper.cleaning import is_number, is_plain
 from anonlib.io.readers import Block
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Prf
-from anonlib.schema import Column
 from anonlib.util.ragged import by_count
 
 SAMPLE_ROWS = 10_000

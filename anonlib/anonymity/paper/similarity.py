@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anonlib.anonymity.paper.cleaning import is_number, is_plain
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 from anonlib.util.ragged import tuple_numbers
 
 ORDER_BITS = 10  # of each number, in the order of rows

@@ -23,11 +23,10 @@ from anonlib.engine.packets import take
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block, block_of, read_table
 from anonlib.io.readers.cells import name_key
-from anonlib.policy import Policy, PolicyLike
+from anonlib.policy import Column, Policy, PolicyLike
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
-from anonlib.schema import Column
 from anonlib.typed import Inputs
 from anonlib.util import arrays
 from anonlib.util.messages import log

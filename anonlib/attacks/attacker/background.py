@@ -17,7 +17,7 @@ from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import ParsedRelease, read_column
 from anonlib.attacks.utility.metrics import binning, by_frequency
 from anonlib.errors import PolicyError
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 from anonlib.util.threads import in_parallel
 
 LEAST_ROWS, MOST_ROWS = 5_000, 100_000

@@ -17,7 +17,7 @@ from anonlib.attacks.tables.codes import cell_hashes, commonest, count_between, 
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility.metrics import binning
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 from anonlib.util.ragged import distinct
 
 LEAST_GROUP = 10

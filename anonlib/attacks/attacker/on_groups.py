@@ -17,7 +17,7 @@ from scipy.special import gammaln
 from anonlib.attacks.attacker.context import AttackContext
 from anonlib.attacks.result import Trial
 from anonlib.attacks.utility import metrics
-from anonlib.schema import Categories
+from anonlib.policy import Categories
 from anonlib.util.ragged import firsts, spans, tuple_keys
 from anonlib.util.threads import in_parallel
 

@@ -13,7 +13,7 @@ from anonlib.attacks.attacker.context import AttackContext, Match
 from anonlib.attacks.result import Trial
 from anonlib.attacks.tables.codes import cell_hashes, missing_code, occurrences, row_hashes, share
 from anonlib.attacks.tables.population import NAMEABLE, Population
-from anonlib.schema import Categories
+from anonlib.policy import Categories
 
 # Floor on 1 - baseline, the excess's divisor. If nearly everyone has one value, it would magnify sampling error.
 LEAST_ROOM = 0.2

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from anonlib.attacks.utility.metrics import binning, by_frequency
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 
 NUMBER_BINS, MOST_CATEGORIES = 24, 64
 HIDDEN = 128

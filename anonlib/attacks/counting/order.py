@@ -21,7 +21,7 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.published import header_columns
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.io.readers import Block, block_of, map_blocks
-from anonlib.schema import Categories, Column, Grid
+from anonlib.policy import Categories, Column, Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts, order_of, place_in_run
 

@@ -13,8 +13,8 @@ from anonlib.attacks.tables.codes import missing_code, row_hashes
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.io.readers.intervals import read_intervals
+from anonlib.policy import Grid
 from anonlib.records.notation import merged
-from anonlib.schema import Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import order_of, renumber, spans, tuple_keys
 

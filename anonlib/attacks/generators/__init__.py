@@ -11,7 +11,7 @@ import numpy as np
 from anonlib.attacks.generators import cart, gan
 from anonlib.attacks.generators.model import SAMPLERS, Model, domains_in, fingerprint, load, save
 from anonlib.errors import InputError, PolicyError
-from anonlib.schema import Column
+from anonlib.policy import Column
 
 __all__ = ["EPOCHS", "KINDS", "Model", "domains_in", "fingerprint", "load", "save", "train"]
 

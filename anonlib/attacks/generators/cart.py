@@ -6,7 +6,7 @@ import numpy as np
 
 from anonlib.attacks.generators.model import Part
 from anonlib.attacks.utility.metrics import best_predictors, in_classes
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util.threads import in_parallel
 
 LEAF_ROWS = 20  # fewer would copy more real rows, more would blur the relations between columns

@@ -14,7 +14,7 @@ import numpy as np
 
 from anonlib.attacks.generators.model import Part
 from anonlib.errors import SpsvError
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 
 FEW_NUMBERS = 20  # a numeric column with no more values than this is learnt as categories
 MOST_CATEGORIES = 200  # one-hot width: rarer values share the last class, so no column can exhaust memory

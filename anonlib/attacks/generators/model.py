@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from anonlib.errors import InputError, PolicyError
-from anonlib.schema import Categories, Column
+from anonlib.policy import Categories, Column
 from anonlib.util.staging import staged, writing
 
 Part = dict[str, np.ndarray]

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from anonlib.attacks.tables.codes import CODE, count_between, missing_code
+from anonlib.policy import Column, Grid
 from anonlib.privacy.mechanisms import Mechanism
 from anonlib.records.notation import Coverage, merged
-from anonlib.schema import Column, Grid
 from anonlib.util.ragged import examples, renumber
 
 ERROR_RATE = 0.01  # the prior chance that a cell is wrong about its person, as in a synthetic table

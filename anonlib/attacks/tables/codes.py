@@ -16,9 +16,9 @@ from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, block_of, map_blocks
 from anonlib.io.readers.cells import is_date
+from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.columns import MAX_CODES
 from anonlib.records.fields import TruncatedCategory
-from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 
 CODE = np.int32  # of whole tables. It holds `MAX_CODES`, but not a product of two codes

@@ -17,13 +17,12 @@ from anonlib.attacks.tables.published import Published
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block, Source, open_inputs
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records import visits
 from anonlib.records.fields import Coded
 from anonlib.records.rows import Rows, per_person
 from anonlib.records.selection import pick_draws
-from anonlib.schema import Categories, Column, Grid
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber
 

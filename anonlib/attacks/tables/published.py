@@ -16,11 +16,10 @@ from anonlib.io import checksums
 from anonlib.io.manifest import END_BYTES
 from anonlib.io.readers import Source, files
 from anonlib.io.readers.cells import name_key
-from anonlib.policy import Policy
+from anonlib.policy import Column, Policy
+from anonlib.policy.domain import fold
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records.published import PublishedRelease
-from anonlib.schema import Column
-from anonlib.schema.domain import fold
 from anonlib.typed import AuditedFile
 from anonlib.util import arrays
 

@@ -16,12 +16,11 @@ from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.attacks.tables.published import Published
 from anonlib.errors import InputError
 from anonlib.io.readers import block_of
-from anonlib.policy import Policy
+from anonlib.policy import Categories, Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.mechanisms import MAX_CODES, mechanism_for
 from anonlib.records.fields import MAX_DICTIONARY, field_for
 from anonlib.records.notation import Coverage, read_cells
-from anonlib.schema import Categories, Column
 from anonlib.util import arrays
 from anonlib.util.ragged import renumber, spans
 

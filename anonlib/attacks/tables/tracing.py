@@ -25,10 +25,10 @@ from anonlib.attacks.tables.weights import are_class_means
 from anonlib.engine.frames import inputs_of
 from anonlib.io.readers import block_of, open_inputs
 from anonlib.io.readers.cells import name_key
+from anonlib.policy import Column
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import Pseudonym
-from anonlib.schema import Column
 from anonlib.util import arrays
 
 SAME = 0.02  # the total variation distance within which two columns hold the same values

@@ -12,8 +12,8 @@ import pyarrow as pa
 from anonlib import encoding
 from anonlib.attacks.tables.published import Published
 from anonlib.io.readers import block_of
+from anonlib.policy import Column
 from anonlib.records import weights
-from anonlib.schema import Column
 from anonlib.util import arrays
 from anonlib.util.ragged import tuple_numbers
 

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from anonlib.errors import InputError
-from anonlib.schema import Column, Grid
+from anonlib.policy import Column, Grid
 from anonlib.util.ragged import by_count
 
 DISTANCE_BINS = 10

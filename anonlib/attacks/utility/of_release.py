@@ -17,8 +17,8 @@ from anonlib.attacks.tables.population import NAMEABLE, Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility import columns, metrics, regression
 from anonlib.errors import PolicyError
+from anonlib.policy import Categories, Column, Grid
 from anonlib.releasing import signal
-from anonlib.schema import Categories, Column, Grid
 from anonlib.typed import BrokenRule
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import distinct

@@ -12,7 +12,7 @@ from anonlib.attacks.tables.codes import missing_code
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility import metrics
-from anonlib.schema import Grid
+from anonlib.policy import Grid
 
 MOST_ROWS = 100_000
 MOST_LEVELS = 8  # of a category; the rest join its commonest, which is the reference

@@ -21,7 +21,7 @@ from anonlib.engine.spark.sources import SparkSource, StoredRows, open_frame
 from anonlib.engine.wire import Cipher, Record
 from anonlib.errors import InputError
 from anonlib.io.readers import Source, map_blocks, open_inputs
-from anonlib.schema import Column, InputSettings
+from anonlib.policy import Column, InputSettings
 from anonlib.util import arrays
 
 UPLOAD_BYTES = 32 << 20  # of records that the driver holds at a time

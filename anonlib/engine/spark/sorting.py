@@ -13,7 +13,7 @@ from anonlib.engine.job import Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, cells
-from anonlib.schema import Column
+from anonlib.policy import Column
 from anonlib.util import arrays
 
 BUCKET_ROWS = 1 << 20

@@ -18,7 +18,7 @@ from anonlib.errors import InputError, JobError
 from anonlib.io.readers import Block, Piece, Source, header, spelling
 from anonlib.io.readers.columnar import column_names
 from anonlib.io.readers.source import Wanted, names_of, selected
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 from anonlib.util import arrays
 
 ORDER_MARK = "spsv.order"  # in the metadata of each column that `order_by` named: its rank, and how many it named

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.schema.domain import fold
+from anonlib.policy.domain import fold
 from anonlib.util import arrays
 
 # What stands at the ends of a cell and is no part of it: spaces of every kind, NUL padding and byte-order marks.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from anonlib.io.readers import cells, formats, header, source, spelling
 from anonlib.io.readers.files import File, LocalFile, reading
 from anonlib.io.readers.source import Piece, Source, Wanted, names_of, selected
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 
 
 class Reader(Protocol):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from anonlib.io.readers import cells, numbers
 from anonlib.io.readers.cells import Fault
-from anonlib.schema import date_formats
+from anonlib.policy import date_formats
 from anonlib.util import arrays
 
 DAY = 86_400

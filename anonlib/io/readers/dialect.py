@@ -15,7 +15,7 @@ from anonlib.io.readers.files import File
 from anonlib.io.readers.header import Header, find_header
 from anonlib.io.readers.records import Dialect
 from anonlib.io.readers.streams import Chunk, Head
-from anonlib.schema.input_settings import OWN_CSV, InputSettings
+from anonlib.policy.input_settings import OWN_CSV, InputSettings
 
 DELIMITERS = "\x01\t;|,"  # on a tie the earlier wins: it is less likely to stand in a header by chance
 _OWN = Dialect(",", OWN_CSV.quote, OWN_CSV.escape)

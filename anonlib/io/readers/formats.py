@@ -8,7 +8,7 @@ from anonlib.errors import InputError
 from anonlib.io.readers import streams
 from anonlib.io.readers.files import File, reading
 from anonlib.io.readers.streams import Head
-from anonlib.schema.input_settings import OWN_CSV, InputSettings
+from anonlib.policy.input_settings import OWN_CSV, InputSettings
 
 DELIMITED, JSON_LINES, PARQUET, ORC, WORKBOOK = "delimited text", "JSON Lines", "Parquet", "ORC", "a workbook"
 SAV, POR, DTA = "an SPSS file", "a portable SPSS file", "a Stata file"

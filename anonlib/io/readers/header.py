@@ -12,7 +12,7 @@ from anonlib.errors import InputError
 from anonlib.io.readers import cells
 from anonlib.io.readers.cells import PADDING, name_key
 from anonlib.io.readers.numbers import NOT_AVAILABLE
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 
 Row = Sequence[str]
 _TOTAL = r"(?i:(?:grand |sub-? ?)?total(?:s|e)?|sum(?:me)?|gesamt):?"

@@ -19,7 +19,7 @@ from anonlib.io.readers.memory import open_table
 from anonlib.io.readers.partitions import Partitions
 from anonlib.io.readers.source import MANY_FILES, Source, Wanted, names_of
 from anonlib.io.readers.spelling import Spelling
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 _PART = re.compile(r"part-|\d+_\d+")  # as Hadoop, Spark and Hive name the output of a task

@@ -14,7 +14,7 @@ from anonlib.io.readers.files import File
 from anonlib.io.readers.lines import Lines, LineSource, Place
 from anonlib.io.readers.source import selected
 from anonlib.io.readers.streams import Chunk, Head
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 _TYPES = {

@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib.io.readers import categories, cells, numbers
-from anonlib.schema.domain import Categories, Grid, fold
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.domain import Categories, Grid, fold
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 if TYPE_CHECKING:
-    from anonlib.schema import Column
+    from anonlib.policy import Column
 
 Labels: TypeAlias = Mapping[float | str, str]
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from anonlib.errors import InputError
 from anonlib.io.readers import header, spelling
 from anonlib.io.readers.source import Block, Piece, Source, Wanted, names_of, selected
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 
 
 @dataclass(kw_only=True)

@@ -12,7 +12,7 @@ from anonlib.io.readers import folders, spelling
 from anonlib.io.readers.cells import name_key
 from anonlib.io.readers.files import File
 from anonlib.io.readers.source import Block, Piece, Source, Wanted, names_of
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 

@@ -14,12 +14,12 @@ from anonlib.errors import InputError
 from anonlib.io.readers.cells import name_key
 from anonlib.io.readers.files import File, LocalFile, unchanged
 from anonlib.io.readers.spelling import Spelling
-from anonlib.schema.domain import fold
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.domain import fold
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util.threads import in_parallel
 
 if TYPE_CHECKING:
-    from anonlib.schema import Column
+    from anonlib.policy import Column
 
 R = TypeVar("R")
 

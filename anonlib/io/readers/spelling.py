@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.io.readers import cells, dates, numbers
-from anonlib.schema import date_formats
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy import date_formats
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 _MARK = b"spsv.spelling"

@@ -17,7 +17,7 @@ from anonlib.io.readers import display_formats, files, formats, spelling
 from anonlib.io.readers.files import File, LocalFile
 from anonlib.io.readers.labels import Labelled, Labels, Meaning
 from anonlib.io.readers.source import Piece, Source, Wanted, names_of
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 CELLS_AT_ONCE = 2**22  # each is a Python object on its way

@@ -15,7 +15,7 @@ from anonlib.errors import InputError
 from anonlib.io.readers import records
 from anonlib.io.readers.files import File, damaged, undecodable
 from anonlib.io.readers.records import CR, LF, Dialect
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.input_settings import InputSettings
 
 CHUNK_BYTES = 2**23
 MAX_ROW_BYTES = 2**24

@@ -23,8 +23,8 @@ from anonlib.io.readers.header import Header
 from anonlib.io.readers.sheet_xml import Package, Scan
 from anonlib.io.readers.source import Block, Piece, Source, Wanted, names_of, selected
 from anonlib.io.readers.streams import HEAD_LINES
-from anonlib.schema.domain import fold
-from anonlib.schema.input_settings import InputSettings
+from anonlib.policy.domain import fold
+from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 for _library in ("fastexcel", "calamine"):

@@ -18,8 +18,8 @@ from anonlib.io import manifest as manifests
 from anonlib.io.readers import Source, open_inputs, written
 from anonlib.io.writers.csv_text import CsvText, header_line
 from anonlib.io.writers.workbook import write_for_print
-from anonlib.schema import InputSettings
-from anonlib.schema.input_settings import OWN_CSV
+from anonlib.policy import InputSettings
+from anonlib.policy.input_settings import OWN_CSV
 from anonlib.util import arrays
 from anonlib.util.messages import log, printable
 from anonlib.util.staging import StagingFolder, writing

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 from anonlib.errors import PolicyError
+from anonlib.policy import Column, Grid
 from anonlib.privacy.mechanisms.base import Mechanism
 from anonlib.privacy.mechanisms.laplace import Laplace
 from anonlib.privacy.mechanisms.window import Window, best_width
-from anonlib.schema import Column, Grid
 
 __all__ = ["MAX_CODES", "Laplace", "Mechanism", "Window", "mechanism_for"]
 

@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 from anonlib.attacks.attacker import linking, on_groups
 from anonlib.attacks.counting import join
 from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells
+from anonlib.policy import Categories, Column, Grid
 from anonlib.records.notation import merged
-from anonlib.schema import Categories, Column, Grid
 
 
 def column(size):

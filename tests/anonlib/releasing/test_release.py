@@ -15,11 +15,10 @@ from anonlib.engine.job import Packet
 from anonlib.engine.packets import from_bytes, to_bytes
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import block_of
-from anonlib.policy import Policy
+from anonlib.policy import InputSettings, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.releasing.job import ReleaseJob
-from anonlib.schema import InputSettings
 from mr.job import MRRelease
 
 FALSE_FAILURE = 1e-6

@@ -3,8 +3,7 @@ import pytest
 from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import open_inputs, read_table, streams
-from anonlib.policy import Policy
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings, Policy
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from anonlib.errors import InputError
 from anonlib.io.readers import UnclosedQuote, open_inputs, read_rows, read_table, streams, written
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 
 NAMES = ["Patient Id", "Age", "City"]
 ROWS = [["007", "31", "Mysuru"], ["8", "", "None"], ["9", "45", "São Paulo"]]

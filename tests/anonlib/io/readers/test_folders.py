@@ -14,7 +14,7 @@ import pytest
 import anonlib
 from anonlib.errors import InputError
 from anonlib.io.readers import open_inputs
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 
 LOGS = {
     "Delta Lake": "_delta_log/00000000000000000000.json",

@@ -17,8 +17,8 @@ import xlsxwriter
 from anonlib import encoding
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import open_inputs, read_rows
-from anonlib.schema import Categories, Column, InputSettings
-from anonlib.schema.section import Section
+from anonlib.policy import Categories, Column, InputSettings
+from anonlib.policy.section import Section
 
 TEXT = b"id,age\n1,31\n2,45\n"
 ROWS = [["1", "31"], ["2", "45"]]
@@ -188,7 +188,7 @@ def test_reading_imports_no_pandas(save, tmp_path):
 import sys
 from anonlib import encoding
 from anonlib.io import readers
-from anonlib.schema import Categories, Column, InputSettings
+from anonlib.policy import Categories, Column, InputSettings
 for source in readers.open_inputs(sys.argv[1:], InputSettings()):
     for piece in source.pieces(["n", "d"]):
         encoding.numbers(piece(), Column("n"))

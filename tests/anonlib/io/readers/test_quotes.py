@@ -6,8 +6,8 @@ import pytest
 
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import read_rows, read_table
-from anonlib.schema import InputSettings
-from anonlib.schema.section import Section
+from anonlib.policy import InputSettings
+from anonlib.policy.section import Section
 from mr import cli
 
 START = "id,note,ill\n" + "".join(f"{n},fine,Flu\n" for n in range(200))

@@ -9,9 +9,8 @@ import pytest
 
 from anonlib.errors import InputError
 from anonlib.io.readers import dates, numbers, read_table, records, streams
-from anonlib.policy import Policy
+from anonlib.policy import InputSettings, Policy
 from anonlib.records.notation import read_cells
-from anonlib.schema import InputSettings
 from anonlib.util import arrays
 
 pytestmark = pytest.mark.parametrize("seed", range(10))

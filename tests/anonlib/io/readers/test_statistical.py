@@ -8,7 +8,7 @@ import pyreadstat
 import pytest
 
 from anonlib.io.readers import open_inputs
-from anonlib.schema import InputSettings
+from anonlib.policy import InputSettings
 
 WRITERS = {
     "sav": pyreadstat.write_sav,

@@ -12,7 +12,7 @@ from anonlib import encoding
 from anonlib.errors import InputError
 from anonlib.io.readers import open_inputs
 from anonlib.io.readers.spelling import Spelling
-from anonlib.schema import Column, InputSettings
+from anonlib.policy import Column, InputSettings
 
 
 @pytest.fixture
