@@ -67,7 +67,7 @@ class ClassSizes(TypedDict):
 
 
 class CheckReport(Criteria):
-    """What `check` returns and `spsv check` prints. docs/check.md explains each field."""
+    """What `check` returns and `spsv check` prints. docs/commands.md explains each field."""
 
     prosecutor_risk: float
     journalist_risk: float

@@ -2,7 +2,7 @@
 
 python mr/job.py --policy policy.toml [-r inline|local|hadoop|emr] patients.csv
 
-Each call handles a block of rows rather than one line. docs/jobs.md shows how to subclass and test a job.
+Each call handles a block of rows rather than one line. docs/python.md shows how to subclass and test a job.
 """
 
 from __future__ import annotations

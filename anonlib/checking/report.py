@@ -16,7 +16,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Report:
-    """docs/check.md explains each field."""
+    """docs/commands.md explains each field."""
 
     k: int
     l: int | None  # noqa: E741

@@ -69,8 +69,8 @@ def refuse_logs(name: str, paths: Iterable[str]) -> None:
             raise InputError(
                 f"{name} is, holds or is part of {list(_LOGS)[(found.lastindex or 1) - 1]}, where a log says which "
                 "files count: the others hold old and deleted rows. Read it with Spark, and give the DataFrame to "
-                'the Python function, as in anonlib.release(spark.table("NAME"), policy); see docs/spark.md. Or export '
-                'its current rows with spark.table("NAME").write.parquet("FOLDER"), and name that plain folder.'
+                'the Python function, as in anonlib.release(spark.table("NAME"), policy); see docs/clusters.md. '
+                'Or export its current rows with spark.table("NAME").write.parquet("FOLDER"), and name that folder.'
             )
 
 
