@@ -21,7 +21,7 @@ def imported_by(module):
             found |= {name if (name := f"{node.module}.{one.name}") in MODULES else node.module for one in node.names}
         elif isinstance(node, ast.Import):
             found |= {one.name for one in node.names}
-    if module == "anonlib.policy.columns":
+    if module == "anonlib.policy.domain_parser":
         found.remove("anonlib.io.readers")  # the one import that runs upwards, when a policy names a hierarchy's file
     return found - {module, "anonlib"}  # the package itself loads nothing but its version
 

@@ -17,7 +17,7 @@ from anonlib.engine.job import Cells
 from anonlib.io.readers import Block
 from anonlib.io.readers.intervals import Intervals, order_of_bands, read_bands
 from anonlib.policy import Categories, Column, Grid, Policy
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import Coded, Field, field_for
 from anonlib.util import arrays

@@ -14,7 +14,7 @@ from anonlib.checking.tally import EMPTY, HIDDEN, Tally, mix, select
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block
 from anonlib.policy import Column, Grid, Policy
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED
 from anonlib.privacy.keys import Keys
 from anonlib.records.notation import read_cells
 from anonlib.util import arrays

@@ -12,8 +12,7 @@ from anonlib.domains.allowance import Allowance
 from anonlib.domains.counting import Histogram
 from anonlib.io.readers import categories, cells
 from anonlib.policy import Categories, Column
-from anonlib.policy.domain import fold
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED, fold
 from anonlib.privacy.samplers import Stream
 from anonlib.util import arrays
 

@@ -13,7 +13,7 @@ from anonlib.domains.allowance import Allowance
 from anonlib.domains.counting import Histogram
 from anonlib.domains.scales import KEY_BITS, KEYS_PER_CELL, Scale
 from anonlib.policy import Column, Grid
-from anonlib.policy.columns import EPOCH, MAX_CODES
+from anonlib.policy.domain import EPOCH, MAX_CODES
 from anonlib.privacy.samplers import Stream
 
 COARSE_SHARE, CLOSER_SHARES = Fraction(1, 2), (Fraction(1, 4), Fraction(1, 4))  # of a column's budget

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from anonlib.policy import Grid
-from anonlib.policy.columns import EPOCH, MAX_DIGITS
+from anonlib.policy.domain import EPOCH, MAX_DIGITS
 
 EMPTY = np.iinfo(np.int64).min  # the key of an empty cell
 KEY_BITS = 10

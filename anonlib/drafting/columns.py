@@ -18,8 +18,7 @@ from anonlib.drafting.scan import Oddities, Reading
 from anonlib.drafting.values import Parsed, Values
 from anonlib.io.readers.intervals import OpenEnds
 from anonlib.policy import Categories, Grid
-from anonlib.policy.columns import MAX_DIGITS
-from anonlib.policy.domain import fold
+from anonlib.policy.domain import MAX_DIGITS, fold
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 

@@ -13,8 +13,7 @@ import pyarrow as pa
 from anonlib.drafting import shapes
 from anonlib.io.readers import cells
 from anonlib.policy import Grid
-from anonlib.policy.columns import EPOCH, MAX_CODES, MAX_DIGITS
-from anonlib.policy.domain import fold
+from anonlib.policy.domain import EPOCH, MAX_CODES, MAX_DIGITS, fold
 from anonlib.util import arrays
 from anonlib.util.ragged import distinct
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from anonlib.errors import InputError, PolicyError
 from anonlib.estimation.query import Dimension
 from anonlib.policy import Categories, Column
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED
 from anonlib.records.notation import Coverage, members_of, read_cells
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-SERIAL = "excel"  # the date_format of a spreadsheet's day numbers
+SERIAL = "excel"  # the date_format that means a spreadsheet's serial day numbers
 
 _ZONE = r"(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _TIME = rf"(?:(?:T|:|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,]\d+)?)? ?(?P<p>[ap]m)? ?{_ZONE}?)?"
@@ -25,11 +25,11 @@ _DIRECTIVES = {
     "%f": r"\d+",
     "%z": _ZONE,
 }
-_DIGITS = ("%d", "%m", "%Y", "%y", "%H", "%I", "%M", "%S")
+_NUMERIC_DIRECTIVES = ("%d", "%m", "%Y", "%y", "%H", "%I", "%M", "%S")
 
 ZONE_AT_END = rf"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]m)? ?(?P<zone>{_ZONE})$"
 ISO_WITH_TIME = rf"^\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?{_ZONE}?$"
-# Which of `first` and `second` is the day, a single date often cannot say.
+# In a date such as 03/04/2020, either `first` or `second` may be the day. The reader decides from the whole column.
 EITHER_ORDER = rf"(?i)^(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)[-/.] ?{_YEAR}{_TIME}$"
 USUAL = (
     EITHER_ORDER,
@@ -41,15 +41,15 @@ USUAL = (
 
 
 def pattern(date_format: str) -> str:
-    """`date_format` as a regular expression. A time of day may follow where it names none.
+    """`date_format` as a regular expression. If the format has no time of day, the date may still end in one.
 
-    Of numbers with nothing between them only the first can have lost its zero: in %d%m%Y, 1112020 is in November.
+    Where numbers touch, only the first may lack its leading zero. So with %d%m%Y, 1112020 is 1 November 2020.
     """
     parts = list(filter(None, re.split("(%.)", date_format)))
-    body = "".join(
-        (_DIRECTIVES.get(part) or re.escape(part)).replace(r"\d\d?", r"\d\d" if before in _DIGITS else r"\d\d?")
-        for before, part in pairwise(["", *parts])
-    )
+    body = ""
+    for before, part in pairwise(["", *parts]):
+        expression = _DIRECTIVES.get(part) or re.escape(part)
+        body += expression.replace(r"\d\d?", r"\d\d") if before in _NUMERIC_DIRECTIVES else expression
     return f"(?i)^{body}{'' if '?P<H>' in body else _TIME}$"
 
 
@@ -58,13 +58,13 @@ def is_valid(date_format: str) -> bool:
         return True
     try:
         groups = re.compile(pattern(date_format)).groupindex.keys()
-    except re.error:  # a directive stands twice
+    except re.error:  # a directive is used twice
         return False
     known = set(re.findall("%.?", date_format)) <= _DIRECTIVES.keys()
     return known and {"d", "Y"} <= groups and ("m" in groups) != ("b" in groups)
 
 
 def day_first(date_format: str | None) -> bool | None:
-    """The order that `date_format` implies for dates that end in their year."""
+    """Whether `date_format` puts the day before the month. None if it starts with neither."""
     found = re.match(r"[^%]*%([dm])", date_format or "")
     return found[1] == "d" if found else None

@@ -1,13 +1,26 @@
-"""Public domains. A domain numbers its values 0 to size - 1; the code `size` means missing."""
+"""Public domains, and the generalisation hierarchies over them.
 
+A domain numbers its values from 0 to size - 1. These numbers are its codes, and the code `size` means missing.
+"""
+
+import datetime
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from anonlib.errors import PolicyError
 from anonlib.util import arrays
+
+MAX_CODES = 2_000_000_000  # the most points that a grid may have
+MAX_DIGITS = 15  # a float64 holds this many decimal digits exactly
+EPOCH = datetime.date(1970, 1, 1)  # day 0 of a grid of dates
+SUPPRESSED = "*"  # the root of every hierarchy, and the text of a suppressed cell
 
 
 def fold(text: str) -> str:
@@ -18,8 +31,8 @@ def fold(text: str) -> str:
 @dataclass(frozen=True)
 class Categories:
     values: tuple[str, ...]
-    other: str | None = None  # takes unlisted cells: one of `values`, or "" to read them as empty
-    prefixes: bool = False  # a value such as E11* takes the unlisted codes under it
+    other: str | None = None  # what an unlisted cell is read as: one of `values`, or "" for empty
+    prefixes: bool = False  # a value such as E11* also matches every unlisted cell that starts with E11
 
     @property
     def size(self) -> int:
@@ -45,7 +58,7 @@ class Grid:
 
     @property
     def places(self) -> int:
-        """Decimal places that spell every grid point exactly."""
+        """How many decimal places are needed to write every grid point exactly."""
         return max(0, *(-int(number.normalize().as_tuple().exponent) for number in (self.low, self.step)))
 
     def units(self, codes: np.ndarray) -> np.ndarray:
@@ -56,7 +69,7 @@ class Grid:
         return self.units(codes) / 10**self.places
 
     def edges(self, most: int) -> np.ndarray:
-        """At most `most` bins of the range, as the first code of each and then `size`.
+        """Cut the range into at most `most` bins. Returns the first code of each bin, and then `size`.
 
         Amounts such as costs crowd near 0, and thin out over a long tail. So where 0 is in or near the range, half of
         the cuts are evenly spaced, and half lie at distances from 0 that grow geometrically.
@@ -87,3 +100,58 @@ Domain = Categories | Grid
 def code_type(domain: Domain) -> np.dtype:
     """The smallest unsigned type that holds every code, the one for missing included."""
     return np.min_scalar_type(domain.size)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """`paths[code]` runs from a value up to `*`. All paths have one length, and they form a tree."""
+
+    paths: tuple[tuple[str, ...], ...]
+
+    @property
+    def height(self) -> int:
+        """The level of `*`; leaves are level 0."""
+        return len(self.paths[0]) - 1
+
+    @property
+    def leaves(self) -> tuple[str, ...]:
+        return self.labels(0)
+
+    def labels(self, level: int) -> tuple[str, ...]:
+        """Each code's label at `level`."""
+        return tuple(path[level] for path in self.paths)
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[str]], place: str) -> Self:
+        """Check rows in ARX's format: one for each value, leaf first. `place` names them in messages.
+
+        The root `*` is added where it is absent, and a short row repeats its last cell.
+        """
+        below_root = []  # each row's labels below the root, and the cell that pads the row if it is short
+        for row in rows:
+            labels = [cell.strip() for cell in row]
+            padding = next(filter(None, reversed(labels)), "")
+            while labels and labels[-1] in ("", SUPPRESSED):
+                labels.pop()
+            if labels:
+                below_root.append((labels, padding))
+        if not below_root:
+            raise PolicyError(f"{place} holds no values.")
+        height = max(len(labels) for labels, _ in below_root)
+        padded = ((*labels, *[padding] * (height - len(labels)), SUPPRESSED) for labels, padding in below_root)
+        paths = tuple(dict.fromkeys(padded))
+        _check_is_tree(paths, place)
+        return cls(paths)
+
+
+def _check_is_tree(paths: Sequence[tuple[str, ...]], place: str) -> None:
+    parents: dict[tuple[int, str], str] = {}
+    for path in paths:
+        if "" in path:
+            raise PolicyError(f'{place} has an empty cell in the row of "{path[0]}". Fill it in.')
+        for level, (label, parent) in enumerate(pairwise(path)):
+            if parents.setdefault((level, label), parent) != parent:
+                raise PolicyError(
+                    f'{place} is not a tree: "{label}" lies under both "{parents[level, label]}" and "{parent}". '
+                    "Give it one parent."
+                )

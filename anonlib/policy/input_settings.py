@@ -16,18 +16,19 @@ class InputSettings:
 
     columns: tuple[str, ...] | None = None
     missing: tuple[str, ...] = ()
-    amounts: tuple[str, ...] = ()  # labels or codes, of SPSS, Stata and SAS, that are real amounts
+    amounts: tuple[str, ...] = ()  # labelled codes in SPSS, Stata and SAS files that are real amounts, not missing
     delimiter: str | None = None
-    quote: str | None = None  # "" is none. Unless it is given, it is " and a doubtful use of it stops the run
-    escape: str | None = None  # likewise; unless it is given, there is none
+    quote: str | None = None  # "" means no quoting. None means ", and an ambiguous use of it stops the run
+    escape: str | None = None  # "" means no escape. So does None, but then a likely escape stops the run
     encoding: str | None = None
     decimal: str | None = None
     date_format: str | None = None
     skip_lines: int = 0
     header_rows: int | None = None
     sheet: str | None = None
-    expected: tuple[str, ...] = ()  # not a key: the policy's columns, by which the header is told from title lines
-    is_release: bool = False  # not a key: text with commas is standard CSV, and no row is taken for totals
+    # The last two fields are set by SP-SV, and are not keys of the section.
+    expected: tuple[str, ...] = ()  # the policy's column names, which tell the header from title lines above it
+    is_release: bool = False  # if so, text with commas is standard CSV, and no row is a line of totals
 
     @classmethod
     def parse(cls, section: Section, expected: Iterable[str] = ()) -> Self:
@@ -47,30 +48,28 @@ class InputSettings:
             expected=tuple(expected),
         )
         section.finish()
-        marks = [
-            mark
-            for mark in (settings.delimiter, '"' if settings.quote is None else settings.quote, settings.escape)
-            if mark
-        ]
+        quote = '"' if settings.quote is None else settings.quote
+        marks = [mark for mark in (settings.delimiter, quote, settings.escape) if mark]
         if len(set(marks)) < len(marks):
             raise section.error("delimiter, quote and escape must differ. A doubled quote needs no escape.")
         return settings
 
     @property
     def markers(self) -> tuple[str, ...]:
-        """All cells, beside empty ones, that mean "missing". Hive, MySQL and PostgreSQL write \\N."""
+        """The texts, other than an empty cell, that mean "missing". Hive, MySQL and PostgreSQL write \\N."""
         return (*self.missing, "\\N")
 
     def for_release(self) -> "InputSettings":
-        """How to read a release of this input: the keys describe the raw file, and SP-SV writes its own way.
+        """The settings for reading a release of this input. Most keys describe only the raw file, so they are dropped.
 
-        `quote` and `escape` are kept for another tool's release with a delimiter that is no comma.
+        `quote` and `escape` stay, in case another tool wrote the release with a delimiter other than a comma.
         """
         return InputSettings(
             quote=self.quote, escape=self.escape, header_rows=1, expected=self.expected, is_release=True
         )
 
 
+# How SP-SV itself writes CSV.
 OWN_CSV = InputSettings(delimiter=",", quote='"', escape="", decimal=".", header_rows=1, is_release=True)
 
 

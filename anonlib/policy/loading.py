@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from anonlib.errors import PolicyError
-from anonlib.policy.column import Column
-from anonlib.policy.columns import parse_column
+from anonlib.policy.column import Column, parse_column
 from anonlib.policy.domain import Categories, fold
 from anonlib.policy.input_settings import InputSettings
 from anonlib.policy.never import parse_rules
@@ -22,28 +21,31 @@ SLICE_ROWS = 10
 DOMAIN_EPSILON, DOMAIN_DELTA = 1.0, 1e-9
 MOST_ROWS_PER_PERSON = 1_000_000
 VISIT_NUMBER = "visit_number"  # a key of [release], and the column that it adds
-_NESTED = "has lists or tables nested far too deeply."
+_TOO_DEEP = "has lists or tables nested far too deeply."
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The `[budget]` section: the most that all releases together may spend, and the file that records it."""
+
     epsilon: float
     delta: float
     ledger: Path
-    ledger_is_named: bool = True  # otherwise it follows from the policy's file name
+    ledger_is_named: bool = True  # False if the ledger's name is derived from the policy's file name
 
 
 def read_fields(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Policy` for this source."""
     try:
         if isinstance(source, Mapping):
             return _parse(source, "The policy", None)
         return _parse(read_document(Path(source), "policy"), str(source), Path(source).absolute())
     except RecursionError:
-        raise PolicyError(f"The policy {_NESTED}") from None
+        raise PolicyError(f"The policy {_TOO_DEEP}") from None
 
 
 def read_document(path: Path, what: str) -> Mapping[str, Any]:
-    """A TOML or JSON file; `what` names its purpose in messages."""
+    """Parse a TOML or JSON file. `what` says what kind of file it is, for messages."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         return json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
@@ -54,7 +56,7 @@ def read_document(path: Path, what: str) -> Mapping[str, Any]:
     except ValueError as error:
         raise PolicyError(f"{path} is not a valid {what} file: {error}.") from None
     except RecursionError:
-        raise PolicyError(f"The {what} {path} {_NESTED}") from None
+        raise PolicyError(f"The {what} {path} {_TOO_DEEP}") from None
 
 
 def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[str, Any]:
@@ -89,15 +91,16 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
 
     levels: tuple[str, ...] = ()
     if epsilon_by is not None:
-        chooser = column(epsilon_by, ()) if epsilon_by in listed.entries else None
-        if chooser is None or not isinstance(chooser.domain, Categories) or chooser.treat != "keep":
+        level_column = column(epsilon_by, ()) if epsilon_by in listed.entries else None
+        if level_column is None or not isinstance(level_column.domain, Categories) or level_column.treat != "keep":
             raise release.error('epsilon_by must name a listed column that has values and treat = "keep".')
-        levels = chooser.domain.values
+        levels = level_column.domain.values
     columns = tuple(column(name, levels) for name in listed.entries)
-    _check_together(columns, rows, rows_per_person, top)
+    _check_across_columns(columns, rows, rows_per_person, top)
     if visit_number is not None:
         _check_visit_number(visit_number, columns, rows_per_person, release)
-    named = (folder / name for entry in listed.entries.values() if isinstance(name := entry.get("hierarchy"), str))
+    hierarchies = [entry.get("hierarchy") for entry in listed.entries.values()]
+    hierarchy_files = [folder / name for name in hierarchies if isinstance(name, str)]
     return {
         "columns": columns,
         "input": settings,
@@ -110,8 +113,8 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         "domain_delta": domain_delta,
         "budget": budget,
         "never": parse_rules(synth, columns),
-        "document": _document(columns, top.entries),
-        "files": tuple(filter(None, [path, *named, budget.ledger if budget else None])),
+        "document": _public_document(columns, top.entries),
+        "files": tuple(filter(None, [path, *hierarchy_files, budget.ledger if budget else None])),
         "is_manifest": "manifest_version" in document,
     }
 
@@ -133,7 +136,7 @@ def _budget(top: Section, path: Path | None) -> Budget | None:
     return Budget(epsilon, float(delta), path.resolve().with_suffix(".ledger"), ledger_is_named=False)
 
 
-def _check_together(columns: Sequence[Column], rows: str, rows_per_person: int | None, top: Section) -> None:
+def _check_across_columns(columns: Sequence[Column], rows: str, rows_per_person: int | None, top: Section) -> None:
     ids = sum(column.role == "id" for column in columns)
     if not columns:
         raise top.error("it lists no columns. Add a [columns.NAME] table for each; `spsv init` drafts them.")
@@ -167,8 +170,8 @@ def _check_visit_number(name: str, columns: Sequence[Column], rows_per_person: i
         raise release.error("visit_number adds a column of that name, and the policy already lists one. Remove either.")
 
 
-def _document(columns: Sequence[Column], entries: Mapping[str, Any]) -> dict[str, Any]:
-    """What a manifest needs to stand in for the policy: no file names, and no settings of the private input."""
+def _public_document(columns: Sequence[Column], entries: Mapping[str, Any]) -> dict[str, Any]:
+    """The policy as a manifest holds it. Hierarchies are written out, and file names and `[input]` are left out."""
     listed = {}
     for column in columns:
         listed[column.name] = dict(entries["columns"][column.name])

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from anonlib.errors import PolicyError
-from anonlib.policy.column import DOMAIN_KEYS, Column
-from anonlib.policy.columns import parse_column
+from anonlib.policy.column import DOMAIN_KEYS, Column, parse_column
 from anonlib.policy.domain import Categories, Grid, fold
 from anonlib.policy.input_settings import InputSettings
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, SLICE_ROWS, Budget, read_fields
 from anonlib.policy.never import Rule, rules_within
 from anonlib.policy.section import Section
 
-# What a REPLACE mark covers. Of these keys, a private command uses only the column's kind.
+# The keys of a column that a REPLACE mark covers. They were read from the raw data, so a private command learns only
+# the column's kind from them (number, date or category), and chooses the domain again with noise.
 CHOSEN_KEYS = ("range", "step", "values", "hierarchy", "other", "prefixes", "blank", "REPLACE")
 
 
@@ -28,7 +28,7 @@ class Policy:
     epsilon_by: str | None = None  # the kept column whose categories are the privacy levels
     slice_rows: int = SLICE_ROWS
     budget: Budget | None = None
-    document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # self-contained, as JSON
+    document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # as a manifest holds it
     rows: str = "merge"  # how a person's rows become one, or which of them are kept: one of `ROW_RULES`
     files: tuple[Path, ...] = field(default=(), compare=False)  # the policy, hierarchy and ledger files
     is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
@@ -69,8 +69,9 @@ class Policy:
         return [column.name for column in self.columns if column.from_data]
 
     def without_noise(self) -> "Policy":
-        """The policy as k-anonymity reads it. An `other` column that relies on its ε becomes a quasi-identifier,
-        and a `kanon_step` takes the place of `step`.
+        """The policy as k-anonymity reads it.
+
+        An `other` column that only noise protects becomes a quasi-identifier, and `kanon_step` replaces `step`.
         """
         exposed = {column.name for column in self.with_role("other") if column.epsilons}
         columns = tuple(_at_kanon_step(replace(c, role="quasi") if c.name in exposed else c) for c in self.columns)
@@ -86,15 +87,14 @@ class Policy:
         return self.with_domains({self.survey_weight.name: None}) if self.survey_weight else self
 
     def with_domains(self, domains: Mapping[str, Mapping[str, Any] | None]) -> "Policy":
-        """The policy with these keys in place of each named column's own domain. A column given None is left out."""
+        """The policy with new domain keys for each column in `domains`. A column that maps to None is dropped."""
         entries, columns = dict(self.document["columns"]), {column.name: column for column in self.columns}
         for name, domain in domains.items():
             if domain is None:
                 del entries[name], columns[name]
             else:
-                entries[name] = {key: value for key, value in entries[name].items() if key not in CHOSEN_KEYS} | dict(
-                    domain
-                )
+                unchanged = {key: value for key, value in entries[name].items() if key not in CHOSEN_KEYS}
+                entries[name] = unchanged | dict(domain)
                 section = Section(f'The policy, column "{name}"', entries[name])
                 columns[name] = parse_column(name, section, Path(), self.input, self.levels)
         kept = tuple(columns.values())
@@ -103,7 +103,7 @@ class Policy:
         )
 
     def domains_of(self, names: Collection[str]) -> "Policy":
-        """These columns alone, with no more than their roles and domains in the `document`."""
+        """A policy of these columns only, whose `document` holds just their roles and domains."""
         entries = {
             name: {key: value for key, value in entry.items() if key in DOMAIN_KEYS or key == "role"}
             for name, entry in self.document["columns"].items()
@@ -116,7 +116,7 @@ class Policy:
         return tuple(column for column in self.columns if column.role in roles)
 
     def column(self, name: str) -> Column:
-        """The column that a user means by `name`."""
+        """The column called `name`. If no name matches exactly, letter case and outer spaces are ignored."""
         found = [c for c in self.columns if c.name == name] or [c for c in self.columns if fold(c.name) == fold(name)]
         if not found:
             listed = ", ".join(f'"{column.name}"' for column in self.columns)

@@ -9,8 +9,8 @@ from typing import Any
 
 from anonlib.errors import PolicyError
 from anonlib.policy.column import Column
-from anonlib.policy.columns import point_of
 from anonlib.policy.domain import Categories, Grid, fold
+from anonlib.policy.domain_parser import point_of
 from anonlib.policy.section import Section
 
 Span = tuple[int, int]  # the codes from the first to below the second

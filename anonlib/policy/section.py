@@ -14,7 +14,7 @@ def is_number(value: object) -> TypeGuard[float]:
 
 
 class Section:
-    """A table of settings. Each getter returns None for an absent key; `finish` refuses keys that none asked for."""
+    """One table of settings. A getter returns None if its key is absent. `place` names the table in messages."""
 
     def __init__(self, place: str, entries: object) -> None:
         if not isinstance(entries, Mapping):
@@ -43,7 +43,7 @@ class Section:
         return value
 
     def texts(self, key: str) -> tuple[str, ...] | None:
-        """A list of texts. Numbers and booleans count as their spelling, and one text as a list of one."""
+        """A list of texts. Numbers and booleans become text, and a single text becomes a list of one."""
         value = self.get(key)
         if value is None:
             return None
@@ -71,6 +71,7 @@ class Section:
         return value
 
     def finish(self, also_known: Sequence[str] = ()) -> None:
+        """Refuse any key that no getter asked for and that is not in `also_known`."""
         known = sorted(self._known.union(also_known))
         for key in self.entries:
             if key not in known:

@@ -17,8 +17,7 @@ import pyarrow.compute as pc
 from anonlib.errors import PolicyError
 from anonlib.io.readers.intervals import Intervals, read_bands, read_intervals
 from anonlib.policy import Categories, Column, Grid
-from anonlib.policy.domain import fold
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED, fold
 from anonlib.util import arrays
 
 _ROUNDING = 1e-6  # of a step

@@ -7,7 +7,7 @@ from anonlib.anonymity.bands.options import Banding, codes_of
 from anonlib.anonymity.quasi import Quasi, Ranges, Recoded, numbered
 from anonlib.anonymity.search.axes import Axis, Tree
 from anonlib.engine.job import Cells
-from anonlib.policy.hierarchy import SUPPRESSED
+from anonlib.policy.domain import SUPPRESSED
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts, order_of
 

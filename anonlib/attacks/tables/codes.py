@@ -17,7 +17,7 @@ from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, block_of, map_blocks
 from anonlib.io.readers.cells import is_date
 from anonlib.policy import Categories, Column, Grid
-from anonlib.policy.columns import MAX_CODES
+from anonlib.policy.domain import MAX_CODES
 from anonlib.records.fields import TruncatedCategory
 from anonlib.util import arrays
 
