@@ -45,16 +45,16 @@ if TYPE_CHECKING:
     from anonlib.raw_risk.api import risk as risk
     from anonlib.raw_risk.api import risk_counts as risk_counts
     from anonlib.releasing.api import release as release
+    from anonlib.reports.audit import AuditDocument as AuditDocument
+    from anonlib.reports.manifests import AggregateManifest as AggregateManifest
+    from anonlib.reports.manifests import CheckReport as CheckReport
+    from anonlib.reports.manifests import KanonManifest as KanonManifest
+    from anonlib.reports.manifests import Manifest as Manifest
+    from anonlib.reports.manifests import ReleaseManifest as ReleaseManifest
+    from anonlib.reports.manifests import SynthManifest as SynthManifest
+    from anonlib.reports.risk import RiskCounts as RiskCounts
+    from anonlib.reports.risk import RiskDocument as RiskDocument
     from anonlib.synthesis.api import synth as synth
-    from anonlib.typed import AggregateManifest as AggregateManifest
-    from anonlib.typed import AuditDocument as AuditDocument
-    from anonlib.typed import CheckReport as CheckReport
-    from anonlib.typed import KanonManifest as KanonManifest
-    from anonlib.typed import Manifest as Manifest
-    from anonlib.typed import ReleaseManifest as ReleaseManifest
-    from anonlib.typed import RiskCounts as RiskCounts
-    from anonlib.typed import RiskDocument as RiskDocument
-    from anonlib.typed import SynthManifest as SynthManifest
 else:  # a type checker that saw `__getattr__` would accept any misspelled name
     _names = LazyNames(__name__)
     __getattr__, __dir__ = _names.load, _names.names

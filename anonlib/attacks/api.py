@@ -4,7 +4,7 @@ from typing import Literal
 
 from anonlib.attacks.attacker.background import Knowledge
 from anonlib.attacks.generators import EPOCHS
-from anonlib.attacks.report.files import AuditReport, ReportFolder
+from anonlib.attacks.report.files import AuditReport
 from anonlib.attacks.rules import RulesLike
 from anonlib.attacks.run import MAX_RISK, Settings, run
 from anonlib.engine.frames import inputs_of
@@ -12,6 +12,7 @@ from anonlib.io.manifest import places_of
 from anonlib.io.readers import files
 from anonlib.policy import Policy, PolicyLike
 from anonlib.privacy.keys import Keys
+from anonlib.reports.pages import ReportFolder
 from anonlib.typed import FilePath, Inputs
 from anonlib.util.arguments import as_keyword, naming
 from anonlib.util.progress import Progress

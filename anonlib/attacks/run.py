@@ -32,7 +32,7 @@ from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Policy
 from anonlib.policy.section import is_number
 from anonlib.privacy.keys import Keys
-from anonlib.typed import AuditedFile, Verdict
+from anonlib.reports.audit import AuditedFile, Verdict
 from anonlib.util.arguments import Argument
 
 REPORT_VERSION = 4

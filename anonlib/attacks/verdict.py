@@ -18,7 +18,7 @@ from anonlib.attacks.result import Result
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.checking.risk import least_crowd
-from anonlib.typed import Doubt, DoubtKind, Reason, Status, Verdict
+from anonlib.reports.audit import Doubt, DoubtKind, Reason, Status, Verdict
 from anonlib.util import arrays
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")

@@ -8,7 +8,8 @@ from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
 from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
-from anonlib.typed import CheckReport, Inputs
+from anonlib.reports.manifests import CheckReport
+from anonlib.typed import Inputs
 from anonlib.util.arguments import as_keyword, naming
 
 

@@ -15,7 +15,7 @@ from anonlib.io.readers import Source
 from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
-from anonlib.typed import ChosenDomains, ListChoice
+from anonlib.reports.manifests import ChosenDomains, ListChoice
 
 WEIGHT_TAIL_STEPS = 1  # all noise grows with the top of a weight's range, which outweighs clamping a few weights
 REMEDY = "Raise epsilon, list fewer columns, or write public ranges and values and delete their REPLACE lines."

@@ -18,7 +18,8 @@ from anonlib.io.manifest import manifests_of
 from anonlib.io.readers import Block, Source, files, map_blocks
 from anonlib.io.readers.source import Wanted
 from anonlib.io.writers import Memory
-from anonlib.typed import Input, Manifest, SparkFrameT
+from anonlib.reports.manifests import Manifest
+from anonlib.typed import Input, SparkFrameT
 from anonlib.util.messages import log, printable
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from anonlib.attacks.attacker.background import Knowledge
 from anonlib.attacks.generators import EPOCHS
-from anonlib.attacks.report.files import ReportFolder
 from anonlib.attacks.rules import RulesLike
 from anonlib.attacks.run import MAX_RISK, Settings
 from anonlib.engine.frames import inputs_of, like
 from anonlib.hardening.run import Hardened, Hardener, check_folder, publish
 from anonlib.policy import Policy, PolicyLike
+from anonlib.reports.pages import ReportFolder
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
 from anonlib.util.arguments import as_keyword, naming
 from anonlib.util.progress import Progress

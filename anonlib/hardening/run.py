@@ -14,7 +14,7 @@ from anonlib.attacks import rules
 from anonlib.attacks import run as audit
 from anonlib.attacks.report import words
 from anonlib.attacks.report.advice import advise
-from anonlib.attacks.report.files import AuditReport, ReportFolder
+from anonlib.attacks.report.files import AuditReport
 from anonlib.attacks.result import ALPHA
 from anonlib.attacks.tables.population import Population, read_population
 from anonlib.attacks.tables.published import identify, identify_files, read_published
@@ -37,7 +37,9 @@ from anonlib.io.writers import write_table
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
-from anonlib.typed import FrameT_co, KanonManifest, ReleaseManifest, SynthManifest
+from anonlib.reports.manifests import KanonManifest, ReleaseManifest, SynthManifest
+from anonlib.reports.pages import ReportFolder
+from anonlib.typed import FrameT_co
 from anonlib.util.arguments import Argument
 
 SEARCH, CONFIRM = 0, 1  # halves of the people

@@ -5,7 +5,8 @@ from typing import cast
 from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
 from anonlib.raw_risk.run import counts, run
-from anonlib.typed import FilePath, Inputs, RiskCounts, RiskDocument
+from anonlib.reports.risk import RiskCounts, RiskDocument
+from anonlib.typed import FilePath, Inputs
 from anonlib.util.arguments import as_keyword, naming
 from anonlib.util.messages import log
 

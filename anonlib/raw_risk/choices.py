@@ -25,7 +25,7 @@ from anonlib.engine.local import LocalExecutor
 from anonlib.io.readers import Source
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.typed import RiskChoice
+from anonlib.reports.risk import RiskChoice
 from anonlib.util.arguments import command_line
 from anonlib.util.progress import Progress
 from anonlib.util.ragged import distinct

@@ -23,7 +23,7 @@ from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.raw_risk.job import ROWS
 from anonlib.records import people
-from anonlib.typed import RiskGain
+from anonlib.reports.risk import RiskGain
 
 _UNREADABLE = "unreadable"
 

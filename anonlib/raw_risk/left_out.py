@@ -10,7 +10,7 @@ from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
 from anonlib.raw_risk import exposure
 from anonlib.raw_risk.exposure import ColumnSet
-from anonlib.typed import RiskGain, RiskLeftOut
+from anonlib.reports.risk import RiskGain, RiskLeftOut
 
 IDENTIFIER_SHARE = 0.5  # of the people: a column that singles out more by itself is a plain identifier, like a name
 

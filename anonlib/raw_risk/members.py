@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anonlib.typed import RiskGain
+from anonlib.reports.risk import RiskGain
 from anonlib.util.ragged import distinct, examples, tuple_numbers
 
 

@@ -20,7 +20,7 @@ from anonlib.io.readers import Block, Source
 from anonlib.policy import Column
 from anonlib.raw_risk.job import CountJob
 from anonlib.records.weights import read as read_weights
-from anonlib.typed import RiskPopulation
+from anonlib.reports.risk import RiskPopulation
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import examples
 

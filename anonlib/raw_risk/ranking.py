@@ -8,7 +8,7 @@ import numpy as np
 from anonlib.raw_risk.job import CountJob
 from anonlib.raw_risk.members import Members
 from anonlib.raw_risk.suda import Suda
-from anonlib.typed import RiskColumn
+from anonlib.reports.risk import RiskColumn
 from anonlib.util.progress import Progress
 from anonlib.util.ragged import tuple_numbers
 from anonlib.util.threads import in_parallel

@@ -3,8 +3,8 @@
 from decimal import Decimal
 from typing import Any
 
-from anonlib.attacks.report.files import framed
-from anonlib.typed import RiskDocument
+from anonlib.reports.pages import framed, render
+from anonlib.reports.risk import RiskDocument
 from anonlib.util.messages import printable
 
 MOST_NAMED = 8  # columns in one sentence
@@ -74,16 +74,8 @@ class RiskReport(dict[str, Any]):
         return lines
 
     def html(self) -> str:
-        import jinja2
-
-        folders = [jinja2.PackageLoader(package, ".") for package in ("anonlib.raw_risk", "anonlib.attacks.report")]
-        templates = jinja2.Environment(
-            loader=jinja2.ChoiceLoader(folders), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-        )
-        templates.filters |= {"count": "{:,}".format, "percent": _percent, "amount": _amount}
-        return templates.get_template("risk.html").render(
-            self, headline=self.headline(), about_left_out=self._about_left_out(), linked=LINKED
-        )
+        values = {**self, "headline": self.headline(), "about_left_out": self._about_left_out(), "linked": LINKED}
+        return render("anonlib.raw_risk", "risk.html", values, percent=_percent, amount=_amount)
 
     def _repr_html_(self) -> str:
         return framed(self.html(), "Disclosure risk")

@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 import anonlib
-from anonlib.attacks.report.files import ReportFolder
 from anonlib.checking.risk import check_population, least_crowd, risks
 from anonlib.checking.tally import mix
 from anonlib.engine.job import Executor, Packet
@@ -25,7 +24,9 @@ from anonlib.raw_risk import records as record_file
 from anonlib.raw_risk.job import PEOPLE, ROWS, CountJob
 from anonlib.raw_risk.members import Members
 from anonlib.raw_risk.report import RiskReport
-from anonlib.typed import FilePath, RiskCounts, RiskDocument
+from anonlib.reports.pages import ReportFolder
+from anonlib.reports.risk import RiskCounts, RiskDocument
+from anonlib.typed import FilePath
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 from anonlib.util.progress import Progress
@@ -116,7 +117,7 @@ def run(
             with writing(records):
                 record_file.write(private, sources, job, keys, members, found, weighted, progress)
         if folder:
-            folder.write(cast(Any, report))
+            folder.write(report)
     return report
 
 

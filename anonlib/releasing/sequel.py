@@ -11,7 +11,8 @@ from anonlib.io.readers.cells import name_key
 from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
-from anonlib.typed import FilePath, RunningTotal
+from anonlib.reports.manifests import RunningTotal
+from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
 
 

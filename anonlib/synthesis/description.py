@@ -8,10 +8,10 @@ from anonlib.policy.column import DOMAIN_KEYS
 from anonlib.privacy import ledger
 from anonlib.privacy.zcdp import cost
 from anonlib.records import manifest_parts, selection
+from anonlib.reports.manifests import SynthStep
 from anonlib.synthesis.accounting import Scales, split_budget
 from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.curator import Step
-from anonlib.typed import SynthStep
 from anonlib.util.arguments import Argument
 
 _COARSENING = ("treat", "length", "level", "sets")

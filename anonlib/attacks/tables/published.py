@@ -20,7 +20,7 @@ from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records.published import PublishedRelease
-from anonlib.typed import AuditedFile
+from anonlib.reports.audit import AuditedFile
 from anonlib.util import arrays
 
 UNNAMED = "(no name)"

@@ -11,7 +11,7 @@ from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.checking.loss import Penalty
 from anonlib.policy import Categories
 from anonlib.records.manifest_parts import treatment
-from anonlib.typed import AuditedColumn
+from anonlib.reports.audit import AuditedColumn
 
 
 def describe(release: ParsedRelease, population: Population, count: Count) -> list[AuditedColumn]:

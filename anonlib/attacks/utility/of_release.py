@@ -19,7 +19,7 @@ from anonlib.attacks.utility import columns, metrics, regression
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid
 from anonlib.releasing import signal
-from anonlib.typed import BrokenRule
+from anonlib.reports.audit import BrokenRule
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import distinct
 

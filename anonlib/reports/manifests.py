@@ -1,0 +1,199 @@
+"""The types of each command's manifest, and of the report of `check`, which `kanon`'s manifest holds."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class Diversity(TypedDict):
+    l: int | None  # noqa: E741
+    entropy: float | None
+    t: float | None
+
+
+class Criteria(Diversity):
+    k: int
+
+
+class ClassSizes(TypedDict):
+    min: int
+    median: float
+    mean: float
+    max: int
+    histogram: dict[str, int]
+
+
+class CheckReport(Criteria):
+    """What `check` returns and `spsv check` prints. docs/commands.md explains each field."""
+
+    prosecutor_risk: float
+    journalist_risk: float
+    marketer_risk: float
+    ncp: float | None
+    rows: int
+    suppressed: int
+    classes: int
+    unit: Literal["people", "rows"]
+    class_sizes: ClassSizes
+    quasi: list[str]
+    sensitive: dict[str, Diversity]
+    single_value: NotRequired[dict[str, int]]  # this and the next are absent from early manifests
+    weight_group: NotRequired[int | None]
+    suppressed_class: Criteria | None
+    ncp_by_column: dict[str, float | None]
+    unreadable_cells: dict[str, int]
+    gate: dict[str, float | dict[str, float]]
+    failures: list[str]
+    notes: list[str]
+    passed: bool
+    version: int
+
+
+class ResultFile(TypedDict):
+    name: str
+    fingerprint: str
+
+
+class HardenedWith(TypedDict):
+    max_risk: float
+    recipient: NotRequired[Literal["public", "controlled"]]  # absent from early manifests
+    fuse: float
+
+
+class ListChoice(TypedDict):
+    """How a column's categories were chosen. The shares are of its filled cells, and come from noisy counts."""
+
+    threshold: int
+    other: str  # "" if too few people have rare values to fill a category
+    other_share: float
+    prefix_share: float
+
+
+class ChosenDomains(TypedDict):
+    epsilon: float
+    delta: float
+    rho: NotRequired[float]
+    mechanism: str
+    chosen: list[str]
+    lists: dict[str, ListChoice]
+    left_out: list[str]
+
+
+class _Manifest(TypedDict):
+    manifest_version: int
+    release_id: str
+    key_fingerprint: NotRequired[str | None]  # absent from early manifests
+    created: str
+    versions: dict[str, str]
+    rows: int
+    header: list[str]
+    domains_from_data: NotRequired[list[str]]  # absent from early manifests
+    domains: NotRequired[ChosenDomains]  # if any were chosen privately
+    policy: dict[str, Any]
+    guarantee: str
+    epsilon: float | None
+    file: NotRequired[ResultFile]
+    checksum: NotRequired[str]  # absent from early manifests, and from those that a cluster wrote
+
+
+class _RowsManifest(_Manifest):
+    columns: dict[str, dict[str, Any]]  # each has `role` and `what`; the rest depends on its mechanism or treatment
+    rows_per_person: int
+    row_rule: NotRequired[str]  # absent from early manifests
+    hardened: NotRequired[HardenedWith]
+
+
+class RunningTotal(TypedDict):
+    """What a chain of releases under `after` has spent so far."""
+
+    releases: int
+    epsilon: float
+    domain_epsilon: float
+    domain_delta: float
+
+
+class ReleaseManifest(_RowsManifest):
+    kind: Literal["release"]
+    running_total: NotRequired[RunningTotal]
+    left_out_weight: NotRequired[str]  # the survey weight, if the policy had one
+    not_covered: list[str]
+    epsilon_by_level: NotRequired[dict[str, float]]
+
+
+class PaperMethod(TypedDict):
+    cleaned: bool
+    k_holds_over: list[str]
+    outside_k: list[str]
+    noise: dict[str, dict[str, Any]]
+    epsilon_per_row: float | None
+    guarantee: str
+
+
+class KanonManifest(_RowsManifest):
+    kind: Literal["kanon"]
+    method: Literal["local", "paper"]
+    criteria: dict[str, float | dict[str, float]]
+    recoding: NotRequired[Literal["bands", "means"]]
+    mostly_suppressed: bool
+    check: CheckReport
+    paper: NotRequired[PaperMethod]
+
+
+class AggregateNoise(TypedDict):
+    of: str
+    mechanism: str
+    epsilon: float
+    sensitivity: float  # L1 for Laplace noise, and L2 for Gaussian
+    scale: float
+    unit: float
+    rho: NotRequired[float]
+
+
+class AggregateSelection(TypedDict):
+    of: str
+    epsilon: float
+
+
+class AggregateManifest(_Manifest):
+    kind: Literal["aggregate"]
+    by: list[str]
+    delta: float
+    neighbours: str
+    groups_per_person: int
+    rows_per_group: int
+    max_groups: int | None
+    min_count: NotRequired[int | None]  # absent from early manifests
+    survey_weight: NotRequired[str | None]  # absent from early manifests
+    threshold: int | None
+    mechanism: str
+    noise: list[AggregateNoise]
+    selections: list[AggregateSelection]
+    totals: bool
+    confidence: float
+    person: str | None
+    derived: dict[str, str]
+
+
+class SynthStep(TypedDict):
+    step: Literal["measure", "select"]
+    columns: list[str]
+    cells: int
+    scale: str  # an exact fraction: σ of a measurement. A step's ρ is 1 / (2 scale²)
+    rho: float
+
+
+class SynthManifest(_Manifest):
+    kind: Literal["synth"]
+    delta: float
+    rho: float
+    neighbours: str
+    person: str | None
+    row_rule: str
+    outcome: str | None
+    survey_weight: NotRequired[str | None]  # absent from early manifests
+    weight_cap: NotRequired[float | None]  # the weight that counted as one person. Larger ones were trimmed to it
+    estimated_people: int
+    too_small: bool
+    steps: list[SynthStep]
+    hardened: NotRequired[HardenedWith]
+
+
+Manifest = ReleaseManifest | KanonManifest | AggregateManifest | SynthManifest
