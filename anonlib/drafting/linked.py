@@ -1,6 +1,5 @@
 """`spsv init --linked`: a policy for each of several tables, under which their releases still join."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,16 +17,11 @@ from anonlib.drafting.run import (
 )
 from anonlib.drafting.survey import Linking, TableSurvey
 from anonlib.errors import InputError, PolicyError
-from anonlib.io.readers import Source
+from anonlib.io.readers import Source, named_tables
 from anonlib.policy.domain import fold
 from anonlib.policy.loading import MOST_ROWS_PER_PERSON, VISIT_NUMBER
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument, command_line, naming
-
-_EXTENSIONS = (
-    r"(?i)(\.(csv|tsv|txt|dat|data|tab|psv|json|jsonl|ndjson|parquet|pq|orc|xls[xmb]?|ods|sav|zsav|por|dta|xpt|sas7bdat"
-    r"|snappy|gz|bz2|xz|zst|zip))+$"
-)
 
 
 @naming(as_option)
@@ -36,11 +30,7 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     for name in ("no_id", "only", "hierarchies"):
         if getattr(options, name):
             raise PolicyError(f"Linked tables are drafted without {Argument(name)}. Edit the drafts instead.")
-    tables = {_table_name(path): path for path in paths}
-    if len(set(map(fold, tables))) < max(len(paths), 2) or tables.keys() & {"", "-"}:
-        raise InputError(
-            "Give two or more files or folders with different names: each is one table, and names its policy."
-        )
+    tables = named_tables(paths)
     targets = {table: options.output / f"{table}.toml" for table in tables} if options.output else {}
     refuse_existing(list(targets.values()))
     opened = {table: open_tables([path], options) for table, path in tables.items()}
@@ -79,11 +69,6 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     return drafts
 
 
-def _table_name(path: FilePath) -> str:
-    """A file's name without the extensions of its format: that of `hes.visits.csv.gz` is `hes.visits`."""
-    return re.sub(_EXTENSIONS, "", Path(path).name)
-
-
 def _for_table(options: Options, source: Source) -> Options:
     """`options` without the columns of other tables."""
     own = set(map(fold, source.names))
@@ -100,8 +85,7 @@ def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
         lines.append(safe_harbor.PSEUDONYMS)
     lines += [f"{document.what_to_check(options)} Then:", "  spsv keygen secret.key"]
-    for path in paths:
-        table = _table_name(path)
+    for table, path in named_tables(paths).items():
         named = {"policy": folder / f"{table}.toml", "key_file": "secret.key", "output": f"{table}-release.csv"}
         lines.append(f"  {command_line('release', [path], **named)}")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -14,7 +14,7 @@ from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io import checksums
-from anonlib.io.manifest import manifests_of
+from anonlib.io.manifest import manifests_of, of_table
 from anonlib.io.readers import Block, Source, files, map_blocks
 from anonlib.io.readers.source import Wanted
 from anonlib.io.writers import Memory
@@ -115,13 +115,35 @@ def run_in_memory(table: Any, operation: Callable[[Executor, Sequence[Any]], Out
     """The table that `operation` publishes, with its manifest attached. Its summary is logged."""
     with executor_for(table) as executor:
         outcome = operation(executor, inputs_of(table, keep_spark=True))
+    _report(outcome)
+    return _result(executor, -1, table, outcome.manifest)
+
+
+def run_linked_in_memory(
+    tables: Mapping[str, Any], operation: Callable[[Executor, Mapping[str, Sequence[Any]]], Outcome]
+) -> dict[str, Any]:
+    """`run_in_memory` for an operation that reads several named tables, and publishes as many in the same order."""
+    with executor_for(*tables.values()) as executor:
+        outcome = operation(executor, {name: inputs_of(table, keep_spark=True) for name, table in tables.items()})
+    _report(outcome)
+    return {
+        name: _result(executor, place, table, of_table(outcome.manifest, name))
+        for place, (name, table) in enumerate(tables.items())
+    }
+
+
+def _report(outcome: Outcome) -> None:
     log.info(printable(outcome.summary))
     for loss in outcome.losses:
-        warnings.warn(printable(loss), stacklevel=4)  # past the API function and its decorator
+        warnings.warn(printable(loss), stacklevel=5)  # past the caller, the API function and its decorator
+
+
+def _result(executor: "LocalExecutor | SparkExecutor", place: int, given: Any, manifest: dict[str, Any]) -> Any:
+    """One of the tables that were published, of the kind that was `given`."""
     if isinstance(executor, LocalExecutor):
-        result = cast(Memory, executor.destination).table
-        return like(table, result, manifest=outcome.manifest | {"checksum": checksums.of_table(result)})
-    return _with_metadata(executor.published[-1], {"manifest": outcome.manifest})
+        result = cast(Memory, executor.destination).published[place]
+        return like(given, result, manifest=manifest | {"checksum": checksums.of_table(result)})
+    return _with_metadata(executor.published[place], {"manifest": manifest})
 
 
 def _with_metadata(frame: Any, public: dict[str, Any]) -> Any:

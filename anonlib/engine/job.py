@@ -53,6 +53,10 @@ class Job:
     is_last_pass: bool = False  # whether no job reads its sources afterwards
     precedes_unlisted: bool = False  # whether a later job reads columns that the policy does not list
 
+    def columns_of(self, source: Source) -> Sequence[Column]:
+        """What it reads of one source. Only a job that joins different tables needs more than `columns`."""
+        return self.columns
+
     def map(self, block: Block) -> Iterable[Packet | Count]:
         raise NotImplementedError
 

@@ -53,7 +53,7 @@ class LocalExecutor:
     ) -> Iterator[Any]:
         """What the last reducer yields, in order of bucket. Its tables go through `prepare` on the worker's thread."""
         for source in sources:
-            source.locate(job.columns)
+            source.locate(job.columns_of(source))
 
         def uncounted(batches: Iterable[list[Any]]) -> Iterator[Any]:
             for batch in batches:
@@ -75,7 +75,7 @@ class LocalExecutor:
 
 def _mapped(job: Job, sources: Sequence[Source], progress: Progress) -> Iterator[list[Packet | Count]]:
     rows = 0
-    for more, items in map_blocks(lambda block: (len(block), list(job.map(block))), sources, job.columns):
+    for more, items in map_blocks(lambda block: (len(block), list(job.map(block))), sources, job.columns_of):
         rows += more
         progress.show(f"{rows:,} rows read")
         yield items

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from anonlib.policy.section import is_number
 
 VERSION = 1
 SUFFIX = ".manifest.json"
+LINKED = "manifest.json"  # the one manifest in a folder of linked tables
 RESULT_SUFFIXES = (".csv", ".parquet")
 END_BYTES = 1 << 20
 
@@ -56,7 +57,7 @@ def place_for(result: Path) -> Path:
 def places_of(inputs: Sequence[Any]) -> list[Path]:
     """Every path that `manifests_of` may read."""
     local = (item.path for item in inputs if isinstance(item, files.LocalFile))
-    return [place for path in local for place in (*places(path), path.with_name(files.MANIFEST))]
+    return [place for path in local for place in (*places(path), *map(path.with_name, (files.MANIFEST, LINKED)))]
 
 
 def manifests_of(inputs: Sequence[Any]) -> list[dict[str, Any]]:
@@ -79,8 +80,23 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
     return _checked(document, f"The manifest {path}")
 
 
+def linked_in(folder: Path) -> dict[str, Any] | None:
+    """The manifest of the linked tables in `folder`, if it has one. Other programs use the same name."""
+    with suppress(InputError):
+        if (found := read_manifest(folder / LINKED)) and "tables" in found:
+            return found
+    return None
+
+
+def of_table(linked: dict[str, Any], name: str) -> dict[str, Any]:
+    """The manifest of linked tables as that of one of them, with its own rows, header and policy."""
+    return linked | linked["tables"][name] | {"table": name}
+
+
 def _beside(result: Path) -> dict[str, Any] | None:
-    found = filter(None, map(read_manifest, places(result)))
+    found = [*filter(None, map(read_manifest, places(result)))]
+    if (linked := linked_in(result.parent)) and result.stem in linked["tables"]:
+        found.append(of_table(linked, result.stem))
     return next((manifest for manifest in found if _describes(manifest, result)), None)
 
 
@@ -142,7 +158,11 @@ def _is_column(entry: Any) -> bool:
     )
 
 
-_FIELDS = {
+def _is_table(entry: Any) -> bool:
+    return isinstance(entry, dict) and all(fits(entry[key]) for key, fits in _FIELDS.items() if key in entry)
+
+
+_FIELDS: dict[str, Callable[[Any], bool]] = {
     "manifest_version": _is_count,
     "kind": lambda value: isinstance(value, str),
     "release_id": lambda value: isinstance(value, str),
@@ -151,5 +171,6 @@ _FIELDS = {
     "file": lambda value: isinstance(value, Mapping),
     "epsilon": lambda value: value is None or is_number(value),
     "guarantee": lambda value: isinstance(value, str) or _are_texts(value),
+    "tables": lambda value: isinstance(value, Mapping) and all(map(_is_table, value.values())),
     "columns": lambda value: isinstance(value, Mapping) and all(map(_is_column, value.values())),
 }

@@ -99,7 +99,7 @@ def _run_here(command: ModuleType, options: argparse.Namespace) -> int:
     from anonlib.engine.local import LocalExecutor
     from mr.stores.inputs import expand
 
-    options.inputs = options.inputs or ["-"]
+    options.args = options.inputs = options.inputs or ["-"]  # as in a job, `args` keeps them as they were given
     with LocalExecutor(shared.destination(options), progress=True) as executor:
         options.inputs = expand(options.inputs)
         outcome = command.run(options, executor)

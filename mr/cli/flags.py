@@ -145,13 +145,18 @@ def keys(options: Namespace) -> Keys:
 
 def destination(options: Namespace) -> Destination:
     """The local place that `--output` or `--output-dir` names; standard output without them."""
-    from anonlib.io.writers import OutputFile, OutputFolder, Stdout
+    from anonlib.io.readers import named_tables
+    from anonlib.io.writers import OutputFile, OutputFolder, OutputTables, Stdout
 
     output, folder = getattr(options, "output", None), getattr(options, "output_dir", None)
     if output and folder:
         raise OutputError("Give --output or --output-dir, not both.")
     if "://" in (output or folder or ""):
         raise OutputError("Only --output-dir with -r hadoop, emr or spark writes to a URI. Name a local path.")
+    if getattr(options, "linked", False):
+        if not output:
+            raise OutputError("--linked writes a file for each table. Name their folder with --output.")
+        return OutputTables(output, list(named_tables(options.inputs)))
     if output:
         return OutputFile(output, for_print=getattr(options, "for_print", False))
     return OutputFolder(folder) if folder else Stdout()

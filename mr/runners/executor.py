@@ -134,7 +134,7 @@ class StepExecutor:
     ) -> tuple[str, int, Counter[str]]:
         """The folder that the last step wrote, the number of rows in it, and the job's counts."""
         for source in sources:
-            source.locate(job.columns)
+            source.locate(job.columns_of(source))
         with Heartbeat(job.name, not self._runner.quiet) as progress:
             try:
                 folder, counts = self._run_steps(job, sources, csv, to, progress)

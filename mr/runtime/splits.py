@@ -68,7 +68,7 @@ def map_input(plan: StepPlan, stdin: IO[bytes], work: Work[T]) -> Iterator[T]:
         source = plan.sources[split.source]
         if split.end < 0 or source.groups:
             source = source if split.end < 0 else replace(source, groups=range(split.start, split.end))
-            yield from chained(lambda piece: work(piece()), source.pieces(plan.job.columns), plan.threads)
+            yield from chained(lambda piece: work(piece()), source.pieces(plan.job.columns_of(source)), plan.threads)
         else:
             assert source.file is not None
             with source.file.open_seekable() as file:
@@ -92,7 +92,7 @@ def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Wor
     marks = filter(None, ('"', source.settings.quote, source.settings.escape))
     may_be_in_cell = any(mark.encode() in head for mark in marks)
     first = start and start + 1  # a line that begins exactly at `start` belongs to the split before
-    pieces = source.pieces(plan.job.columns, stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
+    pieces = source.pieces(plan.job.columns_of(source), stream=Rejoined(head, lines), start=first)  # type: ignore[arg-type]
 
     def counted() -> Iterator[Piece]:
         nonlocal may_be_in_cell

@@ -72,7 +72,7 @@ class SparkExecutor:
     def _run(self, job: Job, sources: Sequence[Source], rows_cipher: Cipher | None) -> DataFrame:
         """Run all steps but the last, and return that one. It yields tables if there is a `rows_cipher` for them."""
         for source in sources:
-            source.locate(job.columns)
+            source.locate(job.columns_of(source))
             if isinstance(source, SparkSource) and source.stored is None and (source.order or not job.is_last_pass):
                 self._take_snapshot(source, job)
         cluster, steps = self.cluster, len(job.reducers())
@@ -95,10 +95,10 @@ class SparkExecutor:
         for source in sources:
             if isinstance(source, SparkSource):
                 with nullcontext() if source.stored else self.cluster.reading_rows():
-                    records = self.map_partitions(job, *source.reader(job.columns), is_ordered)
+                    records = self.map_partitions(job, *source.reader(job.columns_of(source)), is_ordered)
                 yield records
         if here := [source for source in sources if not isinstance(source, SparkSource)]:
-            items = chain.from_iterable(map_blocks(lambda block: list(job.map(block)), here, job.columns))
+            items = chain.from_iterable(map_blocks(lambda block: list(job.map(block)), here, job.columns_of))
             yield from map(self.cluster.upload, _in_lots(tasks.mapper_records(job, items, self.cluster.cipher)))
 
     def map_partitions(self, job: Job, frame: DataFrame, read: tasks.Reader, is_ordered: bool) -> DataFrame:
@@ -107,7 +107,7 @@ class SparkExecutor:
 
     def _take_snapshot(self, source: SparkSource, job: Job) -> None:
         """Store the columns that the policy or this job names, so that every pass sees the same rows in one order."""
-        needed = range(len(source.names)) if job.precedes_unlisted else source.locate(job.columns)
+        needed = range(len(source.names)) if job.precedes_unlisted else source.locate(job.columns_of(source))
         positions = {*needed, *source.order}
         for name in source.settings.expected:
             with suppress(InputError):  # the job that needs this column will say that it is missing
@@ -118,7 +118,7 @@ class SparkExecutor:
             copied = cluster.step(source.columns(source.kept), partial(tasks.copy_partition, cluster.cipher))
             source.stored = StoredRows.of(cluster, copied, cluster.cipher)
         if source.order:
-            source.stored = self._sorted(source, [column for column in job.columns if column.role == "id"])
+            source.stored = self._sorted(source, [column for column in job.columns_of(source) if column.role == "id"])
 
     def _sorted(self, source: SparkSource, ids: Sequence[Column]) -> StoredRows:
         """The id is the last key, so that a coarse order, such as by year, does not put many rows in one bucket."""

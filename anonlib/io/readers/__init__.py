@@ -1,7 +1,7 @@
 """The one reader: files, folders, standard input and tables in memory, as blocks of Arrow columns."""
 
 from anonlib.io.readers.files import File, LocalFile, manifest_header
-from anonlib.io.readers.inputs import open_inputs, read_rows, read_table, written
+from anonlib.io.readers.inputs import named_tables, open_inputs, read_rows, read_table, written
 from anonlib.io.readers.memory import block_of
 from anonlib.io.readers.records import UnclosedQuote
 from anonlib.io.readers.source import Block, Piece, Source, map_blocks
@@ -16,6 +16,7 @@ __all__ = [
     "block_of",
     "manifest_header",
     "map_blocks",
+    "named_tables",
     "open_inputs",
     "read_rows",
     "read_table",

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -19,11 +20,28 @@ from anonlib.io.readers.memory import open_table
 from anonlib.io.readers.partitions import Partitions
 from anonlib.io.readers.source import MANY_FILES, Source, Wanted, names_of
 from anonlib.io.readers.spelling import Spelling
+from anonlib.policy.domain import fold
 from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
 _PART = re.compile(r"part-|\d+_\d+")  # as Hadoop, Spark and Hive name the output of a task
 _CATALOGUE = re.compile(r"(?i)\.sas7bcat$")  # SAS itself knows one by its name
+_EXTENSIONS = (
+    r"(?i)(\.(csv|tsv|txt|dat|data|tab|psv|json|jsonl|ndjson|parquet|pq|orc|xls[xmb]?|ods|sav|zsav|por|dta|xpt|sas7bdat"
+    r"|snappy|gz|bz2|xz|zst|zip))+$"
+)
+
+PathT = TypeVar("PathT", bound=str | PathLike[str])
+
+
+def named_tables(paths: Sequence[PathT]) -> dict[str, PathT]:
+    """Linked tables by the names of their files, without a format's extensions: `hes.visits.csv.gz` is `hes.visits`."""
+    tables = {re.sub(_EXTENSIONS, "", Path(path).name): path for path in paths}
+    if len(set(map(fold, tables))) < max(len(paths), 2) or tables.keys() & {"", "-"}:
+        raise InputError(
+            "Give two or more files or folders with different names: each is one table, and names its policy."
+        )
+    return tables
 
 
 def open_inputs(inputs: Sequence[Any], settings: InputSettings) -> list[Source]:

@@ -151,9 +151,11 @@ class Source:
         return "If it has no header, name its columns in [input] columns; check [input] delimiter too."
 
 
-def map_blocks(work: Callable[[Block], R], sources: Sequence[Source], columns: Wanted) -> Iterator[R]:
+def map_blocks(
+    work: Callable[[Block], R], sources: Sequence[Source], columns: "Wanted | Callable[[Source], Wanted]"
+) -> Iterator[R]:
     """`work` of each block, in order, with parsing and work spread over all cores."""
-    pieces = (piece for source in sources for piece in source.pieces(columns))
+    pieces = (piece for source in sources for piece in source.pieces(columns(source) if callable(columns) else columns))
     with unchanged([source.file for source in sources]):
         yield from in_parallel(lambda piece: work(piece()), pieces)
 

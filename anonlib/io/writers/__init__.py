@@ -3,12 +3,14 @@
 from anonlib.io.writers.csv_text import CsvText, header_line
 from anonlib.io.writers.destinations import Destination, Memory, OutputFile, OutputFolder, Stdout, write_table
 from anonlib.io.writers.overwriting import STDOUT, refuse_overwriting
+from anonlib.io.writers.tables import OutputTables
 
 __all__ = [
     "CsvText",
     "Destination",
     "OutputFile",
     "OutputFolder",
+    "OutputTables",
     "Memory",
     "STDOUT",
     "Stdout",

@@ -32,11 +32,15 @@ class Memory:
     table: pa.Table
     manifest: dict[str, Any] | None
 
+    def __init__(self) -> None:
+        self.published: list[pa.Table] = []  # every table, for a result that has several
+
     def begin(self, header: Sequence[str]) -> staged.LocalOutput:
         return staged.MemoryOutput(header, self._deliver)
 
     def _deliver(self, table: pa.Table, manifest: dict[str, Any] | None) -> None:
         self.table, self.manifest = table, manifest
+        self.published.append(table)
 
 
 class Stdout:

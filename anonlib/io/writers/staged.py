@@ -105,6 +105,12 @@ class MemoryOutput(LocalOutput):
         self._tables.clear()
 
 
+def tie(staged: Path, target: Path) -> dict[str, Any]:
+    """The fields by which a manifest knows the file that is about to become `target`."""
+    file = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
+    return {"checksum": checksums.of_files([staged]), "file": file}
+
+
 class DiskOutput(LocalOutput):
     """Written in a private folder under `parent`, so that publishing is a rename."""
 
@@ -125,9 +131,7 @@ class DiskOutput(LocalOutput):
         with writing(target):
             if manifest is not None:
                 beside = manifests.place_for(target)
-                tie = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
-                manifest = manifest | {"checksum": checksums.of_files([staged])}
-                (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | {"file": tie}))
+                (self._stage.path / "manifest").write_bytes(manifests.dumps(manifest | tie(staged, target)))
                 self._moves["manifest"] = beside
                 if beside != (usual := manifests.places(target)[0]):
                     log.info(f"The manifest is {beside}, since {usual} belongs to another file.")
