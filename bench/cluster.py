@@ -21,7 +21,7 @@ import pyarrow.parquet
 
 from bench.harness import PYTHON, ROOT, SHARED, Bench
 from hadoop import cluster, settings
-from mr.runtime.sizing import LEAN, Size
+from mr.runtime.sizing import SMALL_RESERVATIONS, Size
 from mr.stores.hdfs import HadoopStore
 from mr.stores.remote import remote_files
 
@@ -38,7 +38,7 @@ SAME_SETTINGS = {
     "mapreduce.map.sort.spill.percent": 0.95,
     "io.file.buffer.size": 1 << 18,
     **{f"mapreduce.{kind}.memory.mb": 1536 for kind in ("map", "reduce")},
-    **{f"mapreduce.{kind}.java.opts": f"-Xmx1100m {LEAN} -XX:+UseSerialGC" for kind in ("map", "reduce")},
+    **{f"mapreduce.{kind}.java.opts": f"-Xmx1100m {SMALL_RESERVATIONS} -XX:+UseSerialGC" for kind in ("map", "reduce")},
 }
 # For the paper's 4 rows: what SP-SV chooses for a small job, given to both sides.
 ONE_CONTAINER = Size.of(1, 1, {}).resources()

@@ -3,6 +3,9 @@
 python mr/job.py --policy policy.toml [-r inline|local|hadoop|emr] patients.csv
 
 Each call handles a block of rows rather than one line. docs/python.md shows how to subclass and test a job.
+
+`spsv release` runs this class only when it is given `-r`. Without a runner it skips mrjob, which is faster on one
+machine, and calls the same steps through `anonlib.releasing.job.ReleaseJob`. Tests check that the two agree.
 """
 
 from __future__ import annotations

@@ -22,8 +22,7 @@ from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.checking import PersonCountCheck, person_count
 from anonlib.engine import worker_process
 from anonlib.engine.job import Cells, Count, Item, Packet
-from anonlib.engine.packets import join, scatter, take
-from anonlib.engine.shuffle import Shuffle
+from anonlib.engine.packets import Shuffle, join, scatter, take
 from anonlib.records import rows as released
 from anonlib.records import slicing, weights
 from anonlib.util import arrays

@@ -6,17 +6,18 @@ each person has one row. So a job says when it comes to depend on the order, and
 
 from anonlib.errors import InputError
 
-_is_lacking = False
+_is_unordered = False
 
 
-def set_lacking(is_lacking: bool) -> None:
-    """Each Spark task calls this first. It has its process to itself."""
-    global _is_lacking
-    _is_lacking = is_lacking
+def set_unordered(is_unordered: bool) -> None:
+    """Each Spark task calls this first. A global will do, because a task has its process to itself."""
+    global _is_unordered
+    _is_unordered = is_unordered
 
 
 def require(reason: str) -> None:
-    if _is_lacking:
+    """Raise if the input has no order. `reason` says why the job needs one."""
+    if _is_unordered:
         raise InputError(
             f"{reason}, but a DataFrame has no order. Name a column to order it by, such as a date or a row number: "
             'anonlib.order_by(frame, "COLUMN").'

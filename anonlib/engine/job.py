@@ -34,6 +34,15 @@ Item: TypeAlias = Packet | pa.Table | Count
 Reducer = Callable[[int, Iterable[Packet]], Iterable[Item]]
 
 
+def without_counts(items: Iterable[Any], totals: Counter[str]) -> Iterator[Any]:
+    """The packets and tables among a stage's items. Each `Count` is added to `totals` as it passes."""
+    for item in items:
+        if isinstance(item, Count):
+            totals[item.name] += int(item.amount)
+        else:
+            yield item
+
+
 class Job:
     """A mapper, an optional combiner and a chain of reducers.
 

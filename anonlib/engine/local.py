@@ -1,4 +1,9 @@
-"""The executor behind `spsv` without `-r`, and behind the Python functions."""
+"""The executor behind `spsv` without `-r`, and behind the Python functions.
+
+It calls a job's `map` and `reducers` itself, and does not go through the mrjob classes in `mr`, because importing mrjob
+and passing encrypted records between tasks would take longer than a small job. Those classes call the same steps, and
+`tests/mr/test_simulated.py` checks that both ways give the same result.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,8 +12,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from anonlib.engine.job import Collected, Count, Item, Job, Packet, Reducer, StagedOutput
-from anonlib.engine.shuffle import Shuffle
+from anonlib.engine.job import Collected, Count, Item, Job, Packet, Reducer, StagedOutput, without_counts
+from anonlib.engine.packets import Shuffle
 from anonlib.errors import OutputError
 from anonlib.io.readers import Source, map_blocks, open_inputs
 from anonlib.io.writers import Destination, Memory
@@ -55,35 +60,27 @@ class LocalExecutor:
         for source in sources:
             source.locate(job.columns_of(source))
 
-        def uncounted(batches: Iterable[list[Any]]) -> Iterator[Any]:
-            for batch in batches:
-                for item in batch:
-                    if isinstance(item, Count):
-                        counts[item.name] += item.amount
-                    else:
-                        yield item
-
         with Heartbeat(job.name, self._progress) as progress, ExitStack() as shuffles:
-            items = uncounted(_mapped(job, sources, progress))
+            items = without_counts(_mapped(job, sources, progress), counts)
             for reducer in job.reducers():
                 shuffle = shuffles.enter_context(closing(Shuffle()))
                 for packet in items:
                     shuffle.add(packet)
-                items = uncounted(_reduced(reducer, shuffle, prepare, progress))
+                items = without_counts(_reduced(reducer, shuffle, prepare, progress), counts)
             yield from items
 
 
-def _mapped(job: Job, sources: Sequence[Source], progress: Progress) -> Iterator[list[Packet | Count]]:
+def _mapped(job: Job, sources: Sequence[Source], progress: Progress) -> Iterator[Packet | Count]:
     rows = 0
     for more, items in map_blocks(lambda block: (len(block), list(job.map(block))), sources, job.columns_of):
         rows += more
         progress.show(f"{rows:,} rows read")
-        yield items
+        yield from items
 
 
 def _reduced(
     reducer: Reducer, shuffle: Shuffle, prepare: Callable[[pa.Table], Any], progress: Progress
-) -> Iterator[list[Any]]:
+) -> Iterator[Any]:
     def work(bucket: int) -> list[Any]:
         items: Iterable[Item] = reducer(bucket, shuffle.drain(bucket))
         return [prepare(item) if isinstance(item, pa.Table) else item for item in items]
@@ -92,4 +89,4 @@ def _reduced(
     progress.show(f"0 of {len(buckets):,} buckets done")
     for done, items in enumerate(in_parallel(work, buckets), 1):
         progress.show(f"{done:,} of {len(buckets):,} buckets done")
-        yield items
+        yield from items

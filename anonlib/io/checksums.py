@@ -5,8 +5,8 @@ for which CRC-32 is enough, and it costs a third of what SHA-256 would.
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +16,21 @@ from anonlib.util import arrays
 CHUNK_BYTES = 1 << 20
 
 
-def of_files(paths: Iterable[Path]) -> str:
-    """The checksum of the files' bytes, one file after another."""
-    checksum = 0
-    for path in paths:
-        with path.open("rb") as file:
+def of_files(files: Iterable[Callable[[], IO[bytes]]]) -> str:
+    """The checksum of the files that these functions open."""
+    total = 0
+    for open_file in files:
+        checksum = 0
+        with open_file() as file:
             while chunk := file.read(CHUNK_BYTES):
                 checksum = zlib.crc32(chunk, checksum)
-    return f"{checksum:08x}"
+        total += checksum
+    return of_parts(total)
+
+
+def of_parts(total: int) -> str:
+    """The checksum of files whose CRCs add up to `total`. It is a sum so that each task can supply its own part's."""
+    return f"{total % 2**32:08x}"
 
 
 def of_table(table: pa.Table) -> str:

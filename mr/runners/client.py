@@ -1,4 +1,4 @@
-"""One Streaming job, through Hadoop's client: submit it, follow it, and kill it when there is no point in going on."""
+"""One Streaming job, through Hadoop's client: submit it, follow it, and kill it if a retry cannot help."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ from mr.stores.jvm import HadoopError, Jvm, asking_hadoop
 log = logging.getLogger("mrjob.spsv")
 
 STRING = "java.lang.String"
-SUBMISSION_SECONDS = 60  # how long an interrupted driver waits for one
+SUBMISSION_SECONDS = 60  # how long an interrupted driver waits for a submission that is under way
 
 
 class Client:
@@ -23,16 +23,16 @@ class Client:
         self._jvm, self._streaming_jar = jvm, streaming_jar
         self.job_id: str | None = None
         self.counters: dict[str, dict[str, int]] = {}
-        self.failed_attempt: str | None = None  # the latest
+        self.failed_attempt: str | None = None  # the id of the task attempt that failed last
         self.reason: str | None = None  # why that attempt failed, or else the job
         self._ended = False
         self._events = 0
         self._poll_seconds = 0.0
 
-    def run(self, arguments: Sequence[str], secret: str, progress: Progress) -> bool:
-        """Whether the job succeeded. It has ended when this returns or raises, or else a warning says so."""
+    def run(self, arguments: Sequence[str], credential: str, progress: Progress) -> bool:
+        """Run the job, and return whether it succeeded. If the job may outlive this call, a warning says so."""
         pool = ThreadPoolExecutor(1)  # Ctrl-C must not cut a submission short, or its job would run unseen
-        submitted = pool.submit(self._submit, arguments, secret)
+        submitted = pool.submit(self._submit, arguments, credential)
         pool.shutdown(wait=False)
         try:
             return self._follow(submitted.result(), progress)
@@ -40,7 +40,7 @@ class Client:
             self._stop(submitted)
 
     @asking_hadoop(preface="The job was not accepted. ")
-    def _submit(self, arguments: Sequence[str], secret: str) -> Any:
+    def _submit(self, arguments: Sequence[str], credential: str) -> Any:
         jvm = self._jvm
         # The parser looks up each shipped file, so it needs the cluster's settings for hdfs:/// or a nameservice.
         generic = jvm[".util.GenericOptionsParser"](jvm.configuration({}), jvm.array(STRING, arguments))
@@ -48,14 +48,14 @@ class Client:
         early = [word for flag, setting in pairwise(arguments) if flag == "-D" for word in ("-jobconf", setting)]
         settings = self._streaming().createJob(jvm.array(STRING, [*generic.getRemainingArgs(), *early]))
         settings.addResource(generic.getConfiguration())
-        settings.getCredentials().addSecretKey(jvm[".io.Text"]("spsv"), secret.encode())
+        settings.getCredentials().addSecretKey(jvm[".io.Text"]("spsv"), credential.encode())
         self._poll_seconds = settings.getInt("mapreduce.client.progressmonitor.pollinterval", 1000) / 1000
         job = jvm[".mapred.JobClient"](settings).submitJob(settings)
         self.job_id = job.getID().toString()
         return job
 
     def _streaming(self) -> Any:
-        """A StreamJob. Its jar is on few clusters' class paths."""
+        """A new StreamJob. We load its jar ourselves, because most clusters do not have it on the class path."""
         jvm = self._jvm
         jar = jvm["java.net.URL"](Path(self._streaming_jar).absolute().as_uri())
         loader = jvm["java.net.URLClassLoader"](
@@ -82,7 +82,7 @@ class Client:
         return True
 
     def _is_hopeless(self, job: Any) -> bool:
-        """Take note of the attempts that have failed since the last call."""
+        """Note the attempts that failed since the last call, and return whether a retry would fail in the same way."""
         while events := list(job.getTaskCompletionEvents(self._events)):
             self._events += len(events)
             for event in events:

@@ -111,7 +111,7 @@ class Runner(RunnerAdapter, ABC):
 
     @abstractmethod
     def executor(self, local: Destination | None, remote: RemoteFolder | None) -> AbstractContextManager[Executor]:
-        """One that writes to whichever of the two places is given."""
+        """An executor that writes to `local` or to `remote`. Only one of the two is given."""
 
     # The executor's interface
 
@@ -169,7 +169,7 @@ class ScriptRunner(Runner, StepRunner):
         return size.affords_combiners(files) if choice is None else choice == "task"
 
     def local_copy(self, file: File) -> Path:
-        """A file's own path, or that of a private copy if it is standard input or remote."""
+        """The path of a local file. Standard input or a remote file is first copied to a private folder."""
         if isinstance(file, LocalFile):
             return file.path
         copy = self.tmp / "raw" / f"copy-{len(self._copies)}"

@@ -88,7 +88,7 @@ class Prefix:
 
 
 class S3Folder:
-    """S3 cannot rename a folder. So parts are written to the temporary one, and copied here when they are approved."""
+    """S3 cannot rename a folder. So parts are written to the temporary one, and copied here when they are published."""
 
     def __init__(self, target: Prefix, scratch: Prefix) -> None:
         self._target, self._scratch = target, scratch

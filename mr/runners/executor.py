@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any, Protocol, Self
 
 from anonlib.engine import packets as packing
 from anonlib.engine.job import Collected, Job, StagedOutput
 from anonlib.engine.task_errors import SplitInQuotes
 from anonlib.engine.wire import Cipher
+from anonlib.io import checksums
 from anonlib.io.readers import Source, open_inputs
 from anonlib.io.writers import Destination, staged
 from anonlib.policy import InputSettings
@@ -21,7 +23,7 @@ from anonlib.util.staging import writing
 from mr.runtime import framing
 from mr.runtime.plan import StepPlan
 from mr.runtime.sizing import Size, weight_of
-from mr.runtime.task import BYTES, ROWS
+from mr.runtime.task import BYTES, CHECKSUM, ROWS
 
 CHUNK_BYTES = 8 << 20
 STARTING_AGAIN = "A split may have ended inside a quoted cell: starting again, with each file whole."
@@ -34,10 +36,10 @@ class RemoteFolder(Protocol):
         """Refuse a folder that is not empty."""
 
     def begin(self) -> str:
-        """A hidden place for the last step's output."""
+        """Return a hidden folder for the last step's output."""
 
     def seal(self, manifest: dict[str, Any]) -> None:
-        """Put the manifest in the hidden place."""
+        """Put the manifest in the hidden folder."""
 
     def publish(self) -> None: ...
 
@@ -104,27 +106,40 @@ class StepExecutor:
     def collect(self, job: Job, sources: Sequence[Source]) -> Collected:
         folder, _, counts = self._run(job, sources, csv=False)
         return Collected(
-            [packing.from_bytes(packet) for ciphertext in self._ciphertexts(folder) for packet in ciphertext], counts
+            [packing.from_bytes(packet) for record in self._decrypted(folder) for packet in record], counts
         )
 
     def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
         if self._remote is not None:
             self._unpublished.callback(self._remote.close)
-            return PartsOutput(
-                self._runner, job.header, *self._run(job, sources, csv=True, to=self._remote), self._remote
-            )
+            return self._parts_output(job, *self._run(job, sources, csv=True, to=self._remote), self._remote)
         assert self._local is not None
         output = self._unpublished.enter_context(closing(self._local.begin(job.header)))
         if isinstance(output, staged.CsvOutput):
-            return PartsOutput(self._runner, job.header, *self._run(job, sources, csv=True), output)
+            folder, rows, counts = self._run(job, sources, csv=True)
+            self._download(folder, output)
+            return self._parts_output(job, folder, rows, counts, output)
         folder, _, output.counts = self._run(job, sources, csv=False)  # Parquet keeps the tables' types
         with writing("the result"):
-            for table in self._ciphertexts(folder):
+            for table in self._decrypted(folder):
                 output.append(output.prepare(table))
             output.finish()
         return output
 
-    def _ciphertexts(self, folder: str) -> Iterator[Any]:
+    def _parts_output(
+        self, job: Job, folder: str, rows: int, counts: Counter[str], target: RemoteFolder | staged.CsvOutput
+    ) -> PartsOutput:
+        checksum = checksums.of_parts(counts.pop(CHECKSUM, 0))
+        return PartsOutput(rows, counts, checksum, partial(self._runner.parts, folder, job.header), target)
+
+    def _download(self, folder: str, output: staged.CsvOutput) -> None:
+        """Copy CSV parts to this machine. This comes before the ledger is charged, so that a full disk costs no ε."""
+        with self._runner.read(folder) as stream, writing("the result"):
+            for chunk in whole_rows(stream):
+                output.append(staged.PreparedRows(0, chunk))
+            output.finish()
+
+    def _decrypted(self, folder: str) -> Iterator[Any]:
         with self._runner.read(folder) as lines:
             for line in lines:
                 yield self._runner.cipher.decrypt(framing.from_line(line)[1])
@@ -163,40 +178,31 @@ class StepExecutor:
             written = counts.pop(BYTES, 0)
             if plan.is_last:
                 return folder, counts
+            # Packets are more compact than the input, so the next step has up to four times the work that they suggest.
             stage, size = stage + 1, self._runner.size(max(written, min(weight, written * 4)), None)
 
 
+@dataclass
 class PartsOutput:
-    """CSV parts where the tasks wrote them. They come to this machine only if their destination is here."""
+    """CSV parts that a cluster's tasks wrote, staged for `target`."""
 
-    def __init__(
-        self,
-        runner: StepRunner,
-        header: Sequence[str],
-        folder: str,
-        rows: int,
-        counts: Counter[str],
-        target: RemoteFolder | staged.CsvOutput,
-    ) -> None:
-        self.rows, self.counts = rows, counts
-        self._runner, self._header, self._folder, self._target = runner, header, folder, target
-        if isinstance(target, staged.CsvOutput):  # now, so that a full disk is known before the ledger is charged
-            with runner.read(folder) as stream, writing("the result"):
-                for chunk in whole_rows(stream):
-                    target.append(staged.PreparedRows(0, chunk))
-                target.finish()
+    rows: int
+    counts: Counter[str]
+    checksum: str  # a target on this machine replaces it with that of the files that it writes
+    open_parts: Callable[[], list[Source]]
+    target: RemoteFolder | staged.CsvOutput
 
     def sources(self) -> list[Source]:
-        return self._runner.parts(self._folder, self._header)
+        return self.open_parts()
 
     def seal(self, manifest: dict[str, Any]) -> None:
-        self._target.seal(manifest)
+        self.target.seal(manifest | {"checksum": self.checksum})
 
     def publish(self) -> None:
-        self._target.publish()
+        self.target.publish()
 
     def discard(self) -> None:
-        self._target.close()
+        self.target.close()
 
 
 def whole_rows(stream: IO[bytes]) -> Iterator[bytes]:

@@ -40,7 +40,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
 
     @cached_property
     def scratch(self) -> str:
-        """mrjob would take HDFS for the default file system, and the name of the account here for the user's."""
+        """The run's temporary folder. mrjob would assume HDFS, and take the local account for Hadoop's user."""
         return self.store.qualified(f"{self.options['hadoop_tmp_dir'].rstrip('/')}/{self.get_job_key()}")
 
     def operate(self, stdout: IO[bytes]) -> None:
@@ -49,7 +49,7 @@ class HadoopRunner(StreamingRunner, HadoopAdapter, HadoopJobRunner):
         super().operate(stdout)
 
     def _warm_up(self) -> None:
-        """Have the JVM load its classes while Python is busy. A failure comes again where it matters."""
+        """Have the JVM load its classes while Python is busy. A failure is reported on its first real use."""
         with suppress(SpsvError), asking_hadoop():
             jvm, settings = self.store.jvm, self.store.configuration
             jvm[".fs.FileSystem"].get(settings)

@@ -1,4 +1,4 @@
-"""An output folder on a file system of Hadoop's."""
+"""An output folder on HDFS, or on another file system that Hadoop reaches."""
 
 import posixpath
 import secrets
@@ -10,24 +10,26 @@ from mr.stores.hdfs import HadoopStore
 
 
 class HadoopFolder:
-    """Parts are written to a hidden folder.
+    """Tasks write their parts to a hidden folder, and `publish` makes them visible in one of two ways.
 
-    For a new folder on HDFS that lies beside it, and takes its name at one stroke. Otherwise it lies inside, and the
-    parts move up before `_SUCCESS` is written: a folder that exists keeps its mode, ACLs, quota and encryption zone,
-    and an object store would rename a folder file by file, `_SUCCESS` first.
+    For a new output folder on HDFS, the hidden folder lies beside it, and one atomic rename publishes it.
+
+    Otherwise the hidden folder lies inside the output folder. The parts move up one by one, and `_SUCCESS` is written
+    last. That way an existing folder keeps its mode, ACLs, quota and encryption zone. An object store needs this way
+    too, because it renames a folder file by file, and would show `_SUCCESS` first.
     """
 
     def __init__(self, store: HadoopStore, uri: str) -> None:
         self._store, self._uri = store, uri.rstrip("/")
         self._is_new = False
-        self._staged: list[str] = []  # one for each attempt
-        self._shown: list[str] = []  # what is in the folder, until it is whole
+        self._staged: list[str] = []  # a hidden folder for each attempt
+        self._shown: list[str] = []  # files already moved up, to remove if publishing fails
 
     def check(self) -> None:
         self._is_new = not self._exists()
 
     def _exists(self) -> bool:
-        """Raise if the folder holds anything that is not ours."""
+        """Whether the output folder exists. Raises if it holds anything but our hidden folders."""
         names = self._store.names(self._uri)
         if any(f"{self._uri}/{name}" not in self._staged for name in names or ()):
             raise OutputError(f"The output folder {self._uri} is not empty. Name a new one, or empty it.")

@@ -1,7 +1,7 @@
 """`-r inline` and `-r local`: mrjob's tasks on this machine, with splits and a shuffle of our own.
 
 mrjob would copy the input line by line, which is slow and drops all but the first member of a gzip file, and would
-sort text. Here a mapper gets input splits of the original files, and records are grouped by their headers alone.
+sort text. Here a mapper reads splits of the original files, and the shuffle reads only the header of each record.
 """
 
 import os
@@ -33,7 +33,7 @@ from anonlib.util.threads import cores
 from mr.runners.common import ScriptRunner
 from mr.runners.mrjob_private import InlineAdapter, LocalAdapter, SimulatedAdapter
 from mr.runtime import framing, task_status
-from mr.runtime.plan import KEY_VARIABLE, StepPlan, spell_key
+from mr.runtime.plan import KEY_VARIABLE, StepPlan, labelled_key
 from mr.runtime.sizing import Size
 from mr.runtime.splits import share_out
 from mr.stores.ranges import end_to_end
@@ -111,7 +111,7 @@ class SimulatedRunner(ScriptRunner, SimulatedAdapter):
     def _run_task(self, kind: str, number: int, source: Path, target: Path) -> bytes:
         """Run a task, and return its status note (see `task_status`)."""
         note, log = (self._task_file(kind, number, name) for name in ("note", "stderr"))
-        own = {KEY_VARIABLE: spell_key(self.cipher.key), task_status.NOTE_VARIABLE: str(note)}
+        own = {KEY_VARIABLE: labelled_key(self.cipher.key), task_status.NOTE_VARIABLE: str(note)}
         environment = self.task_environment(kind, number) | own
         with source.open("rb") as stdin, target.open("wb") as stdout, log.open("wb") as stderr:
             status = self._invoke(kind, number, (stdin, stdout, stderr), environment)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 ENVIRONMENT = "spsv-env"  # where an executor unpacks `--environment`
-# They prepare mrjob's task processes, which Spark does not start.
+# These options prepare mrjob's task processes, and Spark starts none.
 UNSUPPORTED = {
     "setup": "--setup",
     "py_files": "--py-files",
@@ -139,7 +139,7 @@ def spark_session(settings: Mapping[str, str], python: str, log: Path | None) ->
 
 @contextmanager
 def _children_write_to(log: Path | None) -> Iterator[None]:
-    """Spark's JVM inherits both of our output streams. The result may go to one of them, and messages to the other."""
+    """Processes started in this block write to `log`. Otherwise Spark's JVM could write into the result."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     target = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) if log else os.dup(2)
     try:

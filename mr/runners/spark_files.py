@@ -1,5 +1,6 @@
 """The executor behind `-r spark`: Spark's tasks read the files with SP-SV's own readers, and rows go to files again."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -14,6 +15,7 @@ from anonlib.engine.spark.cluster import explaining_failures
 from anonlib.engine.spark.executor import SparkExecutor
 from anonlib.engine.spark.sources import StoredRows
 from anonlib.engine.task_errors import SplitInQuotes
+from anonlib.io import checksums
 from anonlib.io.readers import LocalFile, Source
 from anonlib.io.readers.files import unchanged
 from anonlib.io.writers import CsvText, Destination
@@ -22,7 +24,7 @@ from anonlib.util import arrays
 from anonlib.util.staging import writing
 from anonlib.util.threads import in_parallel
 from mr.runners.common import Runner
-from mr.runners.executor import STARTING_AGAIN, RemoteFolder
+from mr.runners.executor import STARTING_AGAIN, PartsOutput, RemoteFolder
 from mr.runtime.plan import StepPlan
 from mr.runtime.sizing import Size, weight_of
 from mr.runtime.splits import map_shares, shares_of
@@ -83,7 +85,7 @@ class FileExecutor(SparkExecutor):
         return isinstance(source.file, RemoteFile) or (isinstance(source.file, LocalFile) and self._is_on_this_machine)
 
     def _map_files(self, job: Job, sources: Sequence[Source]) -> DataFrame:
-        """Over a DataFrame with one partition for each share of the files, which holds only that share's number."""
+        """Map the files. Each partition holds only the number of a share of them, which its task then opens."""
         session = self.cluster.session
         cores = session.sparkContext.defaultParallelism
         size = Size.of(sum(map(weight_of, sources)), job.buckets, self._runner.user_jobconf(), cores)
@@ -104,7 +106,9 @@ class FileExecutor(SparkExecutor):
     def stage(self, job: Job, sources: Sequence[Source]) -> StagedOutput:
         if self._remote is not None:
             self._unpublished.callback(self._remote.close)
-            return PartsOutput(self._runner, job.header, self.store_rows(job, sources), self._remote)
+            stored, folder = self.store_rows(job, sources), self._remote.begin()
+            checksum, open_parts = _write_parts(stored, folder), partial(self._runner.parts, folder, job.header)
+            return PartsOutput(stored.rows, stored.counts, checksum, open_parts, self._remote)
         assert self._local is not None
         output = self._unpublished.enter_context(closing(self._local.begin(job.header)))
         stored = self.store_rows(job, sources)
@@ -120,32 +124,20 @@ def is_on_this_machine(session: SparkSession) -> bool:
     return str(session.sparkContext.master).startswith("local")
 
 
-class PartsOutput:
-    """CSV parts that Spark's tasks write to a hidden folder, so that no row passes through the driver."""
+def _write_parts(stored: StoredRows, folder: str) -> str:
+    """Have Spark's tasks write the rows as CSV parts, so that none passes through the driver. Returns the checksum."""
+    cipher, total = stored.cipher, stored.records.sparkSession.sparkContext.accumulator(0)
 
-    def __init__(self, runner: Runner, header: Sequence[str], stored: StoredRows, folder: RemoteFolder) -> None:
-        self.rows, self.counts = stored.rows, stored.counts
-        self._runner, self._header, self._target, self._folder = runner, header, folder, folder.begin()
-        cipher = stored.cipher
+    def spsv_lines(batches: tasks.Batches) -> Iterator[pa.RecordBatch]:
+        """Each value holds many lines. Spark writes a value as it is, and adds the last line feed."""
+        text, checksum = CsvText(), 0
+        for _, table in tasks.stored_tables(tasks.records_of(batches), cipher):
+            if table.num_rows:
+                lines = text.lines(table)
+                checksum = zlib.crc32(lines, checksum)
+                yield pa.RecordBatch.from_arrays([arrays.texts([str(lines[:-1], "utf-8")])], ["lines"])
+        total.add(checksum)  # Spark counts this once for each partition of an action, however often its task runs
 
-        def spsv_lines(batches: tasks.Batches) -> Iterator[pa.RecordBatch]:
-            """Many lines in each value. Spark writes a value as it is, and then the last line feed."""
-            text = CsvText()
-            for _, table in tasks.stored_tables(tasks.records_of(batches), cipher):
-                if table.num_rows:
-                    yield pa.RecordBatch.from_arrays([arrays.texts([str(text.lines(table)[:-1], "utf-8")])], ["lines"])
-
-        with explaining_failures():
-            stored.records.mapInArrow(spsv_lines, "lines string").write.options(**WRITER_SETTINGS).text(self._folder)
-
-    def sources(self) -> list[Source]:
-        return self._runner.parts(self._folder, self._header)
-
-    def seal(self, manifest: dict[str, Any]) -> None:
-        self._target.seal(manifest)
-
-    def publish(self) -> None:
-        self._target.publish()
-
-    def discard(self) -> None:
-        self._target.close()
+    with explaining_failures():
+        stored.records.mapInArrow(spsv_lines, "lines string").write.options(**WRITER_SETTINGS).text(folder)
+    return checksums.of_parts(total.value)

@@ -19,7 +19,7 @@ from anonlib.util.staging import writing
 from mr.runners.common import ScriptRunner
 from mr.runners.mrjob_private import StreamingAdapter
 from mr.runtime import packing
-from mr.runtime.plan import StepPlan, path_of, spell_key
+from mr.runtime.plan import StepPlan, labelled_key, path_of
 from mr.runtime.sizing import Size
 from mr.runtime.splits import share_out
 from mr.stores import remote
@@ -34,7 +34,7 @@ NODE_STORE = HadoopStore(("sh", LAUNCHER), jar=NODE_JAR)
 NOT_AS_TEXT = re.compile(r"/[_.][^/]*$|[,$]|\.(gz|bz2|deflate|lz4|lzo|snappy|zst|passthrough)$")
 
 # The job does not work without these, so they win over the user's and the cluster's.
-WIRE = {
+REQUIRED_SETTINGS = {
     "stream.map.output": "typedbytes",
     "stream.reduce.input": "typedbytes",
     "stream.reduce.output": "typedbytes",
@@ -83,7 +83,7 @@ class StreamingRunner(ScriptRunner, StreamingAdapter):
 
     @abstractmethod
     def upload(self, folder: Path) -> None:
-        """Copy what is in a local folder to the same places under `scratch`, for the user's eyes only."""
+        """Copy what is in a local folder to the same places under `scratch`, where only the user can read it."""
 
     @abstractmethod
     def submit(self, notes_folder: str, progress: Progress) -> Counter[str]:
@@ -96,7 +96,7 @@ class StreamingRunner(ScriptRunner, StreamingAdapter):
     @property
     def credential(self) -> str:
         """The run's key, for the job's credentials. Unlike a shipped file, they stay in no node's cache."""
-        return spell_key(self.cipher.key)
+        return labelled_key(self.cipher.key)
 
     def run_step(
         self, plan: StepPlan, size: Size, previous: str | None, output: str | None, progress: Progress
@@ -120,7 +120,7 @@ class StreamingRunner(ScriptRunner, StreamingAdapter):
         given = self.user_jobconf()
         used = [self.scratch, *(getattr(source.file, "uri", "") for source in plan.sources)]
         systems = {FILE_SYSTEMS: ",".join([given.get(FILE_SYSTEMS, "${fs.defaultFS}"), *_roots(used)])}
-        self.begin_step(plan, DEFAULTS | ours | given | size.resources() | splits | systems | WIRE)
+        self.begin_step(plan, DEFAULTS | ours | given | size.resources() | splits | systems | REQUIRED_SETTINGS)
         self.bundle_code()
         self.write_setup_script()
         return notes
@@ -131,8 +131,8 @@ class StreamingRunner(ScriptRunner, StreamingAdapter):
     def _place_sources(self, plan: StepPlan, size: Size, step: str) -> list[str]:
         """Bring the plan's sources within the cluster's reach, and return the step's inputs.
 
-        Hadoop splits plain text and feeds it to the mappers. They read any other file themselves, as far as the
-        `InputSplit`s in their input name it.
+        Hadoop splits plain text and feeds its lines to the mappers. For any other file, Hadoop feeds them lines that
+        name an `InputSplit`, and each mapper opens the file and reads that part itself.
         """
         staging = self.tmp / "raw" / step
         inputs, placed, others = [], [], {}
@@ -163,7 +163,7 @@ class StreamingRunner(ScriptRunner, StreamingAdapter):
         return inputs
 
     def _stage(self, file: File, staging: Path) -> str:
-        """The URI that a file of this machine will have. It is uploaded once for all steps."""
+        """Queue a local file for upload, once for all steps, and return the URI that it will have."""
         path = self.local_copy(file)
         if path not in self._uploaded:
             name = f"raw/{staging.name}/{len(self._uploaded)}"

@@ -29,9 +29,9 @@ class StepPlan:
     combiner: bool = False  # whether the combiner is a task of its own; otherwise the mapper calls it
     threads: int = 1  # of each task
     on_hadoop: bool = False
-    on_cluster: bool = False  # whether any task's failure may be the one that is reported, not only the earliest's
+    on_cluster: bool = False  # on a cluster, the failure that is reported may be any task's, and not the earliest
     use_counters: bool = True  # otherwise all counts are left as notes
-    streamed: dict[str, int] = field(default_factory=dict)  # by `path_of`, the sources whose lines Hadoop feeds
+    streamed: dict[str, int] = field(default_factory=dict)  # for each file that Hadoop feeds: its path, and its place
 
     @property
     def is_last(self) -> bool:
@@ -61,7 +61,7 @@ def path_of(uri: str) -> str:
     return uri[len(f"{parts.scheme}://{parts.netloc}") :] if "://" in uri else uri.partition(":")[2]
 
 
-def spell_key(key: bytes) -> str:
+def labelled_key(key: bytes) -> str:
     """The key with a label, by which it is found among a job's credentials in either of Hadoop's formats."""
     return f"spsv-run-key:{key.hex()}"
 

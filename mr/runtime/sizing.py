@@ -14,17 +14,17 @@ if TYPE_CHECKING:
     from anonlib.io.readers import Source
 
 MB = 1 << 20
-SMALL = 32 * MB  # up to here, starting a task costs more than all the work
-SPLIT = 512 * MB  # a map task takes about as long to start as to read 200 MB
-PER_REDUCER = 1024 * MB
-MAP_OUTPUT_SHARE = 0.4  # of its input: ids shrink to digests and values to codes
+SMALL_INPUT = 32 * MB  # for an input up to this size, starting a task costs more than all the work
+SPLIT_BYTES = 512 * MB  # a map task takes about as long to start as to read 200 MB
+BYTES_PER_REDUCER = 1024 * MB
+MAP_OUTPUT_SHARE = 0.4  # a mapper's output as a share of its input: ids shrink to digests and values to codes
 BYTES_PER_ROW = 24  # the least that a row weighs in a job, however well its file is compressed
 MAX_SORT_MB = 256
 HADOOP_MAX_SORT_MB = 2047
 HEAP_MB = 512
 SPARE_HEAP_MB = 80  # in the old generation, which is two thirds of the heap and must hold the sort buffer
-PYTHON_MB = 1024  # with the JVM's own needs beyond its heap
-FEW_COMBINERS = 8
+PYTHON_MB = 1024  # a container's memory beyond the heap, for Python and for the JVM itself
+MAX_COMBINER_TASKS = 8
 
 REDUCES = "mapreduce.job.reduces"
 MAPS = "mapreduce.job.maps"
@@ -33,7 +33,7 @@ MAX_SPLIT = "mapreduce.input.fileinputformat.split.maxsize"
 SORT_MB = "mapreduce.task.io.sort.mb"
 UBER = "mapreduce.job.ubertask.enable"
 # YARN by default kills a container that maps more than 2.1 times its size, and a JVM reserves 1.2 GB for these two.
-LEAN = "-XX:CompressedClassSpaceSize=128m -XX:ReservedCodeCacheSize=64m"
+SMALL_RESERVATIONS = "-XX:CompressedClassSpaceSize=128m -XX:ReservedCodeCacheSize=64m"
 # The serial collector starts fastest and needs least memory, but a JVM that is told of two collectors does not start.
 # This flag makes it the default, so the cluster's own options may still name another. It also turns off the C2
 # compiler, unless a level of compilation is given.
@@ -55,11 +55,14 @@ MASTER = Container("yarn.app.mapreduce.am.resource.mb", "yarn.app.mapreduce.am.c
 
 
 def weight_of(source: "Source") -> int:
+    """The work that a source makes, in bytes. A compressed file weighs more than its size."""
     return max(source.size or 0, source.estimated_rows * BYTES_PER_ROW)
 
 
 @dataclass(frozen=True)
 class Size:
+    """The tasks of one step: how the input is split, the number of reducers, and each mapper's sort buffer."""
+
     input_bytes: int
     split_bytes: int
     reducers: int
@@ -68,13 +71,13 @@ class Size:
 
     @classmethod
     def of(cls, input_bytes: int, buckets: int | None, jobconf: Mapping[str, Any], cores: int | None = None) -> Self:
-        """`cores` is given where the tasks share this machine; there, one task for each is enough."""
-        least = 1 if input_bytes <= SMALL else cores or 2
-        maps = _setting(jobconf, MAPS) or max(least, _share(input_bytes, SPLIT))
-        split = max(_share(input_bytes, maps), SMALL if MAPS not in jobconf and input_bytes <= SMALL else 1)
+        """`cores` is given if the tasks share this machine. A large input then gets at least one task for each core."""
+        least = 1 if input_bytes <= SMALL_INPUT else cores or 2
+        maps = _setting(jobconf, MAPS) or max(least, _parts(input_bytes, SPLIT_BYTES))
+        split = max(_parts(input_bytes, maps), SMALL_INPUT if MAPS not in jobconf and input_bytes <= SMALL_INPUT else 1)
         split = max(min(split, _setting(jobconf, MAX_SPLIT) or split), _setting(jobconf, MIN_SPLIT, 0) or 1)
-        reducers = 1 if jobconf.get(UBER) == "true" else max(least, _share(input_bytes, PER_REDUCER))
-        sort_mb = min(MAX_SORT_MB, 4 + _share(int(min(split, input_bytes) * MAP_OUTPUT_SHARE), MB))
+        reducers = 1 if jobconf.get(UBER) == "true" else max(least, _parts(input_bytes, BYTES_PER_REDUCER))
+        sort_mb = min(MAX_SORT_MB, 4 + _parts(int(min(split, input_bytes) * MAP_OUTPUT_SHARE), MB))
         sort_mb = _setting(jobconf, SORT_MB) or max(1, min(sort_mb, _heap(jobconf, MAP) * 2 // 3 - SPARE_HEAP_MB))
         if sort_mb > HADOOP_MAX_SORT_MB:
             raise PolicyError(f"Hadoop takes no {SORT_MB} above {HADOOP_MAX_SORT_MB}.")
@@ -88,16 +91,16 @@ class Size:
 
     def affords_combiners(self, files: int) -> bool:
         """Whether combiner tasks are cheap enough: Hadoop starts one per reducer in each spill of each map task."""
-        maps = max(files, _share(self.input_bytes, self.split_bytes))
-        return self.input_bytes <= SMALL and maps * self.reducers <= FEW_COMBINERS
+        maps = max(files, _parts(self.input_bytes, self.split_bytes))
+        return self.input_bytes <= SMALL_INPUT and maps * self.reducers <= MAX_COMBINER_TASKS
 
     def splits(self, least_bytes: int) -> dict[str, int]:
         """Settings for the split size. Streaming uses the number of maps and the minimum, and ignores the maximum."""
         split = max(self.split_bytes, least_bytes)
-        return {MAPS: _share(self.input_bytes, split) + 1, MIN_SPLIT: split}
+        return {MAPS: _parts(self.input_bytes, split) + 1, MIN_SPLIT: split}
 
     def resources(self) -> dict[str, Any]:
-        """Settings that include the user's."""
+        """Hadoop's settings for the containers' memory and JVMs, with the user's own values among them."""
         needed = (self.sort_mb + SPARE_HEAP_MB) * 3 // 2
         heap = _heap(self.jobconf, MAP, needed)
         settings = {REDUCES: self.reducers, SORT_MB: self.sort_mb, **self._container(MAP, heap, self.split_bytes)}
@@ -107,7 +110,7 @@ class Size:
                 f"A sort buffer of {self.sort_mb} MB and a heap of {heap} MB do not fit in a container of "
                 f"{settings[MAP.size]} MB. Change {SORT_MB}, {MAP.options} or {MAP.size}, or leave two of them unset."
             )
-        is_small = self.input_bytes <= SMALL and self.reducers == 1 and self.sort_mb < MAX_SORT_MB // 4
+        is_small = self.input_bytes <= SMALL_INPUT and self.reducers == 1 and self.sort_mb < MAX_SORT_MB // 4
         if self.jobconf.get(UBER, "true" if is_small else "") == "true":
             # The tasks run one after another in the application master's container, which must be as large as theirs.
             largest = max(settings[MAP.size], settings[REDUCE.size])
@@ -116,21 +119,24 @@ class Size:
         return settings
 
     def _container(self, kind: Container, heap: int, input_bytes: int, least: int = 0) -> dict[str, Any]:
-        level = 1 if input_bytes <= 2 * SMALL else 4  # a short task never repays the C2 compiler, which is level 4
+        level = (
+            1 if input_bytes <= 2 * SMALL_INPUT else 4
+        )  # a short task never repays the C2 compiler, which is level 4
         options = self.jobconf.get(kind.options, f"{SERIAL_BY_DEFAULT} -XX:TieredStopAtLevel={level}")
         size = _setting(self.jobconf, kind.size) or max(heap + PYTHON_MB, least)
-        return {kind.size: size, kind.options: f"-Xmx{heap}m {LEAN} {options}"}
+        return {kind.size: size, kind.options: f"-Xmx{heap}m {SMALL_RESERVATIONS} {options}"}
 
 
 def _heap(jobconf: Mapping[str, Any], kind: Container, needed: int = 0) -> int:
-    """In MB: the user's; else the usual, as far as it leaves half of the user's container, and at least `needed`."""
+    """A JVM's heap in MB. Unless the user set one, it is HEAP_MB or half the container, but at least `needed`."""
     if given := re.findall(r"-Xmx(\d+)([kmgt]?)", str(jobconf.get(kind.options, "")), re.IGNORECASE):
         number, unit = given[-1]
         return (int(number) << 10 * " kmgt".index(unit.lower() or " ")) // MB
     return max(min(HEAP_MB, (_setting(jobconf, kind.size) or 2 * HEAP_MB) // 2), needed)
 
 
-def _share(amount: int, each: int) -> int:
+def _parts(amount: int, each: int) -> int:
+    """How many parts of the size `each` it takes to hold `amount`; at least one."""
     return max(1, -(-amount // each))
 
 

@@ -83,10 +83,11 @@ def map_shares(plan: StepPlan, shares: Sequence[bytes], batches: Iterable[Any], 
 
 
 def _map_split(plan: StepPlan, source: Source, lines: Any, start: int, work: Work[T]) -> Iterator[T]:
-    """Map one split. It is cut at line ends, and one of those may be inside a cell, quoted or escaped.
+    """Map one split, and raise `SplitInQuotes` if a failure may come from where the file was cut.
 
-    The split before such a cut always fails with an unclosed quote. The one after it may fail sooner, in any way, as
-    it takes the cell's text for rows; then the closing quote is within a row's length of its start.
+    Splits are cut at line ends, and a line end may lie inside a quoted or escaped cell. The split before such a cut
+    always fails with an unclosed quote. The split after it takes the cell's text for rows, so it may fail sooner, and
+    in any way. That is only possible if a quote stands within one row's length of its start.
     """
     head = lines.read(MAX_ROW_BYTES) if start and plan.on_cluster else b""
     marks = filter(None, ('"', source.settings.quote, source.settings.escape))

@@ -1,5 +1,6 @@
-"""A task's side of the wire: blocks or ciphertexts in, ciphertexts or CSV lines out."""
+"""One map, combine or reduce task. It reads blocks or encrypted records, and writes encrypted records or CSV lines."""
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -12,8 +13,8 @@ from typing import IO, Any, Self
 import pyarrow as pa
 
 from anonlib.engine import wire
-from anonlib.engine.job import Count, Item, Job, Packet
-from anonlib.engine.shuffle import Shuffle
+from anonlib.engine.job import Count, Item, Job, Packet, without_counts
+from anonlib.engine.packets import Shuffle
 from anonlib.engine.wire import COUNTS_BUCKET
 from anonlib.errors import JobError
 from anonlib.io.writers import CsvText
@@ -25,6 +26,7 @@ from mr.runtime.splits import map_input
 
 ROWS = "rows written"
 BYTES = "bytes written"
+CHECKSUM = "sum of the checksums of the parts"
 # Hadoop allows a job 120 counters, uses about 60 itself, and cuts names at 64 characters.
 MAX_COUNTERS = 16
 MAX_COUNTER_NAME = 60
@@ -51,7 +53,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Program:
-    """What the tasks of a pass call."""
+    """The stages that the tasks of one pass over the data call."""
 
     mapper: Stage
     combiner: Stage
@@ -93,15 +95,16 @@ class Task:
         self._write_records(groupby(self._packets(combiner, combined), attrgetter("bucket")), 1)
 
     def reduce(self, program: Program) -> None:
+        """Run the reducers of this step one after another, and group the packets anew between them."""
         threads = self.plan.threads if program.is_thread_safe else 1
 
         def reduced(place: int, buckets: Iterable[tuple[int, Iterable[Packet]]]) -> Iterator[Any]:
             reducer = program.reducers[place]
             writes_rows = bool(self.plan.job.header) and place == len(program.reducers) - 1
-            spelled = self._spelled if writes_rows else lambda item: item
-            results = chained(lambda bucket: map(spelled, reducer(*bucket)), buckets, threads)
+            serialise = self._serialised if writes_rows else lambda item: item
+            results = chained(lambda bucket: map(serialise, reducer(*bucket)), buckets, threads)
             return self._checked(
-                reducer, map(spelled, reducer.with_hooks(results)), PreparedRows if writes_rows else Packet
+                reducer, map(serialise, reducer.with_hooks(results)), PreparedRows if writes_rows else Packet
             )
 
         with ExitStack() as shuffles:
@@ -125,7 +128,7 @@ class Task:
         if self._counts:
             framing.write_record(self._stdout, COUNTS_BUCKET, self._cipher.encrypt(self._counts))
 
-    def _spelled(self, item: Item) -> Packet | Count | PreparedRows:
+    def _serialised(self, item: Item) -> Packet | Count | PreparedRows:
         if not isinstance(item, pa.Table):
             return item
         if item.column_names != list(self.plan.job.header):
@@ -135,22 +138,19 @@ class Task:
         )
 
     def _buckets(self) -> Iterator[tuple[int, Iterator[Packet]]]:
-        """The sorted records on standard input, by bucket. Counts are taken up on the way."""
+        """The sorted records on standard input, by bucket. Counts among them are added to the task's totals."""
         return self._cipher.buckets(framing.read_records(self._stdin), self._counts)
 
     def _packets(self, stage: Stage, items: Iterable[Any]) -> Iterator[Packet]:
         return self._checked(stage, items, Packet)
 
     def _checked(self, stage: Stage, items: Iterable[Any], kind: type) -> Iterator[Any]:
-        """The items of a stage, which must be of `kind`. Counts are taken up on the way."""
-        for item in items:
-            if isinstance(item, Count):
-                self._counts[item.name] += int(item.amount)
-            elif isinstance(item, kind):
-                yield item
-            else:
+        """The items of a stage, which must be of `kind`. Counts among them are added to the task's totals."""
+        for item in without_counts(items, self._counts):
+            if not isinstance(item, kind):
                 wanted = "packets" if kind is Packet else "Arrow tables"
                 raise JobError(f"The {stage.name} yielded a {type(item).__name__}. It may yield {wanted} and counts.")
+            yield item
 
     def _write_output(self, items: Iterable[Packet | PreparedRows]) -> None:
         def packets() -> Iterator[Packet]:
@@ -159,6 +159,8 @@ class Task:
                     yield item
                 else:
                     self._counts[ROWS] += item.number
+                    if self.plan.csv:
+                        self._counts[CHECKSUM] = zlib.crc32(item.content, self._counts[CHECKSUM])
                     self._write(item.content)
 
         for bucket, held in wire.gathered(packets()):
@@ -177,6 +179,7 @@ class Task:
             self._stdout.write(lines)
 
     def _report(self) -> None:
+        """Give the driver the counts: as Hadoop's counters if they fit, and otherwise in a status note."""
         counters = {name: amount for name, amount in self._counts.items() if amount}
         if not self.plan.use_counters or len(counters) > MAX_COUNTERS or not all(map(_fits_counter, counters.items())):
             task_status.leave_counts(counters)

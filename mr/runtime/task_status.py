@@ -1,4 +1,4 @@
-"""What a task tells the driver besides its output: why it failed, or counts too many for Hadoop's counters.
+"""What a task tells the driver besides its output: why it failed, or counts that do not fit Hadoop's counters.
 
 A note is a small text file whose first word is its kind. The task writes it where NOTE_VARIABLE says; on a cluster,
 `task.sh` then copies it to the run's temporary folder.
@@ -16,7 +16,7 @@ from anonlib.errors import SpsvError
 NOTE_VARIABLE = "SPSV_NOTE"
 HOPELESS = 65  # the exit status of a task that would fail in the same way again
 COUNTER_GROUP = "spsv"
-FINISHED = "reduce tasks that finished"
+FINISHED = "reduce tasks that finished"  # the names of two counters
 NOTED = "tasks that left their counts in a note"
 
 

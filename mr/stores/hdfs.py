@@ -12,8 +12,7 @@ from py4j.protocol import Py4JJavaError
 
 from anonlib.errors import InputError
 from anonlib.io.readers.folders import is_data_file, without_values
-from mr.stores.jvm import HadoopError, Jvm, asking_hadoop, py4j_jar
-from mr.stores.jvm_pipe import Pipe
+from mr.stores.jvm import HadoopError, Jvm, Pipe, asking_hadoop, py4j_jar
 from mr.stores.ranges import ReadRange
 from mr.stores.remote import ListedFile, root_of
 
@@ -96,14 +95,14 @@ class HadoopStore:
             yield ListedFile(uri, status.getLen(), str(status.getModificationTime()))
 
     def _children(self, folder: str) -> Iterator[Found]:
-        """The URI of a hidden folder ends in a slash."""
+        """What is in a folder. A hidden subfolder's URI ends in a slash, which tells callers not to enter it."""
         for statuses in self._ask("listStatus", folder):
             for status in map(statuses.__getitem__, range(len(statuses))):
                 name = status.getPath().getName()
                 yield f"{folder}/{name}" + "/" * (not is_data_file(f"{name}/") and status.isDirectory()), status
 
     def _ask(self, method: str, uri: str) -> list[Any]:
-        """What a method of the file system says of a path; nothing if there is no such path."""
+        """Call a method of the file system on a path. The list holds its result, or is empty for a missing path."""
         try:
             return [getattr(self._system(uri), method)(self._path(uri))]
         except Py4JJavaError as error:
@@ -137,7 +136,7 @@ class HadoopStore:
 
     @asking_hadoop()
     def qualified(self, path: str) -> str:
-        """A URI. As for `hadoop fs`, a path is on the default file system, and a relative one in the user's home."""
+        """`path` as a URI. As for `hadoop fs`, it is on the default file system, and in the user's home if relative."""
         if "://" in path:
             return path
         home = self.jvm[".fs.FileSystem"].get(self.configuration).getHomeDirectory().toString()
@@ -154,7 +153,7 @@ class HadoopStore:
 
     @asking_hadoop()
     def make_private_folder(self, uri: str) -> None:
-        """Its mode also masks any ACL that it inherits."""
+        """Make a folder with mode 700, which also masks any ACL that it inherits."""
         self._system(uri).mkdirs(self._path(uri))
         self._system(uri).setPermission(self._path(uri), self.jvm[".fs.permission.FsPermission"]("700"))
 
@@ -173,7 +172,7 @@ class HadoopStore:
 
     @asking_hadoop()
     def remove(self, uri: str, recursive: bool = True) -> None:
-        """It does not go to the trash, and need not exist."""
+        """Delete a path for good, without the trash. It need not exist."""
         if not self._system(uri).delete(self._path(uri), recursive) and self._ask("getFileStatus", uri):
             raise HadoopError(f"Hadoop could not remove {uri}.")
 

@@ -1,7 +1,7 @@
-"""Hadoop's Java client, as one process of the user's own `hadoop` command that py4j calls into.
+"""Hadoop's Java client: one process of the user's own `hadoop` command, which py4j calls into.
 
-So it has that command's settings, login and file systems, and a whole run pays for the start of one JVM. py4j listens
-on loopback and admits only a caller with its secret. The process ends when its standard input does.
+The process has that command's settings, login and file systems, and a whole run starts only this one JVM. py4j listens
+on loopback, and admits only a caller that knows its token. The process ends when its standard input is closed.
 """
 
 import logging
@@ -10,11 +10,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +25,7 @@ from py4j.protocol import Py4JError, Py4JJavaError
 
 from anonlib.errors import SpsvError
 from anonlib.io.readers.folders import without_values
+from mr.stores.ranges import MOST_BYTES
 
 log = logging.getLogger("mrjob.spsv")
 
@@ -75,7 +77,7 @@ def asking_hadoop(kind: type[SpsvError] = HadoopError, preface: str = "") -> Ite
 
 
 class Jvm:
-    """It starts at once, and the first call waits for it. Any thread may call."""
+    """The JVM starts in the background, and the first call waits until it is ready. Any thread may call."""
 
     def __init__(self, hadoop: Sequence[str], jar: str) -> None:
         command = [*hadoop, "jar", jar, "py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]
@@ -90,7 +92,7 @@ class Jvm:
         self.close = weakref.finalize(self, process.stdin.close)
         self._gateway: Future[Any] = Future()
         self._classes: dict[str, Any] = {}
-        threading.Thread(target=_attend, args=(process, self._gateway), daemon=True).start()
+        threading.Thread(target=_connect_and_log, args=(process, self._gateway), daemon=True).start()
 
     def __getitem__(self, name: str) -> Any:
         """A class. A name that starts with a dot is under org.apache.hadoop."""
@@ -129,8 +131,8 @@ class _Gateway(java_gateway.JavaGateway):
         return _Client(gateway_parameters=self.gateway_parameters)
 
 
-def _attend(process: subprocess.Popen[bytes], gateway: Future[Any]) -> None:
-    """Connect to the port that the process prints before its secret, and pass all else that it prints to our log."""
+def _connect_and_log(process: subprocess.Popen[bytes], gateway: Future[Any]) -> None:
+    """The process prints its port and then its token. Connect with those, and log everything else that it prints."""
     assert process.stdout is not None
     last: deque[str] = deque(["nothing"], 1)
     lines = _lines(process.stdout)
@@ -154,3 +156,53 @@ def _lines(output: IO[bytes]) -> Iterator[str]:
     with output:
         for line in output:
             yield line.decode(errors="replace").rstrip()
+
+
+OBJECT = "java.lang.Object"
+
+
+class Pipe:
+    """Carries the bytes of a Hadoop file from the JVM to Python through a named pipe, where py4j would use base64.
+
+    One thread at a time may use it. After an error it may hold stray bytes, and must be closed.
+
+    py4j copies any byte[] that it passes. So the buffer stays in Java, inside the argument lists of two methods that
+    are called by reflection.
+    """
+
+    def __init__(self, jvm: Jvm) -> None:
+        with tempfile.TemporaryDirectory(prefix="spsv-") as folder:
+            os.mkfifo(path := Path(folder, "pipe"))
+            self._ours = os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
+            self._theirs = jvm["java.io.FileOutputStream"](str(path))
+        os.set_blocking(self._ours.fileno(), True)
+        self._writer = ThreadPoolExecutor(1)
+
+        holder = jvm["java.lang.reflect.Array"].newInstance(
+            jvm["java.lang.Byte"].TYPE, jvm.array("int", [1, MOST_BYTES])
+        )
+        self._read_arguments, self._write_arguments = jvm.array(OBJECT, [0] * 4), jvm.array(OBJECT, [0] * 3)
+        jvm["java.lang.System"].arraycopy(holder, 0, self._read_arguments, 1, 1)
+        jvm["java.lang.System"].arraycopy(holder, 0, self._write_arguments, 0, 1)
+        span = [holder.getClass().getComponentType(), *[jvm["java.lang.Integer"].TYPE] * 2]
+        self._read = _method(jvm, ".fs.PositionedReadable", "readFully", [jvm["java.lang.Long"].TYPE, *span])
+        self._write = _method(jvm, "java.io.OutputStream", "write", span)
+
+    def read(self, stream: Any, start: int, length: int) -> bytes:
+        """A positioned read, for which a DataNode sends no more than is asked."""
+        self._read_arguments[0], self._read_arguments[3], self._write_arguments[2] = start, length, length
+        self._read.invoke(stream, self._read_arguments)
+        written = self._writer.submit(self._write.invoke, self._theirs, self._write_arguments)
+        data = self._ours.read(length)
+        written.result()
+        if len(data) != length:
+            raise HadoopError("Hadoop's client has stopped. -v shows its log.")
+        return data
+
+    def close(self) -> None:
+        self._ours.close()
+        self._writer.shutdown(wait=False)
+
+
+def _method(jvm: Jvm, owner: str, name: str, parameters: list[Any]) -> Any:
+    return jvm[owner]._java_lang_class.getMethod(name, jvm.array("java.lang.Class", parameters))

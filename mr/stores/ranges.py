@@ -1,4 +1,4 @@
-"""A remote file as a stream, made of reads of its ranges. Heads, footers, row groups and whole files all come so."""
+"""A remote file as a seekable stream, built on reads of byte ranges. Every remote read goes through this."""
 
 import io
 import os

@@ -31,7 +31,8 @@ class Store(Protocol):
         """The files that a path or a glob matches, and those in the folders that it matches, by name.
 
         A hidden subfolder may be there as its own URI and a slash, in place of its files.
-        `others` are globs that usually match nothing. What they do match is among the result, in some form.
+        `others` are globs for marker files, such as a Delta table's log. Their matches are added to the result, with no
+        promise about their sizes, and one that may not be listed is skipped.
         """
 
     def open(self, uri: str) -> AbstractContextManager[ReadRange]: ...
@@ -39,7 +40,7 @@ class Store(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """The files of one input as they were found."""
+    """The files of one input as they were first listed. `check` raises if any has changed since."""
 
     store: Store
     pattern: str
@@ -62,8 +63,8 @@ class RemoteFile:
     header: Sequence[str] | None = None  # for a headerless part of one of our own output folders
     head: bytes = field(default=b"", repr=False)  # read ahead, along with those of other files
     tail: bytes = field(default=b"", repr=False)
-    listed: bool = False
-    in_place: bool = False
+    listed: bool = False  # whether it was found in a folder or by a glob, and not named by the user
+    in_place: bool = False  # whether its rows must not be copied to another place
     listing: Listing | None = field(default=None, repr=False)
 
     @property

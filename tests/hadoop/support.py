@@ -1,5 +1,6 @@
 """A study on the development cluster, and ways to see what its jobs did there."""
 
+import json
 import secrets
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import time
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from anonlib.io import checksums
 from hadoop import cluster
 from hadoop.settings import SUBMITTER
 from mr.stores.hdfs import HadoopStore
+from mr.stores.remote import remote_files
 from tests.mr.support import KEY, PLANTED, ROOT, Study, holding
 
 
@@ -35,6 +38,13 @@ class ClusterStudy(Study):
 
     def cat(self, pattern):
         return subprocess.run([cluster.COMMAND, "fs", "-cat", pattern], capture_output=True, check=True).stdout
+
+    def rows_in_manifest(self, folder):
+        """Its checksum must be that of the parts, or an audit would take them for changed."""
+        manifest = json.loads(self.cat(f"{folder}/_manifest.json"))
+        parts = remote_files(self.store, f"{folder}/part-*")
+        assert manifest["checksum"] == checksums.of_files(part.open for part in parts)
+        return manifest["rows"]
 
     def web(self, path, operation):
         """What the NameNode's web interface says of a path in the study's folder."""

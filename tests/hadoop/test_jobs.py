@@ -89,7 +89,7 @@ def test_spills_splits_and_reducers_change_nothing(study):
     assert counters["COMBINE_INPUT_RECORDS"] > counters["MAP_OUTPUT_RECORDS"]  # some went through it twice
     published = ["out/_SUCCESS", "out/_manifest.json", "out/part-00000", "out/part-00001"]
     assert [path for path in study.files() if not path.startswith("in/")] == published
-    assert json.loads(study.cat(f"{study.home}/out/_manifest.json"))["rows"] == 150_040
+    assert study.rows_in_manifest(f"{study.home}/out") == 150_040
     parts = study.cat(f"{study.home}/out/part-*")
     expected = study.spsv("release", *study.flags, large, packed, typed).stdout
     assert sorted(parts.split(b"\n")) == sorted(expected.split(b"\n")[1:])

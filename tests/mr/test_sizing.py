@@ -6,17 +6,17 @@ import pytest
 
 from anonlib.errors import PolicyError
 from mr.runtime.sizing import (
+    BYTES_PER_REDUCER,
     MAP,
     MAPS,
     MASTER,
     MAX_SPLIT,
     MB,
     MIN_SPLIT,
-    PER_REDUCER,
     REDUCE,
     REDUCES,
     SORT_MB,
-    SPLIT,
+    SPLIT_BYTES,
     UBER,
     Size,
 )
@@ -25,8 +25,8 @@ from mr.runtime.sizing import (
 @pytest.mark.parametrize("input_bytes", [100 * MB, 770 * MB, 7_700 * MB, 770_000 * MB])
 def test_no_task_gets_more_as_the_input_grows(input_bytes):
     size = Size.of(input_bytes, 1 << 16, {})
-    assert size.split_bytes <= SPLIT
-    assert 2 <= size.reducers >= input_bytes / PER_REDUCER
+    assert size.split_bytes <= SPLIT_BYTES
+    assert 2 <= size.reducers >= input_bytes / BYTES_PER_REDUCER
     assert size.resources()["mapreduce.map.memory.mb"] == 1536
     assert not size.affords_combiners(1)
     assert "mapreduce.job.ubertask.enable" not in size.resources()

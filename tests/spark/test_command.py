@@ -1,7 +1,6 @@
 """`-r spark`, in the session of these tests, against `spsv` without a runner."""
 
 import io
-import json
 
 import pytest
 
@@ -59,7 +58,7 @@ def test_kanon_reads_and_writes_hdfs_through_the_classes_that_spark_brings(spark
         hdfs.put(table, f"{home}/t.csv")
         run(MRKanon, "--hadoop-bin", cluster.COMMAND, *flags, f"{home}/t.csv", "-o", f"{home}/out")
         assert same_rows(b"Age,City\n" + study.cat(f"{home}/out/part-*"), study.spsv("kanon", *flags, table).stdout)
-        assert json.loads(study.cat(f"{home}/out/_manifest.json"))["rows"] == 900
+        assert study.rows_in_manifest(f"{home}/out") == 900
         assert sorted(name[:9] for name in hdfs.names(f"{home}/out")) == ["_SUCCESS", "_manifest", "part-0000"]
         assert sorted(hdfs.names(home)) == ["out", "t.csv"]
     finally:

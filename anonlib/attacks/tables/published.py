@@ -113,11 +113,12 @@ def _as_made(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
 
 
 def _is_as_made(items: Sequence[Any], sources: Sequence[Source], manifest: Mapping[str, Any]) -> bool:
-    if all(isinstance(item, files.LocalFile) for item in items):
+    if all(map(files.is_file, items)):
         if "checksum" in manifest:
-            return manifest["checksum"] == checksums.of_files(item.path for item in items)
+            return manifest["checksum"] == checksums.of_files(item.open for item in items)
         # An early manifest has only a fingerprint. It has already matched, and it covers all of a small file.
-        return "file" in manifest and len(items) == 1 and items[0].size <= 2 * END_BYTES
+        is_one_local_file = len(items) == 1 and isinstance(items[0], files.LocalFile)
+        return "file" in manifest and is_one_local_file and items[0].size <= 2 * END_BYTES
     return not any(map(files.is_file, items)) and manifest.get("checksum") == checksums.of_table(_cells(sources))
 
 

@@ -76,9 +76,9 @@ class Cluster:
     def store(self, records: DataFrame) -> DataFrame:
         """Compute `records` now, and cut them off from their source.
 
-        Unlike a cache, they are never computed again: if they are lost, reading them fails. They go to the session's
-        checkpoint folder if it has one, and otherwise to the disks of two executors. In memory they would push other
-        blocks out to disk, among them the task that holds the run's key.
+        A cache that is lost is computed again, perhaps from changed input. If these are lost, reading them fails.
+        They go to the session's checkpoint folder if it has one, and otherwise to the disks of two executors. In memory
+        they would push other blocks out to disk, among them the task that holds the run's key.
         """
         with explaining_failures():
             if self._context.getCheckpointDir():

@@ -99,7 +99,7 @@ class SparkExecutor:
                 yield records
         if here := [source for source in sources if not isinstance(source, SparkSource)]:
             items = chain.from_iterable(map_blocks(lambda block: list(job.map(block)), here, job.columns_of))
-            yield from map(self.cluster.upload, _in_lots(tasks.mapper_records(job, items, self.cluster.cipher)))
+            yield from map(self.cluster.upload, _in_batches(tasks.mapper_records(job, items, self.cluster.cipher)))
 
     def map_partitions(self, job: Job, frame: DataFrame, read: tasks.Reader, is_ordered: bool) -> DataFrame:
         work = partial(tasks.map_partition, job, read, self.cluster.cipher, is_ordered)
@@ -166,7 +166,7 @@ def _without_rows(names: Sequence[str], settings: InputSettings, name: str) -> S
     return source
 
 
-def _in_lots(records: Iterator[Record]) -> Iterator[list[Record]]:
+def _in_batches(records: Iterator[Record]) -> Iterator[list[Record]]:
     held, size = [], 0
     for record in records:
         held.append(record)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.engine import input_order, task_errors, wire
-from anonlib.engine.job import Count, Item, Job, Packet
+from anonlib.engine.job import Count, Job, Packet, without_counts
 from anonlib.engine.wire import COUNTS_BUCKET, Cipher, Record
 from anonlib.io.readers import Block
 from anonlib.io.readers.source import BLOCK_ROWS
@@ -41,18 +41,18 @@ def run(load: Callable[[], Work], batches: Batches) -> Iterator[pa.RecordBatch]:
         note = task_errors.note_of(error, "spark.executor.memoryOverhead")
     else:
         return
-    raise RuntimeError(f"{FAILURE_MARK} {json.dumps(note)}")  # out here, it has no link to the first
+    raise RuntimeError(f"{FAILURE_MARK} {json.dumps(note)}")  # outside `except`, so that no traceback links them
 
 
 def map_partition(job: Job, read: Reader, cipher: Cipher, is_ordered: bool, batches: Batches) -> Iterator[Record]:
-    input_order.set_lacking(not is_ordered)
+    input_order.set_unordered(not is_ordered)
     return mapper_records(job, read(batches, job.map), cipher)
 
 
 def mapper_records(job: Job, items: Iterable[Packet | Count], cipher: Cipher) -> Iterator[Record]:
     counts: Counter[str] = Counter()
-    for bucket, packets in wire.gathered(_uncounted(items, counts)):
-        yield from cipher.records(bucket, _uncounted(job.combine(packets), counts) if job.combines else packets)
+    for bucket, packets in wire.gathered(without_counts(items, counts)):
+        yield from cipher.records(bucket, without_counts(job.combine(packets), counts) if job.combines else packets)
     yield COUNTS_BUCKET, cipher.encrypt(counts)
 
 
@@ -60,10 +60,10 @@ def reduce_partition(
     job: Job, place: int, cipher: Cipher, rows_cipher: Cipher | None, is_ordered: bool, batches: Batches
 ) -> Iterator[Record]:
     """Run the job's reducer number `place`. It yields tables if there is a `rows_cipher` for them, or else packets."""
-    input_order.set_lacking(not is_ordered)
+    input_order.set_unordered(not is_ordered)
     reducer, counts = job.reducers()[place], Counter[str]()
     buckets = cipher.buckets(records_of(batches), counts)
-    results = ((bucket, _uncounted(reducer(bucket, packets), counts)) for bucket, packets in buckets)
+    results = ((bucket, without_counts(reducer(bucket, packets), counts)) for bucket, packets in buckets)
     if rows_cipher:
         numbered = chain.from_iterable(with_offsets(bucket, tables) for bucket, tables in results)
         yield from table_records(numbered, rows_cipher, counts)
@@ -79,14 +79,6 @@ def copy_partition(cipher: Cipher, batches: Batches) -> Iterator[Record]:
 
 def block_results(work: Callable[[Block], Any], read: Reader, cipher: Cipher, batches: Batches) -> Iterable[Record]:
     return read(batches, lambda block: [(block.offset, cipher.encrypt(work(block)))])
-
-
-def _uncounted(items: Iterable[Item], counts: Counter[str]) -> Iterator[Any]:
-    for item in items:
-        if isinstance(item, Count):
-            counts[item.name] += int(item.amount)
-        else:
-            yield item
 
 
 # Rows as records

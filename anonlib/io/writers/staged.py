@@ -16,6 +16,7 @@ from anonlib.errors import OutputError
 from anonlib.io import checksums
 from anonlib.io import manifest as manifests
 from anonlib.io.readers import Source, open_inputs, written
+from anonlib.io.readers.files import LocalFile
 from anonlib.io.writers.csv_text import CsvText, header_line
 from anonlib.io.writers.workbook import write_for_print
 from anonlib.policy import InputSettings
@@ -108,7 +109,7 @@ class MemoryOutput(LocalOutput):
 def tie(staged: Path, target: Path) -> dict[str, Any]:
     """The fields by which a manifest knows the file that is about to become `target`."""
     file = {"name": target.name, "fingerprint": manifests.fingerprint(staged)}
-    return {"checksum": checksums.of_files([staged]), "file": file}
+    return {"checksum": checksums.of_files([LocalFile.at(staged).open]), "file": file}
 
 
 class DiskOutput(LocalOutput):
@@ -213,7 +214,9 @@ class FolderOutput(CsvOutput):
     def seal(self, manifest: dict[str, Any] | None) -> None:
         with writing(self._folder):
             self._check_empty()
-            manifest = (manifest or {}) | {"checksum": checksums.of_files(self._parts)}
+            manifest = (manifest or {}) | {
+                "checksum": checksums.of_files(LocalFile.at(part).open for part in self._parts)
+            }
             (self._stage.path / "_manifest.json").write_bytes(manifests.dumps(manifest))
             (self._stage.path / "_SUCCESS").touch()
         names = [*(part.name for part in self._parts), "_manifest.json", "_SUCCESS"]

@@ -65,7 +65,7 @@ def test_a_folder_gets_parts_a_manifest_and_a_success_mark(tmp_path, monkeypatch
         draft.seal({"rows": draft.rows})
         draft.publish()
     files = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
-    manifest = '{\n  "rows": 2,\n  "checksum": "9c70f918"\n}\n'  # the CRC-32 of both parts
+    manifest = '{\n  "rows": 2,\n  "checksum": "a6db417d"\n}\n'  # the sum of the CRC-32 of each part
     assert files == {"part-00000": "x\n", "part-00001": "y\n", "_manifest.json": manifest, "_SUCCESS": ""}
     with pytest.raises(OutputError, match="not empty"):
         OutputFolder(tmp_path / "out")

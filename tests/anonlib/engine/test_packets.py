@@ -4,14 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from anonlib.engine import packets, shuffle
+from anonlib.engine import packets
 
 
 @pytest.mark.parametrize("memory", [1 << 30, 3000])
 def test_every_row_comes_back_in_its_bucket_and_no_file_is_visible(memory, monkeypatch, tmp_path):
-    monkeypatch.setattr(shuffle, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(packets, "MEMORY_BYTES", memory)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    store = shuffle.Shuffle()
+    store = packets.Shuffle()
     for start in range(0, 1000, 100):
         rows = np.arange(start, start + 100)
         columns = [np.stack([rows, -rows], axis=1), pa.array([str(row) if row % 5 else None for row in rows])]
