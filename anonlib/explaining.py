@@ -8,21 +8,25 @@ from functools import reduce
 
 import numpy as np
 
-from anonlib.aggregation.forecast import forecast as aggregate_forecast
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation import AggregateOptions
+from anonlib.aggregation import forecast as aggregate_forecast
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
-from anonlib.estimation import bins
-from anonlib.estimation.intervals import UnbiasedSums
-from anonlib.estimation.moments import noise_variances
-from anonlib.estimation.query import Dimension
-from anonlib.estimation.scores import Z, even_release, even_sample, is_too_large
+from anonlib.estimation import (
+    Dimension,
+    UnbiasedSums,
+    Z,
+    default_bin_width,
+    even_release,
+    even_sample,
+    is_too_large,
+    noise_variances,
+)
 from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
-from anonlib.releasing import description
-from anonlib.releasing.steps import coarsened
+from anonlib.releasing import coarsened, description
 from anonlib.synthesis.accounting import DELTA
 from anonlib.synthesis.description import forecast as synth_forecast
 from anonlib.util.arguments import Argument, as_keyword, naming
@@ -48,7 +52,7 @@ class Explanation:
 
 
 @naming(as_keyword)
-def explain(policy: Policy, rows: int, query: AggregateQuery | None = None) -> str:
+def explain(policy: Policy, rows: int, query: AggregateOptions | None = None) -> str:
     """The text of `spsv explain`, for a release of `rows` rows.
 
     With a `query`, it is about that aggregate; and about `synth` too, if the query holds no more than ε and δ.
@@ -91,7 +95,7 @@ def of_release(policy: Policy, rows: int) -> Explanation:
     return Explanation(sections, [f"A typical count can be estimated to within {max(error, 0.01):.0%}."], cost)
 
 
-def of_aggregate(policy: Policy, rows: int, query: AggregateQuery) -> Explanation:
+def of_aggregate(policy: Policy, rows: int, query: AggregateOptions) -> Explanation:
     """What `aggregate` would make of `rows` rows."""
     lines = aggregate_forecast(policy, query, rows)
     errors = [line.strip() for line in lines if line.startswith(" ")]
@@ -110,9 +114,9 @@ def _synth_title(people: int) -> str:
     return f"What `spsv synth` would release from {people:,} people"
 
 
-def _from_counts(policy: Policy, rows: int, query: AggregateQuery) -> Iterator[Explanation]:
+def _from_counts(policy: Policy, rows: int, query: AggregateOptions) -> Iterator[Explanation]:
     yield of_aggregate(policy, rows, query)
-    if query == AggregateQuery(query.epsilon, delta=query.delta):
+    if query == AggregateOptions(epsilon=query.epsilon, delta=query.delta):
         try:
             yield of_synth(policy, rows, query.epsilon, query.delta or DELTA)
         except PolicyError as error:
@@ -234,7 +238,7 @@ def _column_errors(column: Column, level: int, rows: int) -> Iterator[str]:
 def _axis(column: Column) -> Dimension:
     grid = column.domain
     if isinstance(grid, Grid) and grid.size > MAX_UNBINNED:
-        return Dimension.of(column, bins.default_width(grid, BINS))
+        return Dimension.of(column, default_bin_width(grid, BINS))
     return Dimension.of(column)
 
 

@@ -9,10 +9,8 @@ import numpy as np
 
 from anonlib.aggregation import query as wanted
 from anonlib.aggregation.derive import Derivation
-from anonlib.aggregation.query import AggregateQuery
-from anonlib.domains import Allowance, marked_columns
-from anonlib.domains.categories import OTHER
-from anonlib.domains.ranges import written_range
+from anonlib.aggregation.query import AggregateOptions
+from anonlib.domains import OTHER, Allowance, marked_columns, written_range
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.policy.domain import fold
@@ -25,7 +23,7 @@ SHARE_PER_COLUMN, LARGEST_SHARE = Fraction(1, 6), Fraction(1, 2)  # of ε
 
 
 def to_choose(
-    policy: Policy, query: AggregateQuery, derivation: Derivation | None = None
+    policy: Policy, query: AggregateOptions, derivation: Derivation | None = None
 ) -> tuple[list[Column], Allowance | None]:
     """The marked columns that the query uses, and the part of its ε and δ that choosing their domains may spend."""
     used = [
@@ -48,7 +46,7 @@ def to_choose(
     return marked, Allowance.of(epsilon, DOMAIN_DELTA * has_lists, marked)
 
 
-def with_rate_values(policy: Policy, draft: Policy, query: AggregateQuery) -> Policy:
+def with_rate_values(policy: Policy, draft: Policy, query: AggregateOptions) -> Policy:
     """`policy` with each value whose rate is asked for in its column's domain, if `draft` has that column marked.
 
     The analyst named these values, so they are public and cost nothing. A column that only has a rate needs no others.

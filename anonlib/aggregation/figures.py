@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation import margins, quantiles, suppression
+from anonlib.aggregation import margins, quantiles
 from anonlib.aggregation.estimates import Figure, NoisyTotals, allow_for_luck
 from anonlib.aggregation.plan import MAX_GROUPS, NoisePlan, outcomes
 from anonlib.aggregation.tally import LIMB, Tally, carry, number_groups, without_bins
@@ -93,7 +93,7 @@ def _hidden(
     if not plan.totals:
         return is_small
     shape = [size + 1 - (place in empty_others) for place, size in enumerate(plan.shape)]
-    return suppression.with_complements(is_small, counts, shape)
+    return margins.with_complements(is_small, counts, shape)
 
 
 def _add_noise(groups: Tally, plan: NoisePlan, stream: samplers.Stream) -> NoisyTotals:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from anonlib.aggregation import margins, suppression
+from anonlib.aggregation import margins
 from anonlib.aggregation import query as wanted
 from anonlib.aggregation.plan import LINE, MASS, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
-from anonlib.aggregation.query import BOUNDS, AggregateQuery
+from anonlib.aggregation.query import BOUNDS, AggregateOptions
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid, Policy
@@ -28,7 +28,7 @@ YES_OR_NO = Grid(Decimal(0), Decimal(1))
 
 def make_plan(
     policy: Policy,
-    query: AggregateQuery,
+    query: AggregateOptions,
     for_domains: Allowance | None = None,
     chosen: Mapping[str, int] | None = None,
 ) -> NoisePlan:
@@ -42,9 +42,11 @@ def make_plan(
     rates, quantiles = list(wanted.rates(policy, query)), list(wanted.quantiles(policy, query))
     fractions = {column: sorted({q for _, of, q in quantiles if of == column}) for _, column, _ in quantiles}
     count = bool(query.count) or not (valued or rates or quantiles)
-    if query.automatic and policy.id is None:
-        raise PolicyError(f"{Argument(query.automatic[0], 'auto')} needs an id column, to find each person's rows.")
-    groups, rows = ((chosen or {}).get(name, 1) if name in query.automatic else getattr(query, name) for name in BOUNDS)
+    if query.auto_bounds and policy.id is None:
+        raise PolicyError(f"{Argument(query.auto_bounds[0], 'auto')} needs an id column, to find each person's rows.")
+    groups, rows = (
+        (chosen or {}).get(name, 1) if name in query.auto_bounds else getattr(query, name) for name in BOUNDS
+    )
     heads = groups if policy.id else groups * rows  # with no id, each of a person's rows passes for a person
     thresholded = _needs_threshold(by, delta)
     weight = policy.survey_weight
@@ -56,7 +58,7 @@ def make_plan(
 
     # A threshold takes half of what `auto` leaves. Measures, quantiles and counts of their own share the rest equally.
     whole = Fraction(ledger.exact(query.epsilon))
-    choices = {name: whole * CHOOSING / len(query.automatic) for name in query.automatic}
+    choices = {name: whole * CHOOSING / len(query.auto_bounds) for name in query.auto_bounds}
     left = whole - sum(choices.values()) - (for_domains.epsilon if for_domains else 0)
     noised, selected = len(valued) + len(rates) or int(needs_count), sum(map(len, fractions.values()))
     for_people = left / (noised + selected + 1) * counts_people
@@ -176,10 +178,10 @@ def _check_size(plan: NoisePlan) -> None:
         raise PolicyError(
             f"The domains of the {Argument('by')} columns make more than 2^63 groups. Group by fewer columns."
         )
-    if plan.totals and plan.min_count and expected_groups(plan.by, totals=True) > suppression.MAX_CELLS:
+    if plan.totals and plan.min_count and expected_groups(plan.by, totals=True) > margins.MAX_SUPPRESSION_CELLS:
         raise PolicyError(
             f"With {Argument('totals', True)} and {Argument('min_count')}, a table has at most "
-            f"{suppression.MAX_CELLS:,} rows. Group by fewer or coarser columns."
+            f"{margins.MAX_SUPPRESSION_CELLS:,} rows. Group by fewer or coarser columns."
         )
     if not plan.is_thresholded and (groups := expected_groups(plan.by, plan.totals)) * plan.slots > MAX_GROUPS:
         raise PolicyError(

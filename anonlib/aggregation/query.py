@@ -1,69 +1,93 @@
 """What an analyst asks for: the options as given, and the columns and values that they name."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from decimal import Decimal, InvalidOperation
-from typing import Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from anonlib import encoding
+from anonlib.aggregation.derive import Hook
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import block_of
 from anonlib.policy import Categories, Column, Grid, Names, Policy
-from anonlib.policy.section import Section, is_number
+from anonlib.privacy.options import KeyOptions
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
+from anonlib.util.options import Number, Option, Whole
 
 BOUNDS = ("groups_per_person", "rows_per_group")
 FRACTION_PLACES = 4
+COUNT = Whole(most=2**31)
 Bound: TypeAlias = int | Literal["auto"]
 Pairs: TypeAlias = str | Sequence[str] | Mapping[str, object]  # "Age=0.25,0.75", or {"Age": [0.25, 0.75]}
 
 
+class WholeOrAuto:
+    """The check of a bound on each person."""
+
+    def allows(self, value: Any) -> bool:
+        return value == "auto" or COUNT.allows(value)
+
+    def __str__(self) -> str:
+        return f'{COUNT}, or "auto"'
+
+
+def _parse_bound(text: str) -> Bound:
+    try:
+        return "auto" if text.lower() == "auto" else int(text)
+    except ValueError:
+        raise ValueError("write a whole number, or auto") from None
+
+
+def _columns_option(help: str) -> Option:
+    return Option(help, "A,B", gather=list)
+
+
+def _bound_option(help: str, metavar: str, short: str | None = None) -> Option:
+    return Option(f"{help}, or auto (default: 1)", metavar, WholeOrAuto(), short, _parse_bound)
+
+
 @dataclass(frozen=True)
-class AggregateQuery:
-    """The analyst's options, as given."""
-
-    epsilon: float
-    by: Names = ()
-    count: bool = False
-    sum: Names = ()
-    mean: Names = ()
-    variance: Names = ()
-    median: Names = ()
-    quantile: Pairs = ()
-    rate: Pairs = ()
-    totals: bool = False
-    delta: float | None = None
-    groups_per_person: Bound | None = None  # see `with_default_bounds`
-    rows_per_group: Bound | None = None
-    max_groups: int | None = None
-    min_count: int | None = None
-
-    def __post_init__(self) -> None:
-        options = Section("The aggregate", vars(self))
-        if options.positive("epsilon") is None:
-            raise options.error("set epsilon, the privacy loss that it may cost.")
-        if self.delta is not None and not (is_number(self.delta) and 0 <= self.delta < 1):
-            raise options.error("delta must be below 1 and not negative; a usual value is 1e-8.")
-        for name in BOUNDS:
-            if name not in self.automatic:
-                options.whole(name)
-        options.whole("max_groups")
-        options.whole("min_count")
+class AggregateOptions(KeyOptions):
+    by: Annotated[Names, _columns_option("columns to group by (default: one group)")] = ()
+    _: KW_ONLY
+    epsilon: Annotated[float, Option("the privacy loss of the whole result", "E", Number(above=0))]
+    count: Annotated[bool, Option("count each group (the default, without another figure)")] = False
+    sum: Annotated[Names, _columns_option("columns to add up; each needs a range")] = ()
+    mean: Annotated[Names, _columns_option("columns to average; each needs a range")] = ()
+    variance: Annotated[Names, _columns_option("columns whose variance to give; each needs a range")] = ()
+    median: Annotated[Names, _columns_option("columns whose median to give; each needs a range")] = ()
+    quantile: Annotated[Pairs, Option("quantiles of a column with a range", "A=0.25,0.75", gather=list)] = ()
+    rate: Annotated[Pairs, Option("the share of rows that have this value, from 0 to 1", "A=VALUE", gather=list)] = ()
+    totals: Annotated[bool, Option("add every subtotal and the total; counts then add up, from 0")] = False
+    delta: Annotated[
+        float | None,
+        Option("allow groups with no domain, and Gaussian noise if it is less", "D", Number(least=0, below=1)),
+    ] = None
+    groups_per_person: Annotated[Bound | None, _bound_option("the most groups a person is in", "n", "-n")] = None
+    rows_per_group: Annotated[Bound | None, _bound_option("the most rows of a person in a group", "r")] = None
+    max_groups: Annotated[
+        int | None, Option("release only the N groups with the largest noisy counts", "N", COUNT, "-N")
+    ] = None
+    min_count: Annotated[
+        int | None, Option("leave a group's figures empty if it has fewer people, by a noisy count", "N", COUNT)
+    ] = None
+    derive: Hook | None = None
 
     @property
-    def automatic(self) -> list[str]:
+    def auto_bounds(self) -> list[str]:
+        """The names of the bounds that are to be chosen privately."""
         return [name for name in BOUNDS if getattr(self, name) == "auto"]
 
     @property
     def sums_all_rows(self) -> bool:
-        """Whether it asks for a sum and sets no bound on a person. Such a sum is expected to cover every row."""
+        """Whether a sum is asked for with no bound on a person. The analyst then expects it to cover every row."""
         return bool(self.sum) and self.groups_per_person is None and self.rows_per_group is None
 
-    def with_default_bounds(self, policy: Policy) -> "AggregateQuery":
+    def with_default_bounds(self, policy: Policy) -> Self:
         """A bound that is not given is 1. For a sum it is `auto`, if the policy says that people have several rows."""
         if self.sums_all_rows and (policy.rows != "merge" or policy.rows_per_person):
             return replace(self, groups_per_person="auto" if self.by else 1, rows_per_group="auto")
@@ -79,7 +103,7 @@ def columns(policy: Policy, names: Names) -> tuple[Column, ...]:
     return found
 
 
-def quantiles(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Column, Decimal]]:
+def quantiles(policy: Policy, query: AggregateOptions) -> Iterator[tuple[str, Column, Decimal]]:
     """The name, column and fraction of each median and quantile."""
     for column in columns(policy, query.median):
         yield f"median_{column.name}", column, Decimal("0.5")
@@ -88,7 +112,7 @@ def quantiles(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Colu
             yield f"quantile_{column.name}_{fraction:f}", column, fraction
 
 
-def rate_values(policy: Policy, query: AggregateQuery) -> dict[Column, list[str]]:
+def rate_values(policy: Policy, query: AggregateOptions) -> dict[Column, list[str]]:
     """The values whose rates are asked for, as the analyst spelled them."""
     found = {}
     for column, texts in _pairs(policy, query.rate, Argument("rate", "Readmitted=yes")).items():
@@ -102,7 +126,7 @@ def rate_values(policy: Policy, query: AggregateQuery) -> dict[Column, list[str]
     return found
 
 
-def rates(policy: Policy, query: AggregateQuery) -> Iterator[tuple[str, Column, int]]:
+def rates(policy: Policy, query: AggregateOptions) -> Iterator[tuple[str, Column, int]]:
     """The name, column and code of each rate."""
     for column, texts in rate_values(policy, query).items():
         for code in (code_of(column, text) for text in texts):

@@ -23,7 +23,7 @@ from anonlib.checking import PersonCountCheck, person_count
 from anonlib.engine import worker_process
 from anonlib.engine.job import Cells, Count, Item, Packet
 from anonlib.engine.packets import Shuffle, join, scatter, take
-from anonlib.records import rows as released
+from anonlib.records import fields as released
 from anonlib.records import slicing, weights
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber, tuple_numbers

@@ -23,8 +23,7 @@ from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.records.by_person import PeopleJob
-from anonlib.records.fields import Field
-from anonlib.records.rows import Rows
+from anonlib.records.fields import Field, Rows
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts
 

@@ -7,12 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.estimation.coarse import Coarse
-from anonlib.estimation.intervals import UnbiasedSums, noised_places
-from anonlib.estimation.joint import likely_table, shrink
-from anonlib.estimation.marginal import likely_shares
+from anonlib.estimation.model import Coarse, likely_shares, likely_table, shrink
 from anonlib.estimation.query import Dimension
-from anonlib.estimation.scores import Z, error_inflation
+from anonlib.estimation.scores import UnbiasedSums, Z, error_inflation, noised_places
 
 MISFITS = np.geomspace(1e-5, 10, 13)  # variances of a model's relative error
 ROUNDS = 50

@@ -1,18 +1,59 @@
 """What is asked for, checked against the policy: the axes of the cross-tab, and the columns to average."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
 
 from anonlib.errors import PolicyError
-from anonlib.estimation import bins
 from anonlib.policy import Categories, Column, Grid, Names, Policy
+from anonlib.typed import FilePath, Inputs
+from anonlib.util import arrays
 from anonlib.util.arguments import Argument
+from anonlib.util.options import Option, Options
 
 Widths = Mapping[str, object]
+
+MAX_BINS = 100_000
+MAX_UNBINNED = 5_000  # a longer range is binned unless the user says how
+MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120, "century": 1200}
+
+
+def _widths_from_flags(settings: Sequence[str]) -> Widths:
+    widths = {}
+    for setting in settings:
+        name, _, width = setting.rpartition("=")
+        if not name:
+            raise PolicyError(
+                f'{Argument("bins")} takes a column and a width, such as Age=10 or Born=year; not "{setting}".'
+            )
+        widths[name] = width
+    return widths
+
+
+@dataclass(frozen=True)
+class EstimateOptions(Options):
+    by: Annotated[Names, Option("count each combination of these columns", "A,B", gather=list)] = ()
+    _: KW_ONLY
+    mean: Annotated[Names, Option("add the mean of this column", "C", gather=list)] = ()
+    bins: Annotated[
+        Widths | None, Option("group numbers by width, dates by month or year", "A=10", gather=_widths_from_flags)
+    ] = None
+    plot: Annotated[FilePath | None, Option("draw the result, as .png, .svg or .pdf", "F.png")] = None
+    original: Annotated[
+        Inputs | None, Option("draw this table and the release above the estimate", "T", gather=list)
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.original is not None and self.plot is None:
+            raise PolicyError(
+                f"{Argument('original')} is only drawn, never tabulated. Add {Argument('plot', 'F.png')}."
+            )
 
 
 @dataclass(eq=False)
@@ -62,10 +103,10 @@ class Dimension:
             raise PolicyError(f'"{column.name}" cannot be binned: it is not released as numbers or dates of a range.')
         if domain is None:
             return cls(column, pa.nulls(0, pa.string()), np.zeros(1, int))
-        if isinstance(domain, Grid) and (width is not None or domain.size > bins.MAX_UNBINNED):
-            spelled = bins.default_width(domain) if width is None else str(width).strip()
-            edges = bins.edges(column.name, domain, spelled)
-            axis = cls(column, bins.labels(domain, edges), np.append(edges, domain.size + 1), spelled)
+        if isinstance(domain, Grid) and (width is not None or domain.size > MAX_UNBINNED):
+            spelled = default_bin_width(domain) if width is None else str(width).strip()
+            edges = bin_edges(column.name, domain, spelled)
+            axis = cls(column, bin_labels(domain, edges), np.append(edges, domain.size + 1), spelled)
         else:
             axis = cls(column, domain.decode(np.arange(domain.size + 1)), np.arange(domain.size + 2))
         if axis.noised and not column.blank:
@@ -89,13 +130,13 @@ class EstimateQuery:
         return list({column.name: column for column in used}.values())
 
     @classmethod
-    def of(cls, policy: Policy, by: Names = (), mean: Names = (), widths: Widths | None = None) -> Self:
-        grouped, means = _columns(policy, by), _columns(policy, mean)
+    def of(cls, policy: Policy, options: EstimateOptions) -> Self:
+        grouped, means = _columns(policy, options.by), _columns(policy, options.mean)
         if not grouped and not means:
             raise PolicyError(
                 f"Say what to estimate: {Argument('by')} for counts, {Argument('mean')} for a mean, or both."
             )
-        binned = {policy.column(name).name: width for name, width in (widths or {}).items()}
+        binned = {policy.column(name).name: width for name, width in (options.bins or {}).items()}
         if stray := binned.keys() - {column.name for column in grouped}:
             raise PolicyError(f'"{min(stray)}" has a bin, but is not among the {Argument("by")} columns. Add it there.')
         for column in means:
@@ -139,3 +180,55 @@ def _check_slices(columns: Sequence[Column]) -> None:
                     f'"{sliced.name}" was sliced apart from "{other.name}", so the release no longer says which of '
                     "their values go together. Estimate each on its own."
                 )
+
+
+def default_bin_width(grid: Grid, most: int = 25) -> str:
+    """The finest round width that gives about `most` bins, or fewer."""
+    span = grid.high - grid.low
+    if grid.is_date:
+        return next((name for name, months in MONTHS.items() if span <= most * 31 * months), "century")
+    power = Decimal(1).scaleb((span / most).adjusted())
+    return f"{next(power * digit for digit in (1, 2, 5, 10) if span <= most * power * digit):f}"
+
+
+def bin_edges(name: str, grid: Grid, width: str) -> np.ndarray:
+    """The first code of each bin, then `grid.size`. Bins start at multiples of `width`, or with calendar periods."""
+    if grid.is_date and width.lower() in MONTHS:
+        starts = _period_starts(grid, MONTHS[width.lower()])
+    else:
+        starts = _multiples(name, grid, width)
+    codes = [math.ceil((start - grid.low) / grid.step) for start in starts]
+    return np.unique(np.clip([0, *codes, grid.size], 0, grid.size))
+
+
+def bin_labels(grid: Grid, edges: np.ndarray) -> pa.Array:
+    """`20..29` for each bin, and null for missing."""
+    firsts, lasts = (_spell(grid, codes) for codes in (edges[:-1], edges[1:] - 1))
+    return arrays.texts([*(a if a == b else f"{a}..{b}" for a, b in zip(firsts, lasts, strict=True)), None])
+
+
+def _spell(grid: Grid, codes: np.ndarray) -> list[str]:
+    if grid.is_date:
+        return grid.units(codes).astype("datetime64[D]").astype(str).tolist()
+    return [f"{(grid.low + code * grid.step).normalize():f}" for code in codes.tolist()]
+
+
+def _period_starts(grid: Grid, months: int) -> list[Decimal]:
+    first, last = np.array([int(grid.low), int(grid.high)], "datetime64[D]").astype("datetime64[M]").astype(int)
+    starts = np.arange(first - (first + 1970 * 12) % months, last + 1, months)
+    return list(map(Decimal, starts.astype("datetime64[M]").astype("datetime64[D]").astype(int).tolist()))
+
+
+def _multiples(name: str, grid: Grid, width: str) -> list[Decimal]:
+    try:
+        size = Decimal(width)
+    except InvalidOperation:
+        size = Decimal(0)
+    if not size.is_finite() or not grid.step <= size < 10**18:
+        periods = f" days, or one of {', '.join(MONTHS)}" if grid.is_date else ""
+        raise PolicyError(f'The bin of "{name}" must be a width of at least {grid.step:f}{periods}; not "{width}".')
+    if (grid.high - grid.low) / size > MAX_BINS:
+        raise PolicyError(f'"{name}" would have more than {MAX_BINS:,} bins. Give it a wider bin.')
+    origin = grid.low if grid.is_date else Decimal(0)
+    first, last = (math.floor((end - origin) / size) for end in (grid.low, grid.high))
+    return [origin + multiple * size for multiple in range(first + 1, last + 1)]

@@ -11,12 +11,12 @@ import pyarrow as pa
 from anonlib.errors import PolicyError
 from anonlib.estimation.counts import Estimates, as_released, estimate_counts
 from anonlib.estimation.means import estimate_mean
-from anonlib.estimation.query import EstimateQuery, Widths
+from anonlib.estimation.query import EstimateOptions, EstimateQuery
 from anonlib.estimation.scores import check_size
 from anonlib.estimation.tally import tally
-from anonlib.policy import Column, Grid, Names, Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.records.published import PublishedRelease
-from anonlib.releasing.steps import coarsened
+from anonlib.releasing import coarsened
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 
@@ -88,8 +88,8 @@ def with_released_domains(release: PublishedRelease) -> PublishedRelease:
     return replace(release, policy=replace(Policy.load(release.manifests[0]), input=policy.input))
 
 
-def run(release: PublishedRelease, by: Names, mean: Names, widths: Widths | None, progress: bool = False) -> Estimate:
-    query = EstimateQuery.of(release.policy, by, mean, widths)
+def run(release: PublishedRelease, options: EstimateOptions, progress: bool = False) -> Estimate:
+    query = EstimateQuery.of(release.policy, options)
     header_of(query)
     for axis in query.axes:
         check_size(axis)
@@ -110,16 +110,18 @@ def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estima
     from anonlib.engine.local import LocalExecutor
     from anonlib.io.writers import Memory
     from anonlib.privacy.keys import Keys
-    from anonlib.releasing.run import run as release
+    from anonlib.releasing import run_release
 
     asked = {column.name: column for column in (*policy.with_role("id"), *query.columns)}
     columns = tuple(replace(c, epsilons=(), treat="keep") if c.epsilons else c for c in asked.values())
     plain, memory = replace(policy, columns=columns, epsilon_by=None, budget=None, visit_number=None), Memory()
     with LocalExecutor(memory) as executor:
-        release(executor, inputs, plain, Keys.make())
+        run_release(executor, inputs, plain, Keys.make())
     by, mean = [axis.column.name for axis in query.axes], [column.name for column in query.means]
     widths = {axis.column.name: axis.width for axis in query.axes if axis.width}
-    return run(PublishedRelease([memory.table.replace_schema_metadata()], plain), by, mean, widths)
+    return run(
+        PublishedRelease([memory.table.replace_schema_metadata()], plain), EstimateOptions(by, mean=mean, bins=widths)
+    )
 
 
 def header_of(query: EstimateQuery) -> list[str]:

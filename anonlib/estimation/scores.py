@@ -6,7 +6,8 @@ are noised independently too, so the sum of squared scores gives the variance.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -171,3 +172,43 @@ def _membership(mechanism: Mechanism, edges: np.ndarray, ramp: int) -> np.ndarra
 def _fade(row: np.ndarray, start: int, rise: np.ndarray) -> None:
     part = row[max(start, 0) : start + len(rise)]
     part *= rise[max(-start, 0) :][: len(part)]
+
+
+@dataclass
+class UnbiasedSums:
+    """What a release says about each group's count, before any smoothing."""
+
+    sums: np.ndarray  # [lower or upper, group...]: unbiased for a lower, and an upper, bound on the count
+    variances: np.ndarray  # of those sums
+    slope: np.ndarray  # how much more variance there would be with one more row in the group
+    rows: np.ndarray  # how many rows share the group's values in the columns without noise
+
+    @classmethod
+    def of(cls, axes: Sequence[Dimension], level: int, counts: np.ndarray) -> Self:
+        """From the released `counts` of one privacy level."""
+        ramps = best_ramps(axes, level, counts.sum())
+        upper = score(axes, level, counts, counts, ramps)
+        lower = score(axes, level, counts, counts, [-ramp for ramp in ramps]) if any(ramps) else upper
+        sums = np.stack([lower.plain, upper.plain])
+        variances = (np.stack([lower.squared, upper.squared]) - lower.plain).clip(0)
+        rows = counts.sum(axis=noised_places(axes), keepdims=True)
+        slope = (upper.own - 1 - variances[1] / np.maximum(rows, 1)).clip(0, upper.jump) * (rows > 0)
+        return cls(sums, variances, slope, rows)
+
+    def __add__(self, other: Self) -> Self:
+        sums, variances = self.sums + other.sums, self.variances + other.variances
+        return type(self)(sums, variances, np.maximum(self.slope, other.slope), self.rows + other.rows)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The normal bound below, and Wilson's with a continuity correction above. Either may lie below 0.
+
+        A rare group's sum is a few large jumps, and a release in which none happened shows no variance. So each
+        higher count is tested with the variance that it would itself cause.
+        """
+        slope = self.slope
+        above = Z * np.sqrt(self.variances[1] + slope**2 / 2 + (Z * slope / 2) ** 2)
+        return self.sums[0] - Z * np.sqrt(self.variances[0]), self.sums[1] + slope * (Z**2 + 1) / 2 + above
+
+
+def noised_places(axes: Sequence[Dimension]) -> tuple[int, ...]:
+    return tuple(place for place, axis in enumerate(axes) if axis.noised)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from anonlib import encoding
 from anonlib.errors import InputError, PolicyError
-from anonlib.estimation.moments import Moments
+from anonlib.estimation.means import Moments
 from anonlib.estimation.query import Dimension, EstimateQuery
 from anonlib.io.readers import Block, Source, map_blocks
 from anonlib.policy import Column, Grid

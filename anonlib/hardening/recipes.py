@@ -15,9 +15,7 @@ from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import released_columns
-from anonlib.releasing import description
-from anonlib.releasing.run import run as release
-from anonlib.releasing.steps import coarsened
+from anonlib.releasing import coarsened, description, run_release
 from anonlib.synthesis.accounting import DELTA, MAX_EPSILON, MIN_EPSILON
 from anonlib.synthesis.axes import MAX_COLUMNS
 from anonlib.synthesis.run import SynthOptions
@@ -119,7 +117,7 @@ def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> M
             if recipe.synth:
                 synth(executor, inputs, replace(policy, budget=None), keys, recipe.synth)
             elif recipe.k is None:
-                release(executor, inputs, recipe.policy(policy), keys)
+                run_release(executor, inputs, recipe.policy(policy), keys)
             else:
                 kanon(
                     executor, inputs, recipe.policy(policy), keys, PrivacyCriteria(recipe.k, recipe.l, recipe.entropy)

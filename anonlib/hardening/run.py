@@ -24,7 +24,7 @@ from anonlib.attacks.utility.columns import cell_loss
 from anonlib.attacks.utility.of_release import pair_distance
 from anonlib.attacks.verdict import DECIDING
 from anonlib.checking.risk import least_crowd
-from anonlib.domains.choosing import NothingClear
+from anonlib.domains import NothingClear
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.hardening import fusing, recipes

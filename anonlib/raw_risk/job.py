@@ -16,8 +16,7 @@ from anonlib.checking.rows import RowReader
 from anonlib.checking.tally import RunningTally, Tally, added, mix, runs, select
 from anonlib.engine.job import Count, Job, Packet
 from anonlib.engine.packets import scatter
-from anonlib.estimation import bins
-from anonlib.estimation.query import Dimension
+from anonlib.estimation import Dimension, default_bin_width
 from anonlib.io.readers import Block
 from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
@@ -37,7 +36,7 @@ class Coarser:
     @staticmethod
     def of(column: Column) -> "Coarser | None":
         if isinstance(column.domain, Grid):
-            width = bins.default_width(column.domain, _BANDS)
+            width = default_bin_width(column.domain, _BANDS)
             if column.domain.is_date or float(width) > column.domain.step:
                 axis = Dimension.of(Column(column.name, domain=column.domain), width)
                 return Coarser(f"bands of {axis.width_in_words}", axis.edges[:-1].clip(max=column.domain.size))

@@ -13,8 +13,8 @@ from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people, selection
-from anonlib.records.fields import Field
-from anonlib.records.rows import Rows, per_person
+from anonlib.records.fields import Field, Rows
+from anonlib.records.selection import per_person
 
 ROWS = "rows"  # the kind of packet that holds encoded rows; a subclass names its own kinds
 

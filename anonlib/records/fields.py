@@ -1,10 +1,12 @@
 """How one released column travels: encoded by the mapper, decoded by the reducer. Each treatment is a field."""
 
 import binascii
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +14,11 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.engine.job import Cells
+from anonlib.engine.packets import take
 from anonlib.io.readers import Block, Source
 from anonlib.policy import Categories, Column, Domain, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
-from anonlib.records.placeholders import is_placeholder
 from anonlib.util import arrays
 
 MAX_DICTIONARY = 1 << 16
@@ -181,6 +183,31 @@ class Pseudonym(Field):
         return pa.Array.from_buffers(pa.string(), len(cells), [present, offsets, digits])
 
 
+def _days(*dates: str) -> np.ndarray:
+    return np.array(dates, "datetime64[D]").astype(np.int64)
+
+
+# Every day of these years: the lowest and highest of SQL Server, Oracle, Excel and their like.
+_YEARS = _days("0001-01-01", "1753-12-31", "1899-01-01", "1900-12-31", "2999-01-01", "9999-12-31").reshape(-1, 2)
+_ROUND_YEARS = (1799, 1800, 1840, 1841, 1850, 1888, 1901, 1904, 2049, 2050, 2078, 2222, *range(2099, 2901, 100))
+_SINGLE_DAYS = _days(
+    *(f"{year}-{day}" for year in (*_ROUND_YEARS, *range(2100, 2901, 100)) for day in ("01-01", "12-31")),
+    *("1858-11-17", "1901-12-13", "2038-01-19", "2079-06-06", "2106-02-07", "2262-04-11"),  # where a type ends
+)
+_RECENT_EPOCHS = _days("1960-01-01", "1969-12-31", "1970-01-01")  # a zero in SAS, Stata or Unix
+_BIRTH = re.compile(r"birth|born|dob|geb|naiss|nacim|nasc", re.IGNORECASE)
+
+
+def is_placeholder(days: np.ndarray, column: str) -> np.ndarray:
+    """Which days are placeholders. In a column of birth dates, epochs such as 1970-01-01 are not: they are real
+    birthdays, and once shifted they hide among their neighbours.
+    """
+    found = np.isin(days, _SINGLE_DAYS if _BIRTH.search(column) else np.append(_SINGLE_DAYS, _RECENT_EPOCHS))
+    for first, last in _YEARS:
+        found |= (days >= first) & (days <= last)
+    return found
+
+
 class Shifted(Field):
     """A date moved by the person's secret offset: 1 to `days` whole days, either way, the same in every table.
 
@@ -235,3 +262,31 @@ def in_input_order(columns: Sequence[Column], sources: Sequence[Source]) -> list
     """`columns` in the order in which the first input has them."""
     places = dict(zip((column.name for column in columns), sources[0].locate(columns), strict=True))
     return sorted(columns, key=lambda column: places[column.name])
+
+
+@dataclass
+class Rows:
+    digests: np.ndarray
+    cells: list[Cells]  # one entry for each field
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(take(self.digests, rows), [take(cells, rows) for cells in self.cells])
+
+    def pack(self, fields: Sequence[Field]) -> tuple[Cells, ...]:
+        """The rows as few arrays, since each array in a packet costs time: all codes share one matrix."""
+        coded = [(field, cells) for field, cells in zip(fields, self.cells, strict=True) if isinstance(field, Coded)]
+        kind = np.min_scalar_type(max((field.absent for field, _ in coded), default=0))
+        matrix = np.empty((len(self), len(coded)), kind)
+        for place, (_, codes) in enumerate(coded):
+            matrix[:, place] = codes
+        others = (cells for field, cells in zip(fields, self.cells, strict=True) if not isinstance(field, Coded))
+        return self.digests, matrix, *others
+
+    @classmethod
+    def unpack(cls, packed: Sequence[Cells], fields: Sequence[Field]) -> Self:
+        digests, matrix, *rest = packed
+        codes, others = iter(np.array(matrix.T, order="C")), iter(rest)
+        return cls(digests, [next(codes if isinstance(field, Coded) else others) for field in fields])

@@ -14,8 +14,7 @@ from anonlib.io.readers import Block
 from anonlib.policy import Column
 from anonlib.privacy.keys import Keys, Prf
 from anonlib.privacy.mechanisms import Mechanism, mechanism_for
-from anonlib.records.fields import Coded, Field
-from anonlib.records.rows import Rows
+from anonlib.records.fields import Coded, Field, Rows
 
 CHUNK = 1 << 15  # rows whose blocks and draws fit the processor's cache
 EMPTY = "empty cells in column {}"

@@ -5,6 +5,7 @@ at cells, to see which are empty, and it sees that before any noise.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
+from anonlib.records.fields import Field, Rows
 
 READ = "rows read"
 SMALL_BUCKET, LARGE_BUCKET = 1 << 16, 1 << 24  # cells
@@ -125,3 +127,19 @@ def losses(policy: Policy, read: int, released: int) -> list[str]:
     if policy.rows_per_person is None or read == released:
         return []
     return [f"Left out: {read - released:,} rows past a person's {policy.rows_per_person:,} (rows_per_person)."]
+
+
+def per_person(packed: Sequence[Cells], fields: Sequence[Field], policy: Policy) -> tuple[Rows, np.ndarray | None]:
+    """What `policy` keeps of rows in input order, in order of digest; and `Selection.ranks`."""
+    chosen = Selection.of(packed[0], policy)
+    if chosen.fragments is None:
+        return Rows.unpack([take(cells, chosen.rows) for cells in packed], fields), chosen.ranks
+    columns = zip(fields, Rows.unpack(packed, fields).cells, strict=True)
+    merged = [chosen.of_column(cells, field.present(cells)) for field, cells in columns]
+    return Rows(take(packed[0], chosen.rows), merged), None
+
+
+def ranked(rows: Rows, ranks: np.ndarray, keys: Keys) -> Rows:
+    """Where a person keeps several rows, each gets a digest of its own, and with it its own noise and place."""
+    rows = Rows(keys.prf("rank").tweaked(rows.digests, ranks), rows.cells)
+    return rows.take(people.group(rows.digests)[0])

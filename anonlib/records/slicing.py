@@ -12,8 +12,7 @@ import numpy as np
 from anonlib.engine.packets import take
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
-from anonlib.records.fields import Field
-from anonlib.records.rows import Rows
+from anonlib.records.fields import Field, Rows
 
 CELLS = 4096
 

@@ -1,19 +1,27 @@
 """What a release under a policy guarantees, for the manifest and in plain words. It needs no key and no data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from anonlib.domains import Allowance, marked_columns
+import numpy as np
+
+from anonlib.domains import Allowance, marked_columns, written_range
 from anonlib.errors import PolicyError
-from anonlib.policy import Column, Policy
+from anonlib.policy import Column, Grid, Policy
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.privacy import ledger
-from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.privacy.mechanisms import MAX_CODES, Mechanism, mechanism_for
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import released_columns
+
+STEPS_AT_EPSILON_ONE = 2000  # the noise then spans hundreds of steps, and narrows by e for each further unit of ε
+
+MIN_KEPT_SHARE = 0.1  # of a column, on average
+LEAST_SIGNAL = 25  # kept * sqrt(rows). Below it, a share of the people is known to no better than about 4 points
+USELESS_WARNING = "This release is useless for most studies: it keeps next to nothing of the original."
 
 
 def check_releasable(policy: Policy) -> None:
@@ -140,3 +148,44 @@ def _guarantee(policy: Policy, totals: list[Decimal]) -> str:
         f"The noised cells of each person, over up to {policy.rows_per_person:,} rows, are {figure}. "
         "How many rows each person has is not protected."
     )
+
+
+def coarsened(policy: Policy, chosen: Collection[str] = ()) -> Policy:
+    """The policy with steps that suit its noise. `chosen` names the columns whose ranges were chosen privately.
+
+    A step that the user wrote changes only if the range has more values than any mechanism takes.
+    """
+    domains = {}
+    for column in policy.columns:
+        if column.epsilon is None or not isinstance(grid := column.domain, Grid) or grid.is_date:
+            continue
+        is_drafted = column.name in chosen or column.from_data or column.declared_public
+        wanted = STEPS_AT_EPSILON_ONE * math.exp(min(max(column.epsilon - 1, 0), math.log(MAX_CODES)))
+        most = min(wanted + 1, MAX_CODES) if is_drafted else MAX_CODES
+        if grid.size > most:
+            domains[column.name] = _with_fewer_steps(column, grid, most)
+    return policy.with_domains(domains) if domains else policy
+
+
+def _with_fewer_steps(column: Column, grid: Grid, most: float) -> dict[str, Any]:
+    step = grid.step * Decimal(10) ** math.ceil(math.log10((grid.size - 1) / (most - 1)))
+    # Both ends move to a multiple of the step: outwards, unless the end stands for everything beyond it.
+    low = (math.ceil if column.bottom_coded else math.floor)(grid.low / step) * step
+    high = (math.floor if column.top_coded else math.ceil)(grid.high / step) * step
+    marks = {key: True for key, is_set in (("blank", column.blank), ("REPLACE", column.from_data)) if is_set}
+    return written_range(Grid(low, high, step)) | marks
+
+
+def kept_share(mechanism: Mechanism) -> float:
+    """From 0 to 1: how far apart the noise leaves the lowest and the highest value, as a difference of chances."""
+    if mechanism.size < 2:
+        return 0.0
+    ends, edges = np.array([[0], [mechanism.size - 1]]), np.array([1, mechanism.size // 2])
+    lowest, highest = mechanism.below(ends, edges)
+    return float(np.abs(lowest - highest).max())
+
+
+def is_useless(kept: Sequence[float], rows: int) -> bool:
+    """Whether columns that keep these shares leave next to nothing of a row, and too few rows to make up for that."""
+    mean = sum(kept) / len(kept)
+    return mean < MIN_KEPT_SHARE and mean * math.sqrt(rows) < LEAST_SIGNAL

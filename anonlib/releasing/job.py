@@ -11,17 +11,19 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.engine import input_warnings
-from anonlib.engine.job import Count, Item, Job, Packet
+from anonlib.engine.job import Count, Item, Job, Packet, Reducer
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import JobError
 from anonlib.io.readers import Block
 from anonlib.policy import Column, Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import noise, people, selection, visits
-from anonlib.records.fields import field_for
-from anonlib.records.rows import Rows, per_person, ranked
+from anonlib.records import noise, people, selection, slicing, visits
+from anonlib.records.fields import Rows, field_for
+from anonlib.records.selection import per_person, ranked
 
 RAW, NOISED = "raw", "noised"
+
+SLICED, UNSLICED = "sliced", "unsliced"
 
 
 @dataclass
@@ -133,3 +135,32 @@ def _runs(packet: Packet) -> Iterator[Packet]:
             packet.bucket, NOISED, tuple([cells[start : start + length] for cells in columns]), (source, offset)
         )
         start += length
+
+
+class SlicedReleaseJob(ReleaseJob):
+    most_buckets = slicing.CELLS
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._slice, self.reduce]
+
+    def _slice(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet | Count]:
+        """Merge, add noise, and slice all rows but a few, which go to bucket 0."""
+        batch = super().merge(packets)
+        batch = self.add_noise(batch) if batch.kind == RAW else batch
+        yield from batch.counts
+        left = slicing.leftovers(batch.rows.digests, self.policy.slice_rows)
+        yield Packet(0, UNSLICED, batch.rows.take(np.flatnonzero(left)).pack(self.fields))
+        if not left.all():
+            yield Packet(bucket, SLICED, self._permuted(batch.rows.take(np.flatnonzero(~left))))
+
+    def merge(self, packets: Iterable[Packet]) -> Batch:
+        """The sliced rows of a bucket. Those that were left over are sliced together, and come last."""
+        packets = list(packets)
+        sliced, unsliced = ([packet for packet in packets if packet.kind == kind] for kind in (SLICED, UNSLICED))
+        if unsliced:
+            rows = Rows.unpack(join(unsliced), self.fields)
+            sliced.append(Packet(0, SLICED, self._permuted(rows.take(people.group(rows.digests)[0]))))
+        return Batch(Rows.unpack(join(sliced), self.fields), NOISED, packets[0].bucket, [])
+
+    def _permuted(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        return slicing.permute(rows, self.fields, self.policy.slice_rows, self.keys).pack(self.fields)

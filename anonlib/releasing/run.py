@@ -1,7 +1,8 @@
 """A whole release, on any executor: choose any marked domains, run the job, charge the ledger, publish."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from anonlib import domains
 from anonlib.engine import input_warnings
@@ -11,27 +12,37 @@ from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.mechanisms import mechanism_for
+from anonlib.privacy.options import KeyOptions
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import in_input_order, released_columns
 from anonlib.records.noise import EMPTY
-from anonlib.releasing import description, sequel, signal
-from anonlib.releasing.job import ReleaseJob
-from anonlib.releasing.sliced import SlicedReleaseJob
-from anonlib.releasing.steps import coarsened
+from anonlib.releasing import description, sequel
+from anonlib.releasing.description import coarsened
+from anonlib.releasing.job import ReleaseJob, SlicedReleaseJob
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
+from anonlib.util.options import Option
 
 
-def run(
+@dataclass(frozen=True, kw_only=True)
+class ReleaseOptions(KeyOptions):
+    after: Annotated[
+        FilePath | Mapping[str, Any] | None,
+        Option("the manifest of an earlier release; one that would not join it is refused", "MANIFEST"),
+    ] = None
+
+
+def run_release(
     executor: Executor,
     inputs: Sequence[Any],
     policy: Policy,
     keys: Keys,
-    after: FilePath | Mapping[str, Any] | None = None,
+    options: ReleaseOptions | None = None,
 ) -> Outcome:
     """Publish the release. `after` is the manifest of an earlier one that it must match."""
     description.check_releasable(policy)
     weight, policy = policy.survey_weight, policy.without_survey_weight()
+    after = options.after if options else None
     earlier = None if after is None else sequel.checked_earlier(after, policy, keys)
     marked, allowance = description.domains_to_choose(policy)
     ledger.ensure_affordable(policy, *description.cost(coarsened(policy), allowance))
@@ -75,12 +86,17 @@ def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) ->
     """What the data holder should know. These counts are exact, so they stay out of the manifest."""
     notes = []
     kept = [
-        max((signal.kept_by(mechanism_for(column, level)) for level in range(len(column.epsilons))), default=1.0)
+        max(
+            (description.kept_share(mechanism_for(column, level)) for level in range(len(column.epsilons))), default=1.0
+        )
         for column in job.columns
         if column.epsilons or column.role == "quasi"
     ]
-    if kept and signal.is_useless(kept, output.rows):
-        notes.append(f"{signal.USELESS} Release fewer columns, each with a larger epsilon, or use kanon or aggregate.")
+    if kept and description.is_useless(kept, output.rows):
+        notes.append(
+            f"{description.USELESS_WARNING} Release fewer columns, each with a larger epsilon, or use kanon or "
+            "aggregate."
+        )
     if unreleased := len(input_names) - len(released_columns(job.policy)):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):

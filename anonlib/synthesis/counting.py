@@ -17,8 +17,7 @@ from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import weights
 from anonlib.records.by_person import PeopleJob
-from anonlib.records.fields import Field
-from anonlib.records.rows import Rows
+from anonlib.records.fields import Field, Rows
 from anonlib.synthesis.axes import Axis
 
 FULL_MASS = 2**20  # the mass of one whole person. Masses are integers, so that the noise on their sums is exact

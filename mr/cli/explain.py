@@ -7,30 +7,30 @@ examples:
 
 from argparse import Namespace
 
+from anonlib.aggregation import AggregateOptions
+from anonlib.errors import PolicyError
+from anonlib.explaining import explain
+from anonlib.policy import Policy
 from anonlib.util.arguments import as_flag, naming
-from mr.cli import aggregate
+from anonlib.util.options import declared
 from mr.cli import flags as shared
 from mr.cli.terminal import show
+
+# Those of `spsv aggregate`. A key is not needed, and --epsilon is optional here.
+QUERY_FLAGS = {field.name for field in declared(AggregateOptions)} - {"epsilon", "key_file", "release_id"}
 
 
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
     parser.add_argument("--rows", type=int, default=100_000, metavar="N", help="rows to release (default: 100000)")
     parser.add_argument("--epsilon", type=float, metavar="E", help="describe `spsv aggregate` and `spsv synth` at E")
-    aggregate.add_query(parser)
+    shared.add_options(parser, AggregateOptions, only=QUERY_FLAGS)
 
 
 @naming(as_flag)
-def run(options: Namespace) -> int:
-    from anonlib.aggregation.query import AggregateQuery
-    from anonlib.errors import PolicyError
-    from anonlib.explaining import explain
-    from anonlib.policy import Policy
-
-    query = aggregate.query_of(
-        Namespace(**vars(options) | {"epsilon": 1 if options.epsilon is None else options.epsilon})
-    )
-    if options.epsilon is None and query != AggregateQuery(1):
+def run(flags: Namespace) -> int:
+    if flags.epsilon is None and any(getattr(flags, name) is not None for name in QUERY_FLAGS):
         raise PolicyError("An aggregate's error depends on its epsilon. Give --epsilon.")
-    show(explain(Policy.load(options.policy), options.rows, None if options.epsilon is None else query))
+    query = None if flags.epsilon is None else shared.options_from(flags, AggregateOptions)
+    show(explain(Policy.load(flags.policy), flags.rows, query))
     return 0

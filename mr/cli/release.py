@@ -7,8 +7,7 @@ example:
 from argparse import Namespace
 
 from anonlib.engine.job import Executor, Outcome
-from anonlib.releasing.api import ReleaseOptions
-from anonlib.releasing.run import run as release
+from anonlib.releasing.run import ReleaseOptions, run_release
 from mr.cli import flags as shared
 
 
@@ -20,4 +19,4 @@ def configure(parser: shared.Parser) -> None:
 
 def run(flags: Namespace, executor: Executor) -> Outcome:
     options = shared.options_from(flags, ReleaseOptions)
-    return release(executor, flags.inputs, shared.policy(flags), options.make_keys(), options.after)
+    return run_release(executor, flags.inputs, shared.policy(flags), options.make_keys(), options)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateOptions
 from anonlib.explaining import explain, of_aggregate, of_release, of_synth
 from anonlib.policy import Policy
 
@@ -64,7 +64,7 @@ def test_each_kind_of_result_has_a_gist_and_a_cost():
     assert of_release(policy({"City": CITY | {"REPLACE": True}}), 60).epsilon == 2
     synthetic = of_synth(settings, 60_000, 0.5)
     assert synthetic.gist and not synthetic.is_mostly_noise and of_synth(settings, 6, 0.5).is_mostly_noise
-    assert of_aggregate(settings, 60_000, AggregateQuery(1, "City")).gist == ["count: 3"]
+    assert of_aggregate(settings, 60_000, AggregateOptions("City", epsilon=1)).gist == ["count: 3"]
 
 
 def test_levels_dates_and_a_budget(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from anonlib.attacks.tables.release import MOST_DELTA, MOST_EPSILON
-from anonlib.releasing.signal import USELESS
+from anonlib.releasing import USELESS_WARNING
 
 Report = Mapping[str, Any]
 
@@ -185,7 +185,7 @@ def uses(report: Report) -> list[str]:
     """What the release is still good for, and what it is not."""
     utility, model, regression = report["utility"], report["utility"]["model"], report["utility"]["regression"]
     lost = percent(utility["information_loss"])
-    sentences = [USELESS] * utility["useless"]
+    sentences = [USELESS_WARNING] * utility["useless"]
     if utility["loss_measure"] == "cells":
         sentences.append(f"Information loss is {lost}, where the original has 0% and a blank table 100%.")
     else:

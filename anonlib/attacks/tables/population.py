@@ -20,9 +20,8 @@ from anonlib.io.readers import Block, Source, open_inputs
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records import visits
-from anonlib.records.fields import Coded
-from anonlib.records.rows import Rows, per_person
-from anonlib.records.selection import pick_draws
+from anonlib.records.fields import Coded, Rows
+from anonlib.records.selection import per_person, pick_draws
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber
 

@@ -18,7 +18,7 @@ from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.utility import columns, metrics, regression
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid
-from anonlib.releasing import signal
+from anonlib.releasing import MIN_KEPT_SHARE, is_useless, kept_share
 from anonlib.reports.audit import BrokenRule
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import distinct
@@ -125,10 +125,10 @@ def _is_useless(
         ):
             return True
     if not noised:
-        return 1 - loss < signal.NEXT_TO_NOTHING
-    kept = [max(map(signal.kept_by, cells.mechanisms)) for cells in noised.values()]
+        return 1 - loss < MIN_KEPT_SHARE
+    kept = [max(map(kept_share, cells.mechanisms)) for cells in noised.values()]
     kept += [1 - (columns.loss(release, population, count, i) or 0) for i in population.quasi if i not in noised]
-    return signal.is_useless(kept, release.rows)
+    return is_useless(kept, release.rows)
 
 
 def _small_groups(context: AttackContext) -> list[dict[str, Any]]:

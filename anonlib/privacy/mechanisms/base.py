@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from anonlib.privacy.mechanisms.thresholds import DRAWS
-
 _PRECISE = Context(prec=60)
 _UPWARDS = Context(prec=9, rounding=ROUND_CEILING)
+
+DRAWS = 2**64
 
 
 class Mechanism(ABC):
@@ -80,3 +80,42 @@ def ratio_bound(epsilon: float) -> Fraction:
     No quotient of two counts of draws exceeds 2**64, which is below e**45, so a larger ε binds nothing.
     """
     return Fraction(_PRECISE.exp(Decimal(math.nextafter(min(epsilon, 45.0), 0))).next_minus(_PRECISE))
+
+
+class Thresholds:
+    """Gives entry i to exactly `weights[i]` of the 2**64 draws: those from `starts[i]` up to the next start."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        ends = np.cumsum(weights, dtype=np.uint64)
+        if ends[-1] != 0 or not weights.all() or (ends[1:-1] <= ends[:-2]).any():
+            raise ValueError("Weights must be positive and add up to 2**64.")
+        self.starts = ends - weights
+        self._last = ends - np.uint64(1)
+        bits = len(weights).bit_length()
+        self._shift = np.uint64(64 - np.clip(bits + 6, 12, np.clip(bits + 2, 22, 24)))
+        self._guide = self._build_guide()
+
+    def pick(self, draws: np.ndarray) -> np.ndarray:
+        """The entry of each draw, in a signed type with room for twice the number of entries."""
+        entries = self._guide.take((draws >> self._shift).view(np.int64))
+        unsure = np.flatnonzero(entries < 0)
+        entries[unsure] = self._search(~entries.take(unsure), draws.take(unsure))
+        return entries
+
+    def _search(self, entries: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Finish from the first entry that each draw's top bits allow. A few steps settle nearly all."""
+        further = np.flatnonzero(draws > self._last.take(entries))
+        for _ in range(3):
+            entries[further] = stepped = entries.take(further) + 1
+            further = further.compress(draws.take(further) > self._last.take(stepped))
+        entries[further] = np.searchsorted(self._last, draws[further])
+        return entries
+
+    def _build_guide(self) -> np.ndarray:
+        """The first entry for each value of a draw's top bits; complemented where those bits leave a choice."""
+        last_bucket = (self._last >> self._shift).view(np.int64)
+        entries = np.arange(len(last_bucket), dtype=np.int16 if len(last_bucket) < 2**14 else np.int32)
+        guide = np.repeat(entries, np.diff(last_bucket, prepend=-1))
+        shared = last_bucket[:-1][last_bucket[:-1] == (self.starts[1:] >> self._shift).view(np.int64)]
+        guide[shared] = ~guide[shared]
+        return guide

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from anonlib.privacy.mechanisms.base import Mechanism, ratio_bound
-from anonlib.privacy.mechanisms.thresholds import DRAWS, Thresholds
+from anonlib.privacy.mechanisms.base import DRAWS, Mechanism, Thresholds, ratio_bound
 
 
 class Window(Mechanism):

@@ -12,7 +12,7 @@ TABLE = {"id": [1, 1, 2], "city": ["A", "A", "B"], "age": [10, 500, None]}
     ("query", "message"),
     [
         *(({"epsilon": bad}, "epsilon") for bad in (0, -1, float("nan"), float("inf"), None, "1", 1e-12)),
-        *(({"delta": bad}, "delta must be") for bad in (-1e-9, 1, float("nan"))),
+        *(({"delta": bad}, "delta= must be") for bad in (-1e-9, 1, float("nan"))),
         ({"groups_per_person": 0}, "groups_per_person"),
         ({"rows_per_group": 1.5}, "rows_per_group"),
         ({"max_groups": 0}, "max_groups"),

@@ -7,7 +7,7 @@ from scipy import stats
 from anonlib.aggregation.bounds import LADDER, BoundsJob
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.planning import make_plan
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateOptions
 from anonlib.engine.job import Packet
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
@@ -50,7 +50,7 @@ def test_the_choice_is_random_and_costs_a_tenth_of_epsilon(ask):
 def test_the_choice_has_the_noise_of_its_epsilon_and_not_30_percent_more_or_less(policy):
     """With 41 people of two rows, a bound of 1 is two scales worse than a bound of 2, as is the next rung."""
     loaded, trials = Policy.load(policy()), 4000
-    plan = make_plan(loaded, AggregateQuery(1, rows_per_group="auto"))
+    plan = make_plan(loaded, AggregateOptions(epsilon=1, rows_per_group="auto"))
     above = Packet(0, "counts", (np.outer([0, 41], LADDER == 1),))
     jobs = (BoundsJob(loaded, plan, Derivation.of(None, loaded), Keys(bytes(32), str(run)), 1) for run in range(trials))
     ones = sum(job.choose([above])["rows_per_group"] == 1 for job in jobs)

@@ -15,7 +15,7 @@ from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.job import AggregateJob
 from anonlib.aggregation.planning import make_plan
 from anonlib.aggregation.quantiles import WEIGHT
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateOptions
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import packets
 from anonlib.engine.job import Packet
@@ -29,7 +29,7 @@ FALSE_FAILURE = 1e-6
 
 def job_for(document, buckets=1, **query):
     policy = Policy.load(document)
-    plan = make_plan(policy, AggregateQuery(**{"epsilon": 1.0} | query))
+    plan = make_plan(policy, AggregateOptions(**{"epsilon": 1.0} | query))
     return AggregateJob(policy, plan, Derivation.of(None, policy), Keys(bytes(32), "test"), buckets)
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from anonlib.aggregation import quantiles
 from anonlib.aggregation.planning import make_plan
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateOptions
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 
@@ -73,7 +73,7 @@ def chances(losses, scale):
 @pytest.mark.parametrize("totals", [False, True])
 def test_one_person_changes_the_chance_of_any_result_by_no_more_than_epsilon(policy, fraction, totals):
     document = policy(age={"role": "quasi", "range": [0, 11]})
-    query = AggregateQuery(1, "city", quantile={"age": fraction}, rows_per_group=2, totals=totals)
+    query = AggregateOptions("city", epsilon=1, quantile={"age": fraction}, rows_per_group=2, totals=totals)
     plan, rng, worst = make_plan(Policy.load(document), query), np.random.default_rng(0), 0
     tables = [quantiles.scale_and_margin(plan.histograms[0], Decimal(fraction), plan, one) for one in {False, totals}]
     spent = sum(2 * max(Decimal(fraction), 1 - Decimal(fraction)) * 2 * quantiles.ROW / scale for scale, _ in tables)

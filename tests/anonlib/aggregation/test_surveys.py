@@ -11,7 +11,7 @@ import pytest
 from scipy import linalg, stats
 
 import anonlib
-from anonlib.aggregation import margins, suppression
+from anonlib.aggregation import margins
 from anonlib.errors import PolicyError
 from mr.cli import main
 
@@ -92,14 +92,14 @@ def test_no_hidden_count_follows_from_the_totals(shape):
     for seed in range(10):
         cells = np.random.default_rng(seed).geometric(0.02, math.prod(shape)) - 1
         counts = margins.extended(cells, shape)
-        hidden = suppression.with_complements(counts < 10, counts, [size + 1 for size in shape])
+        hidden = margins.with_complements(counts < 10, counts, [size + 1 for size in shape])
         assert hidden[counts < 10].all() and not determined(hidden, shape).any()
         assert len(shape) != 2 or hidden.sum() <= 4 * (counts < 10).sum()
 
 
 def test_two_empty_cells_are_not_each_others_complement():
     counts = np.array([0, 0, 50, 90, 140])
-    assert suppression.with_complements(counts < 10, counts, [5]).tolist() == [True, True, True, False, False]
+    assert margins.with_complements(counts < 10, counts, [5]).tolist() == [True, True, True, False, False]
 
 
 def test_totals_with_min_count_hide_the_complements(ask):

@@ -9,6 +9,7 @@ import pytest
 import anonlib
 from anonlib.errors import InputError, OutputError, PolicyError
 from anonlib.estimation import plots, run, tally
+from anonlib.estimation.query import EstimateOptions
 from anonlib.records.published import PublishedRelease
 
 ROWS = 2000
@@ -169,7 +170,7 @@ def test_the_plot_shows_each_person_once_before_and_after(table):
     visits = pd.concat([table.assign(City="Hubli"), table])
     release = anonlib.release(visits, policy(1))
     opened = PublishedRelease.find([release], None)
-    estimate = run.run(opened, "Sex,City", (), None)
+    estimate = run.run(opened, EstimateOptions("Sex,City"))
     figure = plots.draw(estimate, run.exact([visits], opened.policy, estimate.query))
     before, after, estimated = ([bar.get_height() for bar in panel.patches] for panel in figure.axes)
 

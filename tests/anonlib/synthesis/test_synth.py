@@ -11,7 +11,7 @@ import pytest
 
 import anonlib
 from anonlib import drafting
-from anonlib.aggregation.query import AggregateQuery
+from anonlib.aggregation.query import AggregateOptions
 from anonlib.explaining import explain
 
 pytestmark = pytest.mark.filterwarnings("ignore:The table is too small")
@@ -124,7 +124,9 @@ def test_a_small_table_gets_a_warning_and_explain_foretells_it(town, synth):
         assert [f"about {manifest['estimated_people']:,} people" in str(one.message) for one in caught] == [
             True
         ] * is_small
-        assert ("too small" in explain(anonlib.Policy.load(town.policy()), rows, AggregateQuery(1))) is is_small
+        assert (
+            "too small" in explain(anonlib.Policy.load(town.policy()), rows, AggregateOptions(epsilon=1))
+        ) is is_small
     assert set(manifest) == anonlib.SynthManifest.__annotations__.keys() - {"file", "hardened", "domains"}
 
 

@@ -8,7 +8,7 @@ import pytest
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid
 from anonlib.privacy.mechanisms import MAX_CODES, mechanism_for
-from anonlib.privacy.mechanisms.thresholds import Thresholds
+from anonlib.privacy.mechanisms.base import Thresholds
 
 EPSILONS = [1e-9, 1e-4, 0.1, 1.0, 2.0, 7.0, 30.0, 44.0, 1e9]
 KINDS = ["laplace", "optimal"]
