@@ -64,7 +64,8 @@ def test_a_release_equals_that_of_other_runners_whatever_the_names_and_types(fra
     released, expected = (anonlib.release(one, policy, **keys) for one in (frame_of(table), table))
     assert released.columns == expected.column_names
     assert rows_of(released) == rows_of(expected)
-    assert anonlib.manifest_of(released) == anonlib.manifest_of(expected)
+    may_differ = {"created": None, "checksum": None}  # a DataFrame's rows have no order, so it has no checksum
+    assert anonlib.manifest_of(released) | may_differ == anonlib.manifest_of(expected) | may_differ
 
 
 def test_a_result_is_stored_and_charged_once_though_tasks_fail_and_the_input_goes(frame_of, study):
