@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from anonlib.attacks.report.files import AuditReport as AuditReport
     from anonlib.attacks.result import CannotRun as CannotRun
     from anonlib.checking.api import check as check
-    from anonlib.checking.privacy_criteria import CheckFailed as CheckFailed
     from anonlib.domains.choosing import NothingClear as NothingClear
     from anonlib.drafting import PolicyDraft as PolicyDraft
     from anonlib.drafting import Question as Question
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from anonlib.hardening.run import Hardened as Hardened
     from anonlib.io.readers import UnclosedQuote as UnclosedQuote
     from anonlib.policy import Policy as Policy
+    from anonlib.privacy.criteria import CheckFailed as CheckFailed
     from anonlib.privacy.ledger import BudgetError as BudgetError
     from anonlib.raw_risk.api import risk as risk
     from anonlib.raw_risk.api import risk_counts as risk_counts

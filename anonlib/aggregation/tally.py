@@ -16,6 +16,7 @@ from anonlib.errors import InputError
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.util import arrays
+from anonlib.util.grouping import sum_by_number
 from anonlib.util.ragged import order_of
 
 FOLD_RECORDS = 2**20
@@ -212,16 +213,7 @@ def add_up(tally: Tally, codes: int) -> Tally:
         places, size = tally.codes.astype(np.intp, copy=False), codes
     else:
         places, size = number_groups(tally)
-    example = np.full(size, -1)
-    example[places] = np.arange(len(tally))
-    filled = np.flatnonzero(example >= 0)
-    sums = []
-    for amount in tally.amounts:
-        total = np.zeros(size, np.int64)
-        if amount.any():
-            np.add.at(total, places, amount.astype(np.int64, copy=False))
-        sums.append(total[filled])
-    return tally.groups_of(example[filled], sums)
+    return tally.groups_of(*sum_by_number(places, size, tally.amounts))
 
 
 def number_groups(tally: Tally) -> tuple[np.ndarray, int]:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
 from anonlib.anonymity.run import run
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine.frames import run_in_memory
 from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
 from anonlib.util.arguments import as_keyword, naming

@@ -7,9 +7,10 @@ import numpy as np
 from anonlib.anonymity.layout import EMPTY, KanonRows, Layout
 from anonlib.anonymity.search.criteria import Closeness, Criterion, Distinct, Entropy, Members, People
 from anonlib.anonymity.survey import Findings
-from anonlib.checking import PrivacyCriteria, matching, tally
+from anonlib.checking import matching, tally
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.util.ragged import distinct
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from anonlib.anonymity.layout import Layout
 from anonlib.anonymity.quasi import Quasi
-from anonlib.checking import PrivacyCriteria, Report
+from anonlib.checking import Report
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.records import manifest_parts, selection, weights
 from anonlib.records.fields import Field
 from anonlib.util.arguments import Argument

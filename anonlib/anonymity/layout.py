@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from anonlib.anonymity.quasi import Quasi, quasi_for
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Cells, Count
 from anonlib.engine.packets import take
 from anonlib.io.readers import Block, Source
 from anonlib.policy import Column, Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.records import selection, weights
 from anonlib.records.fields import Coded, Field, Text, field_for, in_input_order, released_columns

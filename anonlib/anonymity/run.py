@@ -12,12 +12,13 @@ from anonlib.anonymity.means import Averaged, without_their_loss
 from anonlib.anonymity.quasi import Ranges
 from anonlib.anonymity.regions import plan_regions, region_rows
 from anonlib.anonymity.survey import Survey, sampled_rows
-from anonlib.checking import PersonCountCheck, PrivacyCriteria, verify
+from anonlib.checking import PersonCountCheck, verify
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Executor, Outcome
 from anonlib.engine.publishing import publish
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.records import manifest_parts, selection
 from anonlib.util.arguments import Argument

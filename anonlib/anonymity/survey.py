@@ -9,9 +9,9 @@ import numpy as np
 
 from anonlib.anonymity.layout import EMPTY, REGION_BYTES, KanonRows, Layout
 from anonlib.anonymity.passes import Pass
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine.job import Collected, Count, Packet
 from anonlib.engine.packets import join
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.util.ragged import examples, firsts, place_in_run, tuple_numbers
 
 SAMPLE, TALLY, ROWS = "sample", "tally", "rows selected"

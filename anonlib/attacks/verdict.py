@@ -17,7 +17,7 @@ from anonlib.attacks.counting.readings import holds_means
 from anonlib.attacks.result import Result
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.checking.risk import least_crowd
+from anonlib.privacy.reidentification import least_crowd
 from anonlib.reports.audit import Doubt, DoubtKind, Reason, Status, Verdict
 from anonlib.util import arrays
 

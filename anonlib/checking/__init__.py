@@ -1,9 +1,13 @@
-"""Measures any table for k, l, entropy, t, risk and loss. It counts for itself, and trusts nothing of the search."""
+"""`spsv check`: measures k, l, entropy, t, risk and loss of any table. It trusts nothing that `kanon` counted."""
 
-from anonlib.checking.loss import Original
-from anonlib.checking.person_count import PersonCountCheck
-from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
-from anonlib.checking.report import Report
-from anonlib.checking.run import verify
+from typing import TYPE_CHECKING
 
-__all__ = ["CheckFailed", "PrivacyCriteria", "Original", "Report", "PersonCountCheck", "verify"]
+from anonlib.util.lazy import LazyNames
+
+if TYPE_CHECKING:
+    from anonlib.checking import Penalty as Penalty
+    from anonlib.checking.person_count import PersonCountCheck as PersonCountCheck
+    from anonlib.checking.report import Report as Report
+    from anonlib.checking.run import verify as verify
+else:
+    __getattr__ = LazyNames(__name__).load

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from anonlib.checking.privacy_criteria import PrivacyCriteria
 from anonlib.checking.report import NotebookReport
 from anonlib.checking.run import run
 from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.reports.manifests import CheckReport
 from anonlib.typed import Inputs
 from anonlib.util.arguments import as_keyword, naming

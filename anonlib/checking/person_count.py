@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from anonlib.checking import matching
 from anonlib.checking.figures import people_by_class
-from anonlib.checking.privacy_criteria import PrivacyCriteria
 from anonlib.checking.rows import FINGERPRINTS, RowReader
 from anonlib.checking.tally import added
 from anonlib.engine.job import Count
 from anonlib.io.readers import block_of
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 
 SHORT_OF_K, SHORT_OF_L, FINGERPRINT = (

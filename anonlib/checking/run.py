@@ -9,9 +9,7 @@ from anonlib.checking.figures import Figures, merged
 from anonlib.checking.job import SHOWN, SUPPRESSED, CheckJob
 from anonlib.checking.loss import Original, survey
 from anonlib.checking.person_count import PersonCountCheck
-from anonlib.checking.privacy_criteria import CheckFailed, PrivacyCriteria
 from anonlib.checking.report import Report
-from anonlib.checking.risk import check_population, risks
 from anonlib.checking.rows import RowReader
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Collected, Executor, StagedOutput
@@ -19,7 +17,9 @@ from anonlib.errors import InputError
 from anonlib.io.readers import Source
 from anonlib.io.readers.cells import name_key
 from anonlib.policy import Column, Policy
+from anonlib.privacy.criteria import CheckFailed, PrivacyCriteria
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.reidentification import check_population, risks
 from anonlib.records.published import PublishedRelease
 
 

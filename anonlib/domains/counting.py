@@ -25,7 +25,7 @@ from anonlib.records import people
 from anonlib.records.by_person import PeopleJob
 from anonlib.records.fields import Field, Rows
 from anonlib.util import arrays
-from anonlib.util.ragged import firsts
+from anonlib.util.grouping import group_in_order
 
 MAX_VALUES = 5_000_000  # different values of all columns together, which the driver holds
 FOLD_RECORDS = 2**20
@@ -179,13 +179,12 @@ def _extremes(keys: np.ndarray, starts: np.ndarray, coins: np.ndarray) -> np.nda
 def _merged(packets: Sequence[Packet]) -> Packet:
     """One record for each column and key, in that order: the sum of its counts, or its text."""
     places, keys, payload = join(packets)
-    order = np.lexsort((keys, places))
-    starts = np.flatnonzero(firsts(places[order]) | firsts(keys[order]))
-    if len(starts) > MAX_VALUES:
+    groups = group_in_order(places, keys)
+    if len(groups.starts) > MAX_VALUES:
         raise InputError(
             f"The columns marked REPLACE hold over {MAX_VALUES:,} different values, which is too many to choose from. "
             "Leave out the column that tells people apart, or list its values and delete its mark."
         )
-    kind, examples = packets[0].kind, order[starts]
-    payload = np.add.reduceat(payload[order], starts) if kind == COUNTS else take(payload, examples)
+    kind, examples = packets[0].kind, groups.examples
+    payload = groups.sum(payload) if kind == COUNTS else take(payload, examples)
     return Packet(0, kind, (places[examples], keys[examples], payload))

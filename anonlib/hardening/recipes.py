@@ -7,12 +7,12 @@ from typing import Any
 
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run as kanon
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import PolicyError
 from anonlib.io.writers import Memory
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import released_columns
 from anonlib.releasing import coarsened, description, run_release

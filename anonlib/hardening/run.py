@@ -23,7 +23,6 @@ from anonlib.attacks.tables.tracing import trace
 from anonlib.attacks.utility.columns import cell_loss
 from anonlib.attacks.utility.of_release import pair_distance
 from anonlib.attacks.verdict import DECIDING
-from anonlib.checking.risk import least_crowd
 from anonlib.domains import NothingClear
 from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError, OutputError, PolicyError
@@ -37,6 +36,7 @@ from anonlib.io.writers import write_table
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.reidentification import least_crowd
 from anonlib.reports.manifests import KanonManifest, ReleaseManifest, SynthManifest
 from anonlib.reports.pages import ReportFolder
 from anonlib.typed import FrameT_co

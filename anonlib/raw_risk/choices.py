@@ -18,12 +18,12 @@ from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.search.criteria import People
 from anonlib.anonymity.search.splitting import Cuts, neighbourhoods
 from anonlib.anonymity.survey import Survey
-from anonlib.checking import PrivacyCriteria
 from anonlib.checking.run import run as check
 from anonlib.engine.job import Executor, Packet
 from anonlib.engine.local import LocalExecutor
 from anonlib.io.readers import Source
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.reports.risk import RiskChoice
 from anonlib.util.arguments import command_line

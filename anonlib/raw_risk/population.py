@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anonlib.checking.risk import ROUNDING, match_chances
 from anonlib.checking.tally import RunningTally, added, mix, numbered
 from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.engine.packets import join, scatter
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Block, Source
 from anonlib.policy import Column
+from anonlib.privacy.reidentification import ROUNDING, match_chances
 from anonlib.raw_risk.job import CountJob
 from anonlib.records.weights import read as read_weights
 from anonlib.reports.risk import RiskPopulation

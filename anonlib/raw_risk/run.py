@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 import anonlib
-from anonlib.checking.risk import check_population, least_crowd, risks
 from anonlib.checking.tally import mix
 from anonlib.engine.job import Executor, Packet
 from anonlib.engine.packets import join
@@ -18,6 +17,7 @@ from anonlib.io.writers import refuse_overwriting
 from anonlib.policy import Policy
 from anonlib.policy.section import is_number
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.reidentification import check_population, least_crowd, risks
 from anonlib.raw_risk import choices, exposure, left_out, ranking, suda
 from anonlib.raw_risk import population as weighting
 from anonlib.raw_risk import records as record_file

@@ -30,9 +30,9 @@ def configure(parser: shared.Parser) -> None:
 
 
 def run(options: Namespace, executor: Executor) -> Outcome:
-    from anonlib.checking.privacy_criteria import CheckFailed
     from anonlib.checking.run import run
     from anonlib.engine.job import Outcome
+    from anonlib.privacy.criteria import CheckFailed
 
     report = run(
         executor,

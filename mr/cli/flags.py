@@ -14,9 +14,9 @@ from anonlib.util.arguments import Argument, as_flag
 from anonlib.util.options import Declared, OneOf, Options, declared
 
 if TYPE_CHECKING:
-    from anonlib.checking import PrivacyCriteria
     from anonlib.io.writers import Destination
     from anonlib.policy import Policy
+    from anonlib.privacy.criteria import PrivacyCriteria
     from anonlib.privacy.keys import Keys
 
 Parser = _ActionsContainer  # a parser, or a group of its flags
@@ -116,7 +116,7 @@ def _by_column(kind: Callable[[str], float]) -> Callable[[str], list[tuple[str, 
 
 
 def criteria(options: Namespace) -> PrivacyCriteria:
-    from anonlib.checking.privacy_criteria import DIVERSITY, OTHER_COLUMNS, PrivacyCriteria
+    from anonlib.privacy.criteria import DIVERSITY, OTHER_COLUMNS, PrivacyCriteria
 
     asked = {}
     for name in DIVERSITY:

@@ -17,7 +17,6 @@ from anonlib.anonymity.paper.noising import Noiser
 from anonlib.anonymity.paper.ranking import SAMPLE_ROWS, attention, codes_of, rank
 from anonlib.anonymity.paper.similarity import Similarity
 from anonlib.anonymity.quasi import quasi_for
-from anonlib.checking import PrivacyCriteria
 from anonlib.engine.frames import inputs_of, like
 from anonlib.engine.packets import take
 from anonlib.errors import InputError, PolicyError
@@ -25,6 +24,7 @@ from anonlib.io.readers import Block, block_of, read_table
 from anonlib.io.readers.cells import name_key
 from anonlib.policy import Column, Policy, PolicyLike
 from anonlib.privacy import ledger
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.typed import Inputs

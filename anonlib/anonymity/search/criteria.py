@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from anonlib import entropy
-from anonlib.util.ragged import firsts, order_of
+from anonlib.util.grouping import group_in_order
+from anonlib.util.ragged import firsts
 
 _ROUNDING = 1e-12
 
@@ -31,8 +32,7 @@ class Members(NamedTuple):
         if self.people is None:
             return slice(None)
         keys = self.group * (int(self.people.max(initial=0)) + 1) + self.people
-        order = order_of(keys)
-        return order[firsts(keys[order])]
+        return group_in_order(keys).examples
 
     def filled(self, column: int, empty: int | None) -> "Members":
         """The members whose code in `column` is not `empty`."""
@@ -46,10 +46,9 @@ class Members(NamedTuple):
         values = self.sensitive[column]
         size = int(values.max(initial=0)) + 1
         keys = self.group * size + values
-        order = order_of(keys)
-        starts = np.flatnonzero(firsts(keys[order]))
-        group, value = np.divmod(keys[order[starts]], size)
-        rows = np.add.reduceat(self.rows[order].astype(float), starts)
+        pairs = group_in_order(keys)
+        group, value = np.divmod(keys[pairs.examples], size)
+        rows = pairs.sum(self.rows.astype(float))
         return group, value, rows / np.bincount(group, rows)[group]
 
 

@@ -24,8 +24,8 @@ from anonlib.attacks.tables.cells import ReleasedCells
 from anonlib.attacks.tables.codes import column_hashes, occurrences
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.checking.risk import least_crowd
 from anonlib.policy import Grid
+from anonlib.privacy.reidentification import least_crowd
 from anonlib.util.ragged import examples, firsts, order_of, renumber
 
 MOST_SORTS, SORTED_CELLS = 24, 30_000_000  # a large table is sorted fewer times

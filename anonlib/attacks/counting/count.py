@@ -19,7 +19,7 @@ from anonlib.attacks.tables.cells import ReleasedCells
 from anonlib.attacks.tables.codes import cell_hashes, missing_code, occurrences
 from anonlib.attacks.tables.population import Population, Table
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.checking.risk import least_crowd
+from anonlib.privacy.reidentification import least_crowd
 from anonlib.reports.audit import SingledOutBy
 from anonlib.util.ragged import distinct, examples, renumber, tuple_numbers
 

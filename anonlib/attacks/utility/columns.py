@@ -8,7 +8,7 @@ from anonlib.attacks.tables.cells import NoisedCells, ReleasedCells
 from anonlib.attacks.tables.codes import is_derived
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
-from anonlib.checking.loss import Penalty
+from anonlib.checking import Penalty
 from anonlib.policy import Categories
 from anonlib.records.manifest_parts import treatment
 from anonlib.reports.audit import AuditedColumn

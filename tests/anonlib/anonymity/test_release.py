@@ -13,11 +13,11 @@ import anonlib
 from anonlib.anonymity import job, regions, survey
 from anonlib.anonymity.demands import Unattainable
 from anonlib.anonymity.run import run
-from anonlib.checking import CheckFailed, PrivacyCriteria
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import CheckFailed, PrivacyCriteria
 from anonlib.privacy.keys import Keys
 from anonlib.util import threads
 

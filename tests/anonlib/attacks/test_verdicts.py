@@ -11,9 +11,9 @@ import pytest
 
 import anonlib
 from anonlib.attacks.counting import count
-from anonlib.checking.risk import least_crowd
 from anonlib.io.writers import write_table
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.reidentification import least_crowd
 
 ROWS = 3000
 DISEASES = ["HIV", "Flu", "Asthma", "Gout"]

@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from anonlib.checking import CheckFailed, PersonCountCheck, PrivacyCriteria, verify
+from anonlib.checking import PersonCountCheck, verify
 from anonlib.engine.local import LocalExecutor
 from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import CheckFailed, PrivacyCriteria
 from anonlib.privacy.keys import Keys
 
 ROWS = {"age": ["-5..9"] * 3 + ["10..19"] * 3, "disease": ["=flu", "gout", None, "=flu", "gout", "gout"]}

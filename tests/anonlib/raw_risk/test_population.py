@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import anonlib
-from anonlib.checking.risk import match_chances
+from anonlib.privacy.reidentification import match_chances
 from anonlib.raw_risk import choices, job
 
 COLUMNS = {"age": {"role": "quasi"}, "sex": {"role": "quasi"}, "w": {"role": "survey_weight", "range": [0, 10]}}
