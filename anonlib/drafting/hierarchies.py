@@ -1,17 +1,53 @@
 """Generalisation hierarchies for codes, numbers and dates: one row per value, leaf first."""
 
+import csv
+import io
 import math
+import os
 from collections.abc import Sequence
 from itertools import cycle, groupby
+from pathlib import Path
 
 from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry
+from anonlib.drafting.names import words
+from anonlib.drafting.options import Options
 from anonlib.drafting.toml_text import spell
 from anonlib.policy import Grid
 
 MOST_LEAVES = 100_000
 
 Rows = list[list[str]]
+
+
+def draft_all(entries: Sequence[Entry], options: Options) -> tuple[dict[str, Rows | str], dict[Path, str]]:
+    """The value of each column's `hierarchy` key, and the files to write.
+
+    Without a folder for the files, only codes get a hierarchy, and its rows stand in the policy itself.
+    """
+    folder = options.hierarchy_folder
+    references: dict[str, Rows | str] = {}
+    files: dict[Path, str] = {}
+    for number, entry in enumerate(entries, 1):
+        is_needed = folder is not None or not isinstance(entry.domain, Grid)
+        rows = rows_for(entry) if is_needed else None
+        if not rows:
+            continue
+        if folder is None:
+            references[entry.name] = rows
+            continue
+        path = folder.resolve() / f"{number}-{words(entry.name).replace(' ', '-')[:40]}.csv"
+        files[path] = _as_csv(rows)
+        # A policy's paths are relative to its file. One that goes to standard output needs absolute paths.
+        policy = options.output_path
+        references[entry.name] = os.path.relpath(path, policy.resolve().parent) if policy else str(path)
+    return references, files
+
+
+def _as_csv(rows: Rows) -> str:
+    content = io.StringIO()
+    csv.writer(content, delimiter=";", lineterminator="\n").writerows([*row, "*"] for row in rows)
+    return "\ufeff" + content.getvalue()  # the byte order mark overrules [input] encoding
 
 
 def rows_for(entry: Entry) -> Rows | None:

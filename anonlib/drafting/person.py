@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.drafting import questions, shapes
-from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
 from anonlib.drafting.scan import MARKER, Profile
+from anonlib.drafting.values import Distribution
 from anonlib.io.readers import block_of, cells
 from anonlib.policy import Column
 from anonlib.util import arrays

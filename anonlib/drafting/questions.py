@@ -44,6 +44,14 @@ class Question(InputError):
         return str(InputError(f"{self.question} {self.args[1]}"))
 
 
+class Ambiguous(Exception):
+    """A column cannot be read without the [input] key `setting`. The user is asked if later rows do not settle it."""
+
+    def __init__(self, place: str, setting: str) -> None:
+        super().__init__(setting)
+        self.place, self.setting = place, setting
+
+
 def whose_rows(doubt: str, candidates: Sequence[str]) -> Question:
     advice = f"Name the column that says so with {_ID}, or give {_NO_ID} to count each row as a person."
     choices = [Choice(f'"{name}" says whose each row is', {"id": name, "no_id": False}) for name in candidates]

@@ -11,12 +11,11 @@ import numpy as np
 
 from anonlib.drafting import domains
 from anonlib.drafting.columns import MOST_UNKNOWN_VALUES, ColumnCandidate
-from anonlib.drafting.distribution import IN_A_CLASS, Rarity
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.evidence import Sample, determines
 from anonlib.drafting.names import UNSURE
 from anonlib.drafting.toml_text import spell
-from anonlib.drafting.values import Values
+from anonlib.drafting.values import IN_A_CLASS, Rarity, Values
 from anonlib.policy import Grid
 
 DERIVED_R_SQUARED = 0.98

@@ -1,28 +1,27 @@
-"""A whole draft: survey the input, settle the roles, write the policy and its hierarchies."""
+"""`anonlib.init` and `draft`: inspect the input, and write the policy and its hierarchies."""
 
-import csv
-import io
-import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, Protocol
 
 from anonlib.drafting import document, hierarchies, safe_harbor
-from anonlib.drafting.entry import Entry
-from anonlib.drafting.names import words
 from anonlib.drafting.options import ROLES, Options, as_option
 from anonlib.drafting.survey import Linking, TableSurvey, survey
 from anonlib.engine.frames import executor_for, inputs_of
+from anonlib.engine.functions import with_keywords
 from anonlib.errors import InputError, OutputError
 from anonlib.io.readers import Source
-from anonlib.policy import Grid, InputSettings, Policy
+from anonlib.policy import InputSettings, Policy
 from anonlib.policy.section import Section
 from anonlib.typed import FilePath, Inputs
 from anonlib.util.arguments import Argument, as_flag, naming
+from anonlib.util.messages import log, printable
 
 MOST_REASONS = 8  # in the message for a table with nothing to release
+
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -52,18 +51,40 @@ class PolicyDraft:
         return Policy.load(self.path or tomllib.loads(self.text))
 
 
+class _InitFunction(Protocol[P]):
+    def __call__(self, table: Inputs, *args: P.args, **kwargs: P.kwargs) -> PolicyDraft: ...
+
+
+def _returns_draft(kind: Callable[P, Options]) -> Callable[[Callable[..., Any]], _InitFunction[P]]:
+    """Give a function the fields of `kind` as its keywords, in a way that type checkers can follow."""
+    return with_keywords(kind)
+
+
+@_returns_draft(Options)
+def init(table: Inputs, *, options: Options) -> PolicyDraft:
+    """Draft a policy for `table` (pandas, Arrow, polars, a path, or a list of them). The summary is logged.
+
+    Every function takes the result as its policy. `roles` maps a column's name to its role. The keywords from
+    `columns` on go into the policy's [input]. Where the table leaves something open, this raises `Question`, whose
+    choices hold the keywords that answer it.
+    """
+    drafted = draft(table, options)
+    log.info(printable(drafted.summary))
+    return drafted
+
+
 @naming(as_option)
 def draft(inputs: Inputs, options: Options | None = None, progress: bool = False) -> PolicyDraft:
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
     inputs, options = inputs_of(inputs, keep_spark=True), options or Options()
-    refuse_existing([options.output] if options.output else [])
+    refuse_existing([options.output_path] if options.output_path else [])
     found, sources, options = settled_survey(inputs, open_tables(inputs, options), options, progress)
     if not found.entries:
         reasons = [f"\n  {name} {why}." for name, why in found.reasons()][:MOST_REASONS]
         advice = f"For a small table, lower {Argument('min_people')}; or write the policy by hand."
         raise InputError(f"{sources[0].name} has no column that is safe to draft. {advice}{''.join(reasons)}")
     text, files = files_of(found, sources, options)
-    write_all(files | ({options.output: text} if options.output else {}))
+    write_all(files | ({options.output_path: text} if options.output_path else {}))
     return result_of(found, text, _summary(found, sources, options), options)
 
 
@@ -78,7 +99,7 @@ def result_of(found: TableSurvey, text: str, summary: str, options: Options) -> 
         else DraftedColumn(name, *listed[name])
         for place, name in enumerate(found.header)
     )
-    return PolicyDraft(text, summary, columns, options.output.absolute() if options.output else None)
+    return PolicyDraft(text, summary, columns, options.output_path.absolute() if options.output_path else None)
 
 
 def settled_survey(
@@ -96,34 +117,13 @@ def files_of(found: TableSurvey, sources: Sequence[Source], options: Options) ->
     settings = dict(options.input)
     if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.with_weight))):
         settings["missing"] = missing
-    references, files = _hierarchies(found.entries, options)
+    references, files = hierarchies.draft_all(found.entries, options)
     with naming(as_flag, force=True):  # the file is the same whether Python or the command drafted it
         return document.text(found, settings, references, options), files
 
 
 def open_tables(inputs: Sequence[Any], options: Options) -> list[Source]:
     return executor_for(inputs).open(inputs, InputSettings.parse(Section("The settings for [input]", options.input)))
-
-
-def _hierarchies(entries: list[Entry], options: Options) -> tuple[dict[str, hierarchies.Rows | str], dict[Path, str]]:
-    """What each column's `hierarchy` key is to say, and the files to write. Without a folder, only codes get one."""
-    references: dict[str, hierarchies.Rows | str] = {}
-    files: dict[Path, str] = {}
-    for number, entry in enumerate(entries, 1):
-        if (options.hierarchies is None and isinstance(entry.domain, Grid)) or not (
-            rows := hierarchies.rows_for(entry)
-        ):
-            continue
-        if options.hierarchies is None:
-            references[entry.name] = rows
-            continue
-        path = options.hierarchies.resolve() / f"{number}-{words(entry.name).replace(' ', '-')[:40]}.csv"
-        content = io.StringIO()
-        csv.writer(content, delimiter=";", lineterminator="\n").writerows([*row, "*"] for row in rows)
-        files[path] = "\ufeff" + content.getvalue()  # the byte order mark overrules [input] encoding
-        # A policy's paths are relative to it, and nobody knows where standard output goes.
-        references[entry.name] = os.path.relpath(path, options.output.resolve().parent) if options.output else str(path)
-    return references, files
 
 
 def refuse_existing(paths: Sequence[Path]) -> None:

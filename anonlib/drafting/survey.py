@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.drafting import domains, questions, roles, safe_harbor, shapes, weight_names, weights
-from anonlib.drafting.columns import ColumnCandidate
-from anonlib.drafting.distribution import IN_A_CLASS, IN_A_TABLE
-from anonlib.drafting.entry import Ambiguous, Entry, LeftOut, Origin
+from anonlib.drafting import domains, questions, roles, safe_harbor, shapes, weights
+from anonlib.drafting.columns import ColumnCandidate, LeftOut
+from anonlib.drafting.entry import Entry, Origin, entry_for, weight_entry, without_unknowns
 from anonlib.drafting.names import Clue, Kind, clue_of, id_candidates, in_table, meaning_of
 from anonlib.drafting.options import Options
 from anonlib.drafting.person import check_complete, disagree, find_person
+from anonlib.drafting.questions import Ambiguous
 from anonlib.drafting.scan import Profile, scan
-from anonlib.drafting.values import Values
+from anonlib.drafting.values import IN_A_CLASS, IN_A_TABLE, Values
 from anonlib.errors import PolicyError
 from anonlib.io.readers import Source, block_of, cells, dates, numbers
 from anonlib.policy import Column, Grid
@@ -84,7 +84,7 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, linking:
     source, subject = sources[0], linking.subject if linking else ""
     found = TableSurvey(source.names, left_out=_unusable(sources), linking=linking)
     names = [name for place, name in enumerate(source.names) if place not in found.left_out]
-    given = dict(zip(_as_in_header(source, list(options.roles)), options.roles.values(), strict=True))
+    given = dict(zip(_as_in_header(source, list(options.given_roles)), options.given_roles.values(), strict=True))
     keys = list(linking.scopes) if linking else []
     ids = _as_in_header(source, [options.id]) if options.id else []
     dropped = _as_in_header(source, options.leave_out)
@@ -120,7 +120,7 @@ def survey(sources: Sequence[Source], options: Options, progress: bool, linking:
     _add_entries(found, wanted, options, subject)
     offered = [name for name in found.candidates if name not in (*given, *dropped)]
     for name in offered:  # a weight must be read, also if it is not among the wanted columns
-        place, may_be_weight = profiles[name].numbers.ambiguous, name == weight or weight_names.points(name)
+        place, may_be_weight = profiles[name].numbers.ambiguous, name == weight or weights.name_points(name)
         if place and may_be_weight and name not in wanted and not options.no_weight:
             found.settled["decimal"] = _settle(Ambiguous(place(), "decimal"), profiles[name], options)
     if found.settled:
@@ -153,7 +153,9 @@ def _add_entries(found: TableSurvey, wanted: Collection[str], options: Options, 
         if name not in wanted:
             continue
         try:
-            entry = safe_harbor.entry(candidate, in_table(name, subject)) if options.safe_harbor else candidate.entry()
+            entry = (
+                safe_harbor.entry(candidate, in_table(name, subject)) if options.safe_harbor else entry_for(candidate)
+            )
             found.entries.append(entry)
         except LeftOut as reason:
             if candidate.is_wanted:
@@ -172,7 +174,7 @@ def _add_weight(found: TableSurvey, named: str | None, offered: Sequence[str], o
     found.design = weights.find(found.candidates, found.header, [preferred, offered], named, is_told)
     if (name := found.design.weight) is not None:
         try:
-            found.weight = found.candidates[name].weight_entry()
+            found.weight = weight_entry(found.candidates[name])
         except LeftOut as reason:
             raise PolicyError(f'"{name}" cannot be the survey weight, because it {reason}.') from None
         found.weight.reason = weights.NAMED if named else weights.FOUND
@@ -200,12 +202,12 @@ def _drop_coordinates(found: TableSurvey) -> None:
 
 def _protect(found: TableSurvey, given: Mapping[str, str], options: Options) -> None:
     """Settle the roles, and then what follows from them."""
-    design = [*found.design.further, *filter(weight_names.is_design, found.candidates)]
+    design = [*found.design.further, *filter(weights.is_design, found.candidates)]
     roles.settle(found.entries, found.candidates, given, never_exact=design)
     for place, entry in enumerate(found.entries):
         candidate = found.candidates[entry.name]
         if entry.role == "sensitive":
-            found.entries[place] = entry = candidate.without_unknowns(entry)
+            found.entries[place] = entry = without_unknowns(candidate, entry)
         # A linked table is only pseudonymous, so it keeps what a name shows to be an amount. It still keeps no guess.
         is_guess = candidate.meaning.kind in (Kind.UNKNOWN, Kind.IDENTIFIER)
         is_kept_by_release = options.no_noise and (options.safe_harbor or (found.linking is not None and is_guess))

@@ -1,7 +1,9 @@
-"""What the sample of one column shows. Everything is counted in people, so that a few cannot decide anything."""
+"""What the sample of one column shows. All counts are of people, so that a few people cannot decide anything."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +11,16 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.drafting import domains
-from anonlib.drafting.distribution import Distribution
 from anonlib.drafting.scan import Profile
 from anonlib.io.readers import cells
 from anonlib.policy import Column
 from anonlib.util import arrays
+from anonlib.util.ragged import examples, tuple_numbers
+
+YEARS = (1850, 2150)
+THIN_TAILS = 1.25  # times the reach that a uniform distribution has, for the same interquartile range
+LONG_ID_DIGITS = 7
+DAY_NUMBERS = (3650, 60_000)  # from 1910 in a spreadsheet, and to 2124 in SAS
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class Values:
         return domains.places(self.numbers.values, self.numbers.people, self.least)
 
     @cached_property
-    def distribution(self) -> Distribution:
+    def distribution(self) -> "Distribution":
         """Of a column with at least one number."""
         return Distribution(self.numbers.values, self.numbers.people, self.decimals, self.least)
 
@@ -107,3 +114,131 @@ class Values:
         by_row = found.values[self.codes]
         is_read = ~np.isnan(by_row)
         return Parsed(by_row, is_read | found.ambiguous[self.codes], by_row[is_read], self.people[is_read])
+
+
+class Rarity(NamedTuple):
+    """When a column of numbers tells people apart."""
+
+    share: float  # a value is rare if a smaller share of the people hold it, or if nobody else does
+    most: float  # the share of the people who may hold rare values
+
+
+IN_A_TABLE = Rarity(0, 0.2)  # the number could serve as an id
+IN_A_CLASS = Rarity(1 / 1000, 0.1)  # it would pick a person out of a class of k, however large the table is
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The shape of a column of numbers, which tells a measurement from a serial number, a code or a date.
+
+    Measurements thin out towards their ends, repeat by chance, and are about as common as the numbers beside them.
+    Serial numbers avoid repeats. Codes heap on numbers that are not round. Day numbers lie in a band far from zero.
+    """
+
+    values: np.ndarray  # by row, without NaN
+    people: np.ndarray
+    decimals: int
+    least: int  # so many people at each end are ignored
+
+    @cached_property
+    def ends(self) -> domains.Ends:
+        return domains.Ends.of(self.values, self.people, self.least)
+
+    @cached_property
+    def median(self) -> float:
+        return float(np.median(self._held))
+
+    @cached_property
+    def interquartile_range(self) -> float:
+        return float(np.ptp(np.quantile(self._held, [0.25, 0.75])))
+
+    @property
+    def distinct(self) -> int:
+        return len(self._tally[0])
+
+    @cached_property
+    def has_thin_tails(self) -> bool:
+        """Whether the numbers thin out towards an end, unlike ids and days of the calendar, which are spread evenly."""
+        trimmed = min(max(0.01, self.least / len(self._held)), 0.25)
+        reach = np.ptp(np.quantile(self._held, [trimmed, 1 - trimmed]))
+        return bool(reach > THIN_TAILS * 2 * (1 - 2 * trimmed) * self.interquartile_range)
+
+    @cached_property
+    def heaps_like_codes(self) -> bool:
+        """Whether many people hold a number that is not round, yet far more common than the two beside it."""
+        units, counts = self._tally
+        is_next = np.diff(units) == 1
+        beside = np.append(0, counts[:-1] * is_next) + np.append(counts[1:] * is_next, 0)
+        is_heap = (counts >= 3) & (counts > 2 * beside) & (units % 5 != 0)
+        is_counted = np.arange(len(counts)) != counts.argmax()  # measurements have one heap too: zero, or a cut-off
+        return bool(counts[is_heap & is_counted].sum() > 0.4 * counts[is_counted].sum())
+
+    def is_serial(self, evidence: int) -> bool:
+        """Whether whole numbers often follow each other, at least `evidence` times, and yet hardly ever coincide.
+
+        By chance, two people would have the same number half as often as they have consecutive ones.
+        """
+        units, counts = self._tally
+        consecutive, repeats = np.count_nonzero(np.diff(units) == 1), np.count_nonzero(counts > 1)
+        return not self.decimals and bool(consecutive >= evidence and repeats < consecutive / 20)
+
+    @cached_property
+    def is_long_id(self) -> bool:
+        """Whether these are long whole numbers, seldom round, that are spread evenly, of one length or shared."""
+        if self.decimals or self.median < 10 ** (LONG_ID_DIGITS - 1) or np.mean(self._held % 10 == 0) > 0.5:
+            return False
+        is_one_length = np.mean(np.floor(np.log10(np.abs(self._held) + 1)) == np.floor(np.log10(self.median))) > 0.9
+        return bool(is_one_length) or self.distinct < len(self._held) / 5 or not self.has_thin_tails
+
+    @property
+    def is_years(self) -> bool:
+        return not self.decimals and YEARS[0] <= self.ends.low and self.ends.high <= YEARS[1]
+
+    @property
+    def may_be_day_numbers(self) -> bool:
+        return DAY_NUMBERS[0] <= self.ends.low and self.ends.high <= DAY_NUMBERS[1]
+
+    @property
+    def may_be_nearby_degrees(self) -> bool:
+        """Whether these could be the latitudes, or the longitudes, of places in one region."""
+        is_in_range = 10 < abs(self.median) <= 180 and self.decimals >= 3
+        return is_in_range and self.interquartile_range < min(abs(self.median) / 20, 3)
+
+    @property
+    def is_narrow_band(self) -> bool:
+        """Whether the numbers lie close together and far from zero, as years, day numbers and `202403` do."""
+        return self.ends.low >= YEARS[0] and self.ends.high < 1.5 * self.ends.low
+
+    def counts_evenly_to(self, periods: tuple[int, ...]) -> bool:
+        """Whether the numbers go from 0 or 1 through one of `periods`, as months do, with none far the commonest."""
+        units, counts = self._tally
+        is_even = counts.max() < 2 * counts.mean() if len(units) <= 12 else not self.has_thin_tails
+        length = self.ends.high - self.ends.low + 1
+        is_whole_period = any(0.97 * period <= length <= period for period in periods)
+        return not self.decimals and 0 <= self.ends.low <= max(1, length / 30) and is_whole_period and bool(is_even)
+
+    def tells_apart(self, step: Decimal, rarity: Rarity) -> bool:
+        """Whether too many people hold a rare value, after rounding to `step`.
+
+        The most common value is set aside, or a column of mostly zeros would hide the exact amounts among them.
+        """
+        counts = np.sort(np.unique(np.round(self._held / float(step)), return_counts=True)[1])
+        is_rare = counts < max(2, rarity.share * len(self._held))
+        return bool(counts[is_rare].sum() >= max(self.least, rarity.most * counts[:-1].sum()))
+
+    def shared_step(self, step: Decimal, rarity: Rarity) -> Decimal:
+        """The finest round step, from `step` up, at which the numbers do not tell people apart."""
+        while self.tells_apart(step, rarity) and step < float(np.ptp(self._held)):
+            step = domains.round_number(step * Decimal("1.5"))
+        return step
+
+    @cached_property
+    def _held(self) -> np.ndarray:
+        """The values, with each counted once for a person who has it in several rows."""
+        codes = np.unique(self.values, return_inverse=True)[1]
+        return self.values[examples(tuple_numbers([codes, self.people]))]
+
+    @cached_property
+    def _tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """The different values in units of their last decimal place, ascending, and how many people hold each."""
+        return np.unique(np.round(self._held * 10.0**self.decimals), return_counts=True)

@@ -4,18 +4,18 @@ Both mistakes make every figure wrong without a sign: a body weight that is take
 weight that is missed. So a column's name and its values each give points, and between the clear cases `init` asks.
 """
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.drafting import questions, weight_names
-from anonlib.drafting.columns import SHORT_LIST, ColumnCandidate
-from anonlib.drafting.distribution import Distribution
-from anonlib.drafting.entry import LeftOut
-from anonlib.drafting.names import Kind
-from anonlib.drafting.weight_names import LOOSE, PLAIN
+from anonlib.drafting import questions
+from anonlib.drafting.columns import SHORT_LIST, ColumnCandidate, LeftOut
+from anonlib.drafting.names import Kind, any_of, words
+from anonlib.drafting.values import Distribution
 
 SURE, DOUBTFUL = 2, 1  # points from which a column is taken for a sampling weight, and from which `init` asks
 # The points that a column's values give.
@@ -37,6 +37,42 @@ _USE = "It says how many people each row stands for, and is never released as it
 FOUND, NAMED = f"Its name and values suggest a sampling weight. {_USE}", f"You named it as the survey weight. {_USE}"
 
 Candidates = Mapping[str, ColumnCandidate]
+
+# The points that a column's name gives towards its being a sampling weight.
+CERTAIN, LIKELY, PLAIN, LOOSE = 3, 2, 1, 0
+LEAST_REPLICATES = 4  # numbered columns under a name that says "replicate"
+LEAST_NUMBERED_WEIGHTS = 30  # under any other name of a weight; fewer may be one for each wave of a panel
+
+# These patterns read a name without its spaces, because statistical packages run words together.
+_WEIGHT = "(?:weights?|weighting|we?i?ght|wgts?|wts?|wg)"
+_CERTAIN = (
+    rf"(?:survey|svy|sampling|design|expansion|analysis|analytic|raking|raked|poststrat\w*|calibrat\w*|grossing"
+    rf"|household|hh|interview|nonresponse|crosssectional|longitudinal|fnl|finl|llcp|asec|marsup|psp){_WEIGHT}"
+    r"|(?:expansion|grossing|grossingup|raising|weighting)factor|factor(?:de)?expansion|hochrechnungsfaktor"
+    r"|designgewicht|pesoamostral|ponderation|ponderador"
+    # The weights of NHANES, the GSS, NHIS, the ACS, MEPS, HCUP and EU-SILC
+    r"|^(?:wt(?:int|mec|saf|dr)\w+|wtss\w*|wtfa\w*|p?wgtp|perwt\d+f|discwt|rb050|pb040|db090)$"
+)
+# A specimen, a patient and the end of a diet have such weights too.
+_LIKELY = (
+    rf"(?:sample|samp|final|person|per|pers|individual|ind|respondent|case|base|population|pop|post|norm\w*){_WEIGHT}"
+    rf"|^(?:p|d|s|f|an){_WEIGHT}\d*$|^{_WEIGHT}(?:final|fin|factor|var)|^(?:fexp|pondera|pond)\d*$"
+)
+_PLAIN = rf"^(?:{_WEIGHT}|pw|gewicht|peso|poids)$"
+_LOOSE = r"weight|wgh?t|wts?\d*$|^w\d*$|gewicht|^peso|^poids|^factor$"
+_REPLICATE = rf"^(?=.*(?:{_WEIGHT}|w$)).*(?:rep|brr|jk|jack|boot|bs|fay)|^(?:brr|jkn?|p?wgtp|wfstu?r?wt|wfstr)$"
+
+# These read a name's words.
+_OF_A_BODY = any_of(
+    "birth* body* baby fetal kg kgs kilo* lbs? pounds? oz ounces? g gm grams? gain* loss lost change over_weight "
+    "under_weight l?bwt l?bwght* bweight"
+)
+_SIZE = any_of("*height* ht hgt *length bmi waist* gestation* weeks groesse grosse taille talla altura estatura")
+_SAMPLING_UNIT = any_of("*psu *psus ssu sampling_unit enumeration_area (?:sampl*|survey)_cluster sdmvpsu secu")
+_STRATUM = any_of(
+    "*stratum *strata strat sdmvstra ststr varstr vstrat estrato fpc "
+    "(?:inclusion|selection|sampling)_(?:prob*|fraction|rate)"
+)
 
 
 class Evidence(NamedTuple):
@@ -65,15 +101,15 @@ class Design:
             return LeftOut("is a replicate weight, which would give away each person's stratum and sampling unit")
         if is_weighted and name in self.further:
             return LeftOut("may be another survey weight, which would give away each person's stratum")
-        if is_weighted and weight_names.is_design(name):
+        if is_weighted and is_design(name):
             return LeftOut("is part of the survey's design, and would show where each person was sampled")
         return None
 
 
 def telling(names: Sequence[str]) -> list[str]:
     """The columns that finding the weight reads, even if they are not to be released."""
-    weights = [name for name in names if weight_names.points(name) is not None]
-    return [*weights, *filter(weight_names.is_size, names)] if weights else []
+    weights = [name for name in names if name_points(name) is not None]
+    return [*weights, *filter(_is_size, names)] if weights else []
 
 
 def find(
@@ -83,9 +119,9 @@ def find(
 
     Otherwise it is sought in each group of `offered` columns in turn, until one has a column that may be a weight.
     """
-    replicates = [name for name in weight_names.replicates(header) if name != named]
-    is_survey = bool(replicates) or any(map(weight_names.is_sampling_unit, header))
-    sizes = [one for name, one in candidates.items() if weight_names.is_size(name) and one.is_numbers]
+    replicates = [name for name in _replicates(header) if name != named]
+    is_survey = bool(replicates) or any(map(_is_sampling_unit, header))
+    sizes = [one for name, one in candidates.items() if _is_size(name) and one.is_numbers]
     found = {name: _evidence(one, sizes) for name, one in candidates.items() if name not in replicates}
     evidence = {name: one for name, one in found.items() if one is not None}
     points = {name: one.points(is_survey) for name, one in evidence.items()}
@@ -105,7 +141,7 @@ def find(
 
 def _evidence(candidate: ColumnCandidate, sizes: Sequence[ColumnCandidate]) -> Evidence | None:
     """None for a column that is no weight of any kind. `sizes` are the table's heights, lengths and the like."""
-    of_name = weight_names.points(candidate.name)
+    of_name = name_points(candidate.name)
     if (of_name is None and candidate.meaning.kind is not Kind.UNKNOWN) or not candidate.may_be_weights:
         return None
     numbers = candidate.values.distribution
@@ -168,3 +204,44 @@ def _correlation(first: ColumnCandidate, second: ColumnCandidate) -> float:
         return 0.0
     correlation = float(np.corrcoef(ranks)[0, 1])
     return correlation if abs(correlation) * np.sqrt(is_held.sum()) >= BEYOND_CHANCE else 0.0
+
+
+def name_points(name: str) -> int | None:
+    """How strongly the name suggests a sampling weight. None if it suggests none, or is that of a body's weight."""
+    if re.search(_OF_A_BODY, words(name)):
+        return None
+    rules = (_CERTAIN, CERTAIN), (_LIKELY, LIKELY), (_PLAIN, PLAIN), (_LOOSE, LOOSE)
+    by_word = LOOSE if "wt" in words(name).split() else None
+    return next((given for pattern, given in rules if re.search(pattern, _joined(name))), by_word)
+
+
+def _replicates(names: Collection[str]) -> list[str]:
+    """The numbered copies of a weight from which variances are estimated, such as `repwt1` to `repwt80`."""
+    stems = {name: stem for name in names if (stem := _joined(name).rstrip("0123456789")) != _joined(name)}
+    sizes = Counter(stems.values())
+
+    def is_replicate(stem: str) -> bool:
+        if re.search(_REPLICATE, stem):
+            return sizes[stem] >= LEAST_REPLICATES
+        return sizes[stem] >= LEAST_NUMBERED_WEIGHTS and (name_points(stem) or LOOSE) >= LIKELY
+
+    return [name for name, stem in stems.items() if is_replicate(stem)]
+
+
+def _is_size(name: str) -> bool:
+    """Whether the column measures something that a body's weight grows with."""
+    return bool(re.search(_SIZE, words(name)))
+
+
+def _is_sampling_unit(name: str) -> bool:
+    return bool(re.search(_SAMPLING_UNIT, words(name)))
+
+
+def is_design(name: str) -> bool:
+    """Whether, in a table that has a survey weight, the column says from where in the population a person was drawn."""
+    spoken = words(name)
+    return _is_sampling_unit(name) or bool(re.search(rf"{_STRATUM}|^cluster(?: id| no| number)?$", spoken))
+
+
+def _joined(name: str) -> str:
+    return words(name).replace(" ", "")

@@ -2,9 +2,8 @@
 
 from anonlib.io.readers.files import File, LocalFile, manifest_header
 from anonlib.io.readers.inputs import named_tables, open_inputs, read_rows, read_table, written
-from anonlib.io.readers.memory import block_of
 from anonlib.io.readers.records import UnclosedQuote
-from anonlib.io.readers.source import Block, Piece, Source, map_blocks
+from anonlib.io.readers.source import Block, Piece, Source, block_of, map_blocks
 
 __all__ = [
     "Block",

@@ -1,4 +1,7 @@
-"""Parquet and ORC: files of typed columns, of which only the wanted ones are read."""
+"""Parquet and ORC files. They store typed columns, so only the wanted columns are read.
+
+Each format's library is imported only when a file needs it.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,10 +11,13 @@ from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
 
+from anonlib.errors import InputError
 from anonlib.io.readers import cells, formats, header, source, spelling
-from anonlib.io.readers.files import File, LocalFile, reading
+from anonlib.io.readers.files import File, LocalFile, damaged, reading
 from anonlib.io.readers.source import Piece, Source, Wanted, names_of, selected
 from anonlib.policy.input_settings import InputSettings
+
+_HIVE_CHANGE_LOG_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
 
 
 class Reader(Protocol):
@@ -28,13 +34,7 @@ class Reader(Protocol):
 
 
 def reader(kind: str, stream: Any, name: str) -> Reader:
-    if kind == formats.ORC:
-        from anonlib.io.readers.orc import OrcReader
-
-        return OrcReader(stream, name)
-    from anonlib.io.readers.parquet import ParquetReader
-
-    return ParquetReader(stream, name)
+    return OrcReader(stream, name) if kind == formats.ORC else ParquetReader(stream, name)
 
 
 @dataclass(kw_only=True)
@@ -107,3 +107,119 @@ def _tables(
     if not keys:
         return (pa.table([pa.nulls(min(rows, count - first))], [""]) for first in range(0, count, rows))
     return stored.tables(list(dict.fromkeys(keys)), rows, groups, repeating)
+
+
+class ParquetReader:
+    def __init__(self, stream: Any, name: str) -> None:
+        self._stream, self._name = stream, name
+        self._file = self._opened()
+        self.schema = self._file.schema_arrow
+        metadata = self._file.metadata
+        self._groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        self.groups = len(self._groups)
+        self.rows = self.rows_in(range(self.groups))  # some writers leave the file's own count at 0
+
+    def rows_in(self, groups: range) -> int:
+        return sum(self._groups[number].num_rows for number in groups)
+
+    def tables(self, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """Read in batches. Arrow cannot decode a delta encoding into a dictionary, so such columns are read plain."""
+        stored = [field.name for field in self.schema if field.name in keys and pa.types.is_dictionary(field.type)]
+        with self._decrypting():
+            deltas = self._delta_encoded({*stored, *repeating})
+            metadata = _without_schema(self._file.metadata) if deltas.intersection(stored) else self._file.metadata
+            file = self._opened(metadata=metadata, read_dictionary=list({*stored, *repeating} - deltas))
+            count = 0
+            for batch in file.iter_batches(rows, list(groups), columns=keys, use_threads=False):
+                count += batch.num_rows
+                yield self._in_stored_zones(pa.Table.from_batches([batch]))
+        if count != self.rows_in(groups):
+            raise damaged(self._name)
+
+    def whole(self) -> pa.Table:
+        return self._file.read(use_threads=False)
+
+    def _opened(self, **options: Any) -> Any:
+        """With a buffer, a large row group is not read at once. INT96 as nanoseconds would wrap after 2262."""
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(
+            self._stream,
+            buffer_size=0 if isinstance(self._stream, pa.BufferReader) else 2**20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+            **options,
+        )
+
+    def _delta_encoded(self, keys: set[str]) -> set[str]:
+        schema = self._file.schema
+        leaves = {leaf: path for leaf in range(len(schema)) if (path := schema.column(leaf).path) in keys}
+        return {
+            path
+            for leaf, path in leaves.items()
+            if any("DELTA" in encoding for group in self._groups for encoding in group.column(leaf).encodings)
+        }
+
+    def _in_stored_zones(self, table: pa.Table) -> pa.Table:
+        """Restore the timestamps' time zones, which only the stored Arrow schema records."""
+        for place, field in enumerate(table.schema):
+            if pa.types.is_timestamp(field.type) and field.type != (stored := self.schema.field(field.name)).type:
+                table = table.set_column(place, stored, table[place].cast(stored.type))
+        return table
+
+    @contextmanager
+    def _decrypting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if "decrypt" in str(error).lower():
+                raise InputError(f"{self._name} has encrypted columns. Export the table without encryption.") from None
+            raise
+
+
+def _without_schema(metadata: Any) -> Any:
+    """A Parquet footer without its Arrow schema, so that Arrow reads stored dictionary columns as plain ones."""
+    from pyarrow.parquet import read_metadata
+
+    footer = pa.BufferOutputStream()
+    metadata.write_metadata_file(footer)
+    return read_metadata(pa.BufferReader(footer.getvalue().to_pybytes().replace(b"ARROW:schema", b"ARROW:unused")))
+
+
+class OrcReader:
+    def __init__(self, stream: Any, name: str) -> None:
+        from pyarrow.orc import ORCFile
+
+        if not hasattr(ORCFile, "iter_batches"):  # without it, a whole stripe must fit in memory
+            raise InputError(
+                f"{name} is ORC, which needs pyarrow 27 or later, and this is {pa.__version__}. "
+                "Run pip install 'pyarrow>=27', or export the table as Parquet."
+            )
+        self._file, self._name = ORCFile(stream), name
+        self.schema, self.rows, self.groups = self._file.schema, self._file.nrows, self._file.nstripes
+        if self.schema.names == _HIVE_CHANGE_LOG_COLUMNS:
+            raise InputError(f"{name} is a log of changes to a transactional Hive table. Export its current rows.")
+
+    def rows_in(self, groups: range) -> int:
+        if len(groups) == self.groups:
+            return self.rows
+        return sum(batch.num_rows for batch in self._file.iter_batches(1 << 20, groups, columns=[]))
+
+    def tables(self, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()) -> Iterator[pa.Table]:
+        try:
+            for batch in self._file.iter_batches(rows, groups, columns=keys):
+                yield pa.Table.from_batches([batch])
+        except pa.ArrowInvalid as error:
+            if "out of range for nanosecond" not in str(error):
+                raise
+        else:
+            return
+        times = " or ".join(f'"{key}"' for key in keys if pa.types.is_timestamp(self.schema.field(key).type))
+        raise InputError(
+            f"{self._name}: column {times} holds a timestamp outside the years 1678 to 2261, which Arrow cannot read "
+            "from ORC. Export the column as dates or text, or the table as Parquet."
+        )
+
+    def whole(self) -> pa.Table:
+        return self._file.read()

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import pyarrow as pa
 
@@ -174,25 +173,6 @@ def _filled(row: Row) -> int:
 def _is_full(row: Row, width: int) -> bool:
     """Whether `row` fills enough cells for a header or data. Titles, export details and group names fill few."""
     return _filled(row) >= min(width, max(3, width // 2 + 1))
-
-
-def hierarchy_rows(name: str, rows: list[list[str]], settings: InputSettings) -> list[list[str]]:
-    """The clean `rows` of a hierarchy without blanks and titles. A header would become a category, so it is refused."""
-    filled = [[cell for cell in row if cell] for row in rows]
-    used = [number for number, row in enumerate(filled) if row]
-    below_gap = next((number for before, number in pairwise(used[:10]) if number > before + 1), 0)
-    titles = [number for number in used if number < below_gap]
-    if all("*" not in filled[number] and len(filled[number]) < len(filled[below_gap]) for number in titles):
-        used = used[len(titles) :]
-    if len(used) > 2 and "*" not in (first := filled[used[0]]):
-        rooted = sum("*" in filled[number] for number in used)
-        names = {"level0", "level1", *map(name_key, settings.expected)}
-        if 2 * rooted > len(used) or name_key(first[0]) in names:
-            raise InputError(
-                f"{name} row {used[0] + 1} looks like a title or a header, which a hierarchy does not have. "
-                "Delete it or, if it is a value, end it with a cell that holds *."
-            )
-    return [rows[number] for number in used]
 
 
 def repeats_header(row: Row, names: Sequence[str], place: Callable[[], str]) -> bool:

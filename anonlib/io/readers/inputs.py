@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,10 +15,8 @@ from anonlib.errors import InputError
 from anonlib.io.readers import cells, dialect, files, folders, formats
 from anonlib.io.readers.files import File, LocalFile
 from anonlib.io.readers.formats import Identified, identify
-from anonlib.io.readers.header import hierarchy_rows
-from anonlib.io.readers.memory import open_table
 from anonlib.io.readers.partitions import Partitions
-from anonlib.io.readers.source import MANY_FILES, Source, Wanted, names_of
+from anonlib.io.readers.source import MANY_FILES, Source, Wanted, names_of, open_table
 from anonlib.io.readers.spelling import Spelling
 from anonlib.policy.domain import fold
 from anonlib.policy.input_settings import InputSettings
@@ -93,7 +91,7 @@ def read_rows(path: str | PathLike[str], settings: InputSettings) -> list[list[s
         with files.reading(file.name), found.head.storage.unpacked(file) as unpacked:
             rows = dialect.plain_rows(file.name, found.head.storage.decoded(unpacked).read().decode("utf-8-sig"))
     clean = iter(cells.cleaned(arrays.texts([cell for row in rows for cell in row])).to_pylist())
-    return hierarchy_rows(file.name, [list(islice(clean, len(row))) for row in rows], settings)
+    return _without_titles(file.name, [list(islice(clean, len(row))) for row in rows], settings)
 
 
 def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
@@ -178,3 +176,22 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     chunks = [cells.whole(part) for part in parts]
     chunks = [chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks]
     return pa.chunked_array(chunks if len({chunk.type for chunk in chunks}) == 1 else map(cells.spelled, chunks))
+
+
+def _without_titles(name: str, rows: list[list[str]], settings: InputSettings) -> list[list[str]]:
+    """The clean `rows` of a hierarchy without blanks and titles. A header would become a category, so it is refused."""
+    filled = [[cell for cell in row if cell] for row in rows]
+    used = [number for number, row in enumerate(filled) if row]
+    below_gap = next((number for before, number in pairwise(used[:10]) if number > before + 1), 0)
+    titles = [number for number in used if number < below_gap]
+    if all("*" not in filled[number] and len(filled[number]) < len(filled[below_gap]) for number in titles):
+        used = used[len(titles) :]
+    if len(used) > 2 and "*" not in (first := filled[used[0]]):
+        rooted = sum("*" in filled[number] for number in used)
+        names = {"level0", "level1", *map(cells.name_key, settings.expected)}
+        if 2 * rooted > len(used) or cells.name_key(first[0]) in names:
+            raise InputError(
+                f"{name} row {used[0] + 1} looks like a title or a header, which a hierarchy does not have. "
+                "Delete it or, if it is a value, end it with a cell that holds *."
+            )
+    return [rows[number] for number in used]

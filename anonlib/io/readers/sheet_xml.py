@@ -1,4 +1,8 @@
-"""What the XML of an xlsx sheet says, and fastexcel does not: how far its cells reach, and how numbers are shown."""
+"""What fastexcel does not report about an xlsx sheet, read from its XML.
+
+That is how far the cells reach, which numbers a spreadsheet has rounded, and which have a number format that shows
+leading zeros, such as 00000 or 000-00-0000.
+"""
 
 import io
 import posixpath
@@ -7,7 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib.errors import InputError
-from anonlib.io.readers import cells, number_formats
+from anonlib.io.readers import cells, numbers
 from anonlib.util import arrays
 from anonlib.util.threads import in_parallel
 
@@ -30,6 +34,11 @@ _REFERENCE = r"""^(?:[^>]*\s)?r=["'](?P<column>[A-Z]{1,3})(?P<row>\d{1,9})["']""
 _STYLE = r"""^(?:[^>]*\s)?s=["'](?P<style>%s)["']"""
 _NO_NUMBER = r"""^(?:[^>]*\s)?t=["'][^n]"""
 _LONG_NUMBER = r"<(\w+:)?v>-?([1-9]\d{15}|[\d.]+[eE]\+?(1[5-9]|[2-9]\d|\d{3}))"
+
+_SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
+_TOKEN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|.')
+_LIMIT = re.compile(r"\[(<=?|>=?|=)(\d+)\]")
+_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "=": np.equal}
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ class Package:
             one.get("numFmtId"): one.get("formatCode", "") for one in self._elements("xl/styles.xml", "{*}numFmts/*")
         }
         styles = (codes.get(style.get("numFmtId"), "") for style in self._elements("xl/styles.xml", "{*}cellXfs/*"))
-        self._formats = {number: code for number, code in enumerate(styles) if number_formats.has_zeros(code)}
+        self._formats = {number: code for number, code in enumerate(styles) if _pads_with_zeros(code)}
 
     def scan(self, sheet: str) -> Scan:
         """Find the long and the zero-padded numbers. Raises if a stray cell would make the sheet far too large."""
@@ -183,3 +192,56 @@ def _letters(column: int) -> str:
 
 def _integers(digits: pa.StringArray) -> np.ndarray:
     return arrays.to_numpy(digits.cast(pa.int32()))
+
+
+class _Layout(NamedTuple):
+    parts: list[str | None]  # up to the last whole digit; None stands for a digit
+    least: int  # digits that are always shown
+    places: int  # decimals that are always shown
+
+    @classmethod
+    def of(cls, section: str) -> "_Layout | None":
+        """None for dates, percentages, fractions and the like, and for a format that adds no zero."""
+        tokens = [token for token in _TOKEN.findall(section) if token[0] not in "[_*,"]
+        if any(re.fullmatch(r"[A-Za-z%?@]", token) for token in tokens):
+            return None
+        point = tokens.index(".") if tokens.count(".") == 1 else len(tokens)
+        digits = [place for place, token in enumerate(tokens[:point]) if token in "0#"]
+        if not digits:
+            return None
+        parts = [None if token in "0#" else token.strip('"').removeprefix("\\") for token in tokens[: digits[-1] + 1]]
+        least = len("".join(tokens[place] for place in digits).lstrip("#"))
+        _pads_with_zeros = least > 1 or (parts[0] or "").startswith("0")
+        return cls(parts, least, tokens[point:].count("0")) if _pads_with_zeros else None
+
+    def shown(self, texts: pa.StringArray) -> pa.StringArray:
+        """Digits fill the layout from the right, and the first place takes any that are left. None is rounded off."""
+        whole, decimals = pc.extract_regex(texts, r"^(?P<whole>\d+)\.?(?P<decimals>\d*)$").flatten()
+        whole, count = pc.ascii_lpad(whole, self.least, "0"), self.parts.count(None)
+        pieces, left = [], count
+        for part in self.parts:
+            if part is None:
+                pieces.append(pc.utf8_slice_codeunits(whole, 0 if left == count else -left, (1 - left) or None))
+                left -= 1
+            else:
+                pieces.append(arrays.text(part))
+        decimals = pc.replace_substring_regex(pc.ascii_rpad(decimals, self.places, "0"), r"^(\d)", r".\1")
+        return pc.binary_join_element_wise(*pieces, decimals, arrays.text(""))
+
+
+def _pads_with_zeros(code: str) -> bool:
+    return any(map(_Layout.of, _SECTION.findall(code)))
+
+
+def formatted(texts: pa.StringArray, code: str) -> pa.StringArray:
+    """Numbers as the format `code` shows them, but without a unit after them. Negative ones are no codes, and stay."""
+    left = cells.matches(texts, r"^\d+(\.\d+)?$")
+    values = numbers.floats(cells.without(texts, ~left))
+    for section in _SECTION.findall(code):
+        limit = _LIMIT.search(section)
+        chosen = left & _COMPARISONS[limit[1]](values, float(limit[2])) if limit else left
+        if chosen.any() and (layout := _Layout.of(section)):
+            mask = arrays.to_arrow(chosen)
+            texts = pc.replace_with_mask(texts, mask, layout.shown(texts.filter(mask)))
+        left = left & ~chosen
+    return texts

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib.errors import InputError
-from anonlib.io.readers import cells, header, number_formats, numbers, source, spelling
+from anonlib.io.readers import cells, header, numbers, source, spelling
 from anonlib.io.readers.files import File, reading
 from anonlib.io.readers.header import Header
-from anonlib.io.readers.sheet_xml import Package, Scan
+from anonlib.io.readers.sheet_xml import Package, Scan, formatted
 from anonlib.io.readers.source import Block, Piece, Source, Wanted, names_of, selected
 from anonlib.io.readers.streams import HEAD_LINES
 from anonlib.policy.domain import fold
@@ -236,7 +236,7 @@ class _Book:
             columns[column] = _replaced(columns[column], np.array(rows), arrays.texts([texts[row] for row in rows]))
         for column, padded, code in scan.padded:
             padded = np.unique(padded)
-            shown = number_formats.shown(columns[column].take(arrays.to_arrow(padded)), code)
+            shown = formatted(columns[column].take(arrays.to_arrow(padded)), code)
             columns[column] = _replaced(columns[column], padded, shown)
         kept = [place for place, column in enumerate(columns) if settings.columns or column.null_count < len(column)]
         filled = [_without_midnight(columns[place].fill_null(arrays.text(""))) for place in kept]

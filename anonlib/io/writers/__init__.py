@@ -1,8 +1,16 @@
 """Writing results: whole or not at all."""
 
 from anonlib.io.writers.csv_text import CsvText, header_line
-from anonlib.io.writers.destinations import Destination, Memory, OutputFile, OutputFolder, Stdout, write_table
-from anonlib.io.writers.overwriting import STDOUT, refuse_overwriting
+from anonlib.io.writers.destinations import (
+    STDOUT,
+    Destination,
+    Memory,
+    OutputFile,
+    OutputFolder,
+    Stdout,
+    refuse_overwriting,
+    write_table,
+)
 from anonlib.io.writers.tables import OutputTables
 
 __all__ = [

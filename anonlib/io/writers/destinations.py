@@ -1,17 +1,23 @@
-"""Where a result goes. A destination refuses a bad place when it is made, before any work is done."""
+"""Where a result goes.
+
+A bad place is refused before any work is done. That includes any file that the run reads, whether it is reached by
+another name, a link or a redirection.
+"""
 
 import io
 import os
+import stat
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
 
-from anonlib.errors import OutputError
+from anonlib.errors import InputError, OutputError
 from anonlib.io.manifest import RESULT_SUFFIXES
+from anonlib.io.readers import files
 from anonlib.io.writers import staged
 from anonlib.util.staging import writing
 
@@ -20,6 +26,8 @@ _OUTPUTS: dict[str, Callable[[Sequence[str], Path], staged.LocalOutput]] = {
     ".parquet": staged.ParquetOutput,
     ".xlsx": staged.WorkbookOutput,
 }
+
+STDOUT = "Standard output"
 
 
 class Destination(Protocol):
@@ -96,3 +104,37 @@ def write_table(table: pa.Table, path: str | os.PathLike[str] | None, manifest: 
         output.finish()
         output.seal(manifest)
         output.publish()
+
+
+def refuse_overwriting(written: Iterable[Any], read: Iterable[Any]) -> None:
+    """Raise if an output (a path or STDOUT) is also an input. `read` may nest lists, and either may hold None."""
+    targets = {identity: target for target in filter(None, written) if (identity := _identity(target))}
+    for source in _sources(read) if targets else ():
+        if (identity := _identity(source)) and (target := targets.get(identity)):
+            raise OutputError(f"{target} is also an input, and would be overwritten. Name another place.")
+
+
+def _sources(read: Iterable[Any]) -> Iterator[Any]:
+    """The files behind `read`. A pipe is left unread."""
+    for item in read:
+        if isinstance(item, list | tuple):
+            yield from _sources(item)
+        elif isinstance(item, files.LocalFile):
+            yield item.path
+        elif isinstance(item, str | os.PathLike):
+            name = os.path.expanduser(os.fspath(item).removeprefix("file://"))  # noqa: PTH111
+            if name == "-" or (Path(name).exists() and not Path(name).is_dir()):
+                yield name
+            else:
+                with suppress(InputError):  # the reader will say it
+                    yield from _sources(files.expand([name]))
+
+
+def _identity(place: Any) -> tuple[int, int] | None:
+    """(device, inode), which all names of a file share. None if it is not an existing regular file."""
+    stream = sys.stdout if place is STDOUT else sys.stdin if place == "-" else None
+    try:
+        status = os.fstat(stream.fileno()) if stream else Path(place).stat()
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

@@ -190,7 +190,7 @@ def test_a_code_for_missing_is_pointed_out_and_does_not_coarsen_the_rest(init):
 
 def test_day_order_is_asked_for_unless_a_late_row_shows_it(init):
     dates = ["03/04/2001", "05/06/2012"] * 15_000
-    with pytest.raises(SpsvError, match="line 2.*input=..date_format"):
+    with pytest.raises(SpsvError, match="line 2.*Options.date_format="):
         init({"DOB": dates[:60]})
     drafted = init({"DOB": [*dates, "25/04/2003"]})
     assert drafted.document["input"] == {"date_format": "%d/%m/%Y"}
@@ -200,7 +200,7 @@ def test_day_order_is_asked_for_unless_a_late_row_shows_it(init):
 
 def test_the_decimal_mark_is_asked_for(init):
     table = {"Cost": ["1,234", "5,678"] * 30}
-    with pytest.raises(SpsvError, match="input=..decimal"):
+    with pytest.raises(SpsvError, match="Options.decimal="):
         init(table)
     assert init(table, input={"decimal": "."}).columns["Cost"]["range"] == [0, 10000]
     assert init(table, input={"decimal": ","}).columns["Cost"]["range"] == [0, 10]
@@ -224,7 +224,7 @@ def test_spreadsheet_day_numbers(init):
 def test_a_first_row_of_data_is_never_printed(tmp_path, row):
     others = [row.replace("oe", f"oe{i}").replace("a,b,c,d", "e,f,g,h") for i in range(20)]
     (tmp_path / "t.csv").write_text("\n".join([row, *others]))
-    with pytest.raises(SpsvError, match="input=..columns") as error:
+    with pytest.raises(SpsvError, match="Options.columns=") as error:
         draft([tmp_path / "t.csv"])
     assert "oe" not in str(error.value)
 
