@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from anonlib.reports.risk import RiskCounts as RiskCounts
     from anonlib.reports.risk import RiskDocument as RiskDocument
     from anonlib.synthesis.api import synth as synth
+    from anonlib.synthesis.pooling import pool as pool
 else:  # a type checker that saw `__getattr__` would accept any misspelled name
     _names = LazyNames(__name__)
     __getattr__, __dir__ = _names.load, _names.names

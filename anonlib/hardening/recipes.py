@@ -92,7 +92,7 @@ def synthetic_ladder(policy: Policy, outcome: str | None) -> list[Recipe]:
     ledger.ensure_affordable(policy, most * ledger.exact(SCALES[-1]), DELTA)
     left = ledger.left(policy.budget, ledger.charges_of(policy.budget))[0] if policy.budget else most
     epsilons = (most * ledger.exact(scale) for scale in SCALES)
-    return [Recipe(synth=SynthOptions(float(e), outcome=outcome)) for e in epsilons if MIN_EPSILON <= e <= left]
+    return [Recipe(synth=SynthOptions(epsilon=float(e), outcome=outcome)) for e in epsilons if MIN_EPSILON <= e <= left]
 
 
 def _affordable_scales(policy: Policy) -> Sequence[float]:

@@ -12,7 +12,7 @@ from anonlib.errors import PolicyError
 from anonlib.policy.column import Column, parse_column
 from anonlib.policy.domain import Categories, fold
 from anonlib.policy.input_settings import InputSettings
-from anonlib.policy.never import parse_rules
+from anonlib.policy.never import parse_order, parse_rules
 from anonlib.policy.section import Section, is_number
 
 VERSION = 1
@@ -112,6 +112,7 @@ def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[s
         "domain_epsilon": domain_epsilon,
         "domain_delta": domain_delta,
         "budget": budget,
+        "order": parse_order(synth, columns),
         "never": parse_rules(synth, columns),
         "document": _public_document(columns, top.entries),
         "files": tuple(filter(None, [path, *hierarchy_files, budget.ledger if budget else None])),

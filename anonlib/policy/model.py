@@ -12,7 +12,7 @@ from anonlib.policy.column import DOMAIN_KEYS, Column, parse_column
 from anonlib.policy.domain import Categories, Grid, fold
 from anonlib.policy.input_settings import InputSettings
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, SLICE_ROWS, Budget, read_fields
-from anonlib.policy.never import Rule, rules_within
+from anonlib.policy.never import Rule, order_within, rules_within
 from anonlib.policy.section import Section
 
 # The keys of a column that a REPLACE mark covers. They were read from the raw data, so a private command learns only
@@ -34,6 +34,7 @@ class Policy:
     is_manifest: bool = field(default=False, compare=False)  # read from a manifest, so it has no budget
     visit_number: str | None = None  # the column of dates by which `release` numbers each person's rows
     never: tuple[Rule, ...] = ()  # the rows that `synth` must not make
+    order: tuple[tuple[str, ...], ...] = ()  # chains of columns whose values never fall within a synthetic row
     domain_epsilon: float = DOMAIN_EPSILON  # what `release` spends on choosing the domains marked REPLACE
     domain_delta: float = DOMAIN_DELTA
 
@@ -99,7 +100,11 @@ class Policy:
                 columns[name] = parse_column(name, section, Path(), self.input, self.levels)
         kept = tuple(columns.values())
         return replace(
-            self, columns=kept, never=rules_within(self.never, kept), document={**self.document, "columns": entries}
+            self,
+            columns=kept,
+            never=rules_within(self.never, kept),
+            order=order_within(self.order, kept),
+            document={**self.document, "columns": entries},
         )
 
     def domains_of(self, names: Collection[str]) -> "Policy":

@@ -1,10 +1,12 @@
-"""`[synth] never`: combinations of values that no synthetic row may have."""
+"""`[synth]`: what no synthetic row may have. `never` lists combinations of values, and `order` chains of columns."""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
 from typing import Any
 
 from anonlib.errors import PolicyError
@@ -22,6 +24,41 @@ class Rule:
 
     spans: tuple[tuple[str, tuple[Span, ...]], ...]
     written: Mapping[str, Any] = field(compare=False)  # as JSON, for the manifest
+
+
+def parse_order(section: Section, columns: Sequence[Column]) -> tuple[tuple[str, ...], ...]:
+    """Chains of names. In a row, no value of a chain is above a later one. Call this before `parse_rules`."""
+    chains = section.get("order")
+    if chains is None:
+        return ()
+    if not isinstance(chains, list | tuple) or not all(isinstance(one, list | tuple) and one[1:] for one in chains):
+        raise section.error('order must be lists of two columns or more, such as [["Admitted", "Discharged"]].')
+    named = {fold(column.name): column for column in columns if column.is_ordered}
+    parsed, earlier = [], TopologicalSorter[str]()
+    for chain in chains:
+        if unknown := [name for name in chain if fold(str(name)) not in named]:
+            raise section.error(f'order names "{unknown[0]}". It takes columns that keep their range.')
+        listed = [named[fold(str(name))] for name in chain]
+        for low, high in combinations(listed, 2):
+            assert isinstance(low.domain, Grid) and isinstance(high.domain, Grid)
+            if low.domain.is_date != high.domain.is_date:
+                raise section.error(f'order compares "{low.name}" with "{high.name}", and only one is a date.')
+            if low.domain.low > high.domain.high and not (low.from_data or high.from_data):
+                raise section.error(f'order puts "{low.name}" before "{high.name}", but its whole range is above.')
+            earlier.add(high.name, low.name)
+        parsed.append(tuple(column.name for column in listed))
+    try:
+        earlier.prepare()
+    except CycleError as error:
+        raise section.error(f'order puts "{error.args[1][0]}" before itself. Remove one of its places.') from None
+    return tuple(parsed)
+
+
+def order_within(chains: Sequence[Sequence[str]], columns: Sequence[Column]) -> tuple[tuple[str, ...], ...]:
+    """The chains without the columns that were left out."""
+    names = {column.name for column in columns}
+    shortened = (tuple(name for name in chain if name in names) for chain in chains)
+    return tuple(chain for chain in shortened if len(chain) > 1)
 
 
 def parse_rules(section: Section, columns: Sequence[Column]) -> tuple[Rule, ...]:

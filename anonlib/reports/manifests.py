@@ -180,6 +180,13 @@ class SynthStep(TypedDict):
     rho: float
 
 
+class SynthOrder(TypedDict):
+    low: str
+    high: str
+    stated: bool  # in the policy; otherwise it was found in noisy counts
+    follows: str | None  # the one of the two, if any, that was drawn as the other and their difference
+
+
 class SynthManifest(_Manifest):
     kind: Literal["synth"]
     delta: float
@@ -187,7 +194,11 @@ class SynthManifest(_Manifest):
     neighbours: str
     person: str | None
     row_rule: str
-    outcome: str | None
+    outcome: str | None  # the first of `outcomes`
+    outcomes: NotRequired[list[str]]  # absent from early manifests, as are the next three
+    copies: NotRequired[int]
+    order: NotRequired[list[SynthOrder]]
+    mostly_noise: NotRequired[list[str]]  # the columns whose distribution is mostly noise
     survey_weight: NotRequired[str | None]  # absent from early manifests
     weight_cap: NotRequired[float | None]  # the weight that counted as one person. Larger ones were trimmed to it
     estimated_people: int

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Self
 
 from anonlib.domains import Allowance
@@ -16,9 +17,12 @@ from anonlib.util.arguments import Argument
 
 DELTA = 1e-9
 MIN_EPSILON, MAX_EPSILON = 0.001, 100_000
-SINGLES, SELECTING = Fraction(15, 100), Fraction(8, 100)  # shares of ρ
+SINGLES = Fraction(15, 100)  # of ρ
+SELECTING = Fraction(8, 85)  # of a round
+HEAPS, ORDER, DIFFERENCES = Fraction(8, 100), Fraction(5, 100), Fraction(8, 100)  # the most that each may take of ρ
 DOMAINS = Fraction(1, 4)  # of ρ, if every column is marked REPLACE
-OUTCOME = Fraction(2, 3)  # of what the single columns leave
+REQUIRED = Fraction(2, 3)  # of what the single columns leave, for the tables of an outcome
+WEIGHED_CELLS = 8, 128  # a column's share of SINGLES grows as the root of its cells, between these
 ROUNDS_PER_COLUMN = 2
 ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of half its average count
 
@@ -49,25 +53,36 @@ def split_budget(
 class Scales:
     rho: Fraction
     singles: tuple[Fraction, ...]  # of each column by itself
-    outcome: Fraction | None  # of the outcome with each other column
-    rounds: int
-    select: Fraction
-    measure: Fraction
+    required: int  # the number of tables that are measured without being selected, such as those of an outcome
+    for_tables: Fraction  # the ρ of those, and of the rounds
 
     @classmethod
-    def of(cls, rho: Fraction, cells: Sequence[int], has_outcome: bool) -> Self:
+    def of(cls, rho: Fraction, cells: Sequence[int], required: int) -> Self:
         """`cells` gives the size of each column's public grid."""
-        columns = len(cells)
-        weights = [math.isqrt(size << 16) for size in cells]
-        alone = rho if columns == 1 else rho * SINGLES
+        weights = [math.isqrt(min(max(size, WEIGHED_CELLS[0]), WEIGHED_CELLS[1]) << 16) for size in cells]
+        alone = rho * (1 - HEAPS if len(cells) == 1 else SINGLES)
         singles = tuple(scale_for(alone * weight / sum(weights)) for weight in weights)
-        if columns == 1:
-            return cls(rho, singles, None, 0, singles[0], singles[0])
-        left, outcome = rho - alone, None
-        if has_outcome:
-            outcome, left = scale_for(left * OUTCOME / (columns - 1)), left * (1 - OUTCOME)
-        rounds, selecting = ROUNDS_PER_COLUMN * columns, left * SELECTING / (1 - SINGLES)
-        return cls(rho, singles, outcome, rounds, scale_for(selecting / rounds), scale_for((left - selecting) / rounds))
+        return cls(rho, singles, required, rho - alone)
+
+    @property
+    def rounds(self) -> int:
+        return ROUNDS_PER_COLUMN * len(self.singles) if len(self.singles) > 1 else 0
+
+    @property
+    def of_required(self) -> Fraction:
+        return scale_for(self.for_tables * REQUIRED / self.required)
+
+    @cached_property
+    def select(self) -> Fraction:
+        return scale_for(self._for_a_round * SELECTING)
+
+    @cached_property
+    def measure(self) -> Fraction:
+        return scale_for(self._for_a_round * (1 - SELECTING)) if self.rounds else self.singles[0]
+
+    @property
+    def _for_a_round(self) -> Fraction:
+        return self.for_tables * (1 - REQUIRED if self.required else 1) / self.rounds
 
     @property
     def people_needed(self) -> int:

@@ -1,6 +1,8 @@
 """A column's cells in a few bins, chosen from its noisy counts. Columns are crossed by bin, which keeps cells full."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,16 +23,17 @@ class Bins:
     stand_in: int | None  # a bin of empty cells in a column without `blank`: its rows draw from all other cells
 
     @classmethod
-    def of(cls, axis: Axis, counts: np.ndarray, sigma: float, columns: int = 1) -> Self:
+    def of(cls, axis: Axis, counts: np.ndarray, sigma: float, most: int = MAX_CATEGORY_BINS) -> Self:
         """`counts` are estimates for the axis's cells, and `sigma` is the noise that a table of bins will get."""
-        least, most = LEAST_SIGMAS * sigma, min(MAX_CATEGORY_BINS, MAX_BINS // columns)
+        least = LEAST_SIGMAS * sigma
         if axis.is_range:
             wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), 2, min(MAX_RANGE_BINS, most)))
-            labels = _runs(counts[:-1], wanted, least)
+            labels = np.append(_runs(counts[:-1], wanted, least), -1)
         else:
-            ranks = np.argsort(np.argsort(-counts[:-1], kind="stable"))
-            labels = np.where((counts[:-1] >= least) & (ranks < most), np.arange(len(ranks)), -1)
-        marks = np.column_stack([np.append(labels, -2), *axis.banned.values()])  # no bin straddles a rule
+            labels = np.append(_groups(axis, counts[:-1], least, most), -2)
+        marks = np.column_stack([labels, *axis.banned.values()])  # no bin straddles a rule
+        if axis.is_range:  # nor has it a gap
+            marks[1:, 0] = np.cumsum((marks[1:] != marks[:-1]).any(axis=1))
         weights = counts.copy()
         stands_in = not axis.field.column.blank and counts[-1] >= least and not axis.banned
         if not axis.field.column.blank:
@@ -40,6 +43,10 @@ class Bins:
         marks[is_never_drawn] = marks[counts[:-1].argmax()]
         of_cell = np.unique(marks, axis=0, return_inverse=True)[1].reshape(-1)
         return cls(of_cell, np.bincount(of_cell, counts), weights, int(of_cell[-1]) if stands_in else None)
+
+    def with_counts(self, counts: np.ndarray) -> Self:
+        """The same bins, for another estimate of the cells."""
+        return replace(self, counts=np.bincount(self.of_cell, counts), weights=counts * (self.weights > 0))
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -52,6 +59,46 @@ class Bins:
         """For each bin, the cells that its rows may get."""
         drawn = self.weights > 0
         return [np.flatnonzero(drawn & ((self.of_cell == one) | (one == self.stand_in))) for one in range(len(self))]
+
+    def spans(self, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+        """For each bin of a range, the lowest and the highest code that its rows may get."""
+        choices = self.choices()
+        return axis.edges[[cells[0] for cells in choices]], axis.edges[[cells[-1] + 1 for cells in choices]] - 1
+
+
+def most_bins(axes: Sequence[Axis], counts: Sequence[np.ndarray], sigma: float) -> int:
+    """The most bins that one column may have. Columns with few values leave their share of MAX_BINS to the others."""
+    needs = [
+        min(len(one), one.sum() / (LEAST_SIGMAS * sigma), MAX_RANGE_BINS if axis.is_range else MAX_CATEGORY_BINS)
+        for axis, one in zip(axes, counts, strict=True)
+    ]
+    limits = np.arange(1, MAX_CATEGORY_BINS + 1)
+    return int(limits[np.minimum(needs, limits[:, None]).sum(axis=1) <= MAX_BINS][-1])
+
+
+def _groups(axis: Axis, counts: np.ndarray, least: float, most: int) -> np.ndarray:
+    """A label for each category. One with `least` people is a group by itself. The label -1 takes what is left.
+
+    Rarer ones climb their hierarchy. At each level, those under one parent are joined with their neighbours in the
+    list, until each group has `least` people.
+    """
+    column = axis.field.column
+    hierarchy = column.hierarchy if column.keeps_values else None
+    parents = [hierarchy.labels(level) for level in range(1, hierarchy.height + 1)] if hierarchy else []
+    while True:
+        labels = np.where(counts >= least, np.arange(len(counts)), -1)
+        for level in parents:
+            families = defaultdict(list)
+            for cell in np.flatnonzero(labels < 0).tolist():
+                families[level[cell]].append(cell)
+            for cells in map(np.array, families.values()):
+                sums = np.cumsum(counts[cells])
+                if groups := int(sums[-1] // least):
+                    ranks = ((sums - counts[cells] / 2) * groups / sums[-1]).astype(np.int64).clip(max=groups - 1)
+                    labels[cells] = cells[np.searchsorted(ranks, ranks)]
+        if len(np.unique(labels[labels >= 0])) <= most:
+            return labels
+        least *= 1.1
 
 
 def _runs(counts: np.ndarray, wanted: int, least: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The pairs and triples of columns that may be measured, and what a model expects of their counts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,12 +11,18 @@ from anonlib.synthesis.model import TINY, Model
 
 CELLS_PER_SIGMA = 3  # a table with more cells than this times people / σ is nearly all noise
 MAX_TABLE_CELLS = 20_000
+MAX_SPARSE_CELLS = 42_000  # of two lists, one of which may determine the other. Then most cells are clearly empty
 LIMITS = {2: (200, 5000, 1_000_000), 3: (50, 2000, 400_000)}  # by width: columns, tables, and cells in all
 RAKINGS = 2
 
 
-def worth_counting(singles: Sequence[np.ndarray], sigma: float, required: Sequence[Columns]) -> list[Columns]:
-    """Pairs, `required` ones first, and then triples. Past the limits, those whose columns vary most are kept."""
+def worth_counting(
+    singles: Sequence[np.ndarray], sigma: float, required: Sequence[Columns], lists: Collection[int] = ()
+) -> list[Columns]:
+    """Pairs, `required` ones first, and then triples. Past the limits, those whose columns vary most are kept.
+
+    `lists` are the columns of categories.
+    """
     people = singles[0].sum()
     variety = [1 - float(((counts / people) ** 2).sum()) for counts in singles]
     varied = sorted((one for one, counts in enumerate(singles) if len(counts) > 1), key=lambda one: -variety[one])
@@ -25,7 +31,8 @@ def worth_counting(singles: Sequence[np.ndarray], sigma: float, required: Sequen
     for width, (columns, tables, room) in LIMITS.items():
         every = combinations(sorted(varied[:columns]), width)
         for table in sorted(every, key=lambda table: -math.prod([variety[one] for one in table])):
-            if tables and (cells := math.prod([len(singles[one]) for one in table])) <= min(most, room):
+            limit = MAX_SPARSE_CELLS if width == 2 and all(one in lists for one in table) else most
+            if tables and (cells := math.prod([len(singles[one]) for one in table])) <= min(limit, room):
                 chosen[table] = None
                 tables, room = tables - 1, room - cells
     return list(chosen)

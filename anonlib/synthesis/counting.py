@@ -39,6 +39,13 @@ class Counts(Protocol):
         """The counts of some records, from their codes in each column."""
 
 
+class TableCounts(Counts, Protocol):
+    """Counts that a `Curator` can hold."""
+
+    tables: list[tuple[int, ...]]  # the places of the columns of each
+    sizes: list[int]  # the cells of each
+
+
 class SingleCounts:
     """The cells of each column. Last comes a keyed checksum of the records, whatever their order."""
 
@@ -46,6 +53,8 @@ class SingleCounts:
 
     def __init__(self, keys: Keys, axes: Sequence[Axis]) -> None:
         self._axes, self.length = axes, sum(axis.cells for axis in axes) + 2
+        self.tables: list[tuple[int, ...]] = [(column,) for column in range(len(axes))]
+        self.sizes = [axis.cells for axis in axes]
         self._prf = keys.prf("synth checksum")
         self._factors = keys.prf("synth factors").draws(np.zeros((len(axes), 2), np.uint64), np.arange(len(axes))) | 1
 
@@ -67,21 +76,21 @@ class CrossCounts:
     def __init__(
         self, axes: Sequence[Axis], bin_of: Sequence[np.ndarray], candidates: Sequence[tuple[int, ...]]
     ) -> None:
-        self._axes, self._bin_of, self._candidates = axes, bin_of, candidates
-        self._sizes = [int(bins.max()) + 1 for bins in bin_of]
-        self._cells = [math.prod(self._sizes[column] for column in columns) for columns in candidates]
-        self.length = sum(self._cells)
+        self._axes, self._bin_of, self.tables = axes, bin_of, list(candidates)
+        self._bins = [int(bins.max()) + 1 for bins in bin_of]
+        self.sizes = [math.prod(self._bins[column] for column in columns) for columns in candidates]
+        self.length = sum(self.sizes)
 
     def of(self, codes: Sequence[np.ndarray], masses: np.ndarray | None) -> np.ndarray:
         binned = [
-            bins.astype(np.uint16).take(axis.cells_of(column))
-            for axis, bins, column in zip(self._axes, self._bin_of, codes, strict=True)
+            bins.astype(np.uint16).take(axis.cells_in(codes, place))
+            for place, (axis, bins) in enumerate(zip(self._axes, self._bin_of, strict=True))
         ]
         counts = []
-        for columns, cells in zip(self._candidates, self._cells, strict=True):
+        for columns, cells in zip(self.tables, self.sizes, strict=True):
             cell: np.ndarray = binned[columns[0]].astype(np.uint16 if cells < 2**16 else np.uint32)
             for column in columns[1:]:
-                cell *= self._sizes[column]
+                cell *= self._bins[column]
                 cell += binned[column]
             counts.append(histogram(cell, masses, cells))
         return np.concatenate(counts)

@@ -12,7 +12,7 @@ from anonlib.privacy import samplers
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.zcdp import cost
 
-Columns = tuple[int, ...]  # places in the table, rising
+Columns = tuple[int, ...]  # places in the table
 
 
 class Step(NamedTuple):
@@ -44,10 +44,19 @@ class Curator:
         self._exact = counts[: self._starts[-1]]
         self._fingerprint.update(repr((self._tables, list(cells))).encode() + counts.astype("<i8").tobytes())
 
-    def measure(self, table: int, sigma: Fraction) -> np.ndarray:
-        """The counts of one table, with noise."""
+    @property
+    def left(self) -> Fraction:
+        """The ρ that is not yet spent."""
+        return self._left
+
+    def measure(self, table: int, sigma: Fraction, starts: np.ndarray | None = None) -> np.ndarray:
+        """The counts of one table, with noise. With `starts`, the sums of the runs of cells that begin there."""
         exact = self._exact[self._starts[table] : self._starts[table + 1]]
-        stream = self._charge("measure", sigma, table)
+        if starts is not None:
+            if starts[0] != 0 or (np.diff(starts) <= 0).any():  # `reduceat` would then count a person twice
+                raise RuntimeError("The runs of a measurement must not overlap.")
+            exact = np.add.reduceat(exact, starts)
+        stream = self._charge("measure", sigma, table if starts is None else [table, starts.tolist()])
         noisy = (exact + samplers.discrete_gaussian(stream, sigma * self._unit, len(exact))) / self._unit
         self.steps.append(Step("measure", self._tables[table], sigma, len(noisy), noisy))
         return noisy

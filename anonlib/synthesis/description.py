@@ -8,9 +8,10 @@ from anonlib.policy.column import DOMAIN_KEYS
 from anonlib.privacy import ledger
 from anonlib.privacy.zcdp import cost
 from anonlib.records import manifest_parts, selection
-from anonlib.reports.manifests import SynthStep
+from anonlib.reports.manifests import SynthOrder, SynthStep
 from anonlib.synthesis.accounting import Scales, split_budget
 from anonlib.synthesis.axes import axes_of, synthetic_columns
+from anonlib.synthesis.columns import Survey
 from anonlib.synthesis.curator import Step
 from anonlib.util.arguments import Argument
 
@@ -25,8 +26,9 @@ def used(policy: Policy) -> Policy:
             keys = ("role", *DOMAIN_KEYS, *(_COARSENING if column.domain and not column.keeps_values else ()))
             entries[column.name] = {k: v for k, v in policy.document["columns"][column.name].items() if k in keys}
     document = {"version": policy.document["version"], "release": {"rows": policy.rows}, "columns": entries}
-    if policy.never:
-        document["synth"] = {"never": [rule.written for rule in policy.never]}
+    rules = {"never": [rule.written for rule in policy.never], "order": [list(chain) for chain in policy.order]}
+    if any(rules.values()):
+        document["synth"] = {key: listed for key, listed in rules.items() if listed}
     columns = tuple(column for column in policy.columns if column.name in entries)
     return replace(policy, columns=columns, epsilon_by=None, document=document)
 
@@ -56,6 +58,44 @@ def steps(taken: Sequence[Step], header: Sequence[str]) -> list[SynthStep]:
     ]
 
 
+def order(survey: Survey) -> list[SynthOrder]:
+    names = [axis.name for axis in survey.axes]
+    follows = {(gap.low, gap.high): axis.name for axis in survey.axes if (gap := axis.difference)}
+    return [
+        {
+            "low": names[pair.low],
+            "high": names[pair.high],
+            "stated": pair in survey.stated,
+            "follows": follows.get(pair),
+        }
+        for pair in survey.order
+    ]
+
+
+def order_found(pairs: Sequence[SynthOrder]) -> list[str]:
+    found = [f"{pair['low']} <= {pair['high']}" for pair in pairs if not pair["stated"]]
+    return [f"Found and kept this order in every row: {'; '.join(found)}."] if found else []
+
+
+def mostly_noise(survey: Survey) -> list[str]:
+    estimates = zip(survey.axes, survey.estimates, strict=True)
+    return [axis.name for axis, estimate in estimates if estimate.noise_share > 1 / 2]
+
+
+def noise_warning(names: Sequence[str]) -> str:
+    return (
+        f"The distribution of these columns is mostly noise: {', '.join(names)}. Give them fewer values, list fewer "
+        f"columns, or raise {Argument('epsilon')}."
+    )
+
+
+def released(rows: int, copies: int) -> str:
+    table = f"{rows:,} synthetic row{'s' * (rows != 1)}"
+    if copies == 1:
+        return f"Released {table}."
+    return f'Released {copies} copies of {table}. Analyse each "copy" by itself, and combine them with anonlib.pool.'
+
+
 def one_row(policy: Policy) -> list[str]:
     return [f"Each person counts once, with {selection.rule(replace(policy, rows_per_person=None))}."] * bool(policy.id)
 
@@ -74,7 +114,7 @@ def forecast(policy: Policy, people: int, epsilon: float, delta: float) -> list[
     _, rho = split_budget(
         epsilon, delta, [axis.field.column for axis in axes if axis.field.column.from_data], len(axes)
     )
-    scales = Scales.of(rho, [axis.cells for axis in axes], has_outcome=False)
+    scales = Scales.of(rho, [axis.cells for axis in axes], required=0)
     enough = f"That is enough: these columns need about {scales.people_needed:,} people."
     return [
         f"Invented rows with these columns: {', '.join(axis.name for axis in axes)}.",

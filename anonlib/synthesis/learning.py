@@ -1,110 +1,159 @@
 """From a curator's noisy answers to a model: single columns, their bins, then rounds of select, measure and fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.policy import Categories
 from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.axes import Axis
-from anonlib.synthesis.bins import Bins
+from anonlib.synthesis.bins import Bins, most_bins
 from anonlib.synthesis.candidates import Expectations, worth_counting
+from anonlib.synthesis.columns import Count, Survey, closer_look, first_look
+from anonlib.synthesis.counting import CrossCounts
 from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.model import MAX_CELLS, Model
+from anonlib.synthesis.order import Pair, difference_of
 from anonlib.synthesis.pairs import pair_shares
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
+ORDER_CELLS = 300_000  # what the orders between columns may add
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
-COLUMNS_PER_PAUSE = 8  # for so many columns, figures of growth are kept for one more round
-OTHER_SIGMAS = 3.7  # noise alone passes this once in 10,000 times
-SWEEPS, LAST_SWEEPS = 2, 30
+COLUMNS_PER_PICK = 10  # for so many columns, one more table is selected before the model is fitted again
+SWEEPS, LAST_SWEEPS, COPY_SWEEPS = 2, 30, 20
 
-# It has the curator hold the counts of these tables, of so many cells each, given each column's bin for each cell.
-CountTables = Callable[[Sequence[np.ndarray], Sequence[Columns], Sequence[int]], None]
+
+@dataclass(frozen=True)
+class Learned:
+    model: Model
+    bins: list[Bins]
+    survey: Survey
+
+    def perturbed(self, random: np.random.Generator) -> "Learned":
+        """Another result that the same noisy answers allow. It asks the curator nothing, so it costs no privacy."""
+        estimates = [single.estimate(self.model.people, random) for single in self.survey.singles]
+        bins = [one.with_counts(estimate.counts) for one, estimate in zip(self.bins, estimates, strict=True)]
+        model = self.model.perturbed([one.counts for one in bins], random)
+        model.fit(COPY_SWEEPS)
+        return replace(self, model=model, bins=bins)
 
 
 def learn(
-    curator: Curator, axes: Sequence[Axis], scales: Scales, outcome: int | None, count: CountTables
-) -> tuple[Model, list[Bins]]:
-    """`curator` must hold the counts of the single columns."""
-    model, bins = _independent(curator, axes, scales)
-    others = [column for column in range(len(axes)) if column != outcome]
-    required = [] if outcome is None else [(min(one, outcome), max(one, outcome)) for one in others]
-    if candidates := worth_counting([one.counts for one in bins], float(scales.measure), required):
-        rounds, independent = _Rounds(curator, model, axes, candidates), pair_shares(model)
-        count([one.of_cell for one in bins], candidates, rounds.expectations.cells)
+    curator: Curator,
+    axes: Sequence[Axis],
+    scales: Scales,
+    required: Sequence[Columns],
+    count: Count,
+    order: Sequence[Sequence[int]] = (),
+    outcomes: Sequence[int] = (),
+) -> Learned:
+    """`curator` must hold the `SingleCounts`. The `required` tables are measured whatever the data.
+
+    `order` lists the chains of columns that are known to rise.
+    """
+    survey = closer_look(curator, first_look(curator, axes, scales), scales, count, order, outcomes)
+    scales = replace(scales, for_tables=curator.left)
+    learned, sigma = independent(survey, scales), float(scales.measure)
+    axes, model, bins = survey.axes, learned.model, learned.bins
+    lists = {column for column, axis in enumerate(axes) if not axis.is_range}
+    if candidates := worth_counting([one.counts for one in bins], sigma, required, lists):
+        rounds, pairs = Rounds(curator, model, axes, candidates), pair_shares(model)
+        count(CrossCounts(axes, [one.of_cell for one in bins], candidates))
         for table in range(len(required)):
-            assert scales.outcome is not None
-            rounds.measure(table, scales.outcome, independent)
+            rounds.measure([table], scales.of_required, pairs)
         rounds.run(scales)
     model.fit(LAST_SWEEPS)
-    return model, bins
+    return learned
 
 
-def _independent(curator: Curator, axes: Sequence[Axis], scales: Scales) -> tuple[Model, list[Bins]]:
-    noisy = [curator.measure(column, sigma) for column, sigma in enumerate(scales.singles)]
-    people, sigmas = denoising.people(curator.steps), [*map(float, scales.singles)]
-    bins = [
-        Bins.of(axis, _estimated(axis, counts, sigma, people), float(scales.measure), len(axes))
-        for axis, counts, sigma in zip(axes, noisy, sigmas, strict=True)
-    ]
-    possible = []
+def independent(survey: Survey, scales: Scales) -> Learned:
+    """Bins, and a model in which the columns are as unrelated as the `never` rules and their order allow."""
+    axes, counts, sigma = survey.axes, [estimate.counts for estimate in survey.estimates], float(scales.measure)
+    most = most_bins(axes, counts, sigma)
+    bins = [Bins.of(axis, one, sigma, most) for axis, one in zip(axes, counts, strict=True)]
+    sizes, possible = [*map(len, bins)], []
     for rule in sorted({rule for axis in axes for rule in axis.banned}):
         columns = tuple(column for column, axis in enumerate(axes) if rule in axis.banned)
-        if tree.cells_in([*map(len, bins)], [columns]) > MAX_CELLS:
+        if tree.cells_in(sizes, [columns]) > MAX_CELLS:
             raise PolicyError(f"Rule {rule + 1} of [synth] never names too many columns. Shorten it.")
         marks = [bins[column].marked(axes[column].banned[rule]) for column in columns]
         possible.append((columns, ~reduce(np.logical_and.outer, marks)))
+
+    def cells_with(*more: Columns) -> int:
+        return tree.cells_in(sizes, tree.cliques_of(sizes, [*(columns for columns, _ in possible), *more]))
+
+    room = min(cells_with() + ORDER_CELLS, MAX_CELLS)
+    for pair in survey.order:  # an order for which there is no room is restored in the rows
+        if not any(axes[column].difference for column in pair) and cells_with(columns := tuple(sorted(pair))) <= room:
+            in_order = _in_order(axes, bins, pair)
+            possible.append((columns, in_order if pair == columns else in_order.T))
+
     model = Model([one.counts for one in bins], possible)
-    for column, (one, sigma) in enumerate(zip(bins, sigmas, strict=True)):
-        model.anchor(column, one.counts, np.bincount(one.of_cell) * sigma**2)
-    return model, bins
+    for column, (one, estimate) in enumerate(zip(bins, survey.estimates, strict=True)):
+        model.anchor(column, one.counts, np.bincount(one.of_cell, estimate.variances))
+    model.fit(LAST_SWEEPS if possible else 0)
+    return Learned(model, bins, survey)
 
 
-def _estimated(axis: Axis, noisy: np.ndarray, sigma: float, people: float) -> np.ndarray:
-    """A column's counts. Nobody gets the category `other` unless its noisy count shows that people are in it."""
-    counts, domain = denoising.distribution(noisy, sigma, people, axis.is_range), axis.field.domain
-    if isinstance(domain, Categories) and domain.other and domain.size > 1:
-        other = domain.values.index(domain.other)
-        if noisy[other] <= OTHER_SIGMAS * sigma:
-            counts[other] = 0
-    return counts * people / counts.sum()
+def _in_order(axes: Sequence[Axis], bins: Sequence[Bins], pair: Pair) -> np.ndarray:
+    """For each bin of the low column and each of the high one, whether a row in both can be in order."""
+    lowest, highest = bins[pair.low].spans(axes[pair.low])[0], bins[pair.high].spans(axes[pair.high])[1]
+    difference = replace(difference_of(axes, *pair), low=0, high=1)
+    gaps, has_both = difference.gaps([lowest[:, None], highest])
+    return ~has_both | (gaps >= 0)
 
 
-class _Rounds:
+class Rounds:
     def __init__(self, curator: Curator, model: Model, axes: Sequence[Axis], candidates: Sequence[Columns]) -> None:
         self.curator, self.model, self.axes, self.candidates = curator, model, axes, candidates
         self.expectations = Expectations(model.sizes, candidates)
 
     def run(self, scales: Scales) -> None:
-        first, period = self.model.cells, max(len(self.axes) // COLUMNS_PER_PAUSE, 1)
-        for done in range(scales.rounds):
-            self._room = first + MODEL_CELLS * (done + 1) // scales.rounds - self.model.cells
-            self._growth = self.model.growth()
-            if done % period == 0:
-                self._earlier_growth = self._growth
-            if not any(map(self._fits, range(len(self.candidates)))):
-                continue
+        """Each round selects a table and measures it. On a wide table, several rounds share one look at the model."""
+        first, picks, done = self.model.cells, max(len(self.axes) // COLUMNS_PER_PICK, 1), 0
+        while done < scales.rounds:
+            rounds = min(picks, scales.rounds - done)
+            room = first + MODEL_CELLS * (done + rounds) // scales.rounds - self.model.cells
             pairs = pair_shares(self.model)
-            expected = self.expectations.of(self.model, pairs)
-            # The L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
-            noise = np.minimum(NOISE_LEFT * float(scales.measure), expected + 0.5)
-            penalties = np.add.reduceat(noise, self.expectations.starts[:-1])
-            self.measure(self.curator.select(expected, penalties, scales.select, self._fits), scales.measure, pairs)
+            selected = self._select(rounds, room, scales, pairs)
+            self.measure(selected, scales.measure, pairs)
+            done += max(len(selected), 1)
 
-    def measure(self, table: int, sigma: Fraction, pairs: np.ndarray) -> None:
-        noisy, columns = self.curator.measure(table, sigma), self.candidates[table]
-        traits = [trends.traits(pairs, self.model.sizes, column, self.axes[column].is_range) for column in columns]
-        self.model.people = denoising.people(self.curator.steps)
-        self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits)
+    def measure(self, tables: Sequence[int], sigma: Fraction, pairs: np.ndarray) -> None:
+        self.model.make_room([self.candidates[table] for table in tables])
+        for table in tables:
+            noisy, columns = self.curator.measure(table, sigma), self.candidates[table]
+            traits = [trends.traits(pairs, self.model.sizes, one, self.axes[one].is_range) for one in columns]
+            self.model.people = denoising.people(self.curator.steps)
+            self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits)
         self.model.fit(SWEEPS)
 
-    def _fits(self, table: int) -> bool:
-        """Working out the growth is slow on a wide table, so figures from a few rounds ago rule most tables out."""
-        columns = self.candidates[table]
-        growths = self._earlier_growth, self._growth
-        return self.model.holds(columns) or all(growth(columns) <= self._room for growth in growths)
+    def _select(self, rounds: int, room: int, scales: Scales, pairs: np.ndarray) -> list[int]:
+        """Up to so many tables that the model fits badly, and that add at most `room` cells to it.
+
+        No two have a column in common, since measuring one may mend the other.
+        """
+        expected = self.expectations.of(self.model, pairs)
+        # The L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
+        noise = np.minimum(NOISE_LEFT * float(scales.measure), expected + 0.5)
+        penalties = np.add.reduceat(noise, self.expectations.starts[:-1])
+        selected: list[int] = []
+        taken: set[int] = set()
+        alone = together = self.model.growth()
+
+        def fits(table: int) -> bool:
+            """Working out a growth is slow. That of the table alone is remembered, and rules most tables out."""
+            columns = self.candidates[table]
+            if not taken.isdisjoint(columns):
+                return False
+            return self.model.holds(columns) or (alone(columns) <= room and together(columns) <= room)
+
+        while len(selected) < rounds and any(map(fits, range(len(self.candidates)))):
+            selected.append(self.curator.select(expected, penalties, scales.select, fits))
+            taken.update(self.candidates[selected[-1]])
+            together = self.model.growth([self.candidates[table] for table in selected])
+        return selected

@@ -6,7 +6,8 @@ trend of its table, and not its own noisy count.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,10 +15,12 @@ import numpy as np
 from anonlib.errors import PolicyError
 from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.curator import Columns
+from anonlib.synthesis.zeros import structural_zeros
 
 TINY = 1e-300
 MAX_STEP = 2.0
 MAX_THETA = 25.0  # noisy tables that contradict each other would otherwise drive their weights apart without end
+ZERO_THETA, ZERO_SLACK = -14.0, 1e12  # a structural zero keeps about a millionth of its people, whatever its count
 MAX_CELLS = 20_000_000
 
 
@@ -29,6 +32,20 @@ class Measured:
     slack: np.ndarray  # λ
     theta: np.ndarray
     centre: np.ndarray | float = 0.0  # θ₀, the trend
+    traits: Sequence[np.ndarray] = ()
+
+    def set_prior(self, shape: tuple[int, ...], random: np.random.Generator | None = None) -> None:
+        """Choose θ₀ and λ for the noisy counts. With `random`, θ₀ is drawn from the prior, and is not its middle."""
+        apart = denoising.spread(self.noisy, self.before, self.variance) * self.before
+        factors = trends.trend(self.noisy, self.before, self.variance + apart / 2, self.traits)
+        expected = self.before * factors
+        spread = denoising.spread(self.noisy, expected, self.variance)
+        centre = np.log(factors)
+        if random:
+            centre += random.normal(0, np.sqrt(np.minimum(spread / (expected + 0.5), 1)))
+        is_zero = structural_zeros(self.noisy, expected, spread * expected, self.variance, shape)
+        self.centre = np.where(is_zero, ZERO_THETA, centre)
+        self.slack = np.where(is_zero, ZERO_SLACK, self.variance / spread)
 
 
 class Model:
@@ -38,6 +55,7 @@ class Model:
         self.measured: dict[Columns, Measured] = {}
         self._fixed = [(columns, np.where(cells, 0.0, -np.inf)) for columns, cells in possible]
         self._fixed += [((column,), np.log(counts / counts.sum())) for column, counts in enumerate(singles)]
+        self._links = [columns for columns, _ in possible]
         self._build()
 
     @property
@@ -47,9 +65,9 @@ class Model:
     def holds(self, columns: Columns) -> bool:
         return bool(self._holding(columns))
 
-    def growth(self) -> Callable[[Columns], int]:
-        """A function that gives the cells which a table would add to the model as it is now."""
-        sizes, links, cells = self.sizes, [*self._links], self.cells
+    def growth(self, planned: Sequence[Columns] = ()) -> Callable[[Columns], int]:
+        """A function that gives the cells which a table and the `planned` ones would add to the model."""
+        sizes, links, cells = self.sizes, [*self._links, *planned], self.cells
         return cache(lambda columns: tree.cells_in(sizes, tree.cliques_of(sizes, [*links, columns])) - cells)
 
     def counts(self, columns: Columns) -> np.ndarray:
@@ -65,20 +83,43 @@ class Model:
     def add(self, columns: Columns, noisy: np.ndarray, variance: float, traits: Sequence[np.ndarray]) -> None:
         """Take in a measurement. One of a table that was measured before is averaged with that."""
         if (known := self.measured.get(columns)) is None:
+            self.make_room([columns])
             nothing = np.zeros(len(noisy))
             known = self.measured[columns] = Measured(noisy, variance, nothing, nothing, nothing)
-            if self.holds(columns):
-                self._homes[self._home(columns)].append(columns)
-            else:
-                self._build()
+            self._homes[self._home(columns)].append(columns)
             known.before = self.counts(columns)
         else:
             weight = known.variance / (known.variance + variance)
             known.noisy, known.variance = known.noisy + weight * (noisy - known.noisy), weight * variance
-        apart = denoising.spread(known.noisy, known.before, known.variance) * known.before
-        factors = trends.trend(known.noisy, known.before, known.variance + apart / 2, traits)
-        known.centre = np.log(factors)
-        known.slack = known.variance / denoising.spread(known.noisy, known.before * factors, known.variance)
+        known.traits = traits
+        known.set_prior(self._shape(columns))
+
+    def make_room(self, tables: Sequence[Columns]) -> None:
+        """Rebuild the tree, if need be, so that it holds these tables."""
+        self._links += tables
+        if not all(map(self.holds, tables)):
+            self._build()
+
+    def perturbed(self, singles: Sequence[np.ndarray], random: np.random.Generator) -> "Model":
+        """A model that the noise allows as well as this one, with these counts of single columns. Fit it before use.
+
+        Fitting to counts with fresh noise, under a prior whose middle is drawn anew, gives a draw from the posterior if
+        the model is linear (Bardsley et al. 2014), and about that here.
+        """
+        other = copy(self)
+        other.shares, other._passed = [shares.copy() for shares in self.shares], [*self._passed]
+        other.measured = {}
+        for columns, table in self.measured.items():
+            if len(columns) == 1:
+                other.measured[columns] = replace(table, noisy=singles[columns[0]])
+            else:
+                noisy = table.noisy + random.normal(0, np.sqrt(table.variance), len(table.noisy))
+                other.measured[columns] = replace(table, noisy=noisy)
+                other.measured[columns].set_prior(self._shape(columns), random)
+        return other
+
+    def _shape(self, columns: Columns) -> tuple[int, ...]:
+        return tuple(self.sizes[column] for column in columns)
 
     def fit(self, sweeps: int) -> None:
         for _ in range(sweeps):
@@ -114,7 +155,6 @@ class Model:
     def _build(self) -> None:
         """A tree for the tables so far, with each clique's shares of all people."""
         factors = [*self._fixed, *((columns, table.theta) for columns, table in self.measured.items())]
-        self._links = [columns for columns, _ in factors if len(columns) > 1]
         cliques = tree.cliques_of(self.sizes, self._links)
         if tree.cells_in(self.sizes, cliques) > MAX_CELLS:
             raise PolicyError("The rules of [synth] never tie too many columns together. Use fewer or shorter ones.")

@@ -2,7 +2,8 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,17 @@ from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.model import TINY, Model
+from anonlib.synthesis.order import Pair
 from anonlib.synthesis.slopes import QUANTILES, slopes
+from anonlib.synthesis.values import Ordering
 from anonlib.util import arrays
 
 CHUNK_BITS = 16
 CHUNK = Column("chunk")
+COPY = "copy"  # the column that numbers the copies, from 1
 GOLDEN = np.uint32(0x9E3779B9)  # 2³² / φ: its multiples spread more evenly than those of any other number
+
+Random = Callable[[int, int], np.ndarray]  # given a purpose and a count, so many uniform 64-bit words
 
 
 class Draw(NamedTuple):
@@ -88,24 +94,58 @@ class _ChunkFile(files.SpooledFile):
     header = (CHUNK.name,)
 
 
+class Sampler:
+    """Draws rows from one model."""
+
+    def __init__(self, axes: Sequence[Axis], model: Model, bins: Sequence[Bins], order: Sequence[Pair] = ()) -> None:
+        self._axes, self._sizes, self._ordering = axes, model.sizes, Ordering(axes, bins, order)
+        self._bins = list(_draws_of_bins(model))
+        self._cells = [_draw_of_cells(column, one) for column, one in enumerate(bins)]
+        self._slopes = [[*slopes(model, n, one)] if axes[n].is_range else [] for n, one in enumerate(bins)]
+
+    def sample(self, count: int, random: Random) -> list[np.ndarray]:
+        """The codes of so many rows, in random order: first each column's bin, then a value in that bin."""
+        rows = _Rows(count, self._sizes, random(0, 3 * len(self._axes)))
+        for one in self._bins:
+            rows.bins[one.column] = rows.draw(one)
+        codes = []
+        for one, leans in zip(self._cells, self._slopes, strict=True):
+            if len(one.values) == self._sizes[one.column]:  # each bin has one cell
+                cells = one.values.take(rows.bins[one.column])
+            else:
+                cells = rows.draw_leaning(one, leans) if leans else rows.draw(one)
+            codes.append(self._codes(one.column, cells, random))
+        self._ordering.restore(codes, [rows.bins[column] for column in range(len(codes))])
+        shuffled, _ = arrays.packed_sort(random(1, count) << np.uint64(CHUNK_BITS), CHUNK_BITS)
+        return [column.take(shuffled) for column in codes]
+
+    def _codes(self, column: int, cells: np.ndarray, random: Random) -> np.ndarray:
+        """A uniform code in each cell."""
+        axis = self._axes[column]
+        if not axis.is_coarse:
+            return cells
+        widths = np.diff(axis.edges).astype(np.uint64).take(cells)
+        return axis.edges.take(cells) + (random(2 + column, len(cells)) % widths).astype(np.int64)
+
+
 class SampleJob(Job):
     name = "sampling"
     command = "synth"
     columns = (CHUNK,)
 
-    def __init__(self, axes: Sequence[Axis], model: Model, bins: Sequence[Bins], rows: int, prf: Prf) -> None:
-        self.axes, self.rows, self._prf, self._sizes = axes, rows, prf, model.sizes
-        self.header = [axis.name for axis in axes]
-        self.buckets = -(-rows >> CHUNK_BITS)
-        self._bins = list(_draws_of_bins(model))
-        self._cells = [_draw_of_cells(column, one) for column, one in enumerate(bins)]
-        self._slopes = [[*slopes(model, n, one)] if axes[n].is_range else [] for n, one in enumerate(bins)]
+    def __init__(self, axes: Sequence[Axis], samplers: Sequence[Sampler], rows: int, prf: Prf) -> None:
+        """Each of the `samplers` makes one copy of so many `rows`. With several, a first column numbers the copies."""
+        self.axes, self.rows, self._samplers, self._prf = axes, rows, samplers, prf
+        self._numbers_copies = len(samplers) > 1
+        self.header = [COPY] * self._numbers_copies + [axis.name for axis in axes]
+        self._chunks = -(-rows >> CHUNK_BITS)  # of one copy
+        self.buckets = self._chunks * len(samplers)
 
     def source(self) -> Source:
         """The job's input: a line for each chunk. A cluster sizes the job by it, and so by the rows to be written."""
         lines = "".join(f"{chunk}\n" for chunk in range(self.buckets)).encode()
         [source] = open_inputs([_ChunkFile(io.BytesIO(lines), "the list of chunks")], InputSettings())
-        source.estimated_rows = self.rows
+        source.estimated_rows = self.rows * len(self._samplers)
         return source
 
     def map(self, block: Block) -> Iterator[Packet]:
@@ -116,32 +156,16 @@ class SampleJob(Job):
         yield self.decode(self.sample(bucket))
 
     def sample(self, chunk: int) -> list[np.ndarray]:
-        """The codes of a chunk's rows, in random order: first each column's bin, then a value in that bin."""
-        count = self.rows // self.buckets + (chunk < self.rows % self.buckets)
-        rows = _Rows(count, self._sizes, self._random(chunk, 0, 3 * len(self.axes)))
-        for one in self._bins:
-            rows.bins[one.column] = rows.draw(one)
-        shuffled, _ = arrays.packed_sort(self._random(chunk, 1, count) << np.uint64(CHUNK_BITS), CHUNK_BITS)
-        codes = []
-        for one, leans in zip(self._cells, self._slopes, strict=True):
-            if len(one.values) == self._sizes[one.column]:  # each bin has one cell
-                cells = one.values.take(rows.bins[one.column])
-            else:
-                cells = rows.draw_leaning(one, leans) if leans else rows.draw(one)
-            codes.append(self._codes(chunk, one.column, cells.take(shuffled)))
-        return codes
+        """The codes of a chunk's rows, for each column of the header."""
+        copy, place = divmod(chunk, self._chunks)
+        count = self.rows // self._chunks + (place < self.rows % self._chunks)
+        codes = self._samplers[copy].sample(count, partial(self._random, chunk))
+        return [np.full(count, copy + 1, np.int64)] * self._numbers_copies + codes
 
     def decode(self, codes: Sequence[np.ndarray]) -> pa.Table:
-        columns = [axis.field.decode(column) for axis, column in zip(self.axes, codes, strict=True)]
-        return pa.Table.from_arrays(columns, self.header)
-
-    def _codes(self, chunk: int, column: int, cells: np.ndarray) -> np.ndarray:
-        """A uniform code in each cell."""
-        axis = self.axes[column]
-        if not axis.is_coarse:
-            return cells
-        widths = np.diff(axis.edges).astype(np.uint64).take(cells)
-        return axis.edges.take(cells) + (self._random(chunk, 2 + column, len(cells)) % widths).astype(np.int64)
+        numbers, values = codes[: self._numbers_copies], codes[self._numbers_copies :]
+        columns = [axis.field.decode(column) for axis, column in zip(self.axes, values, strict=True)]
+        return pa.Table.from_arrays([*map(arrays.to_arrow, numbers), *columns], self.header)
 
     def _random(self, chunk: int, purpose: int, count: int) -> np.ndarray:
         counters = np.empty(((count + 1) // 2, 2), np.uint64)

@@ -73,6 +73,8 @@ def check(policy: Policy, outcomes: Sequence[Column]) -> None:
         raise PolicyError(f'The outcome cannot be "{weight.name}": synthetic rows have no survey weight.')
     if any(name == weight.name for rule in policy.never for name, _ in rule.spans):
         raise PolicyError(f'A rule of [synth] never names "{weight.name}", and synthetic rows have no survey weight.')
+    if any(weight.name in chain for chain in policy.order):
+        raise PolicyError(f'[synth] order names "{weight.name}", and synthetic rows have no survey weight.')
 
 
 def choose(weight: Column, exact: np.ndarray, keys: Keys, rho: Fraction, table_sigma: float) -> Weighting:

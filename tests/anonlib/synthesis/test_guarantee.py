@@ -13,6 +13,7 @@ import anonlib
 from anonlib.engine.local import LocalExecutor
 from anonlib.privacy import ledger, samplers
 from anonlib.privacy.keys import Keys
+from anonlib.privacy.zcdp import cost
 from anonlib.synthesis.accounting import rho_for
 from anonlib.synthesis.curator import Curator
 
@@ -47,7 +48,8 @@ def test_every_draw_is_in_the_manifest_and_their_rho_adds_up(town, synth, monkey
     assert spent <= allowed
     assert spent > allowed * Fraction(999, 1000) or manifest["too_small"]
     if outcome:
-        assert [step["columns"][1] for step in manifest["steps"][5:9]] == [outcome] * 4
+        first_round = [step["step"] for step in manifest["steps"]].index("select")
+        assert [step["columns"][1] for step in manifest["steps"][first_round - 4 : first_round]] == [outcome] * 4
 
 
 def test_the_curator_refuses_to_overspend():
@@ -79,7 +81,7 @@ def test_an_attacker_with_the_noisy_counts_stays_within_epsilon_unless_the_code_
     Target i has the row (i, i), so targets share no cell, and each run is 40 independent trials. δ is large so that a
     breach shows in few trials. By Hoeffding's bound, correct code exceeds the margin once in a million keys.
     """
-    epsilon, delta, values, runs = 0.5, 0.2, 40, 40
+    epsilon, delta, values, runs = 0.5, 0.2, 40, 60
     noise, measure = samplers.discrete_gaussian, Curator.measure
 
     def uncharged(self, table, sigma):
@@ -132,6 +134,7 @@ def test_given_the_same_answers_any_table_gives_the_same_result(town, synth, cur
 
     def replayed(self, *_):
         self.steps.append(step := curators[0].steps[len(self.steps)])
+        self._left -= cost(step.scale)
         return self._tables.index(step.columns) if step.kind == "select" else step.noisy
 
     monkeypatch.setattr(Curator, "measure", replayed)
@@ -152,7 +155,7 @@ def test_a_person_with_a_million_rows_adds_one_to_each_table(synth, monkeypatch)
     columns = {"id": {"role": "id"}} | dict.fromkeys("ab", {"role": "quasi", "range": [0, 3]})
     for release in ({}, {"rows": "random"}, {"rows": "last", "rows_per_person": 50}):
         synth(pa.table({"id": ids, "a": a, "b": b}), {"version": 1, "release": release, "columns": columns}, epsilon=1)
-    assert held == [3000] * 9
+    assert len(held) >= 9 and set(held) == {3000}
 
 
 def test_under_one_key_and_id_a_change_redraws_the_noise_of_counts_that_it_leaves_alone(town, synth, curators):
@@ -172,8 +175,8 @@ def test_no_two_steps_share_draws():
 def test_the_ledger_is_charged_and_can_refuse(town, synth, tmp_path):
     policy = town.policy() | {"budget": {"epsilon": 1.5, "delta": 1e-6, "ledger": str(tmp_path / "a.ledger")}}
     synth(town.people(100, 0), policy, epsilon=1)
-    for cost in ({"epsilon": 1}, {"epsilon": 0.1, "delta": 1e-6}):
+    for asked in ({"epsilon": 1}, {"epsilon": 0.1, "delta": 1e-6}):
         with pytest.raises(anonlib.BudgetError):
-            synth(town.people(100, 0), policy, **cost)
+            synth(town.people(100, 0), policy, **asked)
     [charge] = ledger.read(tmp_path / "a.ledger")
     assert (charge.what, float(charge.epsilon), float(charge.delta)) == ("synth", 1, 1e-9)

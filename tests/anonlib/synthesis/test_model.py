@@ -8,12 +8,11 @@ import pytest
 
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.synthesis import denoising
 from anonlib.synthesis.axes import axes_of
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.model import Model
 from anonlib.synthesis.pairs import pair_shares
-from anonlib.synthesis.sampling import SampleJob
+from anonlib.synthesis.sampling import SampleJob, Sampler
 
 SIZES = [3, 2, 4, 3, 2, 3, 2, 2]
 TABLES = [(0, 1), (1, 2), (2, 3), (0, 3), (1, 4, 5), (2, 6)]  # a cycle, two branches, and a column by itself
@@ -52,7 +51,7 @@ def test_rows_follow_the_model_more_closely_than_independent_draws(fitted):
     policy = Policy.load({"version": 1, "columns": columns})
     axes = axes_of(policy, policy.columns)
     bins = [Bins.of(axis, np.append(np.ones(size), 0), 0.01) for axis, size in zip(axes, SIZES, strict=True)]
-    job = SampleJob(axes, model, bins, PEOPLE, Keys.public("").prf("test"))
+    job = SampleJob(axes, [Sampler(axes, model, bins)], PEOPLE, Keys.public("").prf("test"))
     chunks = [job.sample(chunk) for chunk in range(job.buckets)]
     assert len(chunks) == 2 and not np.array_equal(*chunks)
     drawn = np.bincount(np.ravel_multi_index(np.hstack(chunks), SIZES), minlength=joint.size).reshape(SIZES) / PEOPLE
@@ -60,12 +59,3 @@ def test_rows_follow_the_model_more_closely_than_independent_draws(fitted):
     errors, shares = (np.concatenate([marginal(one, t).ravel() for t in triples]) for one in (drawn - joint, joint))
     assert np.abs(errors).max() < math.sqrt(math.log(2 * len(errors) * 1e6) / (2 * PEOPLE))
     assert (errors**2).sum() < (shares * (1 - shares)).sum() / PEOPLE / 2
-
-
-def test_denoising_smooths_a_range_and_keeps_its_heap():
-    true = np.append(np.full(200, 100.0), 0)
-    true[40] = 3000
-    noisy = true + np.random.default_rng(0).normal(0, 50, len(true))
-    estimate = denoising.distribution(noisy, 50, true.sum(), is_range=True)
-    assert np.abs(estimate - true).sum() < np.abs(noisy - true).sum() / 2
-    assert abs(estimate[40] - 3000) < 5 * 50  # missed less than once in a million

@@ -1,0 +1,94 @@
+"""From the model's codes to a row's own: differences are added to their other column, and every order is restored.
+
+Tasks do this, so it uses only arithmetic that every machine rounds alike.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anonlib.policy import Grid
+from anonlib.synthesis.axes import Axis, Difference
+from anonlib.synthesis.bins import Bins
+from anonlib.synthesis.order import Pair, difference_of
+
+
+class Ordering:
+    def __init__(self, axes: Sequence[Axis], bins: Sequence[Bins], pairs: Sequence[Pair]) -> None:
+        self._pairs = [difference_of(axes, *pair) for pair in pairs]
+        self._differences = {place: axis.difference for place, axis in enumerate(axes) if axis.difference}
+        ordered = {place for pair in pairs for place in pair}
+        # A value that a `never` rule names may move only within its bin, as no bin straddles a rule.
+        self._limits = {place: bins[place].spans(axes[place]) for place in ordered if axes[place].banned}
+
+    def restore(self, codes: list[np.ndarray], bins: Sequence[np.ndarray]) -> None:
+        """Change `codes` in place. `bins` has each row's bin in each column."""
+        waiting = dict(self._differences)
+        while waiting:  # the differences form a forest, so some column's base is always ready
+            place = next(one for one, pair in waiting.items() if pair.low + pair.high - one not in waiting)
+            codes[place] = _followed(codes, place, waiting.pop(place))
+        for pair in self._pairs:
+            if not {pair.low, pair.high} & self._limits.keys():
+                _swap(codes, pair)
+        limits = {place: (least[bins[place]], most[bins[place]]) for place, (least, most) in self._limits.items()}
+        for _ in range(2 * len(self._pairs)):
+            were_broken = [_clamp(codes, pair, limits) for pair in self._pairs]
+            if not any(were_broken):
+                break
+
+
+def _followed(codes: Sequence[np.ndarray], place: int, difference: Difference) -> np.ndarray:
+    """The codes of a column whose `codes` are those of a difference."""
+    gaps, low, high = difference.grid.numbers(codes[place]), difference.low_grid, difference.high_grid
+    if place == difference.high:
+        base, base_grid, grid = codes[difference.low], low, high
+        found = _code_at_least(high, low.numbers(base) + gaps - float(difference.grid.step) / 2)
+    else:
+        base, base_grid, grid = codes[difference.high], high, low
+        found = _code_at_most(low, high.numbers(base) - gaps + float(difference.grid.step) / 2)
+    return np.where((base < base_grid.size) & (codes[place] < difference.grid.size), found, grid.size)
+
+
+def _broken(codes: Sequence[np.ndarray], pair: Difference) -> np.ndarray:
+    gaps, has_both = pair.gaps(codes)
+    return np.flatnonzero(has_both & (gaps < 0))
+
+
+def _swap(codes: list[np.ndarray], pair: Difference) -> None:
+    """Two values from overlapping bins may come out in the wrong order. Unlike a clamp, a swap adds no ties."""
+    rows = _broken(codes, pair)
+    low, high = pair.low_grid.numbers(codes[pair.low][rows]), pair.high_grid.numbers(codes[pair.high][rows])
+    codes[pair.low][rows], codes[pair.high][rows] = (
+        _code_at_most(pair.low_grid, high),
+        _code_at_least(pair.high_grid, low),
+    )
+
+
+def _clamp(codes: list[np.ndarray], pair: Difference, limits: dict[int, tuple[np.ndarray, np.ndarray]]) -> bool:
+    """Lower the low value as far as it may go, and then raise the high one. Returns whether any was out of order."""
+    if not len(rows := _broken(codes, pair)):
+        return False
+    for place, grid in ((pair.low, pair.low_grid), (pair.high, pair.high_grid)):
+        limits.setdefault(place, (np.zeros(len(codes[place]), np.int64), np.full(len(codes[place]), grid.size - 1)))
+    (least_low, _), (least_high, most_high) = limits[pair.low], limits[pair.high]
+    lowered = _code_at_most(pair.low_grid, pair.high_grid.numbers(codes[pair.high][rows]))
+    codes[pair.low][rows] = np.maximum(lowered, least_low[rows])
+    rows = _broken(codes, pair)
+    raised = _code_at_least(pair.high_grid, pair.low_grid.numbers(codes[pair.low][rows]))
+    codes[pair.high][rows] = least_high[rows] = np.minimum(raised, most_high[rows])  # and it must not be lowered again
+    return True
+
+
+def _code_at_most(grid: Grid, numbers: np.ndarray) -> np.ndarray:
+    """The highest code whose value is not above each number, or else the first."""
+    codes = _nearest(grid, numbers)
+    return np.maximum(codes - (grid.numbers(codes) > numbers), 0)
+
+
+def _code_at_least(grid: Grid, numbers: np.ndarray) -> np.ndarray:
+    codes = _nearest(grid, numbers)
+    return np.minimum(codes + (grid.numbers(codes) < numbers), grid.size - 1)
+
+
+def _nearest(grid: Grid, numbers: np.ndarray) -> np.ndarray:
+    return np.clip(np.rint((numbers - float(grid.low)) / float(grid.step)), 0, grid.size - 1).astype(np.int64)

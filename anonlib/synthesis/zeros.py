@@ -1,0 +1,52 @@
+"""Structural zeros: cells of a table in which nobody can be, such as a pregnancy in a man, or a code's wrong label.
+
+Shrinking a noisy count towards what the model expected would leave people in such a cell. So the prior has two parts:
+a cell is empty with some chance, which is estimated from the whole table, and otherwise is near its expected count.
+"""
+
+import math
+
+import numpy as np
+
+USUAL_SHARE, USUAL_WEIGHT = 0.1, 10  # the prior on the share of empty cells, which counts for so many cells
+STEPS = 20  # of expectation-maximisation
+TELLING_SIGMAS = 1.5  # a cell that was expected to hold fewer people cannot show by itself that it is empty
+
+
+def structural_zeros(
+    noisy: np.ndarray, expected: np.ndarray, spreads: np.ndarray, variance: float, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Which cells are more likely empty than not. True counts vary about the `expected` with variance `spreads`."""
+    total = spreads + variance
+    log_ratio = (np.log(total / variance) + (noisy - expected) ** 2 / total - noisy**2 / variance) / 2
+    ratio, share = np.exp(np.clip(log_ratio, -50, 50)), USUAL_SHARE
+    is_telling = expected >= TELLING_SIGMAS * math.sqrt(variance)
+    telling = ratio[is_telling]
+    for _ in range(STEPS):
+        chances = share * telling / (share * telling + 1 - share)
+        share = (chances.sum() + USUAL_SHARE * USUAL_WEIGHT) / (len(telling) + USUAL_WEIGHT)
+    is_zero = is_telling & (share * ratio > 1 - share)
+    if _is_sparse(noisy, expected, variance):
+        is_zero |= ~_is_clear(noisy, variance)
+    return _leaving_every_bin(is_zero.reshape(shape)).reshape(-1)
+
+
+def _is_clear(noisy: np.ndarray, variance: float) -> np.ndarray:
+    """The cells above what noise alone is likely to reach anywhere in the table."""
+    return noisy > math.sqrt(variance * (2 * math.log(len(noisy)) + 2))
+
+
+def _is_sparse(noisy: np.ndarray, expected: np.ndarray, variance: float) -> bool:
+    """Whether the cells that are not clear hold next to nobody, though the model had most people in them."""
+    is_unclear = ~_is_clear(noisy, variance)
+    noise = math.sqrt(variance * is_unclear.sum())
+    should = expected[is_unclear].sum()
+    return bool(should > expected.sum() / 2 and noisy[is_unclear].sum() < min(3 * noise + 0.02 * should, should / 4))
+
+
+def _leaving_every_bin(is_zero: np.ndarray) -> np.ndarray:
+    """A bin whose cells all seem empty is only too rare to show where its people are, so none of them is a zero."""
+    for axis in range(is_zero.ndim):
+        others = tuple(other for other in range(is_zero.ndim) if other != axis)
+        is_zero = is_zero & ~is_zero.all(axis=others, keepdims=True)
+    return is_zero
