@@ -1,6 +1,6 @@
-"""From a block's cells to codes, text, numbers and dates.
+"""Reads a block's cells as codes, text, numbers or dates.
 
-A column of few distinct values arrives as a dictionary, so that all the work is done on those alone.
+A column of few distinct values arrives dictionary-encoded, so the work is done once for each value, not each row.
 """
 
 from dataclasses import dataclass, replace
@@ -32,14 +32,14 @@ _ROUNDED_ID = (
     "holds an id that has been rounded as a number, so that different people may share it. "
     "Export the ids again, as text."
 )
-_BARE_CODE = (
+_HIDDEN_ZEROS = (
     "holds a code with fewer digits than others, and an xls file does not let us see leading zeros. "
     "Save the workbook as xlsx."
 )
 # R writes the id 100000 as 1e+05 and Java 12345678 as 1.2345678E7. Excel and others round to 1.23457E+11.
 _EXPONENT = r"^\d([.,]\d+)?[eE]\+\d{1,3}$|^\d\.\d+E\d\d?$"
-_UNROUNDED = r"^\de\+\d\d$|^\d\.\d+E\d\d?$"
-_HALF = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
+_EXACT_EXPONENT = r"^\de\+\d\d$|^\d\.\d+E\d\d?$"
+_ROUNDING_OFFSET = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
 
 
 def encode(block: Block, column: Column) -> np.ndarray:
@@ -59,13 +59,13 @@ def text(block: Block, column: Column) -> pa.StringArray:
     """Each cell as trimmed text, null where missing. A value that the column lists is never missing."""
     found = _Cells.of(block, column)
     texts = found.ids() if column.role == "id" or column.as_id else found.text()
-    if column.treat == "truncate" and block.source.spelling(column.name).bare:
-        found.check_whole_codes(texts)
+    if column.treat == "truncate" and block.source.spelling(column.name).may_hide_zeros:
+        found.check_no_lost_zeros(texts)
     return texts if found.rows is None else texts.take(arrays.to_arrow(found.rows))
 
 
 def distinct_texts(block: Block, column: Column) -> tuple[pa.StringArray, np.ndarray]:
-    """The result of `text` as a dictionary: some texts, which may repeat or be unused, and each row's place in them."""
+    """The result of `text` as a dictionary: texts, which may repeat or be unused, and each row's index in them."""
     found = _Cells.of(block, column).distinct()
     assert found.rows is not None
     return found.text(), found.rows
@@ -93,7 +93,7 @@ def seconds(block: Block, column: Column) -> np.ndarray:
 
 
 def days_and_clocks(block: Block, column: Column) -> tuple[pa.Array, pa.StringArray | None]:
-    """Each cell's date, and what follows it in ISO 8601: "" or such as "T14:36:55Z". None stands for all ""."""
+    """Each cell's date, and its time in ISO 8601, such as "T14:36:55Z" or "". The times are None if all would be ""."""
     found = _Cells.of(block, column)
     seconds = found.seconds()
     clocks = date_cells.clocks(found.text(), seconds)
@@ -103,13 +103,18 @@ def days_and_clocks(block: Block, column: Column) -> tuple[pa.Array, pa.StringAr
 
 
 class Attempt(NamedTuple):
+    """The result of `attempt`, with an element for each row."""
+
     values: np.ndarray  # NaN where missing or unread
     unread: np.ndarray
-    ambiguous: np.ndarray  # unread only for want of [input] decimal or date_format
+    ambiguous: np.ndarray  # unread only because [input] decimal or date_format is not set
 
 
 def attempt(block: Block, column: Column, as_dates: bool = False) -> Attempt:
-    """The cells as `numbers` gives them, or as days, without stopping at those that are something else."""
+    """Read the cells as numbers, or as days since 1970.
+
+    A cell that is something else is marked, and raises no error.
+    """
     found = _Cells.of(block, column)
     values, faults = found.try_values(as_dates)
     invalid, ambiguous = np.zeros((2, len(values)), bool)
@@ -154,6 +159,7 @@ class _Cells:
         return _Cells(self.block, self.column, encoded.dictionary, arrays.to_numpy(encoded.indices))
 
     def per_row(self, results: np.ndarray) -> np.ndarray:
+        """Expand a result for each value into one for each row."""
         return results if self.rows is None else results.take(self.rows)
 
     def text(self) -> pa.StringArray:
@@ -184,17 +190,19 @@ class _Cells:
         spelled = texts.filter(arrays.to_arrow(found))
         values = number_cells.floats(pc.replace_substring(spelled, ",", "."))
         digits = arrays.to_numpy(pc.binary_length(pc.replace_substring_regex(spelled, "[.,]|[eE].*", "")))
-        is_sure = cells.matches(spelled, _UNROUNDED) | (values < 10.0 ** np.minimum(digits, 15))
+        is_sure = cells.matches(spelled, _EXACT_EXPONENT) | (values < 10.0 ** np.minimum(digits, 15))
         rounded = found.copy()
         rounded[found] = ~is_sure | (values >= 1e15)
         self._check([(rounded, _ROUNDED_ID)])
         return pc.replace_with_mask(texts, arrays.to_arrow(found), cells.spelled(arrays.to_arrow(values)))
 
-    def check_whole_codes(self, texts: pa.StringArray) -> None:
+    def check_no_lost_zeros(self, texts: pa.StringArray) -> None:
+        """Raise if some codes of digits are shorter than others, as they are after losing leading zeros."""
         lengths = np.where(cells.matches(texts, r"^\d+$"), np.diff(arrays.text_buffers(texts)[0]), 0)
-        self._check([((lengths > 0) & (lengths < lengths.max(initial=0)), _BARE_CODE)])
+        self._check([((lengths > 0) & (lengths < lengths.max(initial=0)), _HIDDEN_ZEROS)])
 
     def categories(self, domain: Categories) -> np.ndarray:
+        """Each value's code among the categories. An unlisted value goes to `other`, or raises if there is none."""
         source = self.block.source
         typed = source.typed or cells.is_number(self.block.table[self.column.name].type)
         codes = categories.matcher(domain.values, domain.prefixes).codes(
@@ -204,20 +212,21 @@ class _Cells:
         if domain.other is None:
             self._check([(unlisted, _UNLISTED.format("the hierarchy" if self.column.hierarchy else "values"))])
         elif not domain.other:
-            self._note("emptied", unlisted)
+            self._count_in_notes("emptied", unlisted)
             codes[unlisted] = domain.size
         else:
-            self._note("other", unlisted)
+            self._count_in_notes("other", unlisted)
             codes[unlisted] = domain.values.index(domain.other)
         return codes
 
     def steps(self, grid: Grid) -> np.ndarray:
+        """Each value's code on the grid, as a float: clamped to the range, and rounded to the nearest step."""
         values, low, high = self.numbers(infinite=True), float(grid.low), float(grid.high)
-        self._note("clamped", (values < low) | (values > high))
+        self._count_in_notes("clamped", (values < low) | (values > high))
         steps = np.clip(values, low, high)
         steps -= low
         steps /= float(grid.step)
-        steps += _HALF
+        steps += _ROUNDING_OFFSET
         np.minimum(steps, grid.size - 1, out=steps)
         return np.fmin(steps, grid.size, out=steps)  # NaN becomes the code for missing
 
@@ -231,7 +240,10 @@ class _Cells:
         return values
 
     def _with_open_ends(self, grid: Grid) -> tuple[np.ndarray, list[Fault]]:
-        """A cell such as `> 89` is an end of the range, if all the values that it stands for would be clamped to it."""
+        """Read a cell such as `> 89` as an end of the range.
+
+        It is a fault unless all its values would be clamped there.
+        """
         found, low, high = OpenEnds.of(self.text()), float(grid.low), float(grid.high)
         values, faults = replace(self, values=found.texts).try_values(grid.is_date)
         values, is_above, is_below = found.nearest(values, not grid.places), found.sides > 0, found.sides < 0
@@ -239,7 +251,7 @@ class _Cells:
         return np.select([is_above, is_below], [high, low], values), faults
 
     def try_values(self, as_dates: bool) -> tuple[np.ndarray, list[Fault]]:
-        """Numbers, or days since 1970."""
+        """The values as numbers, or as days since 1970, and the faults among them."""
         values, faults = self.try_seconds() if as_dates else self.try_numbers()
         return np.floor(values / DAY) if as_dates else values, faults
 
@@ -267,7 +279,7 @@ class _Cells:
         calendar = date_cells.Calendar(source.settings.date_format, source.spelling(self.column.name).day_first, years)
         return date_cells.parse(self.text(), calendar)
 
-    def _note(self, what: str, where: np.ndarray) -> None:
+    def _count_in_notes(self, what: str, where: np.ndarray) -> None:
         if where.any():
             self.block.notes[self.column.name, what] = int(np.count_nonzero(self.per_row(where)))
 

@@ -1,4 +1,4 @@
-"""The text of a drafted policy."""
+"""The text of a drafted policy, and the paragraphs that it shares with the summary."""
 
 from collections.abc import Mapping
 from decimal import ROUND_FLOOR, Decimal
@@ -8,31 +8,31 @@ from anonlib.drafting import safe_harbor
 from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry, Origin
 from anonlib.drafting.hierarchies import Rows
+from anonlib.drafting.inspection import Inspection
 from anonlib.drafting.options import Options
-from anonlib.drafting.survey import TableSurvey
 from anonlib.drafting.toml_text import comment, spell, table
 from anonlib.policy import Grid
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, VERSION
 from anonlib.util.arguments import Argument
 
-COLUMN_EPSILON = 1
-MOST_EPSILON = 8  # in total, however many columns share it
-ID = "It says whose each row is. It is never released."
-LINKED_ID = "It says whose each row is. It is released as a pseudonym."
-KEY = "It joins this table to another. It is released as a pseudonym."
-BUDGET = (
+COLUMN_EPSILON = 1  # the default for each column
+MOST_EPSILON = 8  # the default total never exceeds this, however many columns share it
+ID_NOTE = "It says whose each row is. It is never released."
+LINKED_ID_NOTE = "It says whose each row is. It is released as a pseudonym."
+KEY_NOTE = "It joins this table to another. It is released as a pseudonym."
+BUDGET_NOTE = (
     "This allows one release. A second would draw fresh noise under the same pseudonyms, and a reader of both could "
     "average it away. Raise the budget only if you accept the total, and keep the ledger."
 )
-LINKED = (
+LINKED_NOTE = (
     "Release all linked tables with one key file, or they will not join. Pseudonyms link a person's rows, and someone "
     "who knows a few of their visits may recognise them: share these tables only under an agreement."
 )
 
 
-def column_epsilon(survey: TableSurvey, options: Options) -> tuple[Decimal, int]:
-    """An equal share of the total, rounded down to two figures, and the number of columns that get one."""
-    noised = 0 if options.no_noise else sum(entry.length is None and not entry.is_shifted for entry in survey.entries)
+def column_epsilon(found: Inspection, options: Options) -> tuple[Decimal, int]:
+    """Each column's ε, and how many columns get one. It is an equal share, rounded down to two significant digits."""
+    noised = 0 if options.no_noise else sum(entry.length is None and not entry.is_shifted for entry in found.entries)
     if not noised:
         return Decimal(0), 0
     share = Decimal(str(options.epsilon or min(COLUMN_EPSILON * noised, MOST_EPSILON))) / noised
@@ -40,75 +40,78 @@ def column_epsilon(survey: TableSurvey, options: Options) -> tuple[Decimal, int]
 
 
 def text(
-    survey: TableSurvey, settings: Mapping[str, Any], hierarchies: Mapping[str, Rows | str], options: Options
+    found: Inspection, settings: Mapping[str, Any], hierarchies: Mapping[str, Rows | str], options: Options
 ) -> str:
     """The policy as TOML. `hierarchies` maps a column to its hierarchy's rows, or to the file that has them."""
-    lines = [line for paragraph in _preamble(survey, options) for line in (*paragraph, "#")][:-1]
+    lines = [line for paragraph in _preamble(found, options) for line in (*paragraph, "#")][:-1]
     lines += ["", f"version = {VERSION}"]
     if settings:
         lines += table(["input"], settings)
-    lines += _budget(survey, options) + _rows_and_keys(survey)
-    if weight := survey.weight:
-        lines += table(["columns", weight.name], {"role": weight.role} | _domain(weight, None), [weight.reason])
-    epsilon, _ = column_epsilon(survey, options)
-    for entry in survey.entries:
-        keys = {} if entry.is_shifted else _domain(entry, hierarchies.get(entry.name))
-        keys |= _protection(entry, epsilon, options, survey.linking is not None)
+    lines += _budget(found, options) + _rows_and_keys(found)
+    if weight := found.weight:
+        lines += table(["columns", weight.name], {"role": weight.role} | _domain_keys(weight, None), [weight.reason])
+    epsilon, _ = column_epsilon(found, options)
+    for entry in found.entries:
+        keys = {} if entry.is_shifted else _domain_keys(entry, hierarchies.get(entry.name))
+        keys |= _protection_keys(entry, epsilon, options, found.linking is not None)
         lines += table(["columns", entry.name], {"role": entry.role} | keys, [entry.reason, *entry.notes])
-    if survey.left_out:
+    if found.left_out:
         advice = f"To release one, draft again with {Argument('roles', 'COLUMN=quasi')}."
         lines += ["", *comment(f"Left out, and so never released. {advice}")]
-        lines += [line for name, why in survey.reasons() for line in comment(f"{name} {why}.", "  ")]
+        lines += [line for name, why in found.reasons() for line in comment(f"{name} {why}.", "  ")]
     return "\n".join(lines) + "\n"
 
 
-def _chooses_domains(survey: TableSurvey) -> bool:
-    return any(entry.origin is Origin.DATA and not entry.is_shifted for entry in survey.entries)
+def _chooses_domains(found: Inspection) -> bool:
+    """Whether a release will spend ε on choosing some domain privately."""
+    return any(entry.origin is Origin.DATA and not entry.is_shifted for entry in found.entries)
 
 
-def _budget(survey: TableSurvey, options: Options) -> list[str]:
+def _budget(found: Inspection, options: Options) -> list[str]:
     """The [budget] of a linked table with noise."""
-    epsilon, noised = column_epsilon(survey, options)
-    if survey.linking is None or not noised:
+    epsilon, noised = column_epsilon(found, options)
+    if found.linking is None or not noised:
         return []
     cost: dict[str, object] = {"epsilon": epsilon * noised}
-    if _chooses_domains(survey):
+    if _chooses_domains(found):
         cost = {"epsilon": epsilon * noised + Decimal(str(DOMAIN_EPSILON)), "delta": DOMAIN_DELTA}
-    return table(["budget"], cost | {"ledger": f"{survey.linking.table}.ledger"}, [BUDGET])
+    return table(["budget"], cost | {"ledger": f"{found.linking.table}.ledger"}, [BUDGET_NOTE])
 
 
-def _rows_and_keys(survey: TableSurvey) -> list[str]:
-    if survey.id is None:
+def _rows_and_keys(found: Inspection) -> list[str]:
+    """The [release] section, and the columns of the id and of any other keys."""
+    if found.id is None:
         return []
-    if not (linking := survey.linking):
-        lines = table(["release"], {"rows": "random"}) if survey.picks else []
-        return lines + table(["columns", survey.id], {"role": "id"}, [ID])
+    if not (linking := found.linking):
+        lines = table(["release"], {"rows": "random"}) if found.picks_one_row else []
+        return lines + table(["columns", found.id], {"role": "id"}, [ID_NOTE])
     visits = {"visit_number": linking.visit_number} if linking.visit_number else {}
     lines = table(["release"], {"rows_per_person": linking.rows_per_person, **visits})
-    lines += table(["columns", survey.id], {"role": "id", "treat": "pseudonym"}, [LINKED_ID])
+    lines += table(["columns", found.id], {"role": "id", "treat": "pseudonym"}, [LINKED_ID_NOTE])
     for name, scope in linking.scopes.items():
         keys = {"role": "other", "treat": "pseudonym", "as_id": True} | ({"scope": scope} if scope else {})
-        lines += table(["columns", name], keys, [KEY])
+        lines += table(["columns", name], keys, [KEY_NOTE])
     return lines
 
 
-def protection(survey: TableSurvey, options: Options) -> str:
-    epsilon, noised = column_epsilon(survey, options)
-    if options.no_noise and not options.safe_harbor and not survey.linking:
+def protection(found: Inspection, options: Options) -> str:
+    """A paragraph on the noise, and on what its ε covers."""
+    epsilon, noised = column_epsilon(found, options)
+    if options.no_noise and not options.safe_harbor and not found.linking:
         return "No column has noise: this draft is for `spsv kanon`, and `spsv release` refuses it."
     if not noised:
         return "No column has noise, so a release carries no formal guarantee."
     columns = "1 column has" if noised == 1 else f"{noised} columns have"
-    said = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
-    if _chooses_domains(survey):
-        said += f" `spsv release` spends {DOMAIN_EPSILON:g} more on the domains marked REPLACE."
-    if survey.linking:
-        said += " Epsilon does not cover keys, dates or the other tables. The budget allows one release."
+    paragraph = f"{columns} noise at epsilon {spell(epsilon)}, so a person's total is {spell(epsilon * noised)}."
+    if _chooses_domains(found):
+        paragraph += f" `spsv release` spends {DOMAIN_EPSILON:g} more on the domains marked REPLACE."
+    if found.linking:
+        paragraph += " Epsilon does not cover keys, dates or the other tables. The budget allows one release."
     elif epsilon < COLUMN_EPSILON and options.epsilon is None:
-        said += f" Draft again with {Argument('only')} and the columns that you need, and each gets less noise."
-    if cut := [entry.name for entry in survey.entries if entry.length]:
-        said += f" Truncated instead, and so not covered by epsilon: {', '.join(cut)}."
-    return said
+        paragraph += f" Draft again with {Argument('only')} and the columns that you need, and each gets less noise."
+    if truncated := [entry.name for entry in found.entries if entry.length]:
+        paragraph += f" Truncated instead, and so not covered by epsilon: {', '.join(truncated)}."
+    return paragraph
 
 
 def what_to_check(options: Options) -> str:
@@ -120,66 +123,67 @@ def what_to_check(options: Options) -> str:
     )
 
 
-def people(survey: TableSurvey) -> str:
-    if survey.id is None:
+def people(found: Inspection) -> str:
+    """A paragraph on how rows are assigned to people."""
+    if found.id is None:
         return f"Each row counts as a person. If people have several rows, draft again with {Argument('id', 'COLUMN')}."
-    if not survey.repeats:
-        return f'"{survey.id}" says whose each row is.'
-    rule = "One whole row of each is picked at random" if survey.picks else "They never disagree, and are merged"
+    if not found.repeats:
+        return f'"{found.id}" says whose each row is.'
+    rule = "One whole row of each is picked at random" if found.picks_one_row else "They never disagree, and are merged"
     return (
-        f'"{survey.id}" says whose each row is, and people have several. {rule}; to keep up to N, at N times the '
+        f'"{found.id}" says whose each row is, and people have several. {rule}; to keep up to N, at N times the '
         "epsilon, set rows_per_person = N under [release]."
     )
 
 
-def weighting(survey: TableSurvey) -> list[str]:
+def weighting(found: Inspection) -> list[str]:
     """A paragraph on the survey weight, if there is one."""
-    if survey.weight is None:
+    if found.weight is None:
         return []
     return [
-        f'"{survey.weight.name}" is the survey weight, so `aggregate`, `synth` and `risk` describe the population. '
+        f'"{found.weight.name}" is the survey weight, so `aggregate`, `synth` and `risk` describe the population. '
         f"For unweighted figures, draft again with {Argument('no_weight', True)}."
     ]
 
 
-def _preamble(survey: TableSurvey, options: Options) -> list[list[str]]:
+def _preamble(found: Inspection, options: Options) -> list[list[str]]:
     paragraphs = [
         "A policy drafted by `spsv init`. It runs as it stands, but every role is a guess: quasi is what a stranger "
         "could know about a person, and sensitive is what they must not learn. `spsv kanon` adds no noise: it "
         "generalises the quasi columns, and releases the rest as they are.",
         _about_domains(options),
-        LINKED if survey.linking else people(survey),
-        *weighting(survey),
-        protection(survey, options),
+        LINKED_NOTE if found.linking else people(found),
+        *weighting(found),
+        protection(found, options),
     ]
     lines = [comment(paragraph) for paragraph in paragraphs]
     if options.safe_harbor:
         lines.append(comment("HIPAA's Safe Harbor rules for places, dates and ages are applied. SP-SV cannot check:"))
         lines[-1] += [line for point in safe_harbor.CANNOT_CHECK for line in comment(point, "  ")]
-        lines += [comment(safe_harbor.PSEUDONYMS)] if survey.linking else []
+        lines += [comment(safe_harbor.PSEUDONYMS_NOTE)] if found.linking else []
     return lines
 
 
 def _about_domains(options: Options) -> str:
-    blurred = (
+    rare_values = (
         f"Unless a column's comment says otherwise, each listed value and each end of a range rests on at least "
         f"{options.min_people} people. Rarer values go to `other`, or are clamped."
     )
     if options.public_domains:
         return (
             "Ranges and lists marked declared_public were read from the data, and you declared that they are public. "
-            f"Every result shows them, and its guarantee rests on your word. {blurred}"
+            f"Every result shows them, and its guarantee rests on your word. {rare_values}"
         )
     return (
         "Ranges and lists marked REPLACE were read from the data, so the private commands do not use them: `synth`, "
         "`aggregate`, `harden` and a `release` with noise choose their own, privately. That costs some epsilon, and "
         "the values that fewer than a few hundred people share. Where a range or list is public, complete it and "
         "delete its REPLACE line. `kanon`, `risk`, `audit` and a `release` without noise use them as they stand. "
-        + blurred
+        + rare_values
     )
 
 
-def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
+def _domain_keys(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
     domain = entry.domain
     keys: dict[str, object] = {}
     if isinstance(domain, Grid):
@@ -199,7 +203,7 @@ def _domain(entry: Entry, hierarchy: Rows | str | None) -> dict[str, object]:
     return keys | {key: True for key, is_set in flags.items() if is_set}
 
 
-def _protection(entry: Entry, epsilon: Decimal, options: Options, is_linked: bool) -> dict[str, object]:
+def _protection_keys(entry: Entry, epsilon: Decimal, options: Options, is_linked: bool) -> dict[str, object]:
     if entry.is_shifted:
         return {"treat": "shift"}
     if entry.length is not None:

@@ -17,16 +17,17 @@ from anonlib.policy.domain import EPOCH, MAX_CODES, MAX_DIGITS, fold
 from anonlib.util import arrays
 from anonlib.util.ragged import distinct
 
-MOST_VALUES = 1000
-MOST_LETTERS = 200
+MOST_VALUES = 1000  # in a column's list
+MOST_VALUE_LENGTH = 200
 SIGNIFICANT_DIGITS = 5  # of the typical value, in a column of numbers that were never rounded
-CENTS = 2  # so many decimal places are kept however large the numbers are
+MONEY_PLACES = 2  # this many decimal places are kept however large the numbers are
 MOST_PLACES = 12
 FLOAT32_ERROR = 2.0**-23  # relative: Stata and SAS exports spell 13.17 as 13.170000076
-# A tail is long if it reaches so many interquartile ranges from the median, or so many times as far as the other.
+# A tail is long if it extends LONG_TAIL interquartile ranges from the median, or LOPSIDED_TAIL times as far as the
+# other tail does.
 LONG_TAIL, LOPSIDED_TAIL = 3, 1.5
 MOST_TAIL_GROWTH = 10
-LIFETIME = 80 * 365  # days
+LIFETIME_DAYS = 80 * 365
 _FIRST_DAY, _LAST_DAY = (datetime.date.min - EPOCH).days, (datetime.date.max - EPOCH).days
 
 
@@ -39,36 +40,43 @@ class Common:
     is_unlisted: np.ndarray  # the rows whose cell is filled, with another value
 
 
-def common_values(texts: pa.Array, people: np.ndarray, least: int, most: int = MOST_VALUES) -> Common:
-    """The values of at least `least` people. Spellings that the reader takes for one value count together."""
+def common_values(texts: pa.Array, people: np.ndarray, min_people: int, most: int = MOST_VALUES) -> Common:
+    """The values that at least `min_people` people hold.
+
+    Spellings that the reader takes for one value count together.
+    """
     filled = arrays.is_valid(texts)
     encoded = texts.drop_null().dictionary_encode()
     indices = arrays.to_numpy(encoded.indices)
     rows = np.bincount(indices, minlength=len(encoded.dictionary))
     value_of = arrays.to_numpy(cells.folded(encoded.dictionary).dictionary_encode().indices).astype(np.int64)
-    span = int(people.max(initial=0)) + 1
-    shared_by = np.bincount(distinct(value_of[indices] * span + people[filled]) // span)
+    id_count = int(people.max(initial=0)) + 1
+    shared_by = np.bincount(distinct(value_of[indices] * id_count + people[filled]) // id_count)
 
     variants: dict[int, Counter[str]] = defaultdict(Counter)
-    shared = np.flatnonzero(shared_by[value_of] >= least)
+    shared = np.flatnonzero(shared_by[value_of] >= min_people)
     for index, spelling in zip(shared, encoded.dictionary.take(arrays.to_arrow(shared)).to_pylist(), strict=True):
         variants[value_of[index]][spelling] = int(rows[index])
     commonest = sorted(variants, key=lambda value: -variants[value].total())[:most]
     spelled = {value: variants[value].most_common(1)[0][0] for value in commonest}
     identifies = shapes.identifies(arrays.texts(list(spelled.values())))
-    listed = [value for value, is_bad in zip(spelled, identifies, strict=True) if _fit(spelled[value]) and not is_bad]
+    listed = [
+        value
+        for value, is_bad in zip(spelled, identifies, strict=True)
+        if _can_be_listed(spelled[value]) and not is_bad
+    ]
     is_unlisted = filled.copy()
     is_unlisted[filled] = ~np.isin(value_of, listed)[indices]
     coverage = 1 - is_unlisted.sum() / len(indices) if len(indices) else 0.0
-    return Common(sorted((spelled[value] for value in listed), key=_natural), coverage, is_unlisted)
+    return Common(sorted((spelled[value] for value in listed), key=_natural_order), coverage, is_unlisted)
 
 
-def _fit(value: str) -> bool:
+def _can_be_listed(value: str) -> bool:
     """Whether a policy can list `value`. `*` is reserved for suppressed cells."""
-    return value.strip() not in ("", "*") and len(value) <= MOST_LETTERS
+    return value.strip() not in ("", "*") and len(value) <= MOST_VALUE_LENGTH
 
 
-def _natural(value: str) -> list[tuple[int, str]]:
+def _natural_order(value: str) -> list[tuple[int, str]]:
     """A sort key under which 9 comes before 10."""
     return [(len(part) if i % 2 else 0, part) for i, part in enumerate(re.split(r"([0-9]+)", fold(value)))]
 
@@ -78,30 +86,32 @@ def round_number(least: Decimal) -> Decimal:
     return next(number for digit in (1, 2, 5, 10) if (number := Decimal(digit).scaleb(least.adjusted())) >= least)
 
 
-def holders(people: np.ndarray) -> int:
+def count_people(people: np.ndarray) -> int:
     """The number of distinct people."""
     return int(np.count_nonzero(np.bincount(people)))
 
 
 @dataclass(frozen=True)
 class Ends:
-    """The `least`-th lowest and highest values, counted by person, so that fewer people cannot set a range's ends."""
+    """The lowest and highest values, after the `min_people` - 1 most extreme people at each end are set aside."""
 
     low: float
     high: float
-    margin: float  # the share of their span that the people beyond each end are likely to need; 0 from 100 * `least` on
-    is_vague: bool  # so few people hold a value that the ends lie near the middle, and say little about the spread
+    margin: float  # how far to move each end outwards, as a share of high - low; 0 from 100 * `min_people` people on
+    is_from_few_people: bool  # if so, the ends lie near the median and say little about the spread
 
     @classmethod
-    def of(cls, values: np.ndarray, people: np.ndarray, least: int) -> "Ends":
-        """The ends of `values`, which has no NaN. With under 2 * `least` people, both ends are at the median."""
-        count = holders(people)
-        rank, ends = min(least, (count + 1) // 2) - 1, []
+    def of(cls, values: np.ndarray, people: np.ndarray, min_people: int) -> "Ends":
+        """The ends of `values`, which has no NaN. With under 2 * `min_people` people, both ends are at the median."""
+        count = count_people(people)
+        rank, ends = min(min_people, (count + 1) // 2) - 1, []
         for sign in (1, -1):
             extremes = np.full(people.max() + 1, np.inf)
             np.minimum.at(extremes, people, sign * values)
             ends.append(sign * float(np.partition(extremes, rank)[rank]))
-        return cls(min(ends), max(ends), 5 * max((least - 1) / count - 0.01, 0), count < 5 * (least - 1))
+        share_beyond = (min_people - 1) / count  # at each end; up to 1% may simply be clamped
+        margin = 5 * max(share_beyond - 0.01, 0)
+        return cls(min(ends), max(ends), margin, is_from_few_people=count < 5 * (min_people - 1))
 
     def widened(self, decimals: int) -> tuple[float, float]:
         """The ends moved outwards by the margin, but never across 0."""
@@ -110,14 +120,17 @@ class Ends:
         return max(low, 0.0) if self.low >= 0 else low, min(high, 0.0) if self.high <= 0 else high
 
 
-def with_long_tails(low: float, high: float, values: np.ndarray, people: np.ndarray, least: int) -> tuple[float, float]:
-    """A range that reaches past a long tail, where clamping the last `least` people would distort the mean.
+def with_long_tails(
+    low: float, high: float, values: np.ndarray, people: np.ndarray, min_people: int
+) -> tuple[float, float]:
+    """Widen a range past a long tail, where clamping the most extreme people would distort the mean.
 
-    Their own values must not show, so the tail is extrapolated. Its distance from the median grows by some ratio from
-    the (4 * least)-th person to the `least`-th, and is taken to grow by that ratio twice more.
+    Their own values must not show, so the tail is extrapolated. Let d(n) be the distance from the median to the n-th
+    most extreme person, and m be `min_people`. The new end lies at the distance d(m) * (d(m) / d(4m))², and at most
+    MOST_TAIL_GROWTH * d(m).
     """
     first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
-    outer, inner = Ends.of(values, people, least), Ends.of(values, people, 4 * least)
+    outer, inner = Ends.of(values, people, min_people), Ends.of(values, people, 4 * min_people)
 
     def extended(end: float, inner_end: float) -> float:
         reach, inner_reach = abs(end - median), abs(inner_end - median)
@@ -131,28 +144,31 @@ def with_long_tails(low: float, high: float, values: np.ndarray, people: np.ndar
     return min(low, max(lowest, 0.0) if outer.low >= 0 else lowest), max(high, extended(outer.high, inner.high))
 
 
-def places(numbers: np.ndarray, people: np.ndarray, least: int) -> int:
-    """The decimal places that spell the numbers of all but fewer than `least` people, or else enough of them."""
+def places(numbers: np.ndarray, people: np.ndarray, min_people: int) -> int:
+    """The fewest decimal places that write the numbers exactly, for all but fewer than `min_people` people.
+
+    Numbers that were never rounded get SIGNIFICANT_DIGITS digits.
+    """
     sizes = np.abs(numbers[numbers != 0])
     typical = float(np.median(sizes)) if len(sizes) else 1.0
-    most = min(max(CENTS, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(typical))), MOST_PLACES)
+    most = min(max(MONEY_PLACES, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(typical))), MOST_PLACES)
     for count in range(most):
         inexact = ~np.isclose(numbers, numbers.round(count), rtol=FLOAT32_ERROR, atol=10.0 ** -(MOST_PLACES + 1))
-        if holders(people[inexact]) < min(least, holders(people)):
+        if count_people(people[inexact]) < min(min_people, count_people(people)):
             return count
     return most
 
 
 def magnitudes(ends: Ends) -> tuple[float, float]:
-    """A range for vague ends: from 0 to a round number well beyond them."""
+    """A range for ends that come from few people: from 0 to a round number well beyond them."""
     reach = float(round_number(Decimal(repr(max(-ends.low, ends.high, 0.5))) * 2))
     return -reach if ends.low < 0 else 0.0, reach
 
 
 def number_grid(low: float, high: float, decimals: int) -> Grid:
-    """A grid around `low` to `high` whose ends are round to at least a fifth of that span.
+    """A grid that covers `low` to `high`. Its ends are multiples of a round number, at least a fifth of that span.
 
-    Its step is the last of the `decimals`, unless a policy could not hold so many steps or digits.
+    Its step is 10 ** -decimals, unless a policy could not hold so many steps or digits.
     """
     step = Decimal(1).scaleb(-decimals)
     first, last = Decimal(repr(low)), Decimal(repr(high))
@@ -164,14 +180,17 @@ def number_grid(low: float, high: float, decimals: int) -> Grid:
 
 
 def at_most(grid: Grid, points: int) -> Grid:
-    """`grid`, with a step that is so many powers of ten coarser that it has no more than this many points."""
+    """`grid` with its step multiplied by 10 until it has at most this many points."""
     while grid.size > points:
         grid = replace(grid, step=grid.step * 10)
     return grid
 
 
 def with_step(grid: Grid, step: Decimal, inwards: bool) -> Grid:
-    """`grid` with a coarser step, and its ends on multiples of it. They move `inwards` where a bound must be read."""
+    """`grid` with a coarser step, and with its ends moved outwards to multiples of that step.
+
+    With `inwards` they move the other way, so that cells such as `> 89` still lie wholly beyond an end.
+    """
     coarser = Grid(math.floor(grid.low / step) * step, math.ceil(grid.high / step) * step, step)
     narrower = ending_at(coarser, float(grid.low), float(grid.high))
     if not inwards:
@@ -191,7 +210,7 @@ def date_grid(ends: Ends) -> Grid:
 
     Dates in the past get no future years.
     """
-    extra = LIFETIME if ends.is_vague else (ends.high - ends.low) * ends.margin
+    extra = LIFETIME_DAYS if ends.is_from_few_people else (ends.high - ends.low) * ends.margin
     first, last = date_of(max(ends.low - extra, _FIRST_DAY)).year, date_of(min(ends.high + extra, _LAST_DAY)).year
     unit = 10 if last - first > 20 else 5
     present = datetime.date.today().year

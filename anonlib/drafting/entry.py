@@ -7,10 +7,17 @@ from enum import Enum
 import numpy as np
 
 from anonlib.drafting import domains, shapes
-from anonlib.drafting.columns import FEW_NUMBERS, LEAST_COVERAGE, MOST_UNKNOWN_VALUES, PREFIX, ColumnCandidate, LeftOut
+from anonlib.drafting.columns import (
+    LEAST_COVERAGE,
+    MOST_CODE_VALUES,
+    MOST_UNKNOWN_VALUES,
+    PREFIX_LENGTH,
+    ColumnCandidate,
+    LeftOut,
+)
 from anonlib.drafting.names import Kind
 from anonlib.drafting.questions import Ambiguous
-from anonlib.drafting.scan import Reading
+from anonlib.drafting.scan import ParseReport
 from anonlib.drafting.values import YEARS, Parsed
 from anonlib.policy import Categories, Domain, Grid
 from anonlib.policy.domain import MAX_DIGITS, fold
@@ -32,9 +39,9 @@ _NEGATIVE_ANSWER = r"(?i)^(0|n|no|none|false|never|neg(ative)?)$"
 class Origin(Enum):
     """Where a domain came from. The value is the key that marks it in the policy."""
 
-    DATA = "REPLACE"  # private commands ignore it, and choose their own
+    DATA = "REPLACE"  # read from the data, so private commands ignore it and choose their own
     DECLARED = "declared_public"  # read from the data, and used as it stands
-    RULE = ""  # owes nothing to the data
+    RULE = ""  # fixed by a rule such as Safe Harbor, whatever the data
 
 
 @dataclass
@@ -43,10 +50,10 @@ class Entry:
     role: str
     domain: Domain
     blank: bool
-    reason: str = ""  # for the role, as a sentence
+    reason: str = ""  # why it has its role, as a sentence
     notes: list[str] = field(default_factory=list)  # further sentences on how the column is released
     markers: frozenset[str] = frozenset()  # what [input] missing must list for this column to be read
-    length: int | None = None  # truncated to so many characters, instead of noised
+    length: int | None = None  # if set, cells are truncated to this many characters and get no noise
     is_code: bool = False  # hierarchical codes: a longer common prefix means closer values
     origin: Origin = Origin.DATA
     is_shifted: bool = False  # a date of a linked table, which is released without its domain
@@ -71,7 +78,7 @@ def weight_entry(column: ColumnCandidate) -> Entry:
     if not column.may_be_weights:
         advice = Argument("missing")
         raise LeftOut("does not hold numbers from 0 up. If some cells mean missing, name them with ", advice)
-    grid = _number_grid(replace(column, is_wanted=True), is_stretched=False)
+    grid = _number_grid(replace(column, has_given_role=True), is_stretched=False)
     from_zero = domains.number_grid(0, float(grid.high), column.values.decimals)
     return _entry_with_markers(column, "survey_weight", from_zero)
 
@@ -82,13 +89,13 @@ def _entry_with_markers(column: ColumnCandidate, role: str, grid: Grid) -> Entry
     return Entry(column.name, role, grid, blank=values.are_many(is_empty), markers=markers)
 
 
-def _range_entry(column: ColumnCandidate, reading: Reading, parsed: Parsed) -> Entry:
+def _range_entry(column: ColumnCandidate, reading: ParseReport, parsed: Parsed) -> Entry:
     if reading.ambiguous:
         raise Ambiguous(reading.ambiguous(), "date_format" if column.is_dates else "decimal")
     column.check_enough_people(parsed.fits)
-    ends = domains.Ends.of(parsed.values, parsed.people, column.values.least)
+    ends = domains.Ends.of(parsed.values, parsed.people, column.values.min_people)
     bulk = np.unique(parsed.values[(parsed.values >= ends.low) & (parsed.values <= ends.high)])[2:-2]
-    is_stretched = len(bulk) > FEW_NUMBERS and ends.high - ends.low > STRETCHED_RANGE_RATIO * np.ptp(bulk)
+    is_stretched = len(bulk) > MOST_CODE_VALUES and ends.high - ends.low > STRETCHED_RANGE_RATIO * np.ptp(bulk)
     grid = domains.date_grid(ends) if column.is_dates else _number_grid(column, is_stretched)
     entry = _entry_with_markers(column, column.meaning.role, grid)
     if entry.markers - reading.markers:
@@ -104,10 +111,10 @@ def _number_grid(column: ColumnCandidate, is_stretched: bool) -> Grid:
     _check_not_ids_or_dates(column)
     kind, numbers = column.meaning.kind, column.values.distribution
     ends = numbers.ends
-    if not ends.is_vague:
+    if not ends.is_from_few_people:
         low, high = ends.widened(numbers.decimals)
         if not is_stretched and kind is not Kind.AGE:
-            low, high = domains.with_long_tails(low, high, numbers.values, numbers.people, numbers.least)
+            low, high = domains.with_long_tails(low, high, numbers.values, numbers.people, numbers.min_people)
     elif kind is Kind.TIME and ends.low >= YEARS[0]:
         low, high = ends.low - LIFETIME_YEARS, ends.high + LIFETIME_YEARS
     elif kind is Kind.AGE and ends.high < OLDEST_AGE:
@@ -177,17 +184,19 @@ def _mostly_rare_entry(column: ColumnCandidate) -> Entry:
     """The entry of a column whose cells would mostly go to `other`. Only codes are still of use, by their prefixes."""
     values, options = column.values, column.options
     if column.is_code and options.no_noise:
-        prefixes = values.common_prefixes(PREFIX)
+        prefixes = values.common_prefixes(PREFIX_LENGTH)
         if prefixes.coverage >= LEAST_COVERAGE:
-            return category_entry(column, prefixes.values, length=PREFIX)
+            return category_entry(column, prefixes.values, length=PREFIX_LENGTH)
     entry = category_entry(column, values.common.values)
     if column.is_code and not options.no_noise and not options.public_domains:
         entry.notes.append(
             "Most of these codes are too rare to list. Private commands release their common prefixes instead. "
             "For `spsv kanon`, draft without noise."
         )
-    elif not (column.is_wanted and values.common.values):
-        raise LeftOut(f"holds mostly values that fewer than {values.least} people share (", Argument("min_people"), ")")
+    elif not (column.has_given_role and values.common.values):
+        raise LeftOut(
+            f"holds mostly values that fewer than {values.min_people} people share (", Argument("min_people"), ")"
+        )
     return entry
 
 

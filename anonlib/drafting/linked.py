@@ -5,7 +5,7 @@ date whose true value can be guessed gives away the rest. And noise in one table
 the same fact without noise. Such columns are left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,19 +15,19 @@ import pyarrow.compute as pc
 from anonlib.drafting import document, domains, links, safe_harbor
 from anonlib.drafting.columns import ColumnCandidate, LeftOut
 from anonlib.drafting.entry import Origin
-from anonlib.drafting.evidence import Sample, determines
+from anonlib.drafting.evidence import CodedColumn, determines
+from anonlib.drafting.inspection import Inspection, Linking
 from anonlib.drafting.names import Clue, Kind, clue_of, words
 from anonlib.drafting.options import Options, as_option
 from anonlib.drafting.run import (
     PolicyDraft,
     files_of,
+    inspect_until_settled,
     open_tables,
     refuse_existing,
     result_of,
-    settled_survey,
     write_all,
 )
-from anonlib.drafting.survey import Linking, TableSurvey
 from anonlib.drafting.values import Values
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import Source, named_tables
@@ -38,10 +38,11 @@ from anonlib.util import arrays
 from anonlib.util.arguments import Argument, command_line, naming
 from anonlib.util.ragged import examples, renumber, tuple_numbers
 
-# A day is a heap if it holds this share of the dates, and HEAP times as many as the days around it do on average.
-DAY_OF_YEAR_SHARE, DAY_OF_MONTH_SHARE, HEAP = 0.05, 0.15, 4
+# A day is a heap if it has HEAP_RATIO times as many dates as the days around it. A column is heaped if its heaps hold
+# these shares of its dates.
+DAY_OF_YEAR_SHARE, DAY_OF_MONTH_SHARE, HEAP_RATIO = 0.05, 0.15, 4
 BIRTH_YEARS = (1900, 2100)
-SAME_FACT = 0.9  # the correlation from which two columns of numbers or dates say the same
+SAME_FACT_CORRELATION = 0.9  # the correlation from which two columns of numbers or dates say the same
 
 
 @naming(as_option)
@@ -54,39 +55,55 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     targets = {table: options.output_path / f"{table}.toml" for table in tables} if options.output_path else {}
     refuse_existing(list(targets.values()))
     opened = {table: open_tables([path], options) for table, path in tables.items()}
+    _check_named_columns(opened, options)
+    person, keys = links.find_keys(opened, options.id)
+    # The register is the table of people: the largest table that has one row for each person.
+    register = max((column for column in person if column.is_unique), key=lambda one: len(one.values), default=None)
+
+    inspections = {}
+    for table, path in tables.items():
+        own_id, *other_ids = _person_columns(table, person, register)
+        scopes = dict.fromkeys(column.name for column in other_ids) | _key_scopes(table, keys)
+        linking = Linking(table, own_id.table_subject, scopes, 1 if own_id is register else MOST_ROWS_PER_PERSON)
+        own_options = replace(_for_table(options, opened[table][0]), id=own_id.name, output=targets.get(table))
+        if own_id is not register:  # a person may have any number of rows here, so their ε would have no useful bound
+            own_options = replace(own_options, no_noise=True, epsilon=None)
+        inspections[table] = inspect_until_settled([path], opened[table], own_options, progress, linking)
+        if not options.safe_harbor:
+            _shift_dates(inspections[table][0])
+
+    drafts, is_weighted = {}, any(found.weight for found, _, _ in inspections.values())
+    for table, (found, sources, own_options) in inspections.items():
+        found.leave_out_design(is_weighted)
+        if register is not None and table != register.table and not options.no_noise:
+            _drop_repeats(found, inspections[register.table][0])
+        _number_visits(found, own_options)
+        text, _ = files_of(found, sources, own_options)
+        drafts[table] = result_of(found, text, _summary(table, found, own_options), own_options)
+    write_all({target: drafts[table].text for table, target in targets.items()})
+    return drafts
+
+
+def _check_named_columns(opened: Mapping[str, Sequence[Source]], options: Options) -> None:
     headers = {fold(name) for sources in opened.values() for name in sources[0].names}
     named = [*options.given_roles, *options.leave_out, *filter(None, [options.weight])]
     if unknown := [name for name in named if fold(name) not in headers]:
         raise InputError(f'None of the tables has a column "{unknown[0]}".')
-    person, keys = links.find_keys(opened, options.id)
-    register = max((column for column in person if column.is_unique), key=lambda one: len(one.values), default=None)
 
-    surveys = {}
-    for table, path in tables.items():
-        own = sorted(
-            (one for one in person if one.table == table), key=lambda one: (one is not register, not one.is_personal)
-        )
-        scopes: dict[str, str | None] = {column.name: None for column in own[1:]}
-        for key in keys:
-            home = next(column for column in key if column.is_unique)
-            scopes |= {column.name: f"{home.table}.{home.name}" for column in key if column.table == table}
-        linking = Linking(table, own[0].table_subject, scopes, 1 if own[0] is register else MOST_ROWS_PER_PERSON)
-        wishes = replace(_for_table(options, opened[table][0]), id=own[0].name, output=targets.get(table))
-        if own[0] is not register:  # over any number of rows, a person's epsilon would have no useful bound
-            wishes = replace(wishes, no_noise=True, epsilon=None)
-        surveys[table] = settled_survey([path], opened[table], wishes, progress, linking)
-        if not options.safe_harbor:
-            _shift_dates(surveys[table][0])
 
-    drafts, is_weighted = {}, any(found.weight for found, _, _ in surveys.values())
-    for table, (found, sources, wishes) in surveys.items():
-        found.leave_out_design(is_weighted)
-        if register is not None and table != register.table and not options.no_noise:
-            _drop_repeats(found, surveys[register.table][0])
-        _number_visits(found, wishes)
-        drafts[table] = result_of(found, files_of(found, sources, wishes)[0], _summary(table, found, wishes), wishes)
-    write_all({target: drafts[table].text for table, target in targets.items()})
-    return drafts
+def _person_columns(table: str, person: links.Key, register: links.KeyColumn | None) -> list[links.KeyColumn]:
+    """The table's columns that hold people's ids. The first is best suited to be the table's id."""
+    own = (column for column in person if column.table == table)
+    return sorted(own, key=lambda column: (column is not register, not column.is_personal))
+
+
+def _key_scopes(table: str, keys: Sequence[links.Key]) -> dict[str, str | None]:
+    """The pseudonym scope of each of the table's other keys. It is named after the column where the key is unique."""
+    scopes: dict[str, str | None] = {}
+    for key in keys:
+        home = next(column for column in key if column.is_unique)
+        scopes |= {column.name: f"{home.table}.{home.name}" for column in key if column.table == table}
+    return scopes
 
 
 def _for_table(options: Options, source: Source) -> Options:
@@ -100,10 +117,10 @@ def _for_table(options: Options, source: Source) -> Options:
 
 def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
     """What holds for all the drafts, and the commands that release them."""
-    lines = [document.LINKED]
+    lines = [document.LINKED_NOTE]
     if options.safe_harbor:
         lines += ["Safe Harbor: SP-SV cannot check", *(f"  {point}" for point in safe_harbor.CANNOT_CHECK)]
-        lines.append(safe_harbor.PSEUDONYMS)
+        lines.append(safe_harbor.PSEUDONYMS_NOTE)
     lines += [f"{document.what_to_check(options)} Then:", "  spsv keygen secret.key"]
     for table, path in named_tables(paths).items():
         named = {"policy": folder / f"{table}.toml", "key_file": "secret.key", "output": f"{table}-release.csv"}
@@ -111,8 +128,8 @@ def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
     return "\n".join(lines)
 
 
-def _number_visits(found: TableSurvey, options: Options) -> None:
-    """Under Safe Harbor, which keeps only the years, have the order of each person's visits released."""
+def _number_visits(found: Inspection, options: Options) -> None:
+    """Release the order of each person's visits under Safe Harbor, where dates keep only their year."""
     assert found.linking is not None
     dates = [found.candidates[entry.name] for entry in found.entries if found.candidates[entry.name].is_dates]
     is_free = VISIT_NUMBER not in (fold(entry.name) for entry in found.entries)
@@ -120,7 +137,7 @@ def _number_visits(found: TableSurvey, options: Options) -> None:
         found.linking.visit_number = min(dates, key=lambda one: one.values.are_many(~one.values.dates.fits)).name
 
 
-def _summary(table: str, found: TableSurvey, options: Options) -> str:
+def _summary(table: str, found: Inspection, options: Options) -> str:
     assert found.linking is not None
     keys = ", ".join([f"{found.id} (the person)", *found.linking.scopes])
     lines = [f"{table}: keys {keys}.", f"  released: {', '.join(entry.name for entry in found.entries) or 'the keys'}"]
@@ -131,16 +148,16 @@ def _summary(table: str, found: TableSurvey, options: Options) -> str:
     return "\n".join([*lines, f"  {document.protection(found, options)}"])
 
 
-def _shift_dates(found: TableSurvey) -> None:
-    """Have the table's dates shifted, and leave out or cut whatever would show how far."""
+def _shift_dates(found: Inspection) -> None:
+    """Mark the table's dates for shifting. Leave out, or cut to the year, any column that would reveal the offset."""
     for entry in list(found.entries):
         candidate = found.candidates[entry.name]
         if not candidate.is_dates:
-            if _is_part_of_a_date(candidate) and not candidate.is_wanted:
+            if _is_part_of_a_date(candidate) and not candidate.has_given_role:
                 found.leave_out(entry, LeftOut("is part of a date, and would show how far the dates moved"))
         elif not _heaps_on_the_calendar(candidate.values):
             entry.is_shifted, entry.notes = True, []
-        elif clue_of(entry.name) is Clue.BIRTH or candidate.is_wanted:
+        elif clue_of(entry.name) is Clue.BIRTH or candidate.has_given_role:
             note = "The year only: many of these dates fall on one day of the calendar, and would show a shift."
             year = replace(entry, domain=domains.year_grid(*BIRTH_YEARS), length=4, origin=Origin.RULE, blank=True)
             found.entries[found.entries.index(entry)] = replace(year, notes=[note])
@@ -166,13 +183,15 @@ def _heaps_on_the_calendar(values: Values) -> bool:
     for day, period, share in ((day_of_year, 12 * 31, DAY_OF_YEAR_SHARE), (day_of_month, 31, DAY_OF_MONTH_SHARE)):
         counts = np.bincount(day, minlength=period)
         around = np.mean([np.roll(counts, by) for by in (-3, -2, -1, 1, 2, 3)], axis=0)
-        is_heap = ((counts >= HEAP * around) & (counts >= 0.01 * len(day)))[day]
-        if is_heap.mean() >= share and domains.holders(people[is_heap]) >= values.least * len(set(day[is_heap])):
+        is_heap = ((counts >= HEAP_RATIO * around) & (counts >= 0.01 * len(day)))[day]
+        if is_heap.mean() >= share and domains.count_people(people[is_heap]) >= values.min_people * len(
+            set(day[is_heap])
+        ):
             return True
     return False
 
 
-def _drop_repeats(found: TableSurvey, register: TableSurvey) -> None:
+def _drop_repeats(found: Inspection, register: Inspection) -> None:
     """Leave out of a table without noise each column that repeats a noised column of the `register` of people."""
     assert found.ids is not None and register.ids is not None and register.linking is not None
     owners = pc.index_in(found.ids, register.ids)
@@ -183,7 +202,7 @@ def _drop_repeats(found: TableSurvey, register: TableSurvey) -> None:
     for entry in list(found.entries):
         own = found.candidates[entry.name]
         for theirs in noised:
-            if not own.is_wanted and _repeats(own, own_rows, theirs, their_rows):
+            if not own.has_given_role and _repeats(own, own_rows, theirs, their_rows):
                 reason = f'would undo the noise on "{theirs.name}" in the table "{register.linking.table}"'
                 found.leave_out(entry, LeftOut(reason))
                 break
@@ -194,14 +213,14 @@ def _repeats(own: ColumnCandidate, own_rows: np.ndarray, theirs: ColumnCandidate
     clue = clue_of(own.name)
     if clue in (Clue.SEX, Clue.AGE) and clue is clue_of(theirs.name):
         return True
-    if len(own_rows) < 5 * own.values.least:  # too few to judge by
+    if len(own_rows) < 5 * own.values.min_people:  # too few to judge by
         return words(own.name) == words(theirs.name)
     if all(one.is_numbers or one.is_dates for one in (own, theirs)):
         first, second = own.measured[own_rows], theirs.measured[their_rows]
         both = ~np.isnan(first + second)
         first, second = first[both], second[both]
-        both_vary = len(first) >= own.values.least and first.std() * second.std() > 0
-        if both_vary and abs(np.corrcoef(first, second)[0, 1]) >= SAME_FACT:
+        both_vary = len(first) >= own.values.min_people and first.std() * second.std() > 0
+        if both_vary and abs(np.corrcoef(first, second)[0, 1]) >= SAME_FACT_CORRELATION:
             return True
-    ours, others = (Sample.of(one.values).take(rows) for one, rows in ((own, own_rows), (theirs, their_rows)))
+    ours, others = (CodedColumn.of(one.values).take(rows) for one, rows in ((own, own_rows), (theirs, their_rows)))
     return determines(ours, others) or determines(others, ours)

@@ -18,29 +18,32 @@ from anonlib.policy import Column
 from anonlib.policy.domain import fold
 
 _KEYS = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL)
-_SHARED_IF_NAMED, _SHARED = 0.5, 0.9  # of the values of the column that has fewer
+# Two columns are one key if this share of the smaller one's values is also in the other.
+_LEAST_OVERLAP_IF_NAMES_AGREE, _LEAST_OVERLAP = 0.5, 0.9
 
 
 @dataclass(eq=False)
 class KeyColumn:
+    """A column of one table that may be a key."""
+
     table: str
     table_subject: str  # the words that tell the table's name from the others'
     name: str
     values: pa.Array  # distinct
     is_unique: bool  # whether each row has a value of its own
     has_traits: bool  # whether its table has a sex, age or date of birth, as a table of people does
-    is_personal: bool = False
+    is_personal: bool = False  # whether its name suggests the person
 
     @property
     def subject(self) -> str:
-        """What it numbers: `visit` for `visit_id`, and for the `id` of the table `visits`."""
+        """What the key identifies: `visit` for `visit_id`, and also for the `id` of the table `visits`."""
         if clue_of(self.name) is Clue.KEY:
             return _singular(self.table_subject)
         return _singular(re.sub(r" ?\b(id|key|no|nr|num|number|uuid)$", "", words(self.name)))
 
     @property
     def is_distinctive(self) -> bool:
-        """Whether another column would not hold these values by chance, as any two that count from 1 do."""
+        """Whether shared values are evidence of a link. They are not for two columns that both count from 1."""
         if shapes.share(self.values, r"^\d{1,15}$") < 1:
             return True
         ends = pc.min_max(self.values.cast(pa.int64())).as_py()
@@ -57,7 +60,7 @@ def find_keys(tables: Mapping[str, Sequence[Source]], named: str | None) -> tupl
     _mark_personal(columns, named)
     key_of = {column: [column] for column in columns}
     for first, second in combinations(columns, 2):
-        if key_of[first] is not key_of[second] and _join(first, second):
+        if key_of[first] is not key_of[second] and _are_one_key(first, second):
             joined = key_of[first] + key_of[second]
             key_of |= dict.fromkeys(joined, joined)
     keys = [key for column, key in key_of.items() if key[0] is column and len(key) > 1]
@@ -75,8 +78,8 @@ def _subjects(tables: Sequence[str]) -> dict[str, str]:
 def _mark_personal(columns: Sequence[KeyColumn], named: str | None) -> None:
     """Mark the columns whose names suggest the person.
 
-    A bare `id` usually numbers its own table's rows. It is the person where the table has no better column, and the
-    user named it, or it numbers a table of people and repeats in another.
+    A bare `id` usually numbers its own table's rows. It is taken for the person only if its table has no better column,
+    and either the user named it, or it is unique in a table of people and repeats in another.
     """
     for column in columns:
         column.is_personal = Clue.PERSON in (clue_of(column.name), clue_of(column.subject))
@@ -124,17 +127,19 @@ def _candidates(
     ]
 
 
-def _join(first: KeyColumn, second: KeyColumn) -> bool:
+def _are_one_key(first: KeyColumn, second: KeyColumn) -> bool:
     if first.table == second.table:
         return False
     fewer, more = sorted((first.values, second.values), key=len)
     shared = pc.is_in(fewer, more).true_count / len(fewer)
     if first.subject == second.subject or (first.is_personal and second.is_personal):
-        return shared >= _SHARED_IF_NAMED
-    return shared >= _SHARED and first.is_distinctive and second.is_distinctive
+        return shared >= _LEAST_OVERLAP_IF_NAMES_AGREE
+    return shared >= _LEAST_OVERLAP and first.is_distinctive and second.is_distinctive
 
 
 def _person(keys: Sequence[Key], columns: Sequence[KeyColumn], tables: Sequence[str], named: str | None) -> Key:
+    """The key that identifies the person in every table. Raises if there is none, and asks if there are several."""
+
     def suggests(column: KeyColumn) -> bool:
         if named is None:
             return column.is_personal

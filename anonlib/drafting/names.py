@@ -5,12 +5,14 @@ import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
-UNSURE = "unsure"  # in place of a role
+UNSURE = "unsure"  # stands in for the role when the name suggests none
 
 
 class Kind(Enum):
+    """What a column's name suggests that it holds."""
+
     UNKNOWN = auto()
-    IDENTIFIER = auto()  # not released, unless its values belie the name
+    IDENTIFIER = auto()  # not released, unless its values contradict the name
     AGE = auto()
     TIME = auto()  # a date, or a part of one
     POSTCODE = auto()
@@ -35,14 +37,16 @@ class Clue(Enum):
     AGE = auto()
     BIRTH = auto()
     OTHER_THING = auto()  # an amount, date, place, diagnosis, doctor or household
-    FRACTION = auto()  # by its values a measurement or a weight, and never a person
+    FRACTION = auto()  # its values have decimals, so it is a measurement or a weight
 
 
 @dataclass(frozen=True)
 class Meaning:
+    """What a column's name suggests: its kind and its role."""
+
     kind: Kind
     role: str = UNSURE
-    what: str = ""  # of an identifier: why it is left out
+    what: str = ""  # for an identifier, the words that say why it is left out
 
 
 def words(name: str) -> str:
@@ -58,6 +62,7 @@ def any_of(listed: str) -> str:
 
 
 def _only(listed: str) -> str:
+    """A pattern for a name that is just one of these words, perhaps with a number after it."""
     return "^" + any_of(listed) + r"(?: \d+)?$"
 
 
@@ -184,7 +189,7 @@ _RULES = (
         Meaning(Kind.AMOUNT),
     ),
 )
-_OWN = rf"^(?:{_PERSON} ?)?"  # and no doctor's or relative's
+_OWN = rf"^(?:{_PERSON} ?)?"  # allows "patient" before a name, but not "doctor" or "mother"
 _CLUES = (
     *zip(PERSON_IDS, (Clue.PERSON, Clue.PERSON, Clue.NATIONAL, Clue.KEY), strict=True),
     (rf"{_OWN}(?:e ?mail(?: address)?|(?:mobile |cell |tele)?phone(?: no| number)?|mobile)$", Clue.CONTACT),

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.drafting import questions, shapes
-from anonlib.drafting.evidence import UNRELATED, Sample, Verdict, agreements, judge, together
+from anonlib.drafting.evidence import UNRELATED_KAPPA, CodedColumn, Verdict, agreements, combined, judge
 from anonlib.drafting.names import Clue, Kind, clue_of, meaning_of
-from anonlib.drafting.scan import MARKER, Profile
+from anonlib.drafting.scan import MISSING_WORD, Profile
 from anonlib.drafting.values import Distribution
 from anonlib.io.readers import block_of, cells
 from anonlib.policy import Column
@@ -26,26 +26,26 @@ _PERSONAL = (Clue.PERSON, Clue.NATIONAL, Clue.CONTACT, Clue.NAME)
 _BEST_FIRST = (Clue.PERSON, Clue.KEY, Clue.SERIAL, Clue.NATIONAL, Clue.CONTACT, Clue.NONE, Clue.NAME)
 
 
-def find_person(profiles: Mapping[str, Profile], named: Sequence[str], barred: Collection[str]) -> str | None:
+def find_person(profiles: Mapping[str, Profile], named: Sequence[str], not_ids: Collection[str]) -> str | None:
     """The id, or None if nothing suggests that anyone has two rows.
 
-    `named` lists the ids that names suggest. The user gave the `barred` columns other roles.
+    `named` lists the columns whose names suggest an id. The user gave the columns in `not_ids` other roles.
     """
-    samples = {name: _sample(profile) for name, profile in profiles.items()}
-    every = [sample for sample in samples.values() if sample.clue is not Clue.NAME_PART]
+    samples = {name: _coded(profile) for name, profile in profiles.items()}
+    columns = [sample for sample in samples.values() if sample.clue is not Clue.NAME_PART]
     if len(parts := [sample for sample in samples.values() if sample.clue is Clue.NAME_PART]) > 1:
-        every.append(together('" with "'.join(part.name for part in parts), Clue.NAME, parts))
-    person, colliding = _by_name([samples[name] for name in named], profiles, every)
-    while found := _repeating(person, every):
-        usable = (rival for rival, verdict in found if verdict is Verdict.YES and _can_replace(rival, person, profiles))
-        if (better := next(usable, None)) is None or better.name in barred:
+        columns.append(combined('" with "'.join(part.name for part in parts), Clue.NAME, parts))
+    person, colliding = _by_name([samples[name] for name in named], profiles, columns)
+    # An id that splits one person in two would double their privacy loss. So as long as another column shows that
+    # some of these "people" are the same, that column becomes the id or, if it cannot, the user is asked.
+    while rivals := _repeating(person, columns):
+        sure = (rival for rival, verdict in rivals if verdict is Verdict.YES)
+        better = next((rival for rival in sure if _can_replace(rival, person, profiles)), None)
+        if better is None or better.name in not_ids:
+            usable = [rival.name for rival, _ in rivals if rival.name in profiles.keys() - not_ids]
+            offered = [name for name in usable if _is_complete(profiles[name])]
             beyond = f' have different values of "{person.name}", yet' if person else ""
-            offered = [
-                one.name
-                for one, _ in found
-                if one.name in profiles.keys() - barred and _is_complete(profiles[one.name])
-            ]
-            doubt = f'Rows that share "{found[0][0].name}"{beyond} may be one person\'s.'
+            doubt = f'Rows that share "{rivals[0][0].name}"{beyond} may be one person\'s.'
             raise questions.whose_rows(doubt, [*offered, *([person.name] if person else [])])
         person = better
     if person is None and colliding:
@@ -63,24 +63,24 @@ def check_complete(profile: Profile) -> None:
 
 
 def disagree(people: np.ndarray, columns: Sequence[Profile]) -> bool:
-    """Whether some person's rows hold different values in one of `columns`, and so are no fragments of one row."""
-    person = Sample("", Clue.PERSON, people)
-    for column in map(_sample, columns):
-        holders = person.take(np.flatnonzero(column.codes >= 0))
-        if together("", Clue.NONE, [person, column]).distinct > holders.distinct:
+    """Whether some person's rows differ in one of `columns`. If none do, a person's rows can be merged into one."""
+    person = CodedColumn("", Clue.PERSON, people)
+    for column in map(_coded, columns):
+        with_value = person.take(np.flatnonzero(column.codes >= 0))
+        if combined("", Clue.NONE, [person, column]).distinct > with_value.distinct:
             return True
     return False
 
 
 def _by_name(
-    named: Sequence[Sample], profiles: Mapping[str, Profile], every: Sequence[Sample]
-) -> tuple[Sample | None, str | None]:
+    named: Sequence[CodedColumn], profiles: Mapping[str, Profile], columns: Sequence[CodedColumn]
+) -> tuple[CodedColumn | None, str | None]:
     """The first of `named` that is a usable id, and the name of one skipped because different people share it."""
     colliding = None
     for sample in named:
         if not sample.distinct or sample.clue not in _ID_CLUES:
             continue
-        if sample.pairs.size and _collides(sample, every):
+        if sample.pairs.size and _collides(sample, columns):
             colliding = colliding or sample.name
         elif sample.pairs.size or _is_complete(profiles[sample.name]):
             check_complete(profiles[sample.name])
@@ -88,67 +88,71 @@ def _by_name(
     return None, colliding
 
 
-def _collides(sample: Sample, every: Sequence[Sample]) -> bool:
+def _collides(sample: CodedColumn, columns: Sequence[CodedColumn]) -> bool:
     """Whether different people share values of this id.
 
     A name such as "Patient Id" outweighs differing age and sex, unless names differ too, or ids restart at each site.
     """
-    verdict = judge(sample, every)
+    verdict = judge(sample, columns)
     if sample.clue is not Clue.PERSON:
         return verdict is Verdict.NO or (verdict is Verdict.UNSURE and sample.clue is Clue.NATIONAL)
     if verdict is not Verdict.NO:
         return False
-    sites = (together("", Clue.PERSON, [sample, one]) for one in every if meaning_of(one.name).kind is Kind.PLACE)
-    names = agreements(sample, [other for other in every if other.clue is Clue.NAME])
-    return any(one.kappa < UNRELATED for one in names) or any(
-        not local.pairs.size or judge(local, every) is Verdict.YES for local in sites
-    )
+    names = agreements(sample, [other for other in columns if other.clue is Clue.NAME])
+    if any(agreement.kappa < UNRELATED_KAPPA for agreement in names):
+        return True
+    places = (other for other in columns if meaning_of(other.name).kind is Kind.PLACE)
+    ids_with_site = (combined("", Clue.PERSON, [sample, place]) for place in places)
+    return any(not local.pairs.size or judge(local, columns) is Verdict.YES for local in ids_with_site)
 
 
-def _repeating(person: Sample | None, every: Sequence[Sample]) -> list[tuple[Sample, Verdict]]:
-    """The columns by which some of the people whom `person` tells apart seem to be the same, the best first."""
-    rows = examples(renumber(person.codes)) if person else np.arange(len(every[0].codes) if every else 0)
-    once_each = [sample.take(np.sort(rows)) for sample in every]
+def _repeating(person: CodedColumn | None, columns: Sequence[CodedColumn]) -> list[tuple[CodedColumn, Verdict]]:
+    """The columns whose values repeat across different ids of `person` as if they were one person's, best first."""
+    rows = examples(renumber(person.codes)) if person else np.arange(len(columns[0].codes) if columns else 0)
+    once_each = [sample.take(np.sort(rows)) for sample in columns]
     is_settled = person is not None and (person.clue is Clue.PERSON or person.pairs.size > 0)
     found = []
-    for sample, among_people in zip(every, once_each, strict=True):
+    for sample, among_people in zip(columns, once_each, strict=True):
         if sample.clue not in (Clue.SEX, Clue.AGE, Clue.FRACTION):
             verdict = judge(among_people, once_each)
             # A well-supported id is not overruled by namesakes, or by weak evidence from another column.
-            is_hint = sample.clue not in _PERSONAL or not any(one.clue in (Clue.AGE, Clue.BIRTH) for one in every)
+            is_hint = sample.clue not in _PERSONAL or not any(one.clue in (Clue.AGE, Clue.BIRTH) for one in columns)
             if verdict is Verdict.YES or (verdict is Verdict.UNSURE and not (is_settled and is_hint)):
                 found.append((sample, verdict))
     return sorted(found, key=lambda one: (*_BEST_FIRST, one[0].clue).index(one[0].clue))
 
 
-def _can_replace(rival: Sample, person: Sample | None, profiles: Mapping[str, Profile]) -> bool:
-    """Whether `rival` can be the id: one column, with no gaps or variant spellings, that splits no `person`."""
+def _can_replace(rival: CodedColumn, person: CodedColumn | None, profiles: Mapping[str, Profile]) -> bool:
+    """Whether `rival` can be the id in place of `person`.
+
+    It must be a single column with no gaps and no variant spellings, and must keep each id of `person` together.
+    """
     profile = profiles.get(rival.name)
     if profile is None or not _is_complete(profile) or len(pc.unique(profile.cells)) > rival.distinct:
         return False
     if person is None:
         return True
     is_outranked = person.clue is Clue.PERSON and rival.clue is not Clue.PERSON
-    return not is_outranked and together("", Clue.NONE, [person, rival]).distinct == person.distinct
+    return not is_outranked and combined("", Clue.NONE, [person, rival]).distinct == person.distinct
 
 
 def _is_complete(profile: Profile) -> bool:
     values = pc.unique(profile.cells)
-    return profile.gap is None and not values.null_count and not _is_no_value(values).any()
+    return profile.gap is None and not values.null_count and not _means_missing(values).any()
 
 
-def _is_no_value(values: pa.Array) -> np.ndarray:
-    return cells.matches(values, f"{MARKER}|{_PLACEHOLDER}")
+def _means_missing(values: pa.Array) -> np.ndarray:
+    return cells.matches(values, f"{MISSING_WORD}|{_PLACEHOLDER}")
 
 
-def _sample(profile: Profile) -> Sample:
+def _coded(profile: Profile) -> CodedColumn:
     """A column's sample as codes. Letter case is ignored, and a word for "missing" counts as missing."""
     encoded = pc.dictionary_encode(profile.cells, null_encoding="encode")
     values, of_row = encoded.dictionary, arrays.to_numpy(encoded.indices)
-    held = arrays.is_valid(values) & ~_is_no_value(values)
+    held = arrays.is_valid(values) & ~_means_missing(values)
     codes = arrays.to_numpy(pc.dictionary_encode(pc.utf8_lower(values), null_encoding="encode").indices)
     distinct = values.filter(arrays.to_arrow(held))
-    sample = Sample(profile.name, _clue(profile.name, distinct, len(of_row)), np.where(held, codes, -1)[of_row])
+    sample = CodedColumn(profile.name, _clue(profile.name, distinct, len(of_row)), np.where(held, codes, -1)[of_row])
     if not held.any() or sample.clue in _ID_CLUES:
         return sample
     block = block_of(pa.Table.from_arrays([values], ["cells"]))
@@ -156,18 +160,23 @@ def _sample(profile: Profile) -> Sample:
     is_number, most = ~np.isnan(numbers), 0.9 * held[of_row].sum()
     if sample.clue is Clue.AGE and (is_years := (numbers >= 0) & (numbers < 150)).sum() > most:
         ages = np.where(is_years, numbers, -1).astype(np.int64)
-        return replace(sample, codes=ages, slack=max(1, round(ages[ages >= 0].std() / 4)))
+        return replace(sample, codes=ages, tolerance=max(1, round(ages[ages >= 0].std() / 4)))
     if sample.clue in (Clue.NONE, Clue.OTHER_THING) and is_number.sum() > most:
         if np.mean(numbers[is_number] % 1 != 0) > 0.1:
             return replace(sample, clue=Clue.FRACTION)
         # Measurements crowd around some values, while ids have about as many rows each.
         spread = Distribution(numbers[is_number], np.arange(is_number.sum()), 0, 1)
         return replace(sample, is_label=spread.heaps_like_codes or not spread.has_thin_tails)
-    return replace(sample, is_label=sample.clue is Clue.BIRTH or shapes.share(distinct[: shapes.SAMPLE], _DATE) < 0.5)
+    return replace(
+        sample, is_label=sample.clue is Clue.BIRTH or shapes.share(distinct[: shapes.MOST_CELLS_CHECKED], _DATE) < 0.5
+    )
 
 
 def _clue(name: str, values: pa.Array, rows: int) -> Clue:
-    """What the name suggests, unless the distinct `values` belie it or it suggests nothing."""
+    """What a column says about the person.
+
+    The name decides, unless the distinct `values` contradict it or it suggests nothing.
+    """
     clue = clue_of(name)
     if 1 < len(values) <= 4 and shapes.share(values, _SEX) >= 0.5:
         return Clue.SEX

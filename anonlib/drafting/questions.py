@@ -91,6 +91,7 @@ def is_header(table: str, names: Sequence[str]) -> Question:
 
 
 def how_spelled(place: str, name: str, setting: str) -> Question:
+    """The question about a column's decimal mark or date order."""
     what, labels = _SPELLINGS[setting]
     first, second = (Argument(setting, value) for value in labels)
     choices = [Choice(label, {setting: value}) for value, label in labels.items()]
@@ -98,7 +99,7 @@ def how_spelled(place: str, name: str, setting: str) -> Question:
 
 
 def odd_cells(place: str, name: str, what: str, cells: Sequence[str], options: Options) -> Question:
-    """`cells` are too rare for a draft to print unasked, and would stop a release of their column of `what`."""
+    """The question about `cells` that would stop a release of a column of `what`, and are too rare to print."""
     advice = (
         f"Correct such cells, or give the text of each with {Argument('missing')}, "
         f"or drop the column with {Argument('leave_out', [name])}."

@@ -12,13 +12,13 @@ import numpy as np
 from anonlib.drafting import domains
 from anonlib.drafting.columns import MOST_UNKNOWN_VALUES, ColumnCandidate
 from anonlib.drafting.entry import Entry
-from anonlib.drafting.evidence import Sample, determines
+from anonlib.drafting.evidence import CodedColumn, determines
 from anonlib.drafting.names import UNSURE
 from anonlib.drafting.toml_text import spell
-from anonlib.drafting.values import IN_A_CLASS, Rarity, Values
+from anonlib.drafting.values import RARE_IN_A_CLASS, Rarity, Values
 from anonlib.policy import Grid
 
-DERIVED_R_SQUARED = 0.98
+DERIVED_R_SQUARED = 0.98  # a column that the quasi-identifiers explain this well is computed from them
 MOST_FITTED_ROWS, LEAST_ROWS_PER_TERM = 3000, 5
 RIDGE = 1e-6
 _BY_NAME = {
@@ -33,9 +33,10 @@ Candidates = Mapping[str, ColumnCandidate]
 def settle(
     entries: Sequence[Entry], candidates: Candidates, given: Mapping[str, str], never_exact: Collection[str]
 ) -> None:
-    """Set each entry's role and reason. `given` holds the user's own roles, which stand.
+    """Set each entry's role and reason. `given` holds the roles that the user set, which are never changed.
 
-    No column of `never_exact` is taken for the outcome, since `kanon` would then release it as it is.
+    If no column is sensitive, one is chosen as the outcome. It is never one of `never_exact`, because `kanon` would
+    then release it as it is.
     """
     unsure = []
     for entry in entries:
@@ -45,7 +46,7 @@ def settle(
             entry.role, entry.reason = "quasi", "It holds dates, which a stranger could know."
         else:
             entry.reason = _BY_NAME[entry.role]
-        if entry.role == UNSURE:  # nothing is taken to be harmless
+        if entry.role == UNSURE:  # when in doubt, assume that a stranger could know it
             entry.role = "quasi"
             if entry.name not in never_exact:
                 unsure.append(entry)
@@ -59,7 +60,7 @@ def settle(
             entry.reason = "No name suggests a sensitive column, so the last that can be kept as it is was taken."
 
 
-def round_if_telling(entry: Entry, values: Values, rarity: Rarity, has_noise: bool) -> None:
+def round_if_identifying(entry: Entry, values: Values, rarity: Rarity, has_noise: bool) -> None:
     """Coarsen a column of numbers that would be released as it is, until it no longer tells people apart.
 
     A column with noise keeps its precision, since only `kanon` would release it exactly.
@@ -78,11 +79,11 @@ def round_if_telling(entry: Entry, values: Values, rarity: Rarity, has_noise: bo
 
 
 def _outcome(unsure: Sequence[Entry], entries: Sequence[Entry], candidates: Candidates) -> list[Entry]:
-    """The last of `unsure` that is safe to release as it is, with any that say the same, as a code and its label do.
+    """The last of `unsure` that is safe to release as it is, with any columns that say the same, as its label does.
 
     `audit` and `harden` need a sensitive column, and a table's outcome often comes last.
     """
-    samples = {entry.name: Sample.of(candidates[entry.name].values) for entry in entries}
+    samples = {entry.name: CodedColumn.of(candidates[entry.name].values) for entry in entries}
     for entry in (one for one in reversed(unsure) if _may_stay_exact(one, entries, candidates)):
         own = samples[entry.name]
         sources = [one for one in entries if one is not entry and determines(samples[one.name], own)]
@@ -96,8 +97,8 @@ def _may_stay_exact(entry: Entry, entries: Sequence[Entry], candidates: Candidat
     values = candidates[entry.name].values
     if not isinstance(entry.domain, Grid):
         return 1 < len(values.common.values) <= MOST_UNKNOWN_VALUES
-    is_telling = values.distribution.tells_apart(entry.domain.step, IN_A_CLASS)
-    return not is_telling and not _is_computed(entry, entries, candidates)
+    identifies_people = values.distribution.tells_apart(entry.domain.step, RARE_IN_A_CLASS)
+    return not identifies_people and not _is_computed(entry, entries, candidates)
 
 
 def _is_computed(entry: Entry, entries: Sequence[Entry], candidates: Candidates) -> bool:
@@ -114,14 +115,14 @@ def _is_computed(entry: Entry, entries: Sequence[Entry], candidates: Candidates)
     terms = [term for one in quasi for term in _with_logarithm(candidates[one.name].measured[rows])]
     if not terms or len(rows) < LEAST_ROWS_PER_TERM * (len(terms) + 1):
         return False
-    # A gap in one term gets a constant of its own, so that it spoils no fit.
+    # Each pattern of missing values gets an indicator column, so that gaps do not spoil the fit.
     gaps = {gap.tobytes(): gap for gap in map(np.isnan, terms) if gap.any()}
     design = np.column_stack([np.ones(len(rows)), *(_standardised(term) for term in terms), *gaps.values()])
-    return any(_explained(design, one) >= DERIVED_R_SQUARED for one in _with_logarithm(target[rows]))
+    return any(_r_squared(design, one) >= DERIVED_R_SQUARED for one in _with_logarithm(target[rows]))
 
 
 def _with_logarithm(numbers: np.ndarray) -> list[np.ndarray]:
-    """`numbers` and their logarithms, where these vary. Those of zero and below are NaN."""
+    """`numbers` and their logarithms, leaving out either if it is constant. The logarithm of 0 or less is NaN."""
     both = numbers, np.log(np.where(numbers > 0, numbers, np.nan))
     return [one for one in both if len(np.unique(one[~np.isnan(one)])) > 1]
 
@@ -130,8 +131,11 @@ def _standardised(numbers: np.ndarray) -> np.ndarray:
     return np.nan_to_num((numbers - np.nanmean(numbers)) / np.nanstd(numbers))
 
 
-def _explained(design: np.ndarray, target: np.ndarray) -> float:
-    """R² of the middle 98% of `target`, after dropping the worst 2% of residuals: a few odd cells hide no formula."""
+def _r_squared(design: np.ndarray, target: np.ndarray) -> float:
+    """R² of a linear fit that a few odd cells cannot spoil.
+
+    It is fitted to the middle 98% of `target`, and then again without the worst 2% of the residuals.
+    """
     low, high = np.nanquantile(target, [0.01, 0.99])
     rows = np.flatnonzero((target >= low) & (target <= high))
     if len(rows) < LEAST_ROWS_PER_TERM * design.shape[1] or low == high:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, Protocol
 
 from anonlib.drafting import document, hierarchies, safe_harbor
+from anonlib.drafting.inspection import Inspection, Linking, inspect_table
 from anonlib.drafting.options import ROLES, Options, as_option
-from anonlib.drafting.survey import Linking, TableSurvey, survey
 from anonlib.engine.frames import executor_for, inputs_of
 from anonlib.engine.functions import with_keywords
 from anonlib.errors import InputError, OutputError
@@ -40,7 +40,7 @@ class PolicyDraft:
     text: str = field(repr=False)  # the policy, as TOML
     summary: str
     columns: tuple[DraftedColumn, ...] = field(repr=False)  # all of the input's, in its order
-    path: Path | None = None  # where `output` had it written
+    path: Path | None = None  # the file to which it was written, if `output` named one
 
     def save(self, path: FilePath) -> None:
         """Write `text` to a new file."""
@@ -78,7 +78,7 @@ def draft(inputs: Inputs, options: Options | None = None, progress: bool = False
     """Draft a policy for these paths or tables, and write the files that `options` asks for."""
     inputs, options = inputs_of(inputs, keep_spark=True), options or Options()
     refuse_existing([options.output_path] if options.output_path else [])
-    found, sources, options = settled_survey(inputs, open_tables(inputs, options), options, progress)
+    found, sources, options = inspect_until_settled(inputs, open_tables(inputs, options), options, progress)
     if not found.entries:
         reasons = [f"\n  {name} {why}." for name, why in found.reasons()][:MOST_REASONS]
         advice = f"For a small table, lower {Argument('min_people')}; or write the policy by hand."
@@ -88,11 +88,12 @@ def draft(inputs: Inputs, options: Options | None = None, progress: bool = False
     return result_of(found, text, _summary(found, sources, options), options)
 
 
-def result_of(found: TableSurvey, text: str, summary: str, options: Options) -> PolicyDraft:
+def result_of(found: Inspection, text: str, summary: str, options: Options) -> PolicyDraft:
+    """The draft as a caller gets it, with what became of each column."""
     listed = {entry.name: (entry.role, " ".join([entry.reason, *entry.notes])) for entry in found.with_weight}
-    listed |= dict.fromkeys(found.linking.scopes if found.linking else (), ("other", document.KEY))
+    listed |= dict.fromkeys(found.linking.scopes if found.linking else (), ("other", document.KEY_NOTE))
     if found.id is not None:
-        listed[found.id] = "id", document.LINKED_ID if found.linking else document.ID
+        listed[found.id] = "id", document.LINKED_ID_NOTE if found.linking else document.ID_NOTE
     columns = tuple(
         DraftedColumn(name, None, f"It {found.left_out[place]}.")
         if place in found.left_out
@@ -102,17 +103,20 @@ def result_of(found: TableSurvey, text: str, summary: str, options: Options) -> 
     return PolicyDraft(text, summary, columns, options.output_path.absolute() if options.output_path else None)
 
 
-def settled_survey(
+def inspect_until_settled(
     inputs: Sequence[Any], sources: list[Source], options: Options, progress: bool, linking: Linking | None = None
-) -> tuple[TableSurvey, list[Source], Options]:
-    """The survey, and the sources and options once it has settled how they are to be read."""
-    while (found := survey(sources, options, progress, linking)).settled:
+) -> tuple[Inspection, list[Source], Options]:
+    """Inspect the table, and read it again whenever that shows how its numbers or dates are written.
+
+    Returns the inspection, and the sources and options under which it was made.
+    """
+    while (found := inspect_table(sources, options, progress, linking)).settled:
         options = replace(options, input={**options.input, **found.settled})
         sources = open_tables([source.file for source in sources] if sources[0].file else inputs, options)
     return found, sources, options
 
 
-def files_of(found: TableSurvey, sources: Sequence[Source], options: Options) -> tuple[str, dict[Path, str]]:
+def files_of(found: Inspection, sources: Sequence[Source], options: Options) -> tuple[str, dict[Path, str]]:
     """The policy's text, and the hierarchy files that it names."""
     settings = dict(options.input)
     if missing := sorted(set(sources[0].settings.missing).union(*(entry.markers for entry in found.with_weight))):
@@ -145,7 +149,7 @@ def write_all(files: dict[Path, str]) -> None:
         raise OutputError(f"Cannot write {error.filename or 'the draft'}: {error.strerror}.") from None
 
 
-def _summary(found: TableSurvey, sources: Sequence[Source], options: Options) -> str:
+def _summary(found: Inspection, sources: Sequence[Source], options: Options) -> str:
     lines = [note for source in sources for note in source.notes]
     lines.append(f"Drafted a policy that releases {len(found.entries)} of {len(sources[0].names)} columns.")
     for role in ROLES:

@@ -15,7 +15,14 @@ from decimal import ROUND_CEILING, Decimal
 import numpy as np
 
 from anonlib.drafting import domains, questions, shapes
-from anonlib.drafting.columns import FEW_NUMBERS, FULL_COVERAGE, LEAST_COVERAGE, LONG_CODE, ColumnCandidate, LeftOut
+from anonlib.drafting.columns import (
+    FULL_COVERAGE,
+    LEAST_COVERAGE,
+    LEAST_LONG_CODE,
+    MOST_CODE_VALUES,
+    ColumnCandidate,
+    LeftOut,
+)
 from anonlib.drafting.entry import Entry, Origin, category_entry, entry_for
 from anonlib.drafting.names import Kind, any_of, words
 from anonlib.drafting.values import Distribution
@@ -46,22 +53,22 @@ CANNOT_CHECK = (
     "that ZIP codes are American, and that 2020 is still the latest census;",
     "that this is still the year of the draft: the earliest year of each date must move with the calendar.",
 )
-PSEUDONYMS = (
+PSEUDONYMS_NOTE = (
     "Safe Harbor allows no code that is derived from a person's id, as these pseudonyms are. They need an expert's "
     "determination, unless the ids are random codes that you made for this release."
 )
 _AGE_WORDS = any_of(
     "age ages age_(?:group|band|years) alter edad eta idade leeftijd years? yrs range mother father onset"
 )
-_MAY_BE_PUBLIC = "This domain follows the table's own bands, and enforces the rule, so it is declared public. Check it."
+_DECLARED_NOTE = "This domain follows the table's own bands, and enforces the rule, so it is declared public. Check it."
 
-MOST_STATES = 60
+MOST_STATES = 60  # a longer list of states must hold smaller places
 YEAR_PARTS = (12, 31, 52, 53, 365, 366)  # months, days of the month, weeks and days of the year
-SHORT_YEAR_PARTS = (4, 7)  # quarters and weekdays, which only a name tells from grades
-OLD_AGES = ((70, 120), (70 * 12, 120 * 12))  # where the top of a column of ages lies: in years, and in months
-EARLIEST_OFFSET = -1000  # days before 1960 are negative in SAS and Stata
+SHORT_YEAR_PARTS = (4, 7)  # quarters and weekdays; only the name can tell them from grades
+OLD_AGES = ((70, 120), (70 * 12, 120 * 12))  # a column of ages has its highest values here, in years or in months
+EARLIEST_OFFSET = -1000  # lower numbers may be dates: days before 1960 are negative in SAS and Stata
 _MONEY = "income salary wages? costs? charges? expenses? price payments? coverage"
-# A harmless name has a word of the first list, and no word that is in neither.
+# A name is harmless if it has one of these subjects, and each of its other words is a qualifier.
 _HARMLESS_SUBJECTS = any_of(
     f"{_MONEY} sex gender male female race ethnicity ethnic marital relationship education language veteran religion "
     "employment work_class occupation country nationality citizenship state insurance payer blood height weight bmi "
@@ -91,16 +98,19 @@ _PART_OF_A_DATE = (
     rf"|\b\d\d?[-/]\d\d?[-/]\d\d|\b\d\d?\.\d\d?\.\d\d\b|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b"
     r"|^(january|june|october|jan|jun|oct|monday|friday)$"
 )
-_DOUBTFUL = "is not recognised as harmless, and may be a place, a date, an age or an id (Safe Harbor)"
+_NOT_HARMLESS = "is not recognised as harmless, and may be a place, a date, an age or an id (Safe Harbor)"
 _DATE_PARTS = "holds what may be dates, or parts of them other than the year (Safe Harbor)"
 
 
 def entry(candidate: ColumnCandidate, name: str) -> Entry:
-    """The column's usual entry, tightened where a rule applies. One that the user asked for stays, with a warning."""
+    """The column's usual entry, tightened where a rule applies.
+
+    A column that the rules would leave out stays if the user gave it a role, and gets a warning.
+    """
     try:
         return _allowed(candidate, words(name))
     except LeftOut as reason:
-        if not candidate.is_wanted:
+        if not candidate.has_given_role:
             raise
         found = entry_for(candidate)
         return replace(found, notes=[*found.notes, f"The preset would leave this out: it {reason}."])
@@ -128,9 +138,9 @@ def _allowed(candidate: ColumnCandidate, name: str) -> Entry:
 
 
 def _all_diagnoses(candidate: ColumnCandidate, name: str) -> Entry | None:
-    """Without noise, the entry of a column of diagnoses, with the rare ones too: the rule does not ask to hide them.
+    """The entry of a column of diagnoses without noise, or None. It lists rare diagnoses too, as the rule allows.
 
-    Words that only one person has may have been typed about them, so those still go to `other`. Codes do not.
+    A text that only one person has may be a note about them, so it still goes to `other`. A rare code is listed.
     """
     values, meaning = candidate.values, candidate.meaning
     is_clinical = meaning.kind is Kind.MEDICAL_CODE or (meaning.kind, meaning.role) == (Kind.LABEL, "sensitive")
@@ -176,7 +186,7 @@ def _by_rule(found: Entry) -> Entry:
 
 
 def _years() -> tuple[int, int]:
-    """The first and last year to release. Whoever was born after the first is at most 89 throughout this year."""
+    """The first and the last year to release. Anyone born after the first is at most 89 throughout this year."""
     return datetime.date.today().year - TOP_AGE, datetime.date.today().year + YEARS_AHEAD
 
 
@@ -193,10 +203,10 @@ def _year(candidate: ColumnCandidate, usual: Entry) -> Entry:
         return usual  # hardly anyone has a year to hide, and noise is less on a narrow range
     note = f"Safe Harbor: <={first} stands for all earlier years, so do not start before it."
     found = replace(usual, markers=candidate.markers(), notes=[note], bottom_coded=True, top_coded=True)
-    return _within(candidate, found, first, last)
+    return _with_whole_range(candidate, found, first, last)
 
 
-def _within(candidate: ColumnCandidate, usual: Entry, low: Decimal, high: Decimal) -> Entry:
+def _with_whole_range(candidate: ColumnCandidate, usual: Entry, low: Decimal, high: Decimal) -> Entry:
     """`usual` with the whole numbers from `low` to `high`, or to where the table's own cells such as `85+` start."""
     grid = Grid(low, high)
     if isinstance(usual.domain, Grid):
@@ -206,7 +216,7 @@ def _within(candidate: ColumnCandidate, usual: Entry, low: Decimal, high: Decima
         raise LeftOut("holds only values that Safe Harbor puts together")
     if Grid(low, high) == grid:
         return _by_rule(replace(usual, domain=grid))
-    return replace(usual, domain=Grid(low, high), origin=Origin.DECLARED, notes=[*usual.notes, _MAY_BE_PUBLIC])
+    return replace(usual, domain=Grid(low, high), origin=Origin.DECLARED, notes=[*usual.notes, _DECLARED_NOTE])
 
 
 def _top_coded_age(candidate: ColumnCandidate, usual: Entry, name: str) -> Entry:
@@ -217,12 +227,12 @@ def _top_coded_age(candidate: ColumnCandidate, usual: Entry, name: str) -> Entry
             advice = "holds numbers too large for ages in years. Name any code for missing with "
             raise LeftOut(advice, Argument("missing"))
         note = f"Safe Harbor: {TOP_AGE} stands for {TOP_AGE} or older, so do not end above it."
-        return _within(candidate, replace(usual, notes=[note]), Decimal(0), Decimal(TOP_AGE))
+        return _with_whole_range(candidate, replace(usual, notes=[note]), Decimal(0), Decimal(TOP_AGE))
     if not (bands := _bands_to_list(usual.domain.values)):
         raise LeftOut("holds no band that is known to end before 90 (Safe Harbor)")
     note = f"Safe Harbor: all ages from {TOP_AGE} on must share one category. Bands that split them go to other."
     domain = replace(usual.domain, values=bands)
-    return replace(usual, domain=domain, origin=Origin.DECLARED, notes=[note, _MAY_BE_PUBLIC])
+    return replace(usual, domain=domain, origin=Origin.DECLARED, notes=[note, _DECLARED_NOTE])
 
 
 def _bands_to_list(bands: tuple[str, ...]) -> tuple[str, ...]:
@@ -253,15 +263,17 @@ def _check_categories(candidate: ColumnCandidate, listed: tuple[str, ...], name:
     if candidate.is_icd or (is_known and candidate.meaning.role == "sensitive"):
         return
     if shapes.share(texts, r"\d{4}"):  # a geocode, or the number of a plan
-        raise LeftOut(_DOUBTFUL)
+        raise LeftOut(_NOT_HARMLESS)
     if is_known and ("state" not in name or len(listed) <= MOST_STATES):
         return
-    are_grades = len(listed) <= FEW_NUMBERS and candidate.values.share(r"^-?\d(\.0)?$") >= FULL_COVERAGE
-    if not (are_grades and not _counts_parts_of_a_year(candidate, SHORT_YEAR_PARTS)) and not _name_conditions(listed):
-        raise LeftOut(_DOUBTFUL)
+    are_grades = len(listed) <= MOST_CODE_VALUES and candidate.values.share(r"^-?\d(\.0)?$") >= FULL_COVERAGE
+    are_grades = are_grades and not _counts_parts_of_a_year(candidate, SHORT_YEAR_PARTS)
+    if not are_grades and not _are_conditions(listed):
+        raise LeftOut(_NOT_HARMLESS)
 
 
 def _has_other_words(name: str, known: str) -> bool:
+    """Whether `name` has a word that neither matches the pattern `known` nor is a harmless qualifier."""
     return bool(re.sub(f"{known}|{_QUALIFIERS}", "", name).strip())
 
 
@@ -270,7 +282,8 @@ def _counts_parts_of_a_year(candidate: ColumnCandidate, periods: tuple[int, ...]
     return values.share(r"^\d+(\.0)?$") >= FULL_COVERAGE and values.distribution.counts_evenly_to(periods)
 
 
-def _name_conditions(listed: tuple[str, ...]) -> bool:
+def _are_conditions(listed: tuple[str, ...]) -> bool:
+    """Whether the values look like diagnoses or outcomes, and none like the name of a hospital."""
     spoken = [words(value) for value in listed]
     count = sum(bool(re.search(_CLINICAL, value)) for value in spoken)
     return count >= len(listed) / 5 and not any(re.search(_FACILITY, value) for value in spoken)
@@ -281,7 +294,7 @@ def _check_numbers(numbers: Distribution, name: str, is_known: bool) -> None:
     is_money = bool(re.search(any_of(_MONEY), name)) and (is_known or not numbers.heaps_like_codes)
     if numbers.is_narrow_band or numbers.counts_evenly_to(YEAR_PARTS):
         raise LeftOut(_DATE_PARTS)
-    if numbers.is_long_id or (numbers.ends.high >= LONG_CODE and not is_money):
+    if numbers.is_long_id or (numbers.ends.high >= LEAST_LONG_CODE and not is_money):
         raise LeftOut("holds large numbers, which may be ids, geocodes or day numbers (Safe Harbor)")
     if is_known or is_money:
         return
@@ -290,4 +303,4 @@ def _check_numbers(numbers: Distribution, name: str, is_known: bool) -> None:
     may_be_degrees = numbers.decimals >= 3 and 10 < abs(numbers.median) <= 180
     is_measured = numbers.has_thin_tails and not numbers.heaps_like_codes and numbers.ends.low > EARLIEST_OFFSET
     if may_be_age or may_be_degrees or not is_measured:
-        raise LeftOut(_DOUBTFUL)
+        raise LeftOut(_NOT_HARMLESS)

@@ -3,15 +3,15 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-SAMPLE = 2000
-SUSPICIOUS_SHARE = 0.02
-NAMES_SHARE = 0.15  # the list below is short, and some names are also words
-LEAST_ICD_CHAPTERS = 5  # different first letters. Ids such as P01 have one
+MOST_CELLS_CHECKED = 2000
+SUSPICIOUS_SHARE = 0.02  # a column is suspect if more of its cells than this have an identifying shape
+NAMES_SHARE = 0.15  # the same for common names; it is higher because some names are also words
+LEAST_ICD_CHAPTERS = 5  # ICD codes start with many different letters, and ids such as P01 with one
 
 ICD = r"^[A-Z]\d\d(\.[0-9A-Z]{1,4}|\d\d?)?$"
 LONG_NUMBER = r"^\d{7,}$"
 PROPER_NOUN = r"^\p{Lu}\pL"
-ANSWER = r"(?i)^(0|1|y|n|t|f|m|yes|no|true|false|male|female|ja|nein|oui|non|s[ií])$"  # to a question with two
+ANSWER = r"(?i)^(0|1|y|n|t|f|m|yes|no|true|false|male|female|ja|nein|oui|non|s[ií])$"  # an answer to a two-way question
 
 _IDENTIFYING = {
     "email addresses": r"[^\s@]+@[^\s@]+\.\pL{2,}",
@@ -36,8 +36,8 @@ _A_COMMON_NAME = rf"(?i)^(\pL+,? )?({'|'.join(_COMMON_NAMES.split())})\d*(,? [\p
 
 
 def suspected(cells: pa.Array, with_names: bool = False) -> dict[str, str]:
-    """What enough of these cells, which hold no null, identify people by, each with its pattern."""
-    cells = cells[:: max(1, len(cells) // SAMPLE)]
+    """The kinds of identifier that enough of these cells hold, each with its pattern. The cells have no nulls."""
+    cells = cells[:: max(1, len(cells) // MOST_CELLS_CHECKED)]
     found = {what: shape for what, shape in _IDENTIFYING.items() if share(cells, shape) > SUSPICIOUS_SHARE}
     if with_names and share(cells, _A_COMMON_NAME) > NAMES_SHARE:
         found["names"] = _A_COMMON_NAME
@@ -55,4 +55,5 @@ def identifies(values: pa.Array) -> list[bool]:
 
 
 def share(cells: pa.Array, pattern: str) -> float:
+    """The share of the cells that match `pattern`."""
     return pc.match_substring_regex(cells, pattern).true_count / max(1, len(cells))

@@ -17,10 +17,10 @@ from anonlib.policy import Column
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, tuple_numbers
 
-YEARS = (1850, 2150)
-THIN_TAILS = 1.25  # times the reach that a uniform distribution has, for the same interquartile range
+YEARS = (1850, 2150)  # the numbers that may be calendar years
+THIN_TAIL_RATIO = 1.25  # the spread, relative to that of a uniform distribution with the same interquartile range
 LONG_ID_DIGITS = 7
-DAY_NUMBERS = (3650, 60_000)  # from 1910 in a spreadsheet, and to 2124 in SAS
+DAY_NUMBERS = (3650, 60_000)  # as dates, from 1910 in a spreadsheet to 2124 in SAS
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,15 @@ class Parsed:
 
 @dataclass(frozen=True, eq=False)
 class Values:
+    """The sample of one column, with the person in each row."""
+
     profile: Profile
     people: np.ndarray  # a number for the person in each row of the sample
-    least: int  # how many people make "many": --min-people
+    min_people: int  # this many people count as "many"
 
     def are_many(self, rows: np.ndarray) -> bool:
         """Whether these rows belong to enough people for a draft to show, or to act on."""
-        return domains.holders(self.people[rows]) >= self.least
+        return domains.count_people(self.people[rows]) >= self.min_people
 
     @cached_property
     def is_filled(self) -> np.ndarray:
@@ -76,10 +78,12 @@ class Values:
     @cached_property
     def common(self) -> domains.Common:
         """The values that many people share."""
-        return domains.common_values(self.profile.cells, self.people, self.least)
+        return domains.common_values(self.profile.cells, self.people, self.min_people)
 
     def common_prefixes(self, length: int) -> domains.Common:
-        return domains.common_values(pc.utf8_slice_codeunits(self.profile.cells, 0, length), self.people, self.least)
+        return domains.common_values(
+            pc.utf8_slice_codeunits(self.profile.cells, 0, length), self.people, self.min_people
+        )
 
     @cached_property
     def numbers(self) -> Parsed:
@@ -91,15 +95,15 @@ class Values:
 
     @cached_property
     def decimals(self) -> int:
-        return domains.places(self.numbers.values, self.numbers.people, self.least)
+        return domains.places(self.numbers.values, self.numbers.people, self.min_people)
 
     @cached_property
     def distribution(self) -> "Distribution":
         """Of a column with at least one number."""
-        return Distribution(self.numbers.values, self.numbers.people, self.decimals, self.least)
+        return Distribution(self.numbers.values, self.numbers.people, self.decimals, self.min_people)
 
     def read(self, texts: pa.Array, as_dates: bool = False) -> encoding.Attempt:
-        """`texts` as numbers or dates, in this column's spelling."""
+        """Read `texts` as numbers or dates, with this column's decimal mark and date order."""
         assert self.profile.source is not None
         table = pa.Table.from_arrays([texts], [self.profile.name])
         return encoding.attempt(self.profile.source.numbered(table, 0), Column(self.profile.name), as_dates)
@@ -117,14 +121,14 @@ class Values:
 
 
 class Rarity(NamedTuple):
-    """When a column of numbers tells people apart."""
+    """The test by which a column of numbers is judged to identify people."""
 
     share: float  # a value is rare if a smaller share of the people hold it, or if nobody else does
-    most: float  # the share of the people who may hold rare values
+    most: float  # the column identifies people if at least this share of them hold rare values
 
 
-IN_A_TABLE = Rarity(0, 0.2)  # the number could serve as an id
-IN_A_CLASS = Rarity(1 / 1000, 0.1)  # it would pick a person out of a class of k, however large the table is
+RARE_IN_A_TABLE = Rarity(0, 0.2)  # values so rare that they could serve as ids
+RARE_IN_A_CLASS = Rarity(1 / 1000, 0.1)  # values that would single a person out in a class of k
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,19 +142,19 @@ class Distribution:
     values: np.ndarray  # by row, without NaN
     people: np.ndarray
     decimals: int
-    least: int  # so many people at each end are ignored
+    min_people: int  # fewer people than this cannot move an end
 
     @cached_property
     def ends(self) -> domains.Ends:
-        return domains.Ends.of(self.values, self.people, self.least)
+        return domains.Ends.of(self.values, self.people, self.min_people)
 
     @cached_property
     def median(self) -> float:
-        return float(np.median(self._held))
+        return float(np.median(self._once_per_person))
 
     @cached_property
     def interquartile_range(self) -> float:
-        return float(np.ptp(np.quantile(self._held, [0.25, 0.75])))
+        return float(np.ptp(np.quantile(self._once_per_person, [0.25, 0.75])))
 
     @property
     def distinct(self) -> int:
@@ -159,9 +163,9 @@ class Distribution:
     @cached_property
     def has_thin_tails(self) -> bool:
         """Whether the numbers thin out towards an end, unlike ids and days of the calendar, which are spread evenly."""
-        trimmed = min(max(0.01, self.least / len(self._held)), 0.25)
-        reach = np.ptp(np.quantile(self._held, [trimmed, 1 - trimmed]))
-        return bool(reach > THIN_TAILS * 2 * (1 - 2 * trimmed) * self.interquartile_range)
+        trimmed = min(max(0.01, self.min_people / len(self._once_per_person)), 0.25)
+        reach = np.ptp(np.quantile(self._once_per_person, [trimmed, 1 - trimmed]))
+        return bool(reach > THIN_TAIL_RATIO * 2 * (1 - 2 * trimmed) * self.interquartile_range)
 
     @cached_property
     def heaps_like_codes(self) -> bool:
@@ -174,9 +178,9 @@ class Distribution:
         return bool(counts[is_heap & is_counted].sum() > 0.4 * counts[is_counted].sum())
 
     def is_serial(self, evidence: int) -> bool:
-        """Whether whole numbers often follow each other, at least `evidence` times, and yet hardly ever coincide.
+        """Whether at least `evidence` whole numbers have a successor in the column, and yet hardly any repeats.
 
-        By chance, two people would have the same number half as often as they have consecutive ones.
+        Among random numbers, equal pairs are half as common as consecutive pairs.
         """
         units, counts = self._tally
         consecutive, repeats = np.count_nonzero(np.diff(units) == 1), np.count_nonzero(counts > 1)
@@ -184,11 +188,16 @@ class Distribution:
 
     @cached_property
     def is_long_id(self) -> bool:
-        """Whether these are long whole numbers, seldom round, that are spread evenly, of one length or shared."""
-        if self.decimals or self.median < 10 ** (LONG_ID_DIGITS - 1) or np.mean(self._held % 10 == 0) > 0.5:
+        """Whether these are long whole numbers that behave like ids.
+
+        They are seldom round. In addition they have one length, or many people share each, or they are spread evenly.
+        """
+        if self.decimals or self.median < 10 ** (LONG_ID_DIGITS - 1) or np.mean(self._once_per_person % 10 == 0) > 0.5:
             return False
-        is_one_length = np.mean(np.floor(np.log10(np.abs(self._held) + 1)) == np.floor(np.log10(self.median))) > 0.9
-        return bool(is_one_length) or self.distinct < len(self._held) / 5 or not self.has_thin_tails
+        is_one_length = (
+            np.mean(np.floor(np.log10(np.abs(self._once_per_person) + 1)) == np.floor(np.log10(self.median))) > 0.9
+        )
+        return bool(is_one_length) or self.distinct < len(self._once_per_person) / 5 or not self.has_thin_tails
 
     @property
     def is_years(self) -> bool:
@@ -210,7 +219,7 @@ class Distribution:
         return self.ends.low >= YEARS[0] and self.ends.high < 1.5 * self.ends.low
 
     def counts_evenly_to(self, periods: tuple[int, ...]) -> bool:
-        """Whether the numbers go from 0 or 1 through one of `periods`, as months do, with none far the commonest."""
+        """Whether the numbers run from 0 or 1 to about one of `periods`, as months do, and are about equally common."""
         units, counts = self._tally
         is_even = counts.max() < 2 * counts.mean() if len(units) <= 12 else not self.has_thin_tails
         length = self.ends.high - self.ends.low + 1
@@ -222,18 +231,18 @@ class Distribution:
 
         The most common value is set aside, or a column of mostly zeros would hide the exact amounts among them.
         """
-        counts = np.sort(np.unique(np.round(self._held / float(step)), return_counts=True)[1])
-        is_rare = counts < max(2, rarity.share * len(self._held))
-        return bool(counts[is_rare].sum() >= max(self.least, rarity.most * counts[:-1].sum()))
+        counts = np.sort(np.unique(np.round(self._once_per_person / float(step)), return_counts=True)[1])
+        is_rare = counts < max(2, rarity.share * len(self._once_per_person))
+        return bool(counts[is_rare].sum() >= max(self.min_people, rarity.most * counts[:-1].sum()))
 
     def shared_step(self, step: Decimal, rarity: Rarity) -> Decimal:
         """The finest round step, from `step` up, at which the numbers do not tell people apart."""
-        while self.tells_apart(step, rarity) and step < float(np.ptp(self._held)):
+        while self.tells_apart(step, rarity) and step < float(np.ptp(self._once_per_person)):
             step = domains.round_number(step * Decimal("1.5"))
         return step
 
     @cached_property
-    def _held(self) -> np.ndarray:
+    def _once_per_person(self) -> np.ndarray:
         """The values, with each counted once for a person who has it in several rows."""
         codes = np.unique(self.values, return_inverse=True)[1]
         return self.values[examples(tuple_numbers([codes, self.people]))]
@@ -241,4 +250,4 @@ class Distribution:
     @cached_property
     def _tally(self) -> tuple[np.ndarray, np.ndarray]:
         """The different values in units of their last decimal place, ascending, and how many people hold each."""
-        return np.unique(np.round(self._held * 10.0**self.decimals), return_counts=True)
+        return np.unique(np.round(self._once_per_person * 10.0**self.decimals), return_counts=True)

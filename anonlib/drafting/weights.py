@@ -13,33 +13,36 @@ from typing import NamedTuple
 import numpy as np
 
 from anonlib.drafting import questions
-from anonlib.drafting.columns import SHORT_LIST, ColumnCandidate, LeftOut
+from anonlib.drafting.columns import SHORT_LIST_VALUES, ColumnCandidate, LeftOut
 from anonlib.drafting.names import Kind, any_of, words
 from anonlib.drafting.values import Distribution
 
-SURE, DOUBTFUL = 2, 1  # points from which a column is taken for a sampling weight, and from which `init` asks
+SURE_POINTS, ASKING_POINTS = 2, 1  # the total at which a column is taken for the weight, and at which `init` asks
 # The points that a column's values give.
 LIKE_A_SAMPLE, UNCLEAR, LIKE_A_BODY, GROWS_WITH_SIZE = 1, 0, -1, -2
 SIZE_CORRELATION = 0.25  # of ranks. Among adults, that of weight and height is about 0.45
-BEYOND_CHANCE = 3  # standard errors of a correlation
-SAME_ORDER = 0.98  # a column whose ranks correlate so with the weight's is computed from it
-NORMALISED = 0.03  # how far from 1 the mean of weights may lie that were scaled to the size of the sample
-EXACTLY_NORMALISED = 0.001
+LEAST_STANDARD_ERRORS = 3  # a correlation closer to 0 than this counts as none
+COMPUTED_CORRELATION = 0.98  # a column with this rank correlation to the weight is computed from it
+MEAN_TOLERANCE = 0.03  # weights that were scaled to the sample's size have a mean this close to 1
+EXACT_MEAN_TOLERANCE = 0.001  # the same, for a column whose name does not suggest a weight
 HEAVIEST_POUNDS = 450  # the 99th percentile of any group of patients
-# The least and greatest median of people's weights, and their top: in kilograms or pounds, and at birth in grams.
+# (Lowest median, highest median, highest 99th percentile) of body weights: in kilograms or pounds, and in grams.
 BODY_WEIGHTS = ((2, 250, HEAVIEST_POUNDS), (2000, 4000, 5500))
 BODY_SPREAD = 2.5  # nearly all body weights lie within this factor of their median
 HEAVIER_THAN_A_BODY = 10_000
-MEASURED_DECIMALS = 2  # scales show no more
-FEW_STRATA = 12  # a body weight has more different values
+MEASURED_DECIMALS = 2  # weighing scales show no more decimals than this
+FEW_STRATA = 12  # a column of body weights has more different values than this
 
 _USE = "It says how many people each row stands for, and is never released as it is."
-FOUND, NAMED = f"Its name and values suggest a sampling weight. {_USE}", f"You named it as the survey weight. {_USE}"
+FOUND_REASON, NAMED_REASON = (
+    f"Its name and values suggest a sampling weight. {_USE}",
+    f"You named it as the survey weight. {_USE}",
+)
 
 Candidates = Mapping[str, ColumnCandidate]
 
 # The points that a column's name gives towards its being a sampling weight.
-CERTAIN, LIKELY, PLAIN, LOOSE = 3, 2, 1, 0
+CERTAIN_NAME, LIKELY_NAME, PLAIN_NAME, LOOSE_NAME = 3, 2, 1, 0
 LEAST_REPLICATES = 4  # numbered columns under a name that says "replicate"
 LEAST_NUMBERED_WEIGHTS = 30  # under any other name of a weight; fewer may be one for each wave of a panel
 
@@ -82,9 +85,12 @@ class Evidence(NamedTuple):
     of_values: int
 
     def points(self, is_survey: bool) -> int:
-        """`is_survey` says that the table has sampling units or replicate weights, so that it must have a weight."""
+        """The total. `is_survey` says that the table has sampling units or replicate weights, so it must have a weight.
+
+        A name that only loosely suggests a weight is never enough without asking.
+        """
         total = self.of_name + self.of_values + is_survey
-        return min(total, DOUBTFUL) if self.of_name == LOOSE else total
+        return min(total, ASKING_POINTS) if self.of_name == LOOSE_NAME else total
 
 
 @dataclass
@@ -92,22 +98,22 @@ class Design:
     """What a table shows of a survey's design."""
 
     weight: str | None = None
-    further: set[str] = field(default_factory=set)  # the other columns that may be sampling weights
+    other_weights: set[str] = field(default_factory=set)  # the other columns that may be sampling weights
     replicates: list[str] = field(default_factory=list)
 
     def reason_to_leave_out(self, name: str, is_weighted: bool) -> LeftOut | None:
         """`is_weighted` says whether this table, or one that is linked to it, has a survey weight."""
         if name in self.replicates:
             return LeftOut("is a replicate weight, which would give away each person's stratum and sampling unit")
-        if is_weighted and name in self.further:
+        if is_weighted and name in self.other_weights:
             return LeftOut("may be another survey weight, which would give away each person's stratum")
         if is_weighted and is_design(name):
             return LeftOut("is part of the survey's design, and would show where each person was sampled")
         return None
 
 
-def telling(names: Sequence[str]) -> list[str]:
-    """The columns that finding the weight reads, even if they are not to be released."""
+def columns_to_read(names: Sequence[str]) -> list[str]:
+    """The columns that are needed to find the weight, even if they are not to be released."""
     weights = [name for name in names if name_points(name) is not None]
     return [*weights, *filter(_is_size, names)] if weights else []
 
@@ -115,9 +121,9 @@ def telling(names: Sequence[str]) -> list[str]:
 def find(
     candidates: Candidates, header: Sequence[str], offered: Sequence[Collection[str]], named: str | None, is_told: bool
 ) -> Design:
-    """`is_told` says that the user has `named` the weight, or said that there is none.
+    """Find the survey's design. `is_told` says that the user has `named` the weight, or said that there is none.
 
-    Otherwise it is sought in each group of `offered` columns in turn, until one has a column that may be a weight.
+    Otherwise each group of `offered` columns is searched in turn, until one has a column that may be a weight.
     """
     replicates = [name for name in _replicates(header) if name != named]
     is_survey = bool(replicates) or any(map(_is_sampling_unit, header))
@@ -125,15 +131,15 @@ def find(
     found = {name: _evidence(one, sizes) for name, one in candidates.items() if name not in replicates}
     evidence = {name: one for name, one in found.items() if one is not None}
     points = {name: one.points(is_survey) for name, one in evidence.items()}
-    suspects = sorted((name for name in points if points[name] >= DOUBTFUL), key=lambda name: -points[name])
+    suspects = sorted((name for name in points if points[name] >= ASKING_POINTS), key=lambda name: -points[name])
 
     weight = named
     groups = ([name for name in suspects if name in group] for group in offered)
     if not is_told and (rivals := next(filter(None, groups), None)):
-        if len(rivals) > 1 or points[rivals[0]] < SURE:
+        if len(rivals) > 1 or points[rivals[0]] < SURE_POINTS:
             raise questions.which_weight(rivals)
         weight = rivals[0]
-    if weight is not None:  # beside a survey weight, less evidence will do
+    if weight is not None:  # once the table is known to have a weight, less evidence marks another one
         suspects += [name for name, one in evidence.items() if one.of_values >= UNCLEAR]
         suspects += [name for name, one in candidates.items() if _is_computed_from(one, candidates[weight])]
     return Design(weight, set(suspects) - {weight}, replicates)
@@ -146,12 +152,12 @@ def _evidence(candidate: ColumnCandidate, sizes: Sequence[ColumnCandidate]) -> E
         return None
     numbers = candidate.values.distribution
     if of_name is None:
-        is_scaled = _is_normalised(numbers, EXACTLY_NORMALISED) and numbers.distinct > SHORT_LIST
-        return Evidence(LOOSE, LIKE_A_SAMPLE) if is_scaled else None
+        is_scaled = _is_normalised(numbers, EXACT_MEAN_TOLERANCE) and numbers.distinct > SHORT_LIST_VALUES
+        return Evidence(LOOSE_NAME, LIKE_A_SAMPLE) if is_scaled else None
     is_flag_or_grade = numbers.median == 0 or (not numbers.decimals and numbers.ends.high <= FEW_STRATA)
-    if is_flag_or_grade and of_name <= PLAIN:
+    if is_flag_or_grade and of_name <= PLAIN_NAME:
         return None
-    if any(one is not candidate and _correlation(candidate, one) >= SIZE_CORRELATION for one in sizes):
+    if any(one is not candidate and _rank_correlation(candidate, one) >= SIZE_CORRELATION for one in sizes):
         return Evidence(of_name, GROWS_WITH_SIZE)
     if _is_like_bodies(numbers):
         # Numbers that no scales would show are computed, but beside a height they may have been converted or simulated.
@@ -161,7 +167,7 @@ def _evidence(candidate: ColumnCandidate, sizes: Sequence[ColumnCandidate]) -> E
 
 
 def _is_like_bodies(numbers: Distribution) -> bool:
-    """Whether the numbers lie close around what people weigh, and are more than one for each of a few strata."""
+    """Whether the numbers lie close around what people weigh, and are not just one value for each of a few strata."""
     low, median, top = float(np.quantile(numbers.values, 0.05)), numbers.median, _top(numbers)
     if top > BODY_SPREAD * median or low < median / BODY_SPREAD:
         return False
@@ -173,10 +179,11 @@ def _is_like_a_sample(numbers: Distribution) -> bool:
     """Whether the numbers average 1, are huge, or are large, finely computed and have a long upper tail."""
     has_long_tail = _top(numbers) > max(BODY_SPREAD * numbers.median, HEAVIEST_POUNDS)
     is_computed = has_long_tail and numbers.decimals >= MEASURED_DECIMALS
-    return is_computed or numbers.median >= HEAVIER_THAN_A_BODY or _is_normalised(numbers, NORMALISED)
+    return is_computed or numbers.median >= HEAVIER_THAN_A_BODY or _is_normalised(numbers, MEAN_TOLERANCE)
 
 
 def _top(numbers: Distribution) -> float:
+    """The 99th percentile, which a few people cannot raise."""
     return min(float(np.quantile(numbers.values, 0.99)), numbers.ends.high)
 
 
@@ -190,11 +197,11 @@ def _is_computed_from(candidate: ColumnCandidate, weight: ColumnCandidate) -> bo
     """Whether a column is the weight on another scale, or the chance of being sampled, whatever it is called."""
     if candidate.meaning.kind is not Kind.UNKNOWN or not candidate.may_be_weights:
         return False
-    return candidate.values.decimals > 0 and abs(_correlation(candidate, weight)) >= SAME_ORDER
+    return candidate.values.decimals > 0 and abs(_rank_correlation(candidate, weight)) >= COMPUTED_CORRELATION
 
 
-def _correlation(first: ColumnCandidate, second: ColumnCandidate) -> float:
-    """Spearman's, in the rows that hold both numbers. It is 0 where they are too few to show one."""
+def _rank_correlation(first: ColumnCandidate, second: ColumnCandidate) -> float:
+    """Spearman's correlation over the rows that hold both numbers. It is 0 if it could be chance."""
     pair = np.array([one.values.numbers.by_row for one in (first, second)])
     is_held = ~np.isnan(pair).any(axis=0)
     if not first.values.are_many(is_held):
@@ -203,15 +210,15 @@ def _correlation(first: ColumnCandidate, second: ColumnCandidate) -> float:
     if not ranks.any(axis=1).all():
         return 0.0
     correlation = float(np.corrcoef(ranks)[0, 1])
-    return correlation if abs(correlation) * np.sqrt(is_held.sum()) >= BEYOND_CHANCE else 0.0
+    return correlation if abs(correlation) * np.sqrt(is_held.sum()) >= LEAST_STANDARD_ERRORS else 0.0
 
 
 def name_points(name: str) -> int | None:
     """How strongly the name suggests a sampling weight. None if it suggests none, or is that of a body's weight."""
     if re.search(_OF_A_BODY, words(name)):
         return None
-    rules = (_CERTAIN, CERTAIN), (_LIKELY, LIKELY), (_PLAIN, PLAIN), (_LOOSE, LOOSE)
-    by_word = LOOSE if "wt" in words(name).split() else None
+    rules = (_CERTAIN, CERTAIN_NAME), (_LIKELY, LIKELY_NAME), (_PLAIN, PLAIN_NAME), (_LOOSE, LOOSE_NAME)
+    by_word = LOOSE_NAME if "wt" in words(name).split() else None
     return next((given for pattern, given in rules if re.search(pattern, _joined(name))), by_word)
 
 
@@ -223,7 +230,7 @@ def _replicates(names: Collection[str]) -> list[str]:
     def is_replicate(stem: str) -> bool:
         if re.search(_REPLICATE, stem):
             return sizes[stem] >= LEAST_REPLICATES
-        return sizes[stem] >= LEAST_NUMBERED_WEIGHTS and (name_points(stem) or LOOSE) >= LIKELY
+        return sizes[stem] >= LEAST_NUMBERED_WEIGHTS and (name_points(stem) or LOOSE_NAME) >= LIKELY_NAME
 
     return [name for name, stem in stems.items() if is_replicate(stem)]
 

@@ -37,12 +37,12 @@ def fingerprint(result: Path) -> str:
 
 
 def places(result: Path) -> tuple[Path, Path]:
-    """Where the manifest of `r.csv` may stand: `r.manifest.json` or, if that is another file's, its long form."""
+    """The two paths that the manifest of `r.csv` may have: `r.manifest.json`, or else `r.csv.manifest.json`."""
     return result.with_suffix(SUFFIX), result.with_name(result.name + SUFFIX)
 
 
 def place_for(result: Path) -> Path:
-    """Where to write the manifest of `result`. It replaces only that of an earlier file of this very name."""
+    """Where to write the manifest of `result`. It never replaces the manifest of a file with another name."""
     taken = []
     for path in sorted(places(result), key=lambda path: not path.exists()):
         if not path.exists():
@@ -70,7 +70,7 @@ def manifests_of(inputs: Sequence[Any]) -> list[dict[str, Any]]:
 
 
 def read_manifest(path: Path) -> dict[str, Any] | None:
-    """None if there is no such file, or it is something else, such as a policy."""
+    """The manifest in this file. None if there is no such file, or if it holds something else, such as a policy."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return None
     try:
@@ -94,6 +94,7 @@ def of_table(linked: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _beside(result: Path) -> dict[str, Any] | None:
+    """The manifest that describes the file `result`, if its folder has one."""
     found = [*filter(None, map(read_manifest, places(result)))]
     if (linked := linked_in(result.parent)) and result.stem in linked["tables"]:
         found.append(of_table(linked, result.stem))
@@ -113,6 +114,7 @@ def _file(manifest: dict[str, Any], key: str) -> Any:
 
 
 def _attached(table: Any) -> dict[str, Any] | None:
+    """The manifest that a Python function attached to this table, if any."""
     document = getattr(table, "attrs", {}).get("manifest")
     if isinstance(table, pa.Table | pa.RecordBatch):
         with suppress(ValueError):  # some other program's use of the word
@@ -121,7 +123,7 @@ def _attached(table: Any) -> dict[str, Any] | None:
 
 
 def _checked(document: Any, place: str) -> dict[str, Any] | None:
-    """`document` if it is a manifest, whose fields are then of the types that its readers expect."""
+    """`document` if it is a manifest, and otherwise None. Raises if one of its fields has the wrong type."""
     if not isinstance(document, dict) or "manifest_version" not in document:
         return None
     for key, fits in _FIELDS.items():

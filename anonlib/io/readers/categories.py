@@ -16,7 +16,7 @@ UNLISTED = -1
 
 
 class _Lookup:
-    """Codes by key. A key that several values share stands for none of them."""
+    """Finds the code for a key. A key that several values share matches none of them."""
 
     def __init__(self, keys: Sequence[str | None]) -> None:
         counts = Counter(keys)
@@ -30,9 +30,10 @@ class _Lookup:
 
 
 class Matcher:
-    """Maps cells to codes. Tries in order: exact match, missing marker, match ignoring case, equal number.
+    """Maps cells to codes.
 
-    With `by_prefix`, a code that is still unlisted then goes to the longest of its `prefixes` that is listed.
+    It tries these in order: an exact match, a marker for missing, a match that ignores case, and an equal number. With
+    `by_prefix`, a cell that is still unlisted then goes to the longer of its two `prefixes` that is listed.
     """
 
     def __init__(self, values: tuple[str, ...], by_prefix: bool = False) -> None:
@@ -40,7 +41,7 @@ class Matcher:
         self._exact = _Lookup(values)
 
     def codes(self, distinct: pa.StringArray, missing: tuple[str, ...], typed: bool) -> np.ndarray:
-        """The code of each cell, or UNLISTED. `typed` says that numbers may have lost the zeros around them."""
+        """The code of each cell, or UNLISTED. `typed` says that numbers may have lost leading or trailing zeros."""
         codes = np.where(arrays.is_valid(distinct), self._exact.find(distinct), self._size)
 
         def unlisted() -> tuple[np.ndarray, pa.StringArray]:
@@ -77,7 +78,10 @@ class Matcher:
         return any(re.search(r"\d[.,]\d", value) for value in self._values)
 
     def _same_number(self, texts: pa.StringArray, typed: bool) -> np.ndarray:
-        """Codes by numeric value: pandas may write 1 as "1.0". But beside codes like "250.1", "250.0" is not "250"."""
+        """Match cells by numeric value, since pandas may write 1 as "1.0".
+
+        Text is not matched so if the list has values such as "250.1", because "250.0" may then differ from "250".
+        """
         if typed:
             texts = pc.replace_substring_regex(texts, r"^0+(\d)", r"\1")
             return self._numbers.find(pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1"))
@@ -87,7 +91,7 @@ class Matcher:
 
 
 def prefixes(codes: pa.StringArray) -> tuple[pa.StringArray, pa.StringArray]:
-    """Each code's near and far prefix: E11* and E* for E11.65, 021* and 0* for 02155, and K4* and K* for K45."""
+    """Each code's long and short prefix: E11* and E* for E11.65, 021* and 0* for 02155, and K4* and K* for K45."""
     padded = pc.utf8_upper(codes)
     for short, zeros in ((r"^(\d)(\.|$)", "00"), (r"^(\d\d)(\.|$)", "0")):  # ICD-9's 038 is often stored as 38
         padded = pc.replace_substring_regex(padded, short, zeros + r"\1\2")
@@ -100,7 +104,7 @@ def prefixes(codes: pa.StringArray) -> tuple[pa.StringArray, pa.StringArray]:
 
 
 def _as_stored(value: str) -> str | None:
-    """A listed value as a cell spells it once it has been stored as a number: "02155" is "2155", "1.50" is "1.5"."""
+    """How a listed value reads after it has been stored as a number: "02155" as "2155", and "1.50" as "1.5"."""
     number = re.fullmatch(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?", value)
     return number and number[1] + number[2] + (f".{number[3]}" if number[3] else "")
 

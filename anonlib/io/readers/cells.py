@@ -1,4 +1,4 @@
-"""Cells of any type as clean text. Each step first checks the bytes, since most columns need none of them."""
+"""Turns cells of any type into clean text. Most columns are clean already, so each step first checks the bytes."""
 
 import binascii
 import re
@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from anonlib.policy.domain import fold
 from anonlib.util import arrays
 
-# What stands at the ends of a cell and is no part of it: spaces of every kind, NUL padding and byte-order marks.
+# What is trimmed from the ends of a cell: spaces of every kind, NUL padding and byte-order marks.
 PADDING = " \t\r\n\v\f\0\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
-# Cells that cannot be read, and what to tell the user about them.
+# A mask of the cells that cannot be read, and the message for the user.
 Fault = tuple[np.ndarray, str]
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
+    """The column as a single array."""
     if column.num_chunks == 0:
         return pa.nulls(0, column.type)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -46,6 +47,7 @@ def content(texts: pa.StringArray) -> np.ndarray:
 
 
 def matches(texts: pa.StringArray, pattern: str) -> np.ndarray:
+    """Which texts match the regular expression. A null does not."""
     return arrays.to_numpy(pc.match_substring_regex(texts, pattern)) & arrays.is_valid(texts)
 
 
@@ -102,7 +104,7 @@ def _spelled_floats(cells: pa.Array) -> pa.StringArray:
 
 
 def cleaned(texts: pa.StringArray) -> pa.StringArray:
-    """Without padding or the apostrophe that guards a formula, and with accents composed."""
+    """`texts` trimmed, in Unicode form NFC, and without the apostrophe that escapes a spreadsheet formula."""
     data = content(texts)
     lowest = data.view(np.int8).min(initial=127)
     if lowest < 0:
@@ -115,7 +117,7 @@ def cleaned(texts: pa.StringArray) -> pa.StringArray:
 
 
 def present(texts: pa.StringArray, markers: tuple[str, ...]) -> pa.StringArray:
-    """Clean `texts`, null where empty or one of the `markers` for missing."""
+    """`texts`, which must be cleaned, with null for each that is empty or one of the `markers` for missing."""
     offsets, data = arrays.text_buffers(texts)
     lengths = np.diff(offsets)
     absent = lengths == 0
@@ -126,7 +128,10 @@ def present(texts: pa.StringArray, markers: tuple[str, ...]) -> pa.StringArray:
 
 
 def folded(texts: pa.StringArray) -> pa.StringArray:
-    """Clean `texts` as `fold` gives them, with single inner spaces, plain letters for wide ones and no full stop."""
+    """The form in which cleaned `texts` are compared loosely.
+
+    Letter case, repeated spaces, full-width letters and a final full stop do not count.
+    """
     if content(texts).max(initial=0) < 128:
         texts = pc.ascii_lower(texts)
     else:

@@ -21,6 +21,8 @@ _HIVE_CHANGE_LOG_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId
 
 
 class Reader(Protocol):
+    """What the Parquet and ORC readers have in common."""
+
     schema: pa.Schema
     rows: int
     groups: int  # row groups, or stripes
@@ -54,9 +56,10 @@ class ColumnarSource(Source):
             )
 
     def _spellings(self, stored: Reader) -> tuple[spelling.Spelling, ...]:
-        """From the file's first rows, whichever groups are read.
+        """The spellings come from the file's first rows, whichever groups are read.
 
-        Only text has a spelling and is sampled, so other unwanted columns stop no run.
+        Only text columns have a spelling, so only they are sampled. An unwanted column of a type that Arrow cannot read
+        therefore stops no run.
         """
         names = stored.schema.names
         texts = [field.name for field in stored.schema if cells.is_text(field.type) and names.count(field.name) == 1]
@@ -71,7 +74,7 @@ class ColumnarSource(Source):
 
 
 def open_columnar(file: File, kind: str, settings: InputSettings) -> ColumnarSource:
-    """Open a Parquet or ORC file by its footer alone. A sample would cost a page or two of every column."""
+    """Open a Parquet or ORC file by its footer alone, since a sample would read a page or two of every column."""
     with _opened(file, kind) as stored:
         return ColumnarSource(
             name=file.name,
@@ -101,7 +104,7 @@ def _opened(file: File, kind: str) -> Iterator[Reader]:
 def _tables(
     stored: Reader, keys: list[str], rows: int, groups: range, repeating: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
-    """At least one table."""
+    """The columns `keys` in batches of at most `rows`. An empty file still gives one table."""
     if not (count := stored.rows_in(groups)):
         return iter([pa.Table.from_batches([], stored.schema)])
     if not keys:

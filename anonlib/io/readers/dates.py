@@ -11,9 +11,9 @@ from anonlib.io.readers.cells import Fault
 from anonlib.policy import date_formats
 from anonlib.util import arrays
 
-DAY = 86_400
+DAY = 86_400  # seconds
 
-NO_DATE = (
+NOT_A_DATE = (
     'holds a value that is not a date. Correct it, give its spelling as in [input] date_format = "%d/%m/%Y" '
     f'("{date_formats.SERIAL}" for a spreadsheet\'s day numbers) or, if it means "missing", list it in [input] missing.'
 )
@@ -32,8 +32,8 @@ NO_CENTURY = (
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}
-_SERIAL_OF_1970 = 25_569
-_YEAR_ONE = -719_162 * DAY
+_SERIAL_OF_1970 = 25_569  # the number of 1970-01-01 in a spreadsheet
+_YEAR_ONE = -719_162 * DAY  # 0001-01-01, in seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Calendar:
 
     date_format: str | None
     day_first: bool | None
-    years: tuple[int, int] | None  # the first and last of the column's range
+    years: tuple[int, int] | None  # the first and last year of the column's range, which settle two-digit years
 
 
 def evidence(texts: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +67,7 @@ def typed_seconds(array: pa.Array) -> np.ndarray:
 
 
 def parse(texts: pa.StringArray, calendar: Calendar) -> tuple[np.ndarray, list[Fault]]:
-    """Clean cells as seconds since 1970, NaN where missing."""
+    """Read cleaned cells as seconds since 1970, with NaN where missing."""
     if not (calendar.date_format or "").startswith("%Y-%d") and (seconds := _iso(texts)) is not None:
         return seconds, []
     distinct = texts.dictionary_encode(null_encoding="encode")
@@ -77,7 +77,10 @@ def parse(texts: pa.StringArray, calendar: Calendar) -> tuple[np.ndarray, list[F
 
 
 def clocks(texts: pa.StringArray, seconds: np.ndarray) -> pa.StringArray | None:
-    """The time of each parsed cell, to the second, with its zone as written. Midnight without a zone is no time."""
+    """The time of day of each parsed cell, as "T14:36:55" and its zone, or "" for midnight without a zone.
+
+    Returns None if no cell has a time.
+    """
     time = np.nan_to_num(seconds).astype(np.int64) % DAY
     if not time.any() and not (cells.content(texts) == ord(":")).any():
         return None
@@ -90,7 +93,10 @@ def clocks(texts: pa.StringArray, seconds: np.ndarray) -> pa.StringArray | None:
 
 
 def _iso(texts: pa.StringArray) -> np.ndarray | None:
-    """The quick way, if every cell is a valid ISO 8601 date, or every cell one with a time."""
+    """The fast path, for a column in which all cells are ISO 8601 dates, or all are such dates with times.
+
+    Otherwise None.
+    """
     lengths = np.diff(arrays.text_buffers(texts)[0])[arrays.is_valid(texts)]
     if (lengths != 10).any():
         if cells.matches(texts, date_formats.ISO_WITH_TIME).sum() < len(lengths):
@@ -106,7 +112,7 @@ def _iso(texts: pa.StringArray) -> np.ndarray | None:
 
 def _parse_any(texts: pa.StringArray, calendar: Calendar) -> tuple[np.ndarray, list[Fault]]:
     seconds = np.full(len(texts), np.nan)
-    faults = {problem: np.zeros(len(texts), bool) for problem in (AMBIGUOUS, OTHER_ORDER, NO_CENTURY, NO_DATE)}
+    faults = {problem: np.zeros(len(texts), bool) for problem in (AMBIGUOUS, OTHER_ORDER, NO_CENTURY, NOT_A_DATE)}
     unread = arrays.is_valid(texts) & ~cells.matches(texts, numbers.NOT_AVAILABLE)
     patterns = list(date_formats.USUAL)
     if calendar.date_format == date_formats.SERIAL:
@@ -123,7 +129,7 @@ def _parse_any(texts: pa.StringArray, calendar: Calendar) -> tuple[np.ndarray, l
             for where, problem in problems:
                 faults[problem][found] = where
             unread &= ~found
-    faults[NO_DATE] |= unread
+    faults[NOT_A_DATE] |= unread
     return seconds, [(where, problem) for problem, where in faults.items()]
 
 
@@ -135,10 +141,9 @@ def _from_parts(parts: pa.StructArray, calendar: Calendar) -> tuple[np.ndarray, 
     first, following = (
         start.astype("datetime64[D]").astype(np.int64) for start in (months, months + np.timedelta64(1, "M"))
     )
-    is_date = (
-        ((year > 0) | no_century) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first) & is_time
-    )
-    return (first + day - 1) * DAY + time, [*faults, (no_century, NO_CENTURY), (~is_date, NO_DATE)]
+    is_year = (year > 0) | no_century  # a year without its century is reported as that, and not as an invalid date
+    is_date = is_year & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first) & is_time
+    return (first + day - 1) * DAY + time, [*faults, (no_century, NO_CENTURY), (~is_date, NOT_A_DATE)]
 
 
 def _day_and_month(parts: pa.StructArray, day_first: bool | None) -> tuple[np.ndarray, np.ndarray, list[Fault]]:
@@ -159,7 +164,7 @@ def _day_and_month(parts: pa.StructArray, day_first: bool | None) -> tuple[np.nd
 
 
 def _year(parts: pa.StructArray, years: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each year, and where it has two digits that fit no year of the range, or several."""
+    """Each cell's year, and which cells have a two-digit year that fits no year of the range, or several."""
     year = _integers(parts, "Y")
     short = arrays.to_numpy(pc.binary_length(parts.field("Y"))) == 2
     if years is None:
@@ -169,7 +174,7 @@ def _year(parts: pa.StructArray, years: tuple[int, int] | None) -> tuple[np.ndar
 
 
 def _time(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds since midnight, and where they are a time of day."""
+    """Each cell's seconds since midnight, and which cells hold a valid time of day."""
     hour, minute, second = (_integers(parts, name) for name in "HMS")
     is_time = (hour < 24) & (minute < 60) & (second <= 60)
     if "p" in parts.type.names:
@@ -180,7 +185,7 @@ def _time(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _integers(parts: pa.StructArray, name: str) -> np.ndarray:
-    """A group of digits, 0 where the pattern or the cell lacks it."""
+    """The regex group `name` as integers, with 0 where the pattern or the cell lacks it."""
     if name not in parts.type.names or not len(cells.content(parts.field(name))):
         return np.zeros(len(parts), np.int64)
     return arrays.to_numpy(pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.int64()))

@@ -1,7 +1,8 @@
-"""Comma-separated text and its kin.
+"""Reads CSV and other delimited text.
 
-Arrow parses a chunk as it stands. Only if that fails, or gives a row that may be blank or a header, do we look at the
-records ourselves, to drop such rows or to say which line is wrong. Arrow's own messages quote rows, so none gets out.
+Arrow parses each chunk as it stands. Only if that fails, or gives a row that may be blank or a header, do we look at
+the records ourselves, to drop such rows or to say which line is wrong. Arrow's own messages quote rows, so they are
+never shown.
 """
 
 import csv
@@ -25,10 +26,11 @@ from anonlib.io.readers.streams import Chunk
 from anonlib.util import arrays
 
 _DICTIONARY = pa.dictionary(pa.int32(), pa.string())
-_FIRST_NAMES = 200  # a repeated header is expected to start with one of them
+_FIRST_NAMES = 200  # a repeated header is recognised if it starts with one of this many first names
 
 
 def _literal(text: str) -> str:
+    """A regular expression for exactly this text."""
     return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
@@ -36,7 +38,7 @@ def split_rows(text: str, dialect: Dialect) -> Any:
     """A `csv.reader` over `text`, for the few rows that are examined one by one."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * streams.MAX_ROW_BYTES))
     if dialect.escape:
-        text = dialect.doubled(np.frombuffer(text.encode(), np.uint8)).tobytes().decode()
+        text = dialect.with_idle_escapes_doubled(np.frombuffer(text.encode(), np.uint8)).tobytes().decode()
     return csv.reader(
         io.StringIO(text, newline=""),
         delimiter=dialect.delimiter,
@@ -50,7 +52,7 @@ def split_rows(text: str, dialect: Dialect) -> Any:
 @dataclass(kw_only=True)
 class DelimitedSource(LineSource):
     dialect: Dialect
-    has_titles: bool = False  # or further header rows
+    has_titles: bool = False  # whether title lines or extra header rows stand above the data
     verbatim: bool = False  # SP-SV wrote it, so every line is a row
 
     def parse(self, chunk: Chunk, positions: list[int], names: list[str], place: Place) -> tuple[pa.Table, Lines]:
@@ -59,7 +61,7 @@ class DelimitedSource(LineSource):
         if chunk.quoted:
             self._check_quotes(chunk, table is not None and table.num_rows == chunk.lines, place)
         starts = None
-        if table is None or (not self.verbatim and self._may_hold_filler(table)):
+        if table is None or (not self.verbatim and self._may_hold_blanks_or_headers(table)):
             table, starts = self._read_carefully(chunk, positions, place)
 
         def lines() -> np.ndarray:
@@ -74,11 +76,12 @@ class DelimitedSource(LineSource):
         return records.record_bounds(masked, records.quoted_spans(masked, self.dialect.delimiter))
 
     def _for_arrow(self, chunk: Chunk) -> Chunk:
+        """The chunk, rewritten where Arrow would misread its quotes or escapes."""
         if not chunk.quoted:
             return chunk
         data = chunk.data
-        kept = records.unpadded(self.dialect.masked(data), self.dialect.delimiter)
-        prepared = self.dialect.doubled(data if kept is None else data[kept])
+        kept = records.without_spaces_before_quotes(self.dialect.masked(data), self.dialect.delimiter)
+        prepared = self.dialect.with_idle_escapes_doubled(data if kept is None else data[kept])
         return chunk if prepared is data else replace(chunk, buffer=streams.as_buffer(prepared))
 
     def _read(self, buffer: pa.Buffer, quoted: bool, positions: list[int]) -> pa.Table | None:
@@ -104,7 +107,7 @@ class DelimitedSource(LineSource):
     def _check_quotes(self, chunk: Chunk, one_line_each: bool, place: Place) -> None:
         data, delimiter = self.dialect.masked(chunk.data), self.dialect.delimiter
         rest = data[records.whole_records(data, delimiter) if chunk.is_last else len(data) :]
-        is_closed = len(rest) not in records.quoted_spans(rest, delimiter).closes  # Arrow closes it without a word
+        is_closed = len(rest) not in records.quoted_spans(rest, delimiter).closes  # Arrow would close it silently
         is_trusted = self.dialect.quote is not None and self.dialect.escape is not None
         if not (one_line_each and is_closed and (is_trusted or records.is_regular(data, delimiter))):
             for position, problem in records.faults(data, self.dialect, len(self.names)):
@@ -112,8 +115,11 @@ class DelimitedSource(LineSource):
         if len(rest) and chunk.data[-1] == LF:
             raise records.UnclosedQuote(f"{place(chunk.line_at(len(data) - 1))}: the last row ends in an escape.")
 
-    def _may_hold_filler(self, table: pa.Table) -> bool:
-        """Whether in some row each wanted cell is blank or a column's name. One dictionary usually says no."""
+    def _may_hold_blanks_or_headers(self, table: pa.Table) -> bool:
+        """Whether some row's wanted cells are all blank or column names.
+
+        Dictionary columns are tested first, because their few values usually rule that out at once.
+        """
         filler, rows = ["", *self.names], None
         for column in sorted(map(cells.whole, table.columns), key=lambda column: column.type != _DICTIONARY):
             column = column if rows is None else column.take(arrays.to_arrow(rows))
@@ -153,7 +159,7 @@ class DelimitedSource(LineSource):
         return blank & ~cells.matches(texts, rf"^{quote}{quote}{delimiter}*[\r\n]*$") if quote else blank
 
     def _headers(self, texts: pa.StringArray, place: Place) -> np.ndarray:
-        """Which records are the header once more, as where files were joined."""
+        """Which records repeat the header, as happens where files were concatenated."""
         gap = f"[{cells.PADDING}{_literal(self.dialect.delimiter + self.dialect.mark)}]"
         starts = (name.partition(self.dialect.mark or "\n")[0] for name in filter(None, self.names))
         names = "|".join(map(_literal, islice(starts, _FIRST_NAMES)))
@@ -175,12 +181,16 @@ class DelimitedSource(LineSource):
         return next(split_rows(last_line, self.dialect), [])
 
     def _ends_in_totals(self, chunk: Chunk) -> bool:
-        """Whether the last row is totals. A label that other rows have too is a category ("Total" hip replacement)."""
+        """Whether the last row holds totals.
+
+        It does not if other rows have its label too, as in "Total" hip replacement.
+        """
         tail = chunk.data[-streams.HEAD_BYTES :].tobytes().decode(errors="ignore")
         label = header.total_label(self.last_row(tail))
         return label is not None and len(re.findall(f'{label}"?{re.escape(self.dialect.delimiter)}', tail)) == 1
 
     def _ragged(self, place: str, width: int, text: str) -> InputError:
+        """The error for a row with the wrong number of cells."""
         names = "[input] columns lists" if self.settings.columns else "the header has"
         delimiter = self.dialect.delimiter
         if width < len(self.names):

@@ -1,4 +1,4 @@
-"""From the head of a delimited file to its delimiter, header and spellings."""
+"""Opens a delimited file: finds its delimiter, header and spellings from its first lines."""
 
 import re
 from collections import Counter
@@ -34,7 +34,10 @@ class _Reading:
 
     @property
     def score(self) -> tuple[int, float]:
-        """(Known names, share of rows as wide as the header). One column counts half: any absent delimiter fits it."""
+        """How well the delimiter fits: the number of known names, and then the share of rows as wide as the header.
+
+        A single column scores half, because any delimiter that is absent from the file gives one.
+        """
         width = len(self.header.names)
         widths = [len(row) for row in self.rows if any(row)]
         agreeing = widths.count(width) / max(1, len(widths))
@@ -53,13 +56,13 @@ def open_delimited(file: File, head: Head, settings: InputSettings) -> Delimited
         storage=head.storage,
         dialect=reading.dialect,
         skip=reading.lines[reading.header.rows] - 1,
-        has_titles=reading.header.titles + reading.header.further > 0,
+        has_titles=reading.header.titles + reading.header.extra_rows > 0,
     )
     return _sampled(source, head)
 
 
 def open_written(file: File, head: Head, names: tuple[str, ...]) -> DelimitedSource:
-    """A headerless part that SP-SV wrote."""
+    """Open a headerless part that SP-SV wrote."""
     source = DelimitedSource(
         name=file.name,
         names=names,
@@ -80,19 +83,23 @@ def plain_rows(name: str, text: str) -> list[list[str]]:
         widths = [len(row) for row in rows if len(row) > 1]
         return len(widths), -len(set(widths))
 
-    readings = {dialect: list(split_rows(text, dialect)) for dialect in (Dialect(one, escape="") for one in delimiters)}
+    dialects = [Dialect(delimiter, escape="") for delimiter in delimiters]
+    readings = {dialect: list(split_rows(text, dialect)) for dialect in dialects}
     dialect = max(readings, key=lambda dialect: score(readings[dialect]))
     data = np.frombuffer(text.encode(), np.uint8)
-    width = max(widths := Counter(map(len, filter(None, readings[dialect]))), key=widths.__getitem__, default=1)
-    for position, _ in _swallowing(data, dialect, width):
+    widths = Counter(len(row) for row in readings[dialect] if row)
+    width = max(widths, key=widths.__getitem__, default=1)
+    for position, _ in _row_losing_faults(data, dialect, width):
         line = skipped + len(records.line_ends(data[:position])) + 1
         raise InputError(f"{name} line {line}: a cell opens with a quote that is not closed on its row. Close it.")
     return readings[dialect]
 
 
-def _swallowing(data: np.ndarray, dialect: Dialect, width: int) -> list[tuple[int, str]]:
+def _row_losing_faults(data: np.ndarray, dialect: Dialect, width: int) -> list[tuple[int, str]]:
     """The quoting faults that would lose rows. A quote that is merely dropped is harmless in titles and labels."""
-    return [fault for fault in records.faults(dialect.masked(data), dialect, width) if fault[1] != records.GOES_ON]
+    return [
+        fault for fault in records.faults(dialect.masked(data), dialect, width) if fault[1] != records.TEXT_AFTER_QUOTE
+    ]
 
 
 def _after_preamble(text: str, settings: InputSettings) -> tuple[str, int, str]:
@@ -124,7 +131,7 @@ def _best_reading(name: str, head: Head, settings: InputSettings) -> _Reading:
 
 
 def _leading_blanks(reader: Iterator[list[str]]) -> Iterator[list[str]]:
-    """Rows up to and with the first that holds something."""
+    """The rows up to and including the first that is not blank."""
     for row in reader:
         yield row
         if any(row):
@@ -132,10 +139,11 @@ def _leading_blanks(reader: Iterator[list[str]]) -> Iterator[list[str]]:
 
 
 def _sampled(source: DelimitedSource, head: Head) -> DelimitedSource:
+    """`source` with what its first rows show: the spellings, and whether it can be split at line ends."""
     data, delimiter = np.frombuffer(head.data, np.uint8), source.dialect.delimiter
     masked, ends = source.dialect.masked(data), records.line_ends(data)
     start = records.after_lines(data, source.skip)
-    for position, problem in _swallowing(data[:start], source.dialect, len(source.names)):
+    for position, problem in _row_losing_faults(data[:start], source.dialect, len(source.names)):
         raise records.quote_error(f"{source.name} line {np.searchsorted(ends, position) + 1}", problem)
 
     rows = data[start:] if head.is_all else data[start:][: records.whole_records(masked[start:], delimiter)]

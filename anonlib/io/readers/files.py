@@ -1,6 +1,6 @@
 """Where stored bytes come from: local files, folders, patterns and standard input."""
 
-# A Path for each of many files is slow, and Path("") is the current folder.
+# This module uses os.path, because making a Path for each of many files is slow, and Path("") means the current folder.
 # ruff: noqa: PTH109, PTH111, PTH112, PTH113, PTH117, PTH118, PTH120, PTH123, PTH207
 
 import glob
@@ -30,7 +30,7 @@ _UNSUPPORTED = re.compile("(?i)not (yet )?(implemented|supported)|unsupported|su
 
 
 class File(Protocol):
-    """Stored bytes. A file may also have these:
+    """Stored bytes. A file may also have these attributes:
 
     `header`    the names of its columns, if it is a headerless part of SP-SV's own output
     `listed`    true if it was found in a folder or by a pattern
@@ -97,7 +97,10 @@ class LocalFile:
 
 
 class SpooledFile:
-    """A copy of a pipe, which jobs may have to read twice. It has no name on disk, so no crash can leave it behind."""
+    """A temporary copy of a pipe, since a job may read its input twice.
+
+    The copy has no name on disk, so a crash cannot leave it behind.
+    """
 
     def __init__(self, pipe: BinaryIO, name: str) -> None:
         self.name = name
@@ -146,7 +149,7 @@ class _Cursor(io.RawIOBase):
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Turn a failure to read `name` into a message. Arrow's own may quote cells."""
+    """Turn a failure to read `name` into an `InputError`. Arrow's own messages may quote cells, so they are dropped."""
     try:
         yield
     except UnicodeError:
@@ -200,6 +203,7 @@ def undecodable(place: str) -> InputError:
 
 
 def is_file(item: Any) -> bool:
+    """Whether `item` is a `File`, and not a table in memory."""
     return hasattr(type(item), "open_seekable")
 
 
@@ -213,9 +217,11 @@ def manifest_header(content: bytes) -> tuple[str, ...] | None:
 
 
 def expand(inputs: Iterable[Any]) -> list[Any]:
-    """`inputs` with each path replaced by its files. A pipe is read here, so the result can be opened many times."""
+    """`inputs` with each path replaced by its files. A pipe is copied here, so the result can be read many times."""
     items: list[Any] = []
-    searched: set[str] = set()  # a shell may name thousands of files in one folder
+    searched: set[str] = (
+        set()
+    )  # a shell may name thousands of files in one folder, which is searched for logs only once
     for item in inputs:
         if isinstance(item, str | PathLike):
             items += _named(os.fspath(item), searched)
@@ -233,7 +239,7 @@ def _refuse_uncommitted(files: Iterable[LocalFile]) -> None:
 
 
 def _named(name: str, searched: set[str]) -> list[File]:
-    """The files that a user means by `name`, in the order in which their rows count."""
+    """The files that `name` stands for, in the order in which their rows are read."""
     if name == "-":
         if sys.stdin.isatty():
             raise InputError("No input: name a file, or pipe a table to standard input.")

@@ -14,7 +14,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|_(?![^/]*=[^/]*/))|(\.manifest\.json|_\$folder\$)$")
 _WILDCARD = re.compile(r"(?<!\\)[*?[{]")
 
-# A log says which of these folders' files count: the others hold old copies of rows, or deleted ones.
+# Tables with a transaction log. Only the log says which files are current; the others hold old or deleted rows.
 _LOGS = {
     "a Delta Lake table": r"_delta_log",
     "a Hudi table": r"\.hoodie(?:_partition_metadata[^/]*)?",
@@ -33,9 +33,9 @@ _WRITE_MARKER = re.compile(r"/_(started|committed)_(\w+)$")
 
 
 def is_data_file(relative_name: str) -> bool:
-    """Whether a file in a folder is part of its table: markers, manifests, hidden files and Excel's locks are not.
+    """Whether a file in a folder is part of its table. Markers, manifests, hidden files and Excel's locks are not.
 
-    The name of a folder ends in a slash. As in Spark, a partition is no hidden folder, even if its key starts with _.
+    The name of a folder ends in a slash. As in Spark, a partition's folder counts even if its key starts with _.
     """
     return not _HIDDEN.search(relative_name)
 
@@ -106,7 +106,7 @@ def refuse_uncommitted(names: Mapping[str, str], beside: Iterable[str], read: Ca
 
 
 def _changes(marker: bytes) -> dict[str, list[str]]:
-    """A marker that cannot be read commits nothing."""
+    """The files that a commit marker adds and removes. A marker that cannot be read commits nothing."""
     try:
         changes = json.loads(marker)
         return {key: list(changes.get(key, ())) for key in ("added", "removed")}
@@ -121,7 +121,7 @@ def partition(path: str) -> dict[str, str | None]:
 
 
 def without_values(text: str) -> str:
-    """For a store's message about a file, whose path may hold the values of its partition."""
+    """Mask the partition values in any paths in `text`, such as a store's error message. They are data."""
     return re.sub(r"(?<=/)([^/=\s]+)=[^/]*(?=/)", r"\1=*", text)
 
 

@@ -1,4 +1,4 @@
-"""Which format a file has. Its first bytes say so, and not its name."""
+"""Detects a file's format from its first bytes. The file's name plays no part."""
 
 import json
 import re
@@ -15,8 +15,8 @@ SAV, POR, DTA = "an SPSS file", "a portable SPSS file", "a Stata file"
 SAS, XPORT, CATALOGUE = "a SAS data set", "a SAS transport file", "a SAS catalogue"
 
 _MAGIC_BYTES = 512
-_CONTROL = rb"[\x00\x04-\x08\x0e-\x19]"  # Hive's text has 1 to 3
-_READ = {
+_CONTROL = rb"[\x00\x04-\x08\x0e-\x19]"  # control bytes that text does not hold; Hive uses 1 to 3 as delimiters
+_SUPPORTED = {
     PARQUET: rb"PAR1.{0,11}" + _CONTROL,
     ORC: rb"ORC.{0,60}" + _CONTROL,
     WORKBOOK: rb"PK\x03\x04|\xd0\xcf\x11\xe0",
@@ -30,7 +30,7 @@ _READ = {
 _UNPACK = "Unpack it first"
 _EXPORT = "Export the table as CSV or Parquet"
 _HADOOP_TEXT = "Unpack it with `hadoop fs -text`, or write it with gzip, bz2 or zstd"
-_UNREAD = {
+_UNSUPPORTED = {  # each format's name, and the remedy
     rb"SQLite format 3\x00": ("an SQLite database", _EXPORT),
     rb".{8}DUCK.\x00": ("a DuckDB database", _EXPORT),
     rb"\x00\x01\x00\x00Standard (?:Jet|ACE)": ("an Access database", _EXPORT),
@@ -55,8 +55,8 @@ _UNREAD = {
     # Hadoop's blocks have no mark. They start with two lengths, of at most a few times 256 KB.
     rb"(?:\x00[\x00-\x08]..){2}[^\x00]": ("compressed with Hadoop's snappy or lz4", _HADOOP_TEXT),
 }
-_KINDS: list[str | tuple[str, str]] = [*_READ, *_UNREAD.values()]
-_MAGIC = re.compile(b"|".join(b"(%s)" % pattern for pattern in (*_READ.values(), *_UNREAD)), re.DOTALL)
+_KINDS: list[str | tuple[str, str]] = [*_SUPPORTED, *_UNSUPPORTED.values()]
+_MAGIC = re.compile(b"|".join(b"(%s)" % pattern for pattern in (*_SUPPORTED.values(), *_UNSUPPORTED)), re.DOTALL)
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*\{)')
 
 
@@ -64,7 +64,7 @@ _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*\{)')
 class Identified:
     file: File
     kind: str
-    head: Head | None = None  # of text
+    head: Head | None = None  # only for a text file
 
     @property
     def is_empty(self) -> bool:

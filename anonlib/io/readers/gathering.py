@@ -1,7 +1,7 @@
-"""Many small files as one source, because opening a file and mapping a block cost as much as thousands of rows.
+"""Reads many small files as one source, because opening a file and mapping a block cost as much as thousands of rows.
 
-A run of like files is parsed at once, and held in memory, compressed. Whatever is unusual about a file, it is left to
-be opened alone, which gives the usual result or the usual message.
+A run of similar files is parsed at once, and held compressed in memory. A file that is unusual in any way is opened by
+itself instead, which gives the usual result or the usual message.
 """
 
 import io
@@ -52,14 +52,14 @@ def sources(found: Iterable[Identified], open_file: Opener, partitions: Partitio
 class _Rows(NamedTuple):
     table: pa.Table
     spellings: tuple[spelling.Spelling, ...]
-    members: np.ndarray  # which file each row is from
-    numbers: np.ndarray  # its line there, or its row
+    members: np.ndarray  # the file that each row comes from
+    numbers: np.ndarray  # each row's line or row number in that file
 
 
 class _Run(ABC):
-    """A file that was opened as `source`, and those after it that can be read along with it."""
+    """Consecutive files that can be read together. `source` is the first of them, opened by itself."""
 
-    unit: str  # what its files' rows are numbered by
+    unit: str  # what a message calls a row of these files: "line" or "row"
 
     def __init__(self, first: Identified, source: Source) -> None:
         self.members, self.source = [first], source
@@ -106,12 +106,15 @@ class _TextRun(_Run):
         return data if data[-1:] in b"\n" else data + b"\n"
 
     def _is_plain(self, data: bytes) -> bool:
-        """Whether the first and the last row are what they would be in the middle of a file."""
+        """Whether the file can be concatenated: it neither starts with titles or labels, nor ends in totals."""
         source, text = self.source, data.decode(errors="replace")
         assert isinstance(source, DelimitedSource)
         rows = list(islice(split_rows(text, source.dialect), streams.HEAD_LINES))
-        return not rows or not (
-            (not self._above and sum(bool(cell.strip()) for cell in rows[0]) < 2)  # a title, perhaps
+        if not rows:
+            return True
+        may_start_with_title = not self._above and sum(bool(cell.strip()) for cell in rows[0]) < 2
+        return not (
+            may_start_with_title
             or header.survey_rows(source.names, rows)
             or (source.settings.header_rows is None and header.starts_with_labels(source.names, rows, source.settings))
             or header.total_label(source.last_row(text))
@@ -158,10 +161,10 @@ class _TypedRun(_Run):
 
 
 def _runs(found: Iterable[Identified], open_file: Opener, partitions: Partitions) -> Iterator[_Run]:
-    def likeness(one: Identified) -> object:
+    def similarity(one: Identified) -> object:
         return one.kind, partitions.keys(one.file), getattr(one.file, "header", None)
 
-    for _, alike in groupby(found, likeness):
+    for _, alike in groupby(found, similarity):
         run = None
         for one in alike:
             if run is None or not run.add(one):
@@ -190,7 +193,7 @@ def _gathered(run: _Run, partitions: Partitions) -> "GatheredSource | None":
         names=(*rows.table.column_names, *added),
         settings=first.settings,
         spellings=rows.spellings + partitions.spellings(added),
-        file=_Held(name, content.getvalue(), files),
+        file=_RowsInMemory(name, content.getvalue(), files),
         estimated_rows=table.num_rows,
         notes=tuple(note.replace(first.name, name) for note in first.notes),
         places=tuple(f"{file.name} {run.unit}" for file in files),
@@ -198,7 +201,7 @@ def _gathered(run: _Run, partitions: Partitions) -> "GatheredSource | None":
 
 
 @dataclass(frozen=True)
-class _Held:
+class _RowsInMemory:
     """The rows of `members` as an Arrow stream. A runner gives its tasks a copy, as it does of standard input."""
 
     name: str

@@ -31,63 +31,66 @@ _SURVEYMONKEY_LABELS = {"Response", "Open-Ended Response"}
 class Header:
     names: tuple[str, ...]
     rows: int  # how many rows come before the data
-    titles: int  # how many of them are neither blank nor the header
+    titles: int  # how many of those rows are titles, that is, neither blank nor the header
     known: int  # how many of the names the policy knows
     misplaced: int | None = None  # a row above the header that looks like data
-    further: int = 0  # how many of `rows` stand below the names
-    above_labels: bool = False  # whether the next row seems to give units or labels
+    extra_rows: int = 0  # how many header rows stand below the row of names
+    has_label_row: bool = False  # whether the first row of data looks like units or labels
 
     def check(self, name: str, unit: str, numbers: Sequence[int]) -> None:
         """Raise if data seems to stand above the header, or labels below it. `numbers` gives each row's line."""
         if self.misplaced is not None:
-            header = numbers[self.rows - self.further - 1]
+            header = numbers[self.rows - self.extra_rows - 1]
             raise InputError(
                 f"{name} {unit} {numbers[self.misplaced]} looks like data, but stands above the header in {unit} "
                 f"{header}. Move the header to the top or, if it is no data, set [input] skip_lines = {header - 1}."
             )
 
-        if self.above_labels:
+        if self.has_label_row:
             raise InputError(
                 f"{name} {unit} {numbers[self.rows]} looks like a row of units or labels, which would count as a "
-                f"person. To pass it, set [input] header_rows = {self.further + 2}; if it is a person, set "
-                f"header_rows = {self.further + 1}."
+                f"person. To pass it, set [input] header_rows = {self.extra_rows + 2}; if it is a person, set "
+                f"header_rows = {self.extra_rows + 1}."
             )
 
     def notes(self, name: str) -> tuple[str, ...]:
         return tuple(
             f"{count} {what}{' was' if count == 1 else 's were'} skipped above the table in {name}."
-            for count, what in ((self.titles, "title line"), (self.further, "further header row"))
+            for count, what in ((self.titles, "title line"), (self.extra_rows, "further header row"))
             if count
         )
 
 
 def find_header(rows: Sequence[Row], settings: InputSettings) -> Header | None:
     """The row that holds most of the policy's names or, failing that, the first full row. None if all are blank."""
-    used = [number for number, row in enumerate(rows) if _filled(row)]
+    used = [number for number, row in enumerate(rows) if _filled_count(row)]
     if not used:
         return Header(settings.columns, 0, 0, 0) if settings.columns else None
     known = set(map(name_key, settings.columns or settings.expected))
     hits = {number: len(known.intersection(map(name_key, rows[number]))) if known else 0 for number in used}
-    best = max(used, key=lambda number: (hits[number], _filled(rows[number])))
-    if settings.columns and 2 * hits[best] <= _filled(rows[best]):
-        return _with_further_rows(_without_header(rows, used, settings.columns), rows, settings)
+    best = max(used, key=lambda number: (hits[number], _filled_count(rows[number])))
+    if settings.columns and 2 * hits[best] <= _filled_count(rows[best]):
+        return _with_extra_rows(_without_header(rows, used, settings.columns), rows, settings)
     if not hits[best]:
         usual_width = Counter(len(rows[number]) for number in used).most_common(1)[0][0]
-        best = next(number for number in used if _is_full(rows[number], min(_filled(rows[best]), usual_width)))
+        best = next(number for number in used if _is_full(rows[number], min(_filled_count(rows[best]), usual_width)))
 
     titles = used[: used.index(best)]
     names = _names(rows[best], [rows[number] for number in used if number > best])
     set_apart = best - 1 not in titles and len(names) <= 2  # in a narrow table, any title is as full as a row
-    full = [number for number in titles if _is_full(rows[number], _filled(rows[best])) and not set_apart]
-    return _with_further_rows(Header(names, best + 1, len(titles), hits[best], min(full, default=None)), rows, settings)
+    full = [number for number in titles if _is_full(rows[number], _filled_count(rows[best])) and not set_apart]
+    return _with_extra_rows(Header(names, best + 1, len(titles), hits[best], min(full, default=None)), rows, settings)
 
 
-def _with_further_rows(header: Header, rows: Sequence[Row], settings: InputSettings) -> Header:
+def _with_extra_rows(header: Header, rows: Sequence[Row], settings: InputSettings) -> Header:
+    """`header` with the rows below the names that also belong to it."""
     below, is_named = rows[header.rows :], header.known > 0 or not settings.columns
     given = (settings.header_rows or 1) - 1 if is_named else 0
-    further = min(max(given, survey_rows(header.names, below)), len(below))
-    doubtful = settings.header_rows is None and is_named and starts_with_labels(header.names, below[further:], settings)
-    return replace(header, rows=header.rows + further, further=further, above_labels=doubtful)
+    extra_rows = min(max(given, survey_rows(header.names, below)), len(below))
+    doubtful = (
+        settings.header_rows is None and is_named and starts_with_labels(header.names, below[extra_rows:], settings)
+    )
+    return replace(header, rows=header.rows + extra_rows, extra_rows=extra_rows, has_label_row=doubtful)
 
 
 def survey_rows(names: Row, rows: Sequence[Row]) -> int:
@@ -96,8 +99,10 @@ def survey_rows(names: Row, rows: Sequence[Row]) -> int:
         if row and re.match(_IMPORT_ID, row[0]):
             return number
     first = rows[0] if rows and rows[0] else [""]
-    is_monkeys = name_key(names[0]) == "respondentid" and not first[0] and not _SURVEYMONKEY_LABELS.isdisjoint(first)
-    return int(is_monkeys or not _QUALTRICS_LABELS.isdisjoint(zip(names, first, strict=False)))
+    is_surveymonkey = (
+        name_key(names[0]) == "respondentid" and not first[0] and not _SURVEYMONKEY_LABELS.isdisjoint(first)
+    )
+    return int(is_surveymonkey or not _QUALTRICS_LABELS.isdisjoint(zip(names, first, strict=False)))
 
 
 def refuse_import_ids(name: str, sample: pa.Table) -> None:
@@ -112,7 +117,7 @@ def refuse_import_ids(name: str, sample: pa.Table) -> None:
 
 def _without_header(rows: Sequence[Row], used: list[int], columns: tuple[str, ...]) -> Header:
     """The `Header` of a headerless file. A one-value row is a title only without delimiters, or above a blank row."""
-    first = next((number for number in used if _filled(rows[number]) > 1), 0)
+    first = next((number for number in used if _filled_count(rows[number]) > 1), 0)
     titles = [number for number in used if number < first]
     if first - 1 in titles:
         first = next(number for number in used if len(rows[number]) > 1)
@@ -122,15 +127,15 @@ def _without_header(rows: Sequence[Row], used: list[int], columns: tuple[str, ..
 
 
 def starts_with_labels(names: Row, rows: Sequence[Row], settings: InputSettings) -> bool:
-    """Whether the first row holds only words that are unlike the cells below them.
+    """Whether the first row looks like units or labels: it holds only words that are unlike the cells below them.
 
-    One word above numbers may be somebody's "unknown", so that needs a second sign.
+    One word above a column of numbers may be somebody's "unknown", so it takes a second sign.
     """
     if not rows or len(rows[0]) != len(names) or any(map(_DIGITS.fullmatch, rows[0])):
         return False
-    below = [row for row in rows[1:] if len(row) == len(names) and _filled(row)]
+    below = [row for row in rows[1:] if len(row) == len(names) and _filled_count(row)]
     words = {position: word for position, cell in enumerate(rows[0]) if (word := cell.strip(PADDING))}
-    over_numbers, over_categories, questions, namesakes = set(), 0, 0, 0
+    over_numbers, over_categories, questions, like_names = set(), 0, 0, 0
     for position, word in words.items():
         column = [cell for row in below if not _is_missing(cell := row[position].strip(PADDING), settings)]
         if _is_missing(word, settings) or word in column:
@@ -140,10 +145,14 @@ def starts_with_labels(names: Row, rows: Sequence[Row], settings: InputSettings)
         else:
             over_categories += 0 < 3 * len(set(column)) <= len(column)
         questions += word.endswith("?") and not any(cell.endswith("?") for cell in column)
-        namesakes += name_key(word) == name_key(names[position])
+        like_names += name_key(word) == name_key(names[position])
+    if like_names == len(names):  # the header again, which is dropped elsewhere
+        return False
+    # A row of units has words above numbers only, and leaves the other columns empty.
     is_units = len(over_numbers) == len(set(words.values())) and 0 < len(words) < len(names)
-    signs = len(over_numbers) + questions + min(namesakes, 1)
-    return namesakes < len(names) and (is_units or (signs > 0 and signs + min(over_categories, 1) > 1))
+    strong_signs = len(over_numbers) + questions + min(like_names, 1)
+    weak_signs = min(over_categories, 1)
+    return is_units or (strong_signs > 0 and strong_signs + weak_signs > 1)
 
 
 def _is_missing(cell: str, settings: InputSettings) -> bool:
@@ -164,21 +173,24 @@ def _names(header: Row, below: Sequence[Row]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _filled(row: Row) -> int:
-    """How many cells hold something. pandas and R leave the first column of a header unnamed."""
+def _filled_count(row: Row) -> int:
+    """How many cells are filled.
+
+    An empty first cell counts if all others are filled, as in a header from pandas or R.
+    """
     count = sum(bool(cell.strip(PADDING)) for cell in row)
     return count + (0 < count == len(row) - 1 and not row[0].strip(PADDING))
 
 
 def _is_full(row: Row, width: int) -> bool:
     """Whether `row` fills enough cells for a header or data. Titles, export details and group names fill few."""
-    return _filled(row) >= min(width, max(3, width // 2 + 1))
+    return _filled_count(row) >= min(width, max(3, width // 2 + 1))
 
 
 def repeats_header(row: Row, names: Sequence[str], place: Callable[[], str]) -> bool:
-    """Whether `row` is the header of a further file that was joined to the first.
+    """Whether `row` repeats the header, as happens where files were concatenated.
 
-    In a table of one column that cannot be told from a value, such as "Specialist" under "Specialist".
+    In a table of one column the answer is always no, because "Specialist" under "Specialist" may be a value.
     """
     keys, own = ([name_key(cell) for cell in one if cell.strip(PADDING)] for one in (row, names))
     if keys != own and sorted(keys) == sorted(own):

@@ -1,4 +1,4 @@
-"""From what a user names to sources."""
+"""Opens whatever a user names as an input, with the reader for its format."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -101,7 +101,7 @@ def _sources(items: list[Any], settings: InputSettings) -> list[Source]:
     empty: list[Identified] = []
 
     def with_rows(run: Iterable[File]) -> Iterator[Identified]:
-        """One at a time, so that few heads are held."""
+        """The files that are not empty. They are identified one at a time, so that few heads are in memory at once."""
         for found in (identify(file, settings) for file in run if not _CATALOGUE.search(file.name)):
             if found.is_empty and (getattr(found.file, "listed", False) or _is_from_a_job(found.file)):
                 empty.append(found)
@@ -172,7 +172,7 @@ def _open_file(found: Identified, settings: InputSettings, catalogues: Sequence[
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """Parts of one column; as text if their types differ."""
+    """Concatenate the parts of one column. If their types differ, all become text."""
     chunks = [cells.whole(part) for part in parts]
     chunks = [chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks]
     return pa.chunked_array(chunks if len({chunk.type for chunk in chunks}) == 1 else map(cells.spelled, chunks))

@@ -1,4 +1,4 @@
-"""Numbers, dates and ranges of them, as this and other tools spell them."""
+"""Reads numbers, dates and ranges of them, as SP-SV and other tools write them."""
 
 import re
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ _LEAST_BANDS = 3
 class OpenEnds(NamedTuple):
     """Cells that give only a bound, such as `> 89`, `90+` or `under 1`."""
 
-    texts: pa.StringArray  # with only its bound in place of each such cell
+    texts: pa.StringArray  # the cells, with each open-ended one replaced by its bound
     sides: np.ndarray  # 1 where a cell stands for all above its bound, -1 for all below, and otherwise 0
     excluded: np.ndarray  # whether it leaves out the bound itself
 
@@ -53,13 +53,13 @@ class OpenEnds(NamedTuple):
         return cls(texts, sides, excluded)
 
     def nearest(self, bounds: np.ndarray, whole: bool) -> np.ndarray:
-        """The first value that each cell stands for. Among `whole` numbers, that of `> 89` is 90."""
+        """The value nearest to its bound that each cell stands for. Among `whole` numbers, that is 90 for `> 89`."""
         return bounds + self.sides * (self.excluded & whole)
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """One interval for each text. Its ends are NaN where the text is none; dates are days since 1970."""
+    """One interval for each text, with NaN ends where the text is not an interval. Dates are days since 1970."""
 
     low: np.ndarray
     high: np.ndarray
@@ -77,7 +77,7 @@ class Intervals:
         return self.known & above & below
 
     def spell(self, first: int, last: int) -> str:
-        """The range from the start of one of these intervals of numbers to the end of another."""
+        """The text of the range from the start of interval `first` to the end of interval `last`. Numbers only."""
         low, high = (np.format_float_positional(end, trim="-") for end in (self.low[first], self.high[last]))
         from_low, to_high = not self.low_excluded[first], not self.high_excluded[last]
         if self.low[first] == -np.inf and self.high[last] < np.inf:
@@ -107,21 +107,17 @@ def read_intervals(texts: pa.Array, is_date: bool = False) -> Intervals:
 
     bare, sides, is_excluded = OpenEnds.of(texts.take(arrays.to_arrow(unread)))
     matched = (sides != 0) & cells.matches(bare, f"^{end}$")
-    rows, is_above, bounds = (
-        unread[matched],
-        sides[matched] > 0,
-        _values(bare.filter(arrays.to_arrow(matched)), is_date),
-    )
-    found.low[rows], found.high[rows] = np.where(is_above, bounds, -np.inf), np.where(is_above, np.inf, bounds)
-    found.low_excluded[rows], found.high_excluded[rows] = (
-        is_excluded[matched] & is_above,
-        is_excluded[matched] & ~is_above,
-    )
+    rows, is_above = unread[matched], sides[matched] > 0
+    bounds = _values(bare.filter(arrays.to_arrow(matched)), is_date)
+    found.low[rows] = np.where(is_above, bounds, -np.inf)
+    found.high[rows] = np.where(is_above, np.inf, bounds)
+    found.low_excluded[rows] = is_excluded[matched] & is_above
+    found.high_excluded[rows] = is_excluded[matched] & ~is_above
     return found
 
 
 def read_bands(labels: Sequence[str]) -> Intervals:
-    """Categories as intervals of numbers, where they are such: `[20-30)`, `Ages 18 to 24`, `65 years and over`."""
+    """Read categories such as `[20-30)`, `Ages 18 to 24` and `65 years and over` as intervals of numbers."""
     plain = (
         re.sub(r"(?i)^age[sd]?\s*|(?<=\d)\s*(years?|yrs?|y)$|[$€£]|(?<=\d),(?=000\b|[49]99\b)", "", one)
         for one in labels

@@ -94,7 +94,7 @@ def _as_text(objects: list[dict[str, Any]], keys: list[str]) -> pa.Table:
 
 
 def _spelled(value: object) -> str | None:
-    """As `cells.spelled` gives the typed value."""
+    """A JSON value as text, in the form that `cells.spelled` gives a typed cell."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     if isinstance(value, float):

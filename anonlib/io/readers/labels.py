@@ -33,11 +33,11 @@ _NO_ANSWER = re.compile(
     r"(?i)\b(refus(ed|al)|declined|(do not|don.?t) know|dk|unknown|missing|n/?a|niu|no (answer|response|data)|"
     r"inap(plicable)?|not (known|applicable|asked|answered|stated|ascertained|available|reported|in universe))\b"
 )
-_RESERVED_CODE = re.compile(r"9[5-9]|9[9.]+\d|66+|77+|88+|99[89]\d")  # as surveys set aside for no answer
+_RESERVED_CODE = re.compile(r"9[5-9]|9[9.]+\d|66+|77+|88+|99[89]\d")  # codes that surveys reserve for no answer
 _BOUND = re.compile(
     r"(?i)[+<>≤≥]|\b(more|less|fewer|over|under|above|below|older|younger|higher|lower|least|most|plus|top.?coded?)\b"
 )
-_NOTHING = re.compile(r"(?i)\b(none|never|nothing|zero)\b")
+_MEANS_ZERO = re.compile(r"(?i)\b(none|never|nothing|zero)\b")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 _NUMERIC = re.compile(r"\W*\d[\W\d]*")
 # The ends of rating scales. None ends at 8 or 9, which more often mean "don't know" and "refused".
@@ -45,7 +45,7 @@ _SCALES = [(low, high) for low in (0, 1) for high in (3, 4, 5, 6, 7, 10, 100)] +
 
 
 class Meaning(Enum):
-    """Of a labelled code among amounts."""
+    """What a labelled code means in a column of amounts."""
 
     AMOUNT = auto()
     MISSING = auto()
@@ -72,14 +72,14 @@ class Labelled:
         return cls(cells.spelled(stored).to_pylist(), list(kept.values()), stored, settings)
 
     def are_categories(self, values: pa.Array) -> bool | None:
-        """Whether most of the distinct `values` have a label. None if they cannot tell: all are missing, or may be."""
+        """Whether most of the distinct `values` have a label. None if all of them are, or may be, missing."""
         places = self._places(values.drop_null().unique()).to_pylist()
-        telling = [place for place in places if place is None or self._meanings[place] is not Meaning.MISSING]
-        return 2 * telling.count(None) < len(telling) if telling else None
+        informative = [place for place in places if place is None or self._meanings[place] is not Meaning.MISSING]
+        return 2 * informative.count(None) < len(informative) if informative else None
 
     def with_meaning(self, meaning: Meaning) -> list[str]:
         """The labels of a column of amounts that have this meaning, and that no setting lists."""
-        found = zip(self.labels, self._meanings, self._in(self.settings.missing), strict=True)
+        found = zip(self.labels, self._meanings, self._listed_in(self.settings.missing), strict=True)
         return [] if self.is_category else [label for label, own, listed in found if own is meaning and not listed]
 
     def doubtful(self, column: "Column | str") -> list[str]:
@@ -90,8 +90,10 @@ class Labelled:
         return labels if len(labels) <= MOST_DOUBTFUL else []
 
     def applied(self, values: pa.Array, shown: pa.Array, column: "Column | str") -> pa.Array:
-        """The cells `shown`, with labels or gaps for those of their `values` that `column` does not want as codes."""
-        chosen = self._chosen(column)
+        """The cells `shown`, with each labelled code among `values` replaced as `column` needs: by its label, or by a
+        gap.
+        """
+        chosen = self._replacements(column)
         if all(text is None for text in chosen):
             return shown
         texts = arrays.texts(chosen).take(self._places(values))
@@ -100,10 +102,14 @@ class Labelled:
         return pc.coalesce(texts, cells.spelled(shown))
 
     def _places(self, values: pa.Array) -> pa.Array:
+        """The position of each value among the codes; null if it has no label."""
         return pc.index_in(values.cast(self.stored.type), self.stored)
 
-    def _chosen(self, column: "Column | str") -> list[str | None]:
-        """The text for each code: "" for missing, or None where it stays. A policy may list labels or codes."""
+    def _replacements(self, column: "Column | str") -> list[str | None]:
+        """The text that replaces each code: a label, "" for missing, or None to keep the code.
+
+        Whatever the policy lists wins, be it the label or the code.
+        """
         domain = None if isinstance(column, str) else column.domain
         is_id = not isinstance(column, str) and column.role == "id"
         is_number = isinstance(domain, Grid) or (not isinstance(column, str) and bool(column.sets))
@@ -113,10 +119,10 @@ class Labelled:
             pairs = zip(self.codes, self.labels, strict=True)
             by_label &= any(_NUMERIC.fullmatch(label) and label != code for code, label in pairs)
         elif is_id:
-            by_label &= len(set(self.labels)) == len(self.labels)  # namesakes are different people
+            by_label &= len(set(self.labels)) == len(self.labels)  # two people may have the same name
             names = self.labels
         listed_name, listed_label, listed_code = (_listed(texts, domain) for texts in (names, self.labels, self.codes))
-        listed_missing, taken = self._in(self.settings.missing), set(self.labels)
+        listed_missing, taken = self._listed_in(self.settings.missing), set(self.labels)
 
         def text(place: int) -> str | None:
             if listed_name[place] or listed_label[place]:
@@ -132,7 +138,11 @@ class Labelled:
         return list(map(text, range(len(self.codes))))
 
     def _is_no_answer(self, place: int, domain: Categories | Grid | None) -> bool:
-        """Among categories, such as countries, 88 may be a code like any other: it is one if the range holds it."""
+        """Whether the code stands for no answer.
+
+        Among categories such as countries, 88 may be an ordinary code. It is taken for one if the column's range holds
+        it.
+        """
         if self._meanings[place] is not Meaning.MISSING:
             return False
         if self.is_category and isinstance(domain, Grid) and not _NO_ANSWER.search(self.labels[place]):
@@ -141,7 +151,7 @@ class Labelled:
 
     @cached_property
     def _distinct_labels(self) -> list[str]:
-        """Codes that differ stay apart: where several share a label, each has its code after it."""
+        """The labels, with the code added to any that several codes share, so that different codes stay apart."""
         uses = Counter(map(fold, self.labels))
         pairs = zip(self.codes, self.labels, strict=True)
         return [label if uses[fold(label)] == 1 else f"{label} ({code})" for code, label in pairs]
@@ -154,13 +164,13 @@ class Labelled:
         pairs = list(zip(self.codes, self.labels, strict=True))
         answers = {float(code) for code, label in pairs if not _NO_ANSWER.search(label)}
         scales = [(low, high) for low, high in _SCALES if {low, high} <= answers]
-        listed = zip(self._in(self.settings.missing), self._in(self.settings.amounts), strict=True)
+        listed = zip(self._listed_in(self.settings.missing), self._listed_in(self.settings.amounts), strict=True)
         return [
             Meaning.MISSING if is_missing else Meaning.AMOUNT if is_amount else _meaning(code, label, scales)
             for (code, label), (is_missing, is_amount) in zip(pairs, listed, strict=True)
         ]
 
-    def _in(self, setting: Iterable[str]) -> list[bool]:
+    def _listed_in(self, setting: Iterable[str]) -> list[bool]:
         """Whether a setting lists each code, its label, or the label with the code after it."""
         texts = tuple(setting)
         listed = {*texts, *cells.spelled(arrays.to_arrow(np.array(numbers.markers(texts), float))).to_pylist()}
@@ -172,7 +182,7 @@ def _meaning(code: str, label: str, scales: list[tuple[int, int]]) -> Meaning:
     value = float(code)
     if _NO_ANSWER.search(label):
         return Meaning.MISSING
-    if any(low <= value <= high for low, high in scales) or (value == 0 and _NOTHING.search(label)):
+    if any(low <= value <= high for low, high in scales) or (value == 0 and _MEANS_ZERO.search(label)):
         return Meaning.AMOUNT
     words = re.sub(rf"^\[?{re.escape(code)}[]).:=] ", "", label)  # a label may begin with its code: "99. Keine Angabe"
     is_stated = any(abs(float(number) - value) <= 1 for number in _NUMBER.findall(words.replace(",", "")))

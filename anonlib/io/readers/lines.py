@@ -1,4 +1,4 @@
-"""Text with a row on each line, which can be read in splits."""
+"""The base of the sources that have a row on each line, and so can be read in splits: delimited text and JSON Lines."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -17,8 +17,8 @@ from anonlib.io.readers.streams import Chunk, Head, Storage
 
 Place = Callable[[int], str]
 Lines = Callable[[], np.ndarray]  # the line on which each row starts; few callers need them
-_MOST_ROWS = 2**18  # in a block of short rows: a job's memory goes by rows, not by bytes
-_HIGH_COMPRESSION = 10  # an estimate of rows had better be too high
+_MOST_ROWS = 2**18  # in one block; a job's memory grows with the rows, however short they are
+_HIGH_COMPRESSION = 10  # the ratio assumed for a compressed file; too high an estimate of rows is the safer error
 
 
 @dataclass(kw_only=True)
@@ -47,7 +47,7 @@ class LineSource(Source):
         return spelling.decide(sample, self.settings, delimiter)
 
     def with_head(self, head: Head, sample: pa.Table) -> Self:
-        """This source with what its first rows, `sample`, tell."""
+        """This source with the spellings, row estimate and chunk size that its first rows, `sample`, imply."""
         size = (self.size or 0) * (_HIGH_COMPRESSION if self.storage.compression else 1)
         rows = sample.num_rows if head.is_all else max(1, sample.num_rows * size // len(head.data))
         full_block = _MOST_ROWS * len(head.data) // max(1, sample.num_rows)
@@ -65,6 +65,7 @@ class LineSource(Source):
         return Block(table, self, offset, lambda row: place(int(lines()[row])))
 
     def _place(self, start: int, line: int) -> str:
+        """Name a line for a message. In a split that starts at byte `start`, the lines before it are counted first."""
         if not start:
             return f"{self.name} line {line}"
         if not (isinstance(self.file, LocalFile) and self.file.path.is_file()):

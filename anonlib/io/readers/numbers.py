@@ -15,14 +15,14 @@ from anonlib.util import arrays
 # C writes -nan and -nan(ind).
 NOT_AVAILABLE = r"(?i)^([+-]?nan(\(\w*\))?|nat|na|n/a|#n/a|null|none|\\N)$"
 
-NO_NUMBER = 'holds a value that is not a number. Correct it or, if it means "missing", list it in [input] missing.'
+NOT_A_NUMBER = 'holds a value that is not a number. Correct it or, if it means "missing", list it in [input] missing.'
 AMBIGUOUS = (
     "holds a number with three digits after its only point or comma, which may mark decimals or thousands. "
     'Set [input] decimal = "." or decimal = ",".'
 )
 
 _INFINITY = r"(?i)^[+-]?inf(inity)?$"
-_PROBE = 32  # a cast is slow for each cell that it fails on, so a few go first
+_PROBE_CELLS = 32  # a cast is slow for each cell that it fails on, so this many are tried first
 _CURRENCY = "[$€£¥₹]"
 _SPACES = " '\xa0\u2009\u202f’"
 
@@ -39,27 +39,27 @@ _WITH_COMMA = _pattern(",", r"\.")
 
 def evidence(texts: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
     """Which cells are numbers only if the decimal mark is a point, and which only if it is a comma."""
-    texts = _bare(texts)
+    texts = _without_currency(texts)
     point, comma = cells.matches(texts, _WITH_POINT), cells.matches(texts, _WITH_COMMA)
     return point & ~comma, comma & ~point
 
 
 def parse(texts: pa.StringArray, point: bool | None, comma: bool | None) -> tuple[np.ndarray, list[Fault]]:
-    """Clean cells as floats, NaN where missing.
+    """Read cleaned cells as floats, with NaN where missing.
 
-    `point` and `comma` say whether that mark starts the decimals in "1.234" and "1,234"; None is not known. Every
-    other spelling has one reading only.
+    `point` says whether the point in "1.234" starts the decimals, and `comma` says the same of "1,234". None means
+    unknown. Every other spelling can be read in only one way.
     """
     data = cells.content(texts)
     has_point, has_comma = (data == ord(".")).any(), (data == ord(",")).any()
     if (point or not has_point) and (comma or not has_comma):
         plain = pc.replace_substring(texts, ",", ".") if has_comma else texts
         try:
-            plain[:_PROBE].cast(pa.float64())
+            plain[:_PROBE_CELLS].cast(pa.float64())
             return floats(plain), []
         except pa.ArrowInvalid:
             pass
-    return _parse_any(_bare(texts), point, comma)
+    return _parse_any(_without_currency(texts), point, comma)
 
 
 def floats(array: pa.Array) -> np.ndarray:
@@ -84,11 +84,11 @@ def _parse_any(texts: pa.StringArray, point: bool | None, comma: bool | None) ->
     values = np.full(len(texts), np.nan)
     for chosen, decimal, thousands in ((with_point, ".", ","), (with_comma & ~with_point, ",", ".")):
         values[chosen] = floats(_plain(texts.filter(arrays.to_arrow(chosen)), decimal, thousands))
-    return values, [(unread, NO_NUMBER), (ambiguous, AMBIGUOUS)]
+    return values, [(unread, NOT_A_NUMBER), (ambiguous, AMBIGUOUS)]
 
 
-def _bare(texts: pa.StringArray) -> pa.StringArray:
-    """Without a currency sign, and with a typographic minus as a hyphen."""
+def _without_currency(texts: pa.StringArray) -> pa.StringArray:
+    """`texts` without a currency sign, and with a hyphen for a typographic minus."""
     data = cells.content(texts)
     if data.max(initial=0) < 128 and not (data == ord("$")).any():
         return texts
@@ -97,6 +97,7 @@ def _bare(texts: pa.StringArray) -> pa.StringArray:
 
 
 def _plain(texts: pa.StringArray, decimal: str, thousands: str) -> pa.StringArray:
+    """`texts` without thousands separators, and with a decimal point."""
     data = cells.content(texts).tobytes()
     for gap in thousands + _SPACES:
         if gap.encode() in data:

@@ -17,9 +17,10 @@ from anonlib.util import arrays
 
 
 class Partitions:
-    """A key is a column if the policy names it or the inputs differ in it, so a folder such as `run=3` adds none.
+    """The partition columns of a set of files.
 
-    A file's own column of that name wins.
+    A key becomes a column if the policy names it or the files differ in it, so a lone folder such as `run=3` adds none.
+    If a file has its own column of that name, the file's is used.
     """
 
     def __init__(self, files: Iterable[File], settings: InputSettings) -> None:
@@ -48,6 +49,7 @@ class Partitions:
         return tuple(self._spellings[key] for key in keys)
 
     def added(self, source: Source) -> Source:
+        """`source` with its file's partition columns after its own."""
         assert source.file is not None
         if not source.names or not (columns := self.columns([source.file], source.names)):
             return source

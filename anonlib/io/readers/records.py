@@ -1,8 +1,8 @@
-"""Where the rows of delimited text start and end, found on whole arrays of bytes.
+"""Finds where the rows of delimited text start and end, with numpy on whole arrays of bytes.
 
-The rules are those of Arrow's parser: a quote opens a cell only at its start, and is an ordinary character elsewhere
-(5'10"). Beyond them, spaces may stand before the opening quote. The functions here take bytes that `Dialect.masked`
-gave, in which the quote is " and nothing is escaped.
+The rules are those of Arrow's parser: a quote opens a cell only at its start, and is an ordinary character elsewhere,
+as in 5'10". Unlike Arrow, we also allow spaces before the opening quote. The functions here take the bytes that
+`Dialect.masked` returns.
 """
 
 from collections.abc import Iterator
@@ -14,16 +14,18 @@ import numpy as np
 from anonlib.errors import InputError
 
 LF, CR, QUOTE, SPACE, BACKSLASH = b'\n\r" \\'
-_MASK = 0x80  # no delimiter, quote or line end
-_TAIL = 2**15
-_CACHED = 2**17
+_MASK = 0x80  # a byte that is no delimiter, quote or line end
+_TAIL_BYTES = 2**15  # the last row's end is first looked for in this many final bytes
+_CACHE_BYTES = 2**17  # this many fit the processor's cache
 
 _NO_QUOTES = 'If quotes in this file are ordinary characters, set [input] quote = "none"'
 UNCLOSED = f"a cell opens with a quote that is not closed. Close it, and double any quote inside. {_NO_QUOTES}."
 JOINS_ROWS = (
     f"a quoted cell spans what look like whole rows. {_NO_QUOTES}; if the cell does hold these lines, set quote = '\"'."
 )
-GOES_ON = f"a cell goes on after its closing quote. {_NO_QUOTES}; to drop them from such cells, set quote = '\"'."
+TEXT_AFTER_QUOTE = (
+    f"a cell goes on after its closing quote. {_NO_QUOTES}; to drop them from such cells, set quote = '\"'."
+)
 BACKSLASHED = (
     "a backslash stands before a quote. If that escapes the quote, as Spark and MySQL write it, "
     "set [input] escape = '\\'; if it is an ordinary character, set escape = \"none\"."
@@ -31,7 +33,7 @@ BACKSLASHED = (
 
 
 class UnclosedQuote(InputError):
-    """In a split, the cause may be a cut through a cell rather than the file."""
+    """A quoted cell has no end. In a split, the file may be sound: the split may have cut through the cell."""
 
 
 def quote_error(place: str, problem: str) -> InputError:
@@ -40,7 +42,7 @@ def quote_error(place: str, problem: str) -> InputError:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How cells are set apart. `quote` and `escape` are as in the settings: "" is none, and None is not given.
+    """How cells are set apart. `quote` and `escape` are as in the settings: "" means none, and None means not given.
 
     An escape makes a quote, a delimiter, a line end or itself an ordinary character. Before anything else, as in \\N,
     it is an ordinary character itself.
@@ -57,10 +59,11 @@ class Dialect:
 
     @property
     def specials(self) -> bytes:
-        """The bytes without which every line is a row, and every delimiter ends a cell."""
+        """The quote and the escape. In data without them, every line is a row and every delimiter ends a cell."""
         return (self.mark + (self.escape or "")).encode()
 
     def masked(self, data: np.ndarray) -> np.ndarray:
+        """`data` with " for the dialect's quote, and with _MASK for any other " and for each escaped byte."""
         if self.mark == '"' and not self.escape:
             return data
         masked = data.copy()
@@ -71,8 +74,8 @@ class Dialect:
         masked[escaped[escaped < len(data)]] = _MASK
         return masked
 
-    def doubled(self, data: np.ndarray) -> np.ndarray:
-        """With each escape that escapes nothing written twice, since Arrow and Python would drop it."""
+    def with_idle_escapes_doubled(self, data: np.ndarray) -> np.ndarray:
+        """Double each escape that escapes nothing, since Arrow and Python would otherwise drop it."""
         if not self.escape:
             return data
         escapes = self._escapes(data)
@@ -108,7 +111,7 @@ class _Runs(NamedTuple):
     first: np.ndarray
     last: np.ndarray
     padded_from: np.ndarray  # the first of the spaces before the run
-    at_start: np.ndarray  # whether a delimiter or a line end comes before those
+    at_start: np.ndarray  # whether the run starts a cell, that is, a delimiter or a line end comes before those spaces
 
     @classmethod
     def find(cls, data: np.ndarray, delimiter: str) -> "_Runs":
@@ -119,12 +122,19 @@ class _Runs(NamedTuple):
         return cls(first, last, before + 1, at_start)
 
     def odd(self) -> "_Runs":
-        """The runs of odd length. An even run, an empty cell or escaped quotes, never moves in or out of quotes."""
+        """The runs of odd length.
+
+        An even run is an empty cell or doubled quotes, and neither opens nor closes a cell.
+        """
         is_odd = (self.last - self.first) % 2 == 0
         return _Runs(*(part[is_odd] for part in self))
 
     def spans(self, length: int) -> Spans:
-        """The quoted cells. An odd run at a cell's start toggles in or out of quotes; after any other we are out."""
+        """The quoted cells.
+
+        An odd run at the start of a cell opens quotes, or closes them if they are open. After any other odd run, quotes
+        are closed.
+        """
         runs = self.odd()
         number = np.arange(len(runs.first))
         opening = np.flatnonzero((number - np.maximum.accumulate(np.where(runs.at_start, -1, number))) % 2)
@@ -132,7 +142,7 @@ class _Runs(NamedTuple):
 
 
 def _neighbour(data: np.ndarray, positions: np.ndarray, step: int, delimiter: str) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest byte on one side of each position that is no space, and whether cells end there."""
+    """The nearest byte that is not a space on one side of each position, and whether that byte is a cell's edge."""
     at = positions + step
     if delimiter != " " and (moving := np.flatnonzero(data.take(at, mode="clip") == SPACE)).size:
         at[moving] += step  # one space is usual, and needs no search
@@ -173,7 +183,7 @@ def whole_records(data: np.ndarray, delimiter: str | None) -> int:
 
     The last few lines usually settle it, because one closing quote shows which side the bytes after it are on.
     """
-    for start in (max(0, len(data) - _TAIL), 0):
+    for start in (max(0, len(data) - _TAIL_BYTES), 0):
         tail = data[start:]
         ends = line_ends(tail)
         if delimiter is not None:
@@ -185,7 +195,7 @@ def whole_records(data: np.ndarray, delimiter: str | None) -> int:
     return 0
 
 
-def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray | None:
+def without_spaces_before_quotes(data: np.ndarray, delimiter: str) -> np.ndarray | None:
     """A mask that drops the spaces before opening quotes, where Arrow would start an unquoted cell.
 
     None if there is nothing to drop.
@@ -207,13 +217,13 @@ def unpadded(data: np.ndarray, delimiter: str) -> np.ndarray | None:
 
 
 def _follow(data: np.ndarray, positions: np.ndarray, marks: list[int]) -> np.ndarray:
-    """Which of `positions` come first, or right after one of `marks`."""
+    """Which of `positions` are at the start of the data, or right after one of `marks`."""
     return np.isin(np.arange(256), marks).take(data.take(positions - 1)) | (positions == 0)
 
 
 def _parts(data: np.ndarray, overlap: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Parts that fit the cache, where a pass over the bytes is several times faster, and where each starts."""
-    return ((start, data[start : start + _CACHED + overlap]) for start in range(0, len(data), _CACHED))
+    """`data` in parts that fit the cache, each with its start. A pass over such parts is several times faster."""
+    return ((start, data[start : start + _CACHE_BYTES + overlap]) for start in range(0, len(data), _CACHE_BYTES))
 
 
 def holds_any(data: np.ndarray, marks: bytes) -> bool:
@@ -232,7 +242,10 @@ def is_regular(data: np.ndarray, delimiter: str) -> bool:
 
 
 def faults(data: np.ndarray, dialect: Dialect, width: int) -> Iterator[tuple[int, str]]:
-    """The first quote, if any, with each problem, in a table of `width` columns. The likeliest cause comes first."""
+    """Each kind of quoting problem in a table of `width` columns, with its first position.
+
+    The likeliest cause is first.
+    """
     if dialect.escape is None:
         backslashes = np.flatnonzero(data[:-1] == BACKSLASH)
         yield from ((int(at), BACKSLASHED) for at in backslashes[data[backslashes + 1] == QUOTE][:1])
@@ -243,7 +256,7 @@ def faults(data: np.ndarray, dialect: Dialect, width: int) -> Iterator[tuple[int
     if dialect.quote is None:
         if is_long.any():
             problems[JOINS_ROWS] = _joins_rows(data, dialect.delimiter, spans, ends, is_long, width)
-        problems[GOES_ON] = goes_on
+        problems[TEXT_AFTER_QUOTE] = goes_on
     yield from sorted(
         ((int(spans.opens[where][0]), problem) for problem, where in problems.items() if where.any()),
         key=lambda fault: fault[0],
@@ -253,7 +266,10 @@ def faults(data: np.ndarray, dialect: Dialect, width: int) -> Iterator[tuple[int
 def _joins_rows(
     data: np.ndarray, delimiter: str, spans: Spans, ends: np.ndarray, is_long: np.ndarray, width: int
 ) -> np.ndarray:
-    """Which cells stand on several lines of which most would be whole rows, were these two quotes mere characters."""
+    """Which quoted cells seem to have swallowed rows.
+
+    Such a cell spans several lines that would mostly be whole rows if its two quotes were ordinary characters.
+    """
     delimiters = np.flatnonzero(data == ord(delimiter))
     held = spans.holding(delimiters)
     if not (is_long & (held >= width - 1)).any():

@@ -23,8 +23,9 @@ from anonlib.io.readers import cells, numbers
 from anonlib.util import arrays
 from anonlib.util.threads import in_parallel
 
-_STEP = 2**22
-_ANY_AREA = 2**21  # fastexcel takes 32 bytes for each place in the rectangle around all cells, filled or not
+_BATCH_BYTES = 2**22
+# Cells; fastexcel takes 32 bytes for each cell of the rectangle around the data, even an empty one.
+_HARMLESS_AREA = 2**21
 
 _DIMENSION = re.compile(rb"""dimension ref=["'](?:\w+:)?([A-Z]{1,3})([1-9]\d{0,6})["']""")
 
@@ -32,7 +33,7 @@ _DIMENSION = re.compile(rb"""dimension ref=["'](?:\w+:)?([A-Z]{1,3})([1-9]\d{0,6
 _HAS_VALUE = r"^[^>]*[^/]>(?s:.*)<(\w+:)?(v|is)[ >]"
 _REFERENCE = r"""^(?:[^>]*\s)?r=["'](?P<column>[A-Z]{1,3})(?P<row>\d{1,9})["']"""
 _STYLE = r"""^(?:[^>]*\s)?s=["'](?P<style>%s)["']"""
-_NO_NUMBER = r"""^(?:[^>]*\s)?t=["'][^n]"""
+_NOT_NUMERIC = r"""^(?:[^>]*\s)?t=["'][^n]"""
 _LONG_NUMBER = r"<(\w+:)?v>-?([1-9]\d{15}|[\d.]+[eE]\+?(1[5-9]|[2-9]\d|\d{3}))"
 
 _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
@@ -43,7 +44,7 @@ _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.gre
 
 @dataclass(frozen=True)
 class Scan:
-    """Rows and columns count from 0, and from the first column that holds anything, as those of fastexcel do."""
+    """What a sheet's XML shows. As in fastexcel, rows count from 0, and columns from the first that holds anything."""
 
     rounded: set[int]  # the columns that hold a number of 16 digits or more
     padded: list[tuple[int, np.ndarray, str]]  # a column, some rows, and their number format, which has leading zeros
@@ -80,7 +81,7 @@ class Package:
         if self._is_plain(member):
             return Scan(set(), [])
         with self._zip.open(member) as xml:
-            found = list(in_parallel(partial(self._look, place), _cells(xml)))
+            found = list(in_parallel(partial(self._examine, place), _cells(xml)))
         rows, columns, styles, is_long = (np.concatenate(parts) for parts in zip(*found, strict=True))
         if not len(rows):
             return Scan(set(), [])
@@ -102,7 +103,7 @@ class Package:
                 return False
             column, row = (part.decode() for part in declared.groups())
             width = int(_columns(arrays.texts([column]))[0]) + 1
-            if width * int(row) > max(_ANY_AREA, self._zip.getinfo(member).file_size // 8):
+            if width * int(row) > max(_HARMLESS_AREA, self._zip.getinfo(member).file_size // 8):
                 return False
             outside = rf"""r=["']({_beyond(column, "A", "Z")}|[A-Z]+({_beyond(row, "0", "9")}))"""
             pattern = "|".join([outside, _LONG_NUMBER, *(rf"""\ss=["']{style}["']""" for style in self._formats)])
@@ -116,8 +117,10 @@ class Package:
             else []
         )
 
-    def _look(self, place: str, texts: pa.StringArray) -> tuple[np.ndarray, ...]:
-        """Of each cell with a value: its row, its column, its style if that has zeros, and whether it is too long."""
+    def _examine(self, place: str, texts: pa.StringArray) -> tuple[np.ndarray, ...]:
+        """For each cell with a value: its row, its column, its style if that pads with zeros, and whether it is too
+        long.
+        """
         texts = texts.filter(arrays.to_arrow(cells.matches(texts, _HAS_VALUE)))
         styles, is_long = np.full(len(texts), -1, np.int32), cells.matches(texts, _LONG_NUMBER)
         if self._formats:
@@ -125,7 +128,7 @@ class Package:
             padded = cells.matches(texts, style)
             styles[padded] = _integers(pc.extract_regex(texts.filter(arrays.to_arrow(padded)), style).field("style"))
         special = is_long | (styles >= 0)
-        special[special] = ~cells.matches(texts.filter(arrays.to_arrow(special)), _NO_NUMBER)
+        special[special] = ~cells.matches(texts.filter(arrays.to_arrow(special)), _NOT_NUMERIC)
         references = pc.extract_regex(texts, _REFERENCE)
         placed = arrays.is_valid(references)
         if (special & ~placed).any():
@@ -149,9 +152,9 @@ def _cells(xml: IO[bytes]) -> Iterator[pa.StringArray]:
 
 def _batches(xml: IO[bytes], tag: bytes) -> Iterator[pa.BinaryArray]:
     """The XML, cut before some of the `tag`s. Each batch is an array of one value."""
-    data = xml.read(_STEP)
+    data = xml.read(_BATCH_BYTES)
     while data:
-        more = xml.read(_STEP)
+        more = xml.read(_BATCH_BYTES)
         end = max(data.rfind(tag), 0) if more else len(data)
         offsets = pa.py_buffer(np.array([0, end], np.int32))
         yield pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
@@ -159,11 +162,12 @@ def _batches(xml: IO[bytes], tag: bytes) -> Iterator[pa.BinaryArray]:
 
 
 def _check_reach(place: str, rows: np.ndarray, columns: np.ndarray) -> None:
+    """Raise if a stray cell far from the table would make fastexcel allocate a huge, nearly empty sheet."""
     by_row, by_column = (
         np.diff(np.flatnonzero(np.bincount(places + 1, minlength=1)), prepend=0) for places in (rows, columns)
     )
     height, width = int(rows.max()) + 1, int(columns.max() - columns.min()) + 1
-    if height * width > max(_ANY_AREA, min(2 * len(by_row) * len(by_column), 1000 * len(rows))):
+    if height * width > max(_HARMLESS_AREA, min(2 * len(by_row) * len(by_column), 1000 * len(rows))):
         far = rows.argmax() if height / len(by_row) > width / len(by_column) else columns.argmax()
         raise InputError(
             f"{place} has a cell at {_letters(int(columns[far]))}{rows[far] + 1}, far from its table. Delete that cell "
@@ -182,6 +186,7 @@ def _beyond(limit: str, first: str, last: str) -> str:
 
 
 def _columns(letters: pa.StringArray) -> np.ndarray:
+    """Column letters as numbers: 0 for A, and 26 for AA."""
     digits = cells.content(pc.ascii_lpad(letters, 3, "@")).reshape(-1, 3).astype(np.int32) - ord("@")
     return digits @ np.array([26 * 26, 26, 1], np.int32) - 1
 
@@ -195,9 +200,11 @@ def _integers(digits: pa.StringArray) -> np.ndarray:
 
 
 class _Layout(NamedTuple):
-    parts: list[str | None]  # up to the last whole digit; None stands for a digit
-    least: int  # digits that are always shown
-    places: int  # decimals that are always shown
+    """One section of a number format that pads with zeros."""
+
+    parts: list[str | None]  # the format up to its last digit before the point; None stands for a digit
+    least: int  # how many digits are always shown
+    places: int  # how many decimals are always shown
 
     @classmethod
     def of(cls, section: str) -> "_Layout | None":
@@ -215,7 +222,7 @@ class _Layout(NamedTuple):
         return cls(parts, least, tokens[point:].count("0")) if _pads_with_zeros else None
 
     def shown(self, texts: pa.StringArray) -> pa.StringArray:
-        """Digits fill the layout from the right, and the first place takes any that are left. None is rounded off."""
+        """Fill the layout with digits from the right. Its first place takes all the digits that are left over."""
         whole, decimals = pc.extract_regex(texts, r"^(?P<whole>\d+)\.?(?P<decimals>\d*)$").flatten()
         whole, count = pc.ascii_lpad(whole, self.least, "0"), self.parts.count(None)
         pieces, left = [], count
@@ -234,7 +241,7 @@ def _pads_with_zeros(code: str) -> bool:
 
 
 def formatted(texts: pa.StringArray, code: str) -> pa.StringArray:
-    """Numbers as the format `code` shows them, but without a unit after them. Negative ones are no codes, and stay."""
+    """Numbers as the format `code` shows them, but without any unit after them. Negative numbers stay as they are."""
     left = cells.matches(texts, r"^\d+(\.\d+)?$")
     values = numbers.floats(cells.without(texts, ~left))
     for section in _SECTION.findall(code):

@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 BLOCK_ROWS = 2**17  # of a source that is not text
 MAX_COLUMNS = 20_000
-MANY_FILES = 20  # so many small files that are alike make one source; fewer each have their own spelling
+MANY_FILES = 20  # from this many on, similar small files are read as one source, with one spelling
 
 Wanted: TypeAlias = "Sequence[Column | str]"
 
@@ -43,7 +43,8 @@ class Block:
     source: "Source"
     offset: int  # unique in the source, and rising in the order of its rows
     place: Callable[[int], str]  # where a row stands, for a message: "patients.csv line 4012"
-    notes: Counter[tuple[str, str]] = field(default_factory=Counter)  # cells by column, and "clamped" or "other"
+    # How many cells of each column were "clamped", "emptied" or read as "other".
+    notes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
     def origin(self) -> tuple[int, int]:
@@ -53,24 +54,24 @@ class Block:
         return self.table.num_rows
 
 
-Piece = Callable[[], Block]
+Piece = Callable[[], Block]  # a block that has not been parsed yet
 
 
 @dataclass(kw_only=True)
 class Source:
-    """One input, known by its head. It can be read any number of times, and a file's source pickles without a cell."""
+    """One opened input. It can be read any number of times, and a file's pickled source holds none of its cells."""
 
     index: int = 0  # its place among the inputs
     name: str
     names: tuple[str, ...]
     settings: InputSettings
-    spellings: tuple[Spelling, ...] = ()  # of Parquet and ORC, only the source of a block has them
+    spellings: tuple[Spelling, ...] = ()  # for Parquet and ORC, these are set only in the source of a block
     file: File | None = None
     estimated_rows: int = 0
-    notes: tuple[str, ...] = ()  # what was passed over, as sentences for a summary
+    notes: tuple[str, ...] = ()  # sentences for the summary, on what was skipped
     splittable: bool = False  # whether any run of whole lines, as stored, can be read alone
-    start: int = 0  # of a splittable file: the first row starts no later than at this byte
-    groups: range = range(0)  # the row groups that are read, of a file that has them; any run can be read alone
+    start: int = 0  # in a splittable file, the first row starts at or before this byte
+    groups: range = range(0)  # which row groups to read, if the file has them; any run of them can be read alone
     chunk_bytes: int | None = None  # how much text makes a piece, if not the usual amount
     typed: bool = False  # whether numbers were stored as numbers, so that 02155 lost its zero
 
@@ -114,7 +115,10 @@ class Source:
         return Block(table, self, start, lambda row: f"{self.name} row {start + row + 1}")
 
     def in_pieces(self, tables: Iterable[pa.Table], before: int = 0) -> Iterator[Piece]:
-        """For a source that is not text, given one table or more with its rows, after the first `before`."""
+        """Cut `tables` into pieces, for a source that is not text.
+
+        `before` is how many of its rows come before them.
+        """
         for table in tables:
             for first in range(0, table.num_rows or 1, BLOCK_ROWS):
                 rows = min(BLOCK_ROWS, table.num_rows - first)
@@ -155,7 +159,7 @@ class Source:
 def map_blocks(
     work: Callable[[Block], R], sources: Sequence[Source], columns: "Wanted | Callable[[Source], Wanted]"
 ) -> Iterator[R]:
-    """`work` of each block, in order, with parsing and work spread over all cores."""
+    """Apply `work` to each block, and yield the results in order. Parsing and work are spread over all cores."""
     pieces = (piece for source in sources for piece in source.pieces(columns(source) if callable(columns) else columns))
     with unchanged([source.file for source in sources]):
         yield from in_parallel(lambda piece: work(piece()), pieces)
@@ -200,7 +204,7 @@ def open_table(table: Any, settings: InputSettings, name: str) -> TableSource:
 
 
 def _arrow(table: Any, positions: list[int], names: list[str]) -> pa.Table:
-    """Of a DataFrame, only the wanted columns are converted."""
+    """The wanted columns as an Arrow table. A DataFrame's other columns are never converted."""
     if isinstance(table, pa.Table):
         return selected(table, positions, names)
     if not positions:

@@ -15,19 +15,20 @@ from anonlib.policy import date_formats
 from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
-_MARK = b"spsv.spelling"
+_METADATA_KEY = b"spsv.spelling"
 SAMPLE_ROWS = 4096  # of a source that is not text
 
 
 @dataclass(frozen=True)
 class Spelling:
-    point: bool | None = True  # whether the point in "1.234" starts the decimals; None is not known
+    point: bool | None = True  # whether the point in "1.234" starts the decimals; None means unknown
     comma: bool | None = None  # the same for "1,234"
     day_first: bool | None = None
-    repeats: bool = False  # whether there are so few distinct values that a dictionary pays
+    repeats: bool = False  # whether it has so few distinct values that dictionary encoding is faster
     mixed: bool = False  # whether its cells show both decimal marks, or both orders of a date
     rounded: bool = False  # whether a spreadsheet stored cells of 16 digits or more as numbers, and so kept only 15
-    bare: bool = False  # whether its numbers may be shown with leading zeros that we cannot see
+    # Whether a number format that we cannot read may show leading zeros, as in an xls file.
+    may_hide_zeros: bool = False
 
     @classmethod
     def shared(cls, spellings: Sequence["Spelling"]) -> "Spelling":
@@ -38,7 +39,7 @@ class Spelling:
 
     def marked(self, field: pa.Field) -> pa.Field:
         """`field` with this spelling in its metadata, so that a table read into memory keeps its file's spelling."""
-        return field.with_metadata({_MARK: json.dumps(astuple(self))})
+        return field.with_metadata({_METADATA_KEY: json.dumps(astuple(self))})
 
 
 def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> tuple[Spelling, ...]:
@@ -46,8 +47,8 @@ def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> t
     distinct = [_distinct(column) for column in sample.columns]
     texts = cells.cleaned(pa.concat_arrays([arrays.texts([]), *distinct]))
     owner = np.repeat(np.arange(len(distinct)), [len(values) for values in distinct])
-    telling = cells.matches(texts, r"\d[-/.,]|^[.,]\d")
-    texts, owner = texts.filter(arrays.to_arrow(telling)), owner[telling]
+    has_mark = cells.matches(texts, r"\d[-/.,]|^[.,]\d")
+    texts, owner = texts.filter(arrays.to_arrow(has_mark)), owner[has_mark]
 
     def by_column(found: np.ndarray) -> np.ndarray:
         return np.bincount(owner[found], minlength=len(distinct)) > 0
@@ -60,7 +61,7 @@ def decide(sample: pa.Table, settings: InputSettings, delimiter: str = ",") -> t
     def spelling(i: int) -> Spelling:
         marks = _marks(_either(points[i], commas[i])) if points[i] or commas[i] else usual_marks
         order = bool(days[i]) if days[i] or months[i] else usual_order
-        if kept := (sample.schema.field(i).metadata or {}).get(_MARK):
+        if kept := (sample.schema.field(i).metadata or {}).get(_METADATA_KEY):
             point, comma, order, *_ = json.loads(kept)
             marks = point, comma
         return Spelling(
@@ -82,10 +83,12 @@ def _distinct(column: pa.ChunkedArray) -> pa.StringArray:
 
 
 def _either(one: np.bool, other: np.bool) -> bool | None:
+    """True if only `one` holds, False if only `other` does, and otherwise None."""
     return bool(one) if one != other else None
 
 
 def _marks(decimal_point: bool | None) -> tuple[bool | None, bool | None]:
+    """The (`point`, `comma`) of a column whose decimal mark is a point, a comma, or unknown."""
     return decimal_point, None if decimal_point is None else not decimal_point
 
 

@@ -20,7 +20,7 @@ from anonlib.io.readers.source import Piece, Source, Wanted, names_of
 from anonlib.policy.input_settings import InputSettings
 from anonlib.util import arrays
 
-CELLS_AT_ONCE = 2**22  # each is a Python object on its way
+CELLS_AT_ONCE = 2**22  # pyreadstat makes a Python object of each cell, so this bounds the memory
 MOST_LISTED = 20  # labels in one message
 
 _READERS: dict[str, Any] = {
@@ -40,13 +40,16 @@ _XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS")
 class StatisticalSource(Source):
     file: File
     kind: str
-    encoding: str | None  # as pyreadstat is told
+    encoding: str | None  # the encoding to give pyreadstat
     keys: tuple[str, ...]  # the names as pyreadstat gives them
-    rows: int | None  # as the file announces them
+    rows: int | None  # the count in the file's header, if it has one
     labelled: dict[str, Labelled] = field(default_factory=dict)  # by key
 
     def locate(self, columns: Wanted) -> list[int]:
-        """A run locates its columns before it starts any task, so this is where it asks about their labels."""
+        """Also raises for labels of unclear meaning.
+
+        Every run locates its columns first, so no task has started yet.
+        """
         positions = super().locate(columns)
         doubtful = {
             name: found
@@ -73,7 +76,7 @@ class StatisticalSource(Source):
             yield table
 
     def batches(self, stored: Any, keys: list[str]) -> Iterator[tuple[dict[str, pa.Array], Any]]:
-        """`read` of all the rows, some at a time."""
+        """Read all the rows in batches, each as `read` returns it."""
         step, done = max(1, CELLS_AT_ONCE // (len(keys) + 1)), 0
         while True:
             values, meta = self.read(stored, keys, done, step)
@@ -86,13 +89,16 @@ class StatisticalSource(Source):
             raise files.damaged(self.name)
 
     def read(self, stored: Any, keys: list[str], first: int, rows: int) -> tuple[dict[str, pa.Array], Any]:
-        """Some rows of the columns `keys` as they are stored, and the file's description of those."""
+        """Read some rows of the columns `keys` as they are stored, with pyreadstat's metadata for them."""
         options = {"usecols": keys, "row_offset": first, "row_limit": rows, "disable_datetime_conversion": True}
         lists, meta = _call(_READERS[self.kind], stored, self.encoding, **options)
         return {key: self._array(lists[key], meta.readstat_variable_types[key]) for key in keys}, meta
 
     def _array(self, values: list[Any], kind: str) -> pa.Array:
-        """A float32 keeps its type, so that an id beyond its 7 digits is seen as rounded."""
+        """One column as an Arrow array.
+
+        A float32 keeps its type, so that an id of over 7 digits is known to be rounded.
+        """
         if kind != "string":
             numbers = np.array(values, np.float32 if kind == "float" else np.float64)
             return arrays.to_arrow(numbers, ~np.isnan(numbers))
@@ -102,7 +108,7 @@ class StatisticalSource(Source):
         return arrays.texts([self.text(one) for one in coded.dictionary.to_pylist()]).take(coded.indices)
 
     def text(self, given: str) -> str:
-        """A name, label or cell as pyreadstat gave it."""
+        """Decode a name, label or cell that pyreadstat returned."""
         return _decoded(given, self.settings) if self.encoding == _AS_BYTES else given
 
     def shown(self, values: pa.Array, meta: Any, key: str, column: Any) -> pa.Array:
@@ -164,7 +170,7 @@ def _description(stored: BinaryIO, kind: str, settings: InputSettings) -> tuple[
 
 
 def _decoded(text: str, settings: InputSettings) -> str:
-    """A text that was read as bytes is UTF-8, or else in the policy's code page."""
+    """Decode a text that was read as bytes: as UTF-8 or, if that fails, in the policy's code page."""
     with suppress(UnicodeError):
         return text.encode(_AS_BYTES).decode()
     return text.encode(_AS_BYTES).decode(settings.encoding or "utf-8")
@@ -238,7 +244,11 @@ def _may_be_unicode(stored: BinaryIO, kind: str) -> bool:
 
 
 def _catalogue(file: File, given: Sequence[File], settings: InputSettings) -> dict[str, Labels]:
-    """The labels in the catalogues among the inputs, where one in the data set's folder wins; or else in SAS's own."""
+    """The label sets for a SAS data set.
+
+    They come from the catalogues among the inputs, of which one in the data set's own folder wins. If there are none,
+    they come from the catalogue that lies beside the data set.
+    """
     if not given and isinstance(file, LocalFile):
         beside = (file.path.with_name("formats.sas7bcat"), file.path.with_suffix(".sas7bcat"))
         given = [LocalFile.at(path) for path in beside if path.is_file()]

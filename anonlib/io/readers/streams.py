@@ -1,4 +1,4 @@
-"""From stored bytes to UTF-8, in chunks of whole rows."""
+"""Decompresses and decodes stored text to UTF-8, and cuts it into chunks of whole rows."""
 
 import codecs
 import io
@@ -21,10 +21,10 @@ CHUNK_BYTES = 2**23
 MAX_ROW_BYTES = 2**24
 HEAD_BYTES = 2**17
 HEAD_LINES = 100
-_CACHED = 2**17  # transcoding is several times faster in steps that fit the cache
+_CACHE_BYTES = 2**17  # transcoding is several times faster in steps that fit the cache
 
 _COMPRESSIONS = {
-    "gzip": (b"\x1f\x8b", b"\x78\x9c", b"\x78\xda"),  # Arrow's takes Hadoop's .deflate too
+    "gzip": (b"\x1f\x8b", b"\x78\x9c", b"\x78\xda"),  # Arrow's gzip also reads Hadoop's .deflate
     "bz2": tuple(b"BZh%d%s" % (level, block) for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")),
     "zstd": (b"\x28\xb5\x2f\xfd",),
 }
@@ -48,7 +48,8 @@ class Storage:
             with file.open() as stored:
                 yield _decompressed(Rejoined(b"", stored), self.compression)
             return
-        import indexed_bzip2  # four times as fast as libbz2, but it must seek. Its threads would pass a cut-off end.
+        # This is four times as fast as libbz2, but must seek. With several threads it would miss a truncated end.
+        import indexed_bzip2
 
         try:
             with file.open_seekable() as stored, indexed_bzip2.open(stored, parallelization=1) as unpacked:
@@ -61,7 +62,9 @@ class Storage:
     def decoded(self, unpacked: Any) -> Any:
         if self.encoding == "utf-8":
             return unpacked
-        return Rejoined(b"", pa.transcoding_input_stream(pa.PythonFile(unpacked, "r"), self.encoding, "utf-8"), _CACHED)
+        return Rejoined(
+            b"", pa.transcoding_input_stream(pa.PythonFile(unpacked, "r"), self.encoding, "utf-8"), _CACHE_BYTES
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Head:
     """The first lines of a text file, in UTF-8."""
 
     data: bytes
-    is_all: bool
+    is_all: bool  # whether these lines are the whole file
     storage: Storage
 
     def text(self, name: str) -> str:
@@ -118,7 +121,7 @@ def unpack(magic: bytes, rest: BinaryIO) -> tuple[str | None, Any]:
 
 
 def read_head(first: bytes, rest: Any, compression: str | None, settings: InputSettings) -> Head:
-    """`first` is what has been read of the file's content already."""
+    """Read the first lines of a file. `first` is what has already been read of its content, and `rest` the stream."""
     marked = json.detect_encoding(first[:4])  # the standard library's reading of byte-order marks
     encoding = (settings.encoding or marked) if marked == "utf-8" else marked
     storage = Storage(compression, encoding.removesuffix("-sig"))
@@ -146,7 +149,7 @@ class Chunk:
     buffer: pa.Buffer
     first_line: int  # lines before it in the stream
     lines: int
-    quoted: bool  # false if it holds no quote or escape
+    quoted: bool  # whether it may hold a quote or an escape
     is_last: bool
 
     @classmethod
@@ -193,7 +196,10 @@ def as_buffer(data: bytes | np.ndarray) -> pa.Buffer:
 
 
 def chunks(stream: Any, step: int, skip: int, dialect: Dialect | None, place: Callable[[int], str]) -> Iterator[Chunk]:
-    """At least one chunk, of about `step` bytes, from line `skip` + 1 on. `place` turns a line's number into words."""
+    """Cut a stream into at least one chunk of about `step` bytes, after skipping `skip` lines.
+
+    `place` names a line in a message.
+    """
     line, rest = skip, _after_lines(stream, skip)
     while True:
         buffer = pa.allocate_buffer(len(rest) + step)
@@ -220,7 +226,7 @@ def chunks(stream: Any, step: int, skip: int, dialect: Dialect | None, place: Ca
 
 
 def _after_lines(stream: Any, count: int) -> np.ndarray:
-    """Pass a byte-order mark and `count` lines. Returns what was read beyond them."""
+    """Skip a byte-order mark and `count` lines. Returns the bytes that were read beyond them."""
     data = read(stream, 3).removeprefix(codecs.BOM_UTF8)
     while (start := records.after_lines(np.frombuffer(data, np.uint8), count)) == len(data):
         if not (more := read(stream, max(64, len(data)))):

@@ -30,7 +30,8 @@ from anonlib.util import arrays
 for _library in ("fastexcel", "calamine"):
     logging.getLogger(_library).setLevel(logging.ERROR)
 
-_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "GettingData": "#GETTING_DATA"}  # the rest: Ref is #REF!
+# Fastexcel's names for error cells; any other, such as Ref, becomes #REF!.
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "GettingData": "#GETTING_DATA"}
 
 
 @dataclass(kw_only=True)
@@ -38,7 +39,7 @@ class SheetSource(Source):
     file: File
     sheet: str
     skip: int  # rows before the data
-    has_further_rows: bool  # in its header
+    has_extra_header_rows: bool  # in its header
     loaded: pa.Table | None = field(default=None, repr=False)  # parsing is slow, so its result is kept, but not pickled
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class SheetSource(Source):
         headers = [
             row for row in named if header.repeats_header(_row(table, row), self.names, partial(self._place, row))
         ]
-        if headers and self.has_further_rows:
+        if headers and self.has_extra_header_rows:
             raise header.joined_with_titles(self._place(headers[0]))
         rows = rows[~np.isin(rows, blank) & ~np.isin(rows, headers)]
         if len(rows):
@@ -100,7 +101,7 @@ class SheetSource(Source):
 class _Cells(NamedTuple):
     table: pa.Table
     rounded: list[bool]  # whether each column may hold numbers of more digits than a spreadsheet keeps
-    bare: bool  # whether number formats could not be seen
+    may_hide_zeros: bool  # true for an xls file, whose number formats cannot be read
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class _Sheet:
 def open_workbook(file: File, settings: InputSettings) -> SheetSource:
     sheets = _sheets(file, settings)
     sheet = max(sheets, key=lambda sheet: (sheet.header.known, sheet.cells.table.num_rows))
-    table, rounded, bare = sheet.cells
+    table, rounded, may_hide_zeros = sheet.cells
     _check_only_one(file.name, sheet, sheets)
     skip = settings.skip_lines + sheet.header.rows
     sheet.header.check(file.name, "row", range(settings.skip_lines + 1, skip + 2))
@@ -129,7 +130,7 @@ def open_workbook(file: File, settings: InputSettings) -> SheetSource:
         names=sheet.header.names,
         settings=settings,
         spellings=tuple(
-            replace(one, point=_point(column, settings), rounded=is_rounded, bare=bare)
+            replace(one, point=_point(column, settings), rounded=is_rounded, may_hide_zeros=may_hide_zeros)
             for one, column, is_rounded in spellings
         ),
         file=file,
@@ -138,13 +139,17 @@ def open_workbook(file: File, settings: InputSettings) -> SheetSource:
         typed=True,
         sheet=sheet.name,
         skip=skip,
-        has_further_rows=sheet.header.further > 0,
+        has_extra_header_rows=sheet.header.extra_rows > 0,
         loaded=table,
     )
 
 
 def _point(sample: pa.ChunkedArray, settings: InputSettings) -> bool | None:
-    """The column's `Spelling.point`: true for number cells, but among texts like 1.234,5 a 1.234 may be text too."""
+    """The column's `Spelling.point`.
+
+    It is true for cells that are stored as numbers. But beside texts such as 1.234,5, a cell 1.234 may be such a text
+    too.
+    """
     texts = cells.whole(sample)
     if not (cells.content(texts) == ord(",")).any():
         return True
@@ -240,9 +245,9 @@ class _Book:
             columns[column] = _replaced(columns[column], padded, shown)
         kept = [place for place, column in enumerate(columns) if settings.columns or column.null_count < len(column)]
         filled = [_without_midnight(columns[place].fill_null(arrays.text(""))) for place in kept]
-        is_bare = self._package is None
+        is_xls = self._package is None
         return _Cells(
-            pa.table(filled, list(map(str, kept))), [is_bare or place in scan.rounded for place in kept], is_bare
+            pa.table(filled, list(map(str, kept))), [is_xls or place in scan.rounded for place in kept], is_xls
         )
 
 

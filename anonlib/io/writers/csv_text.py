@@ -39,7 +39,9 @@ class CsvText:
             combined = _combinable(columns[start:])
             end = start + max(combined, 1)
             last = end == len(columns)
-            parts.append(self._combined(start, columns[start:end], last) if combined else _part(columns[start], last))
+            parts.append(
+                self._combined(start, columns[start:end], last) if combined else _line_part(columns[start], last)
+            )
             start = end
         offsets, data = arrays.text_buffers(_never_blank(_joined(parts), len(columns)))
         return data[offsets[0] : offsets[-1]].data
@@ -49,7 +51,7 @@ class CsvText:
         known, spelled = self._spelled.get(start, ([], None))
         if spelled is None or known != dictionaries:
             picks = np.indices([len(values) for values in dictionaries]).reshape(len(columns), -1)
-            parts = [_part(values, last and place == len(columns)) for place, values in enumerate(dictionaries, 1)]
+            parts = [_line_part(values, last and place == len(columns)) for place, values in enumerate(dictionaries, 1)]
             spelled = _joined([part.take(arrays.to_arrow(pick)) for part, pick in zip(parts, picks, strict=True)])
             self._spelled[start] = dictionaries, spelled
         combination = np.zeros(len(columns[0]), np.uint16)
@@ -83,8 +85,8 @@ def _joined(parts: list[pa.Array]) -> pa.Array:
     return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, arrays.text(","))
 
 
-def _part(cells: pa.Array, last: bool) -> pa.Array:
-    """The cells as they stand in a line; those of the `last` column end it."""
+def _line_part(cells: pa.Array, last: bool) -> pa.Array:
+    """The cells as text for a line. Those of the `last` column also get the line feed."""
     texts = _spell(cells)
     return pc.binary_join_element_wise(texts, arrays.text(""), arrays.text("\n")) if last else texts
 
@@ -94,12 +96,12 @@ def _spell(cells: pa.Array) -> pa.Array:
         cells = cells.dictionary_decode()
     texts = cells.cast(pa.string())
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
-        texts = _quoted(_guarded(texts))
+        texts = _quoted(_with_formulas_escaped(texts))
     return texts.fill_null(arrays.text("")) if texts.null_count else texts
 
 
-def _guarded(texts: pa.Array) -> pa.Array:
-    """An apostrophe before text that a spreadsheet would take for a formula. Numbers and ranges stay as they are."""
+def _with_formulas_escaped(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would take for a formula. Numbers and ranges are left alone."""
     offsets, data = arrays.text_buffers(texts)
     if not len(data) or not _FORMULA_STARTS[data.take(offsets[:-1], mode="clip")].any():
         return texts

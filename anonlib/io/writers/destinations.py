@@ -56,7 +56,7 @@ class Stdout:
 
     def __init__(self) -> None:
         with writing("to standard output"), suppress(io.UnsupportedOperation):
-            os.write(sys.stdout.fileno(), b"")  # one that is closed must not cost a charge to the budget
+            os.write(sys.stdout.fileno(), b"")  # fail now if it is closed, before the budget is charged
 
     def begin(self, header: Sequence[str]) -> staged.LocalOutput:
         return staged.StdoutOutput(header)
@@ -126,7 +126,7 @@ def _sources(read: Iterable[Any]) -> Iterator[Any]:
             if name == "-" or (Path(name).exists() and not Path(name).is_dir()):
                 yield name
             else:
-                with suppress(InputError):  # the reader will say it
+                with suppress(InputError):  # the reader reports it later
                     yield from _sources(files.expand([name]))
 
 

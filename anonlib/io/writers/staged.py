@@ -37,6 +37,8 @@ class PreparedRows(NamedTuple):
 
 
 class LocalOutput(ABC):
+    """A result that is being written. The calls come in this order: `append`, `finish`, `seal`, `publish`, `close`."""
+
     def __init__(self, header: Sequence[str]) -> None:
         self.header = list(header)
         self.rows = 0
@@ -60,16 +62,20 @@ class LocalOutput(ABC):
         """All rows have been appended."""
 
     @abstractmethod
-    def sources(self) -> list[Source]: ...
+    def sources(self) -> list[Source]:
+        """The finished rows as inputs, so that they can be checked before they are published."""
 
     def seal(self, manifest: dict[str, Any] | None) -> None:
+        """Attach the manifest. All that needs disk space is written here, before the budget is charged."""
         self._manifest = manifest
 
     @abstractmethod
-    def publish(self) -> None: ...
+    def publish(self) -> None:
+        """Make the result visible at its destination."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Remove whatever was staged and not published."""
 
     def discard(self) -> None:
         self.close()

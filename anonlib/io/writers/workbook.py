@@ -11,9 +11,9 @@ import pyarrow as pa
 from anonlib.errors import OutputError
 
 MAX_ROWS = 100_000  # of the result
-MAX_ACROSS = 1000  # values of the column across the top
-FITS_ACROSS = 8  # so many values fit on a page
-LINE_LETTERS = 100  # of a note, before it wraps
+MAX_TOP_HEADINGS = 1000  # a column with more values goes down the side instead
+TOP_HEADINGS_PER_PAGE = 8
+NOTE_LINE_LENGTH = 100  # of a note, before it wraps
 _Key = tuple[Any, ...]
 
 
@@ -32,6 +32,8 @@ def write_for_print(table: pa.Table, manifest: Mapping[str, Any], path: Path) ->
 
 
 class _Sheet:
+    """Writes one table for each figure. One `by` column runs across the top, and the others down the side."""
+
     def __init__(self, book: Any, table: pa.Table, manifest: Mapping[str, Any]) -> None:
         self._book, self._sheet, self._manifest = book, book.add_worksheet("Table"), manifest
         self._columns, self._row = table.to_pydict(), 0
@@ -40,17 +42,20 @@ class _Sheet:
         self._down = [name for name in manifest["by"] if name != self._across]
         down_keys = list(zip(*(self._columns[name] for name in self._down), strict=True)) or [()] * table.num_rows
         across_keys = self._columns[self._across] if self._across else [None] * table.num_rows
-        self._lines, self._tops = list(dict.fromkeys(down_keys)), list(dict.fromkeys(across_keys)) or [None]
+        self._row_headings, self._top_headings = (
+            list(dict.fromkeys(down_keys)),
+            list(dict.fromkeys(across_keys)) or [None],
+        )
         self._places = {key: place for place, key in enumerate(zip(down_keys, across_keys, strict=True))}
-        self._width = len(self._down) + 2 * len(self._tops)
+        self._width = len(self._down) + 2 * len(self._top_headings)
 
     def _column_across(self, by: Sequence[str]) -> str | None:
         """The last `by` column, or the shortest if that one does not fit. A lone column goes down the side."""
         if len(by) < 2:
             return None
         sizes = {name: len(set(self._columns[name])) for name in reversed(by)}
-        across = by[-1] if sizes[by[-1]] <= FITS_ACROSS else min(sizes, key=sizes.__getitem__)
-        return across if sizes[across] <= MAX_ACROSS else None
+        across = by[-1] if sizes[by[-1]] <= TOP_HEADINGS_PER_PAGE else min(sizes, key=sizes.__getitem__)
+        return across if sizes[across] <= MAX_TOP_HEADINGS else None
 
     def write(self) -> None:
         names = list(self._columns)[len(self._manifest["by"]) :]
@@ -60,7 +65,9 @@ class _Sheet:
         for note in _notes(self._manifest):
             self._sheet.merge_range(self._row, 0, self._row, max(self._width - 1, 3), "")
             self._sheet.write_string(self._row, 0, note, self._format(text_wrap=True, valign="top", font_size=9))
-            self._sheet.set_row(self._row, 13 * math.ceil(len(note) / min(16 * max(self._width, 4), LINE_LETTERS)) + 3)
+            self._sheet.set_row(
+                self._row, 13 * math.ceil(len(note) / min(16 * max(self._width, 4), NOTE_LINE_LENGTH)) + 3
+            )
             self._row += 1
         for place, name in enumerate(self._down):
             longest = max(len(self._label(value)) for value in (name, *self._columns[name]))
@@ -68,9 +75,9 @@ class _Sheet:
         for place in range(len(self._down), max(self._width, 4), 2):
             self._sheet.set_column(place, place, 14)
             self._sheet.set_column(place + 1, place + 1, 25)
-        if len(self._tops) > 2:
+        if len(self._top_headings) > 2:
             self._sheet.set_landscape()
-        self._sheet.fit_to_pages(math.ceil(len(self._tops) / FITS_ACROSS), 0)
+        self._sheet.fit_to_pages(math.ceil(len(self._top_headings) / TOP_HEADINGS_PER_PAGE), 0)
         self._sheet.hide_gridlines(2)
 
     def _write_figure(self, name: str) -> None:
@@ -79,18 +86,20 @@ class _Sheet:
         sheet.write_string(self._row, 0, _title(name) + by, self._format(bold=True, font_size=12))
         self._row += 1
         if self._across:
-            for place, top in enumerate(self._tops):
+            for place, top in enumerate(self._top_headings):
                 sheet.merge_range(self._row, first + 2 * place, self._row, first + 2 * place + 1, "")
                 heading = self._format(bold=True, align="center", text_wrap=True)
                 sheet.write_string(self._row, first + 2 * place, self._label(top), heading)
             self._row += 1
         has_interval = f"{name}_low" in self._columns
-        for place, text in enumerate([*self._down, *["Estimate", "95% interval" * has_interval] * len(self._tops)]):
+        for place, text in enumerate(
+            [*self._down, *["Estimate", "95% interval" * has_interval] * len(self._top_headings)]
+        ):
             align = "left" if place < first else "right"
             sheet.write_string(self._row, place, text, self._format(bold=True, bottom=1, align=align))
         self._row += 1
         decimals = self._decimals(name) if has_interval else 0
-        for line in self._lines:
+        for line in self._row_headings:
             self._write_line(name, line, decimals)
         self._row += 1
 
@@ -101,7 +110,7 @@ class _Sheet:
         is_rate = name.startswith("rate_")
         digits = max(decimals - 2, 1) if is_rate else decimals
         number = "#,##0" + f".{'0' * digits}" * bool(digits) + "%" * is_rate
-        for place, top in enumerate(self._tops):
+        for place, top in enumerate(self._top_headings):
             column = len(self._down) + 2 * place
             if (source := self._places.get((line, top))) is None or (value := self._columns[name][source]) is None:
                 continue
@@ -118,7 +127,7 @@ class _Sheet:
         self._row += 1
 
     def _decimals(self, name: str) -> int:
-        """Enough to show two digits of a typical interval's width. Whole numbers and dates get none."""
+        """How many decimals show two digits of a typical interval's width. Whole numbers and dates get none."""
         ends = zip(self._columns[f"{name}_low"], self._columns[f"{name}_high"], strict=True)
         widths = sorted(high - low for low, high in ends if isinstance(low, float))
         typical = widths[len(widths) // 2] if widths else 100

@@ -1,6 +1,9 @@
 import tomllib
 from decimal import Decimal
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from anonlib.drafting import toml_text
 
 
@@ -18,3 +21,10 @@ def test_comments_stand_under_the_name_and_long_lists_fill_their_lines():
     assert lines[:5] == ["", '[columns."a b"]', "# Why.", "step = 0.0000001", "values = ["]
     assert [line.count(",") for line in lines[5:]] == [8, 8, 4, 0]
     assert lines[5].startswith('    "value 000", "value 001"')
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.text(), st.lists(st.text(max_size=60), max_size=8), st.text())
+def test_any_text_is_valid_toml(name, values, remark):
+    lines = toml_text.table(["columns", name], {"values": values}, [remark])
+    assert tomllib.loads("\n".join(lines)) == {"columns": {name: {"values": values}}}

@@ -4,7 +4,7 @@ import os
 import tomllib
 
 import anonlib
-from mr.cli.init import INPUT_KEYS
+from anonlib.drafting.options import INPUT_KEYS
 
 TABLE = "Größe;Geschlecht;Geburtsdatum\n" + "".join(
     f"1,{60 + i % 30};{'männlich' if i % 2 else 'weiblich'};0{1 + i % 9}/03/19{50 + i}\n" for i in range(40)

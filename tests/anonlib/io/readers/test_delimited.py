@@ -77,7 +77,7 @@ def test_short_rows_do_not_make_huge_blocks(save):
 def test_random_cells_survive_any_cut(save, monkeypatch):
     rng = random.Random(1)
     monkeypatch.setattr(streams, "CHUNK_BYTES", 50)
-    monkeypatch.setattr("anonlib.io.readers.records._TAIL", 20)
+    monkeypatch.setattr("anonlib.io.readers.records._TAIL_BYTES", 20)
     for quoting in [csv.QUOTE_MINIMAL, csv.QUOTE_ALL] * 5:
         cells = [
             [f"r{i}", *("x" + "".join(rng.choices('a,"\n\r é', k=rng.randrange(6))) for _ in "ab")] for i in range(60)

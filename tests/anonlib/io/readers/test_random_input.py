@@ -31,8 +31,8 @@ def read(save, monkeypatch, seed):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 7 + seed % 90)
     monkeypatch.setattr(streams, "HEAD_BYTES", 16)
     monkeypatch.setattr(streams, "HEAD_LINES", 3)
-    monkeypatch.setattr(records, "_TAIL", 20)
-    monkeypatch.setattr(records, "_CACHED", 5)
+    monkeypatch.setattr(records, "_TAIL_BYTES", 20)
+    monkeypatch.setattr(records, "_CACHE_BYTES", 5)
 
     def run(text, **settings):
         try:

@@ -71,7 +71,7 @@ def test_thousands_that_were_typed_as_text_are_no_decimals(book):
 def test_where_formats_cannot_be_seen_a_short_code_is_not_cut(book):
     """So it is in an xls file, which no library of ours writes."""
     (source,) = open_inputs([book([["zip"], [10025], [2478]])], InputSettings())
-    source.spellings = (Spelling(bare=True),)
+    source.spellings = (Spelling(may_hide_zeros=True),)
     with pytest.raises(InputError, match="row 3.*as xlsx"):
         encoding.text(next(source.pieces(["zip"]))(), Column("zip", treat="truncate"))
 

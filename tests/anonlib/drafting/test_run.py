@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import anonlib
-from anonlib.drafting import Options, domains, draft, scan, toml_text
+from anonlib.drafting import Options, domains, draft, scan
 from anonlib.errors import SpsvError
 from anonlib.io.readers import source
 
@@ -259,13 +259,6 @@ def test_awkward_names_and_values_run(init):
     drafted = init({name: [*values, "*"] * 10, "note\nversion = 2": range(90)})
     assert sorted(drafted.columns[name]["values"]) == sorted(values)
     assert list(drafted.release()) == [name]
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.text(), st.lists(st.text(max_size=60), max_size=8), st.text())
-def test_any_text_is_valid_toml(name, values, remark):
-    lines = toml_text.table(["columns", name], {"values": values}, [remark])
-    assert tomllib.loads("\n".join(lines)) == {"columns": {name: {"values": values}}}
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
