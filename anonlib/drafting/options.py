@@ -106,9 +106,7 @@ class Options(BaseOptions):
     )
     encoding: Annotated[str | None, Option("the file's encoding, such as cp1252", "NAME")] = None
     decimal: Annotated[str | None, Option("the decimal mark: a point or a comma", "MARK")] = None
-    date_format: Annotated[str | None, Option("a strptime pattern, or excel for a spreadsheet's day numbers", "F")] = (
-        None
-    )
+    date_format: Annotated[str | None, Option("such as %d/%m/%Y, or excel for day numbers", "F")] = None
     skip_lines: Annotated[int | None, Option("how many lines stand above the table", "N")] = None
     header_rows: Annotated[int | None, Option("how many rows the header has; the names are in the first", "N")] = None
     sheet: Annotated[str | None, Option("the sheet to read, if the file is a workbook", "NAME")] = None

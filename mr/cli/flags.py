@@ -42,10 +42,11 @@ def options_from(flags: Namespace, kind: type[OptionsT], **more: Any) -> Options
 def _add_flag(parser: Parser, field: Declared) -> None:
     """A flag that is not given is None, so that the default stands only in the options."""
     option, flag = field.option, as_flag(Argument(field.name))
+    help_text = option.help.replace("%", "%%")  # argparse reads % as a placeholder
     if field.default is True:
-        parser.add_argument(f"--no-{flag[2:]}", dest=field.name, action="store_false", default=None, help=option.help)
+        parser.add_argument(f"--no-{flag[2:]}", dest=field.name, action="store_false", default=None, help=help_text)
     elif field.default is False:
-        parser.add_argument(flag, dest=field.name, action="store_true", default=None, help=option.help)
+        parser.add_argument(flag, dest=field.name, action="store_true", default=None, help=help_text)
     else:
         has_default = not field.is_required and field.default not in (None, ())
         parser.add_argument(
@@ -56,7 +57,7 @@ def _add_flag(parser: Parser, field: Declared) -> None:
             choices=field.check.choices if isinstance(field.check, OneOf) else None,
             required=field.is_required,
             metavar=option.metavar,
-            help=f"{option.help} (default: {field.default})" if has_default else option.help,
+            help=f"{help_text} (default: {field.default})" if has_default else help_text,
         )
 
 

@@ -50,3 +50,7 @@ def test_the_command_writes_the_text_of_the_function(spsv, tmp_path):
 
 def test_the_function_has_a_keyword_for_each_setting_of_the_command():
     assert set(INPUT_KEYS) <= inspect.signature(anonlib.init).parameters.keys()
+
+
+def test_the_help_shows_a_date_format_as_it_is_typed(spsv):
+    assert "such as %d/%m/%Y," in spsv("init", "--help").stdout
