@@ -1,8 +1,8 @@
-"""Keys and values that an analyst derives from a row.
+"""Columns that an analyst derives from a row, to group by or to add up.
 
-A hook that saw a block could copy one person's value into other people's rows, and no bound on a person would notice.
-So the hook sees no data: it returns Arrow expressions, and Arrow's projection, which accepts only functions of one
-row, works them out.
+If the analyst's hook saw a block of data, it could copy one person's value into other people's rows, and the bounds on
+each person would not hold. So the hook sees no data. It returns Arrow expressions, and Arrow's projection evaluates
+them, which accepts only functions of a single row.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from anonlib.io.readers import Block, block_of
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.util import arrays
 
-SPARE = "(spsv: spare)"  # a name that no column or category has
+SPARE_NAME = "(spsv: spare)"  # a name that no column or category has
 
 
 class Row:
@@ -40,6 +40,8 @@ Hook = Callable[[Row], Mapping[str, pc.Expression]]
 
 @dataclass(frozen=True)
 class Derivation:
+    """The expressions that a hook returned, and the columns that they read."""
+
     reads: tuple[Column, ...]
     expressions: dict[str, pc.Expression]  # by the name of the policy's column that each fills
 
@@ -71,8 +73,8 @@ class Derivation:
             ) from None
 
     def _schema(self) -> pa.Schema:
-        """The types that come out. They are tried on an empty row, so a fault can be told in Arrow's words."""
-        empty_row = pa.table({name: arrays.texts([None]) for name in [SPARE, *(one.name for one in self.reads)]})
+        """The types of the derived columns. They are found on an empty row, so Arrow's error can quote no data."""
+        empty_row = pa.table({name: arrays.texts([None]) for name in [SPARE_NAME, *(one.name for one in self.reads)]})
         try:
             return self._project(block_of(empty_row)).schema
         except pa.ArrowException as error:
@@ -85,7 +87,7 @@ class Derivation:
         from pyarrow import acero
 
         cells = {column.name: _typed(block, column) for column in self.reads}
-        table = pa.table(cells or {SPARE: pa.nulls(len(block))})
+        table = pa.table(cells or {SPARE_NAME: pa.nulls(len(block))})
         project = acero.ProjectNodeOptions(list(self.expressions.values()), list(self.expressions))
         steps = [acero.Declaration("table_source", acero.TableSourceNodeOptions(table))]
         steps.append(acero.Declaration("project", project))
@@ -93,7 +95,7 @@ class Derivation:
 
 
 def _fitted(expression: pc.Expression, kind: pa.DataType, column: Column) -> pc.Expression:
-    """`expression` in its column's type. Text is refused for a range: its parsing may depend on other rows."""
+    """`expression`, cast to its column's type. Text is refused for a range, as its parsing may depend on other rows."""
     if not isinstance(column.domain, Grid):
         return expression
     if column.domain.is_date:
@@ -106,11 +108,13 @@ def _fitted(expression: pc.Expression, kind: pa.DataType, column: Column) -> pc.
 
 
 def encode_derived(block: Block, column: Column) -> np.ndarray:
-    """Codes, with a category that the policy does not list as missing: an error would show that some row had it."""
+    """The codes of a derived column. An unlisted category counts as missing, as an error would reveal that a row had
+    it.
+    """
     domain = column.domain
     if not isinstance(domain, Categories) or domain.other is not None:
         return encoding.encode(block, column)
-    lenient = replace(column, domain=Categories((*domain.values, SPARE), SPARE))
+    lenient = replace(column, domain=Categories((*domain.values, SPARE_NAME), SPARE_NAME))
     return np.minimum(encoding.encode(block, lenient), domain.size)
 
 

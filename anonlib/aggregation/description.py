@@ -1,4 +1,4 @@
-"""The error to expect of an aggregate, for `spsv explain`. It needs no data, and spends no ε."""
+"""An aggregate in words: its guarantee, the summary of a run, and the forecast that `spsv explain` prints."""
 
 import math
 from collections import Counter
@@ -12,15 +12,16 @@ from anonlib.aggregation.domains import to_choose
 from anonlib.aggregation.estimates import NoisyTotals
 from anonlib.aggregation.plan import NoisePlan, Output
 from anonlib.aggregation.planning import expected_groups, make_plan
-from anonlib.aggregation.query import AggregateOptions
+from anonlib.aggregation.query import BOUNDS, AggregateOptions
 from anonlib.domains import Allowance
 from anonlib.policy import Column, Policy
 from anonlib.privacy import ledger
-from anonlib.privacy.noise import MISS
+from anonlib.privacy.noise import MISS_RATE
 from anonlib.util.arguments import Argument
 from anonlib.util.messages import two_digits
 
-EVEN_SPLITS = {2: (1 / 2, 1 / 2, 0), 4: (1 / 6, 1 / 3, 1 / 3, 1 / 6, 0)}  # of evenly spread values, by number of parts
+# The average split (see `plan`) of evenly spread values, by its number of parts. The last entry is for missing.
+EVEN_SPLITS = {2: (1 / 2, 1 / 2, 0), 4: (1 / 6, 1 / 3, 1 / 3, 1 / 6, 0)}
 
 
 def guarantee_of(plan: NoisePlan, for_domains: Allowance | None, policy: Policy) -> str:
@@ -39,6 +40,7 @@ def _weighting(weight: Column) -> str:
 
 
 def total_delta(plan: NoisePlan, for_domains: Allowance | None) -> Decimal:
+    """The δ of the figures and of the choice of domains together."""
     return ledger.total([plan.delta, for_domains.delta if for_domains else 0])
 
 
@@ -60,7 +62,7 @@ def summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int, hidden
     if plan.max_groups == groups:
         lines.append(f"Only the {counted(groups, 'group')} with the largest noisy counts are shown.")
     if plan.min_count:
-        complements = ", or that would let such a group be worked out from the totals" * plan.totals
+        complements = ", or that would let such a group be worked out from the totals" if plan.totals else ""
         lines.append(
             f"Left empty: the figures of {counted(hidden, 'row')} with a noisy count under {plan.min_count:,} people"
             f"{complements}."
@@ -74,6 +76,7 @@ def summary(plan: NoisePlan, delta: Decimal, policy: Policy, groups: int, hidden
 
 
 def what_is_counted(plan: NoisePlan, policy: Policy) -> list[str]:
+    """Whether the figures count people or rows, and under which bounds."""
     groups = counted(plan.groups_per_person, "group")
     if policy.id is None:
         lines = ["The policy has no id column, so each row is protected and counted as one person."]
@@ -84,21 +87,25 @@ def what_is_counted(plan: NoisePlan, policy: Policy) -> list[str]:
             f"Figures are of rows: each person is in at most {groups}, "
             f"and counts as at most {plan.rows_per_group:,} rows there."
         ]
-    if plan.totals and policy.id and plan.groups_per_person > 1 == plan.rows_per_group:
+    if plan.totals and policy.id and plan.groups_per_person > 1 and plan.rows_per_group == 1:
         lines.append("A total counts a person once for each group that they are in.")
     if plan.threshold:
         lines.append(f"Groups with a noisy count below {plan.threshold:,} people are withheld.")
     return lines
 
 
-def rows_left_out(counts: Counter[str]) -> list[str]:
-    """Exact figures, which ε does not cover: they go to the person who holds the data, and not into the manifest."""
+def binding_bounds(plan: NoisePlan) -> list[str]:
+    """The names of the bounds that can leave rows out. Without groups, nobody is in more than one."""
+    return list(BOUNDS) if plan.by else ["rows_per_group"]
+
+
+def rows_left_out(plan: NoisePlan, counts: Counter[str]) -> list[str]:
+    """These figures are exact, and ε does not cover them. They are for the data holder, and never for the manifest."""
     read, ungrouped, lines = counts[job.READ], counts[job.UNGROUPED], []
-    if beyond := read - ungrouped - counts[job.KEPT]:
+    if beyond := job.rows_beyond_bounds(counts):
         lines.append(
             f"The bounds on each person left out {counted(beyond, 'row')} ({beyond / read:.1%}), or averaged them with "
-            f"others. To count more, at the cost of more noise, raise {Argument('groups_per_person')} or "
-            f"{Argument('rows_per_group')}, or set them to auto."
+            f"others. To count more, at the cost of more noise, {_how_to_raise_bounds(plan)}."
         )
     if ungrouped:
         lines.append(
@@ -108,7 +115,18 @@ def rows_left_out(counts: Counter[str]) -> list[str]:
     return lines
 
 
+def _how_to_raise_bounds(plan: NoisePlan) -> str:
+    """The advice names `auto` only for the bounds that were not `auto` already."""
+    bounds = binding_bounds(plan)
+    advice = "raise " + " or ".join(str(Argument(name)) for name in bounds)
+    fixed = [name for name in bounds if name not in plan.choices]
+    if not fixed:
+        return f"{advice} above what was chosen"
+    return f"{advice}, or give " + " and ".join(str(Argument(name, "auto")) for name in fixed)
+
+
 def values_missing(policy: Policy, counts: Counter[str]) -> list[str]:
+    """Exact counts of the missing values in each column, for the data holder alone."""
     return [
         f"{column.name}: {counted(missing, 'value')} missing, and in no figure"
         + ("." if column == policy.survey_weight else " but the count.")
@@ -118,10 +136,12 @@ def values_missing(policy: Policy, counts: Counter[str]) -> list[str]:
 
 
 def counted(number: int, noun: str) -> str:
+    """`number` with its noun, in the singular or the plural."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def forecast(policy: Policy, query: AggregateOptions, rows: int) -> list[str]:
+    """The guarantee of an aggregate of `rows` rows, and the error to expect. It needs no data, and spends no ε."""
     marked, allowance = to_choose(policy, query)
     plan = make_plan(policy, query, allowance)
     groups = expected_groups(plan.by)
@@ -134,7 +154,7 @@ def forecast(policy: Policy, query: AggregateOptions, rows: int) -> list[str]:
     if plan.choices:
         names = " and ".join(str(Argument(name)) for name in plan.choices)
         lines.append(f"That takes 1 for {names}. The data will decide, and the error grows in proportion at most.")
-    assumed = " (a guess, as they come from the data)" * bool(plan.uncoded)
+    assumed = " (a guess, as they come from the data)" if plan.uncoded else ""
     among = f"{groups:,} groups{assumed} of {rows / groups:,.0f} rows" if plan.by else f"{rows:,} rows"
     if plan.weight:
         lines.append(f"That takes every weight to be {plan.top_weight:,g}. Lower weights make means less accurate.")
@@ -143,7 +163,7 @@ def forecast(policy: Policy, query: AggregateOptions, rows: int) -> list[str]:
 
 
 def _errors(plan: NoisePlan, size: float, groups: int) -> Iterator[str]:
-    """The intervals of a table whose noise came out as 0: of one group and, with totals, of the total."""
+    """The half-width of each figure's interval if the noise came out as 0: in one group and, with totals, overall."""
     cells = np.array([1, groups] if plan.totals and plan.by else [1])
     sizes = size * cells
     splits = [
@@ -163,9 +183,10 @@ def _errors(plan: NoisePlan, size: float, groups: int) -> Iterator[str]:
 
 
 def _quantile_error(plan: NoisePlan, output: Output, rows: float, is_total: bool) -> str:
+    """A quantile's error in rank, turned into the column's units for evenly spread values."""
     histogram = plan.histograms[output.source]
     grid = histogram.grid
     scale, _ = quantiles.scale_and_margin(histogram, histogram.fractions[output.fraction], plan, is_total)
-    ranks = scale / quantiles.ROW * -math.log(MISS)
+    ranks = scale / quantiles.LOSS_PER_ROW * -math.log(MISS_RATE)
     steps = min(ranks / rows, 0.5) * grid.size + int(np.diff(histogram.edges).max()) // 2
     return two_digits(math.ceil(steps) * float(grid.step)) + " days" * grid.is_date

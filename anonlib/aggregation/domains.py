@@ -1,4 +1,4 @@
-"""The domains that an aggregate needs of columns marked REPLACE: chosen privately, or given by the query itself."""
+"""The domains of an aggregate's columns that are marked REPLACE: chosen privately, or taken from the query."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anonlib.aggregation import query as wanted
+from anonlib.aggregation import query as queries
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.query import AggregateOptions
 from anonlib.domains import OTHER, Allowance, marked_columns, written_range
@@ -19,7 +19,8 @@ from anonlib.policy.model import CHOSEN_KEYS
 from anonlib.privacy import ledger
 from anonlib.util.arguments import Argument
 
-SHARE_PER_COLUMN, LARGEST_SHARE = Fraction(1, 6), Fraction(1, 2)  # of ε
+SHARE_PER_COLUMN = Fraction(1, 6)  # of the query's ε, for choosing one column's domain
+LARGEST_SHARE = Fraction(1, 2)  # for all columns together
 
 
 def to_choose(
@@ -29,9 +30,9 @@ def to_choose(
     used = [
         column
         for names in (query.by, query.sum, query.mean, query.variance)
-        for column in wanted.columns(policy, names)
+        for column in queries.columns(policy, names)
     ]
-    used += [column for _, column, _ in wanted.quantiles(policy, query)]
+    used += [column for _, column, _ in queries.quantiles(policy, query)]
     used += policy.with_role("survey_weight")
     used += derivation.reads if derivation else ()
     for name in derivation.expressions if derivation else ():
@@ -47,12 +48,13 @@ def to_choose(
 
 
 def with_rate_values(policy: Policy, draft: Policy, query: AggregateOptions) -> Policy:
-    """`policy` with each value whose rate is asked for in its column's domain, if `draft` has that column marked.
+    """Add the values whose rates are asked for to the domains of the columns that are marked REPLACE in `draft`.
 
-    The analyst named these values, so they are public and cost nothing. A column that only has a rate needs no others.
+    The analyst named these values, so they are public and cost no ε. A column that is used only for a rate needs no
+    other values, and its domain is not chosen.
     """
     domains = {}
-    for drafted, texts in wanted.rate_values(draft, query).items():
+    for drafted, texts in queries.rate_values(draft, query).items():
         if drafted.from_data:
             column = policy.column(drafted.name)
             entry = {} if column.from_data else policy.document["columns"][column.name]
@@ -63,6 +65,7 @@ def with_rate_values(policy: Policy, draft: Policy, query: AggregateOptions) -> 
 
 
 def _list_with(column: Column, drafted: Column, texts: Sequence[str]) -> dict[str, Any]:
+    """The policy keys of a list of categories that includes `texts`."""
     assert isinstance(column.domain, Categories) and isinstance(drafted.domain, Categories)
     if any(fold(text) == fold(drafted.domain.other or "") for text in texts):
         raise PolicyError(
@@ -71,7 +74,7 @@ def _list_with(column: Column, drafted: Column, texts: Sequence[str]) -> dict[st
         )
     if column.from_data:
         return {"values": [text.strip() for text in texts], "other": OTHER}
-    added = [text.strip() for text in texts if wanted.code_of(column, text) is None]
+    added = [text.strip() for text in texts if queries.code_of(column, text) is None]
     keys: dict[str, Any] = {"values": [*column.domain.values, *added]}
     if column.hierarchy:
         keys["hierarchy"] = [*column.hierarchy.paths, *([value] for value in added)]
@@ -79,9 +82,11 @@ def _list_with(column: Column, drafted: Column, texts: Sequence[str]) -> dict[st
 
 
 def _range_with(column: Column, drafted: Column, texts: Sequence[str]) -> dict[str, Any]:
-    """A step is added on each side, so that no other value is clamped onto one that was asked for."""
+    """The policy keys of a range that includes `texts`, and a step more on each side, so that nothing is clamped onto
+    them.
+    """
     assert isinstance(grid := column.domain, Grid) and isinstance(drafted.domain, Grid)
-    codes = np.array([wanted.code_of(drafted, text) for text in texts])
+    codes = np.array([queries.code_of(drafted, text) for text in texts])
     named = [Decimal(units).scaleb(-drafted.domain.places) for units in drafted.domain.units(codes).tolist()]
     step = Decimal(1).scaleb(-grid.places) if column.from_data else grid.step
     ends = [min(named) - step, max(named) + step, *(() if column.from_data else (grid.low, grid.high))]

@@ -1,8 +1,6 @@
-"""Subtotals, and counts that are whole, not negative and add up. All of it uses noisy totals alone, so it costs no ε.
+"""Tables with subtotals: counts that add up, and the suppression of cells that would reveal a suppressed one.
 
-Raising negative cells to 0 would push up every margin that has empty cells. So the margins are settled first, each from
-the plain sum of its noisy cells: the total, then the margins of one column, then of two. Each table is the nearest one
-without negative counts that adds up to the tables before it.
+Both use noisy totals alone, so they cost no ε.
 """
 
 import itertools
@@ -10,18 +8,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-MARK = "*"
+TOTAL_LABEL = "*"  # stands in a key column on the rows that sum over it
 MAX_COLUMNS = 6
-SWEEPS = 60
-SLACK = 2.0
-CLOSE_ENOUGH = 0.05  # people
+MAX_SWEEPS = 60
+SLACK = 2.0  # see `_nearest`
+TOLERANCE = 0.05  # of the fit, in people
 
 MAX_SUPPRESSION_CELLS = 100_000
-CUBES_TRIED = 400  # for each hidden cell, about
+CUBES_TRIED = 400  # roughly, for each suppressed cell
 
 
 def extended(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The rows of `cells`, a table of that shape, with the sum over each column after that column's last value."""
+    """Add a total after the last position of each axis. `cells` has a row for each cell of a table of that shape."""
     table = cells.reshape((*shape, *cells.shape[1:]))
     for axis in range(len(shape)):
         table = np.concatenate([table, table.sum(axis, keepdims=True)], axis)
@@ -36,7 +34,12 @@ def is_total(shape: Sequence[int]) -> np.ndarray:
 
 
 def consistent(noisy: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Whole counts, `extended`, from the noisy counts of the cells."""
+    """The `extended` table of whole counts that are not negative and add up, from the noisy counts of the cells.
+
+    Raising negative cells to 0 would inflate every margin that has empty cells. So the margins are fitted first, each
+    from the plain sum of its noisy cells: the total, then the margins of one column, then of two. Each table is the
+    nearest one without negative counts that adds up to the tables before it.
+    """
     table, axes = noisy.reshape(shape).astype(float), range(len(shape))
     fitted: dict[tuple[int, ...], np.ndarray] = {(): np.maximum(table.sum(keepdims=True), 0)}  # by the axes it keeps
     for size in range(1, len(shape) + 1):
@@ -57,7 +60,7 @@ def _nearest(table: np.ndarray, targets: Sequence[tuple[np.ndarray, float]]) -> 
     Margins of two columns may contradict each other, so those have some slack: they may miss by slack · shift.
     """
     shifts = [np.zeros(target.shape) for target, _ in targets]
-    for _ in range(SWEEPS):
+    for _ in range(MAX_SWEEPS):
         worst = 0.0
         for (target, slack), shift in zip(targets, shifts, strict=True):
             axes = tuple(axis for axis, size in enumerate(target.shape) if size == 1)
@@ -69,13 +72,16 @@ def _nearest(table: np.ndarray, targets: Sequence[tuple[np.ndarray, float]]) -> 
             table = table - step
             shift += step
             worst = max(worst, float(np.abs(excess).max()))
-        if worst < CLOSE_ENOUGH / table.size**0.5:
+        if worst < TOLERANCE / table.size**0.5:
             break
     return np.maximum(table, 0)
 
 
 def _round_up(owed: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Which `allowed` cells to round up, so that sums stay near those of `owed`. Each slice hands on what is left."""
+    """Controlled rounding: which `allowed` cells to round up, so that sums stay near those of the fractions `owed`.
+
+    Each slice passes its rounding error on to the next.
+    """
     ups = np.zeros(owed.shape, bool)
     if owed.ndim == 1:
         places = np.flatnonzero(allowed)
@@ -90,7 +96,14 @@ def _round_up(owed: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 
 def with_complements(is_hidden: np.ndarray, counts: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """`is_hidden`, and the cells that must be hidden with them. The last position on each axis is the total."""
+    """Secondary suppression: `is_hidden`, plus the cells that would let a hidden count be worked out from the totals.
+
+    This is the hypercube method. Along each axis, a hidden cell gets a partner position. The cells at all combinations
+    of these positions are the corners of a cube. Adding 1 to some corners and taking 1 from the others gives another
+    table that adds up, so if all corners are hidden, a reader cannot tell the two tables apart.
+
+    The last position on each axis is the total.
+    """
     if not shape:
         return is_hidden
     hidden, counts = is_hidden.reshape(shape).copy(), np.maximum(counts, 0).reshape(shape)

@@ -20,23 +20,26 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from anonlib.policy import Column, Grid
-from anonlib.privacy.noise import MISS, Share
+from anonlib.privacy.noise import Share
+from anonlib.reports.manifests import AggregateNoise, AggregateSelection
 
 MAX_GROUPS = 5_000_000  # the last reducer holds them all
-MASS = 2**24  # the fixed-point weight of a row whose survey weight is the highest of its range
-# With u = (x - low) / width, the parts of a split, weighted by these, add up to u and to u².
-LINE = (1.0, 0.0)
-SPLINES, SPLINE_SQUARES = (1.0, 0.75, 0.25, 0.0), (1.0, 0.5, 0.0, 0.0)
+MASS_PER_ROW = 2**24  # a row's mass is w / W in fixed point; this is the mass of a row with the highest weight
+# Let u = (x - low) / width. The parts of a split, times these coefficients, add up to u · width; and times
+# SPLINE_SQUARES, to u² · width.
+LINEAR_PARTS = (1.0, 0.0)
+SPLINE_PARTS = (1.0, 0.75, 0.25, 0.0)
+SPLINE_SQUARES = (1.0, 0.5, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A column to add up. Its values are counted in whole ticks of 10 ** -places from `origin`."""
+    """A column to add up. Its values are counted as whole ticks of 10 ** -places, starting at `origin`."""
 
     column: Column
     grid: Grid
@@ -57,19 +60,19 @@ class Measure:
 
     @property
     def parts(self) -> tuple[float, ...]:
-        """The split of a value that is not missing."""
-        return SPLINES if self.variance else LINE
+        """The coefficient of each part in the split of a value that is not missing."""
+        return SPLINE_PARTS if self.variance else LINEAR_PARTS
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """A column whose quantiles are wanted. Its values are weighed in bins of its range."""
+    """A column whose quantiles are wanted. Its values are counted in bins of its range."""
 
     column: Column
     grid: Grid
     most_bins: int
-    fractions: tuple[Decimal, ...]  # rising
-    epsilon: Fraction  # of each
+    fractions: tuple[Decimal, ...]  # of the quantiles, in rising order
+    epsilon: Fraction  # of each quantile
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -86,12 +89,18 @@ class Output(NamedTuple):
 
     name: str
     kind: str  # count, sum, mean, variance or quantile
-    source: int = 0  # the place of its measure or histogram
-    fraction: int = 0  # the place of a quantile among the histogram's
+    source: int = 0  # the index of its measure or histogram in the plan
+    fraction: int = 0  # for a quantile, its index in the histogram's fractions
 
 
 @dataclass(frozen=True)
 class NoisePlan:
+    """Everything that decides an aggregate's noise and the form of its result.
+
+    Its repr keys the noise. So renaming or reordering a field here, or in a class that it holds, changes the results
+    under a fixed key.
+    """
+
     by: tuple[Column, ...]
     count: bool
     measures: tuple[Measure, ...]
@@ -104,7 +113,7 @@ class NoisePlan:
     is_thresholded: bool  # whether the groups come from the data
     min_count: int | None
     weight: Column | None  # the survey weight
-    rows: Share | None  # for the count, where it follows from nothing else
+    rows: Share | None  # for the count, if there is no measure from which it follows
     outputs: tuple[Output, ...]
     histograms: tuple[Histogram, ...]
     totals: bool  # whether the result has margins
@@ -115,11 +124,12 @@ class NoisePlan:
 
     @property
     def label(self) -> str:
-        """Text that differs between any two plans. It keys the noise, so a change to it changes keyed results."""
+        """Text that differs between any two plans, which keys the noise."""
         return repr(self)
 
     @property
     def used(self) -> tuple[Column, ...]:
+        """The columns that the plan reads."""
         valued = *(one.column for one in self.measures), *(one.column for one in self.histograms)
         return *self.by, *valued, *filter(None, [self.weight])
 
@@ -130,10 +140,12 @@ class NoisePlan:
 
     @property
     def coded(self) -> tuple[Column, ...]:
+        """The `by` columns that have a domain."""
         return tuple(column for column in self.by if column.domain)
 
     @property
     def uncoded(self) -> tuple[Column, ...]:
+        """The `by` columns that have no domain, and travel as text."""
         return tuple(column for column in self.by if not column.domain)
 
     @property
@@ -152,13 +164,16 @@ class NoisePlan:
 
     @property
     def threshold(self) -> int | None:
-        """The noisy number of people that a group needs. One person brings at most n new groups into being, and
-        each passes with probability at most δ / n. Gaussian noise takes half of δ for itself."""
+        """The noisy number of people that a group needs to be released, if the groups come from the data.
+
+        A group that exists only because of one person must stay hidden. One person creates at most n such groups, so
+        each may pass with probability δ / n. Gaussian noise needs half of δ for itself, which leaves δ / 2n.
+        """
         if self.people is None or not self.is_thresholded:
             return None
-        alone = self.people.sensitivity // self.groups_per_person
-        chances = self.groups_per_person * (2 if self.people.rho else 1)
-        return alone + self.people.tail_start(math.log(self.delta) - math.log(chances))
+        count_of_one_person = self.people.sensitivity // self.groups_per_person
+        parts_of_delta = self.groups_per_person * (2 if self.people.rho else 1)
+        return count_of_one_person + self.people.tail_start(math.log(self.delta) - math.log(parts_of_delta))
 
     @property
     def header(self) -> list[str]:
@@ -166,32 +181,23 @@ class NoisePlan:
         clamped = [f"clamped_{self.measures[place].column.name}" for place in self.shows_clamped]
         return [column.name for column in self.by] + ends + clamped
 
-    def describe(self) -> dict[str, Any]:
-        """The plan, for the manifest. It depends on the policy, the query and privately chosen bounds alone."""
-        shares = [self.people.describe("people")] if self.people else []
-        shares += [self.rows.describe("rows", self.top_weight / MASS if self.weight else 1)] if self.rows else []
-        shares += [one.share.describe(one.column.name, one.tick * self.top_weight) for one in self.measures]
-        shares += [one.clamped.describe(f"clamped {one.column.name}") for one in self.measures if one.clamped]
-        choices = [
-            *self.choices.items(),
-            *((f"{one.column.name} at {share}", one.epsilon) for one in self.histograms for share in one.fractions),
-        ]
-        return {
-            "by": [column.name for column in self.by],
-            "totals": self.totals,
-            "epsilon": float(self.epsilon),
-            "neighbours": "add or remove all rows of one person",
-            "groups_per_person": self.groups_per_person,
-            "rows_per_group": self.rows_per_group,
-            "max_groups": self.max_groups,
-            "min_count": self.min_count,
-            "survey_weight": self.weight.name if self.weight else None,
-            "threshold": self.threshold,
-            "mechanism": shares[0]["mechanism"] if shares else "permute-and-flip",
-            "noise": shares,
-            "selections": [{"of": of, "epsilon": float(epsilon)} for of, epsilon in choices],
-            "confidence": 1 - MISS,
-        }
+    def describe_noise(self) -> list[AggregateNoise]:
+        """The manifest's entry for each noisy total. Only privately chosen bounds depend on the data."""
+        entries = []
+        if self.people:
+            entries.append(self.people.describe("people"))
+        if self.rows:
+            entries.append(self.rows.describe("rows", self.top_weight / MASS_PER_ROW if self.weight else 1))
+        entries += [one.share.describe(one.column.name, one.tick * self.top_weight) for one in self.measures]
+        entries += [one.clamped.describe(f"clamped {one.column.name}") for one in self.measures if one.clamped]
+        return entries
+
+    def describe_selections(self) -> list[AggregateSelection]:
+        """The manifest's entry for each choice by permute-and-flip: the `auto` bounds, then the quantiles."""
+        epsilons = list(self.choices.items())
+        for histogram in self.histograms:
+            epsilons += [(f"{histogram.column.name} at {q}", histogram.epsilon) for q in histogram.fractions]
+        return [{"of": of, "epsilon": float(epsilon)} for of, epsilon in epsilons]
 
 
 def outcomes(column: Column) -> int:

@@ -1,13 +1,24 @@
 """From a query to its plan: check that it can be answered, and divide ε among its figures."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
 from anonlib.aggregation import margins
-from anonlib.aggregation import query as wanted
-from anonlib.aggregation.plan import LINE, MASS, MAX_GROUPS, SPLINES, Histogram, Measure, NoisePlan, Output, outcomes
+from anonlib.aggregation import query as queries
+from anonlib.aggregation.plan import (
+    LINEAR_PARTS,
+    MASS_PER_ROW,
+    MAX_GROUPS,
+    SPLINE_PARTS,
+    Histogram,
+    Measure,
+    NoisePlan,
+    Output,
+    outcomes,
+)
 from anonlib.aggregation.query import BOUNDS, AggregateOptions
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
@@ -17,120 +28,212 @@ from anonlib.privacy.noise import Share
 from anonlib.util.arguments import Argument
 
 MAX_TICKS = 10**9  # in a column's range, so that one row's value fits 31 bits
-MAX_SPREAD = 10**9  # the largest scale of noise on a count
-MASS_ROOM = 16  # weighted counts are in finer units, so their noise must be this much smaller to fit
-CHOOSING = Fraction(1, 10)  # of ε, for the bounds that are `auto`
-CLAMPED = Fraction(1, 25)  # of a column's ε, for the count of values outside its range
-UNLISTED_GROUPS = 100  # how many values are assumed of columns with no domain, where the plan needs a figure
-ALL_BINS, FEWEST_BINS, MOST_BINS = 2**18, 2**8, 2**16  # of a histogram: in all groups together, and in each
-YES_OR_NO = Grid(Decimal(0), Decimal(1))
+MAX_COUNT_SCALE = 10**9  # the largest scale of noise on a count
+MAX_WEIGHTED_COUNT_SCALE = MAX_COUNT_SCALE // 16  # weighted counts are in finer units, which must still fit the sampler
+AUTO_BOUNDS_SHARE = Fraction(1, 10)  # of ε, for choosing the bounds that are `auto`
+CLAMPED_COUNT_SHARE = Fraction(1, 25)  # of a column's ε, for the count of values outside its range
+ASSUMED_UNLISTED_GROUPS = 100  # the number of groups that the columns with no domain are assumed to make
+ALL_BINS = 2**18  # of a histogram, in all groups together
+FEWEST_BINS, MOST_BINS = 2**8, 2**16  # of a histogram, in each group
+YES_OR_NO = Grid(Decimal(0), Decimal(1))  # a rate is the mean of a value in this range
+
+
+class _Request:
+    """The figures that a query asks for, with their columns looked up in the policy."""
+
+    def __init__(self, policy: Policy, query: AggregateOptions) -> None:
+        self.by = queries.columns(policy, query.by)
+        self.summed = queries.columns(policy, query.sum)
+        self.averaged = queries.columns(policy, query.mean)
+        self.with_variance = queries.columns(policy, query.variance)
+        self.added_up = list(dict.fromkeys(self.summed + self.averaged + self.with_variance))
+        self.rates = list(queries.rates(policy, query))
+        self.quantiles = list(queries.quantiles(policy, query))
+        self.fractions = {
+            column: sorted({fraction for _, other, fraction in self.quantiles if other == column})
+            for _, column, _ in self.quantiles
+        }
+        self.measure_count = len(self.added_up) + len(self.rates)
+        self.quantile_count = sum(map(len, self.fractions.values()))
+        self.count = bool(query.count) or not (self.measure_count or self.quantile_count)
+
+    def outputs(self) -> Iterator[Output]:
+        """The figures of the result, in the order of its columns."""
+        if self.count:
+            yield Output("count", "count")
+        for kind, columns in (("sum", self.summed), ("mean", self.averaged), ("variance", self.with_variance)):
+            for place, column in enumerate(self.added_up):
+                if column in columns:
+                    yield Output(f"{kind}_{column.name}", kind, place)
+        for name, column, fraction in self.quantiles:
+            yield Output(name, "quantile", list(self.fractions).index(column), self.fractions[column].index(fraction))
+        for place, (name, _, _) in enumerate(self.rates, len(self.added_up)):
+            yield Output(name, "mean", place)
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """How ε is divided among the mechanisms. They compose sequentially, so their parts add up to at most the whole."""
+
+    groups_per_person: int
+    rows_per_person: int  # n·r, the most that one person weighs in all groups together
+    per_figure: Fraction  # each measure, each quantile, or the count of rows
+    for_noise: Fraction  # all parts that buy additive noise, which is all but the quantiles'
+    rho: Fraction | None  # what `for_noise` is worth under zCDP, if the noise is Gaussian
+
+    def share(self, epsilon: Fraction, sensitivity: int) -> Share:
+        """The noise that `epsilon` buys. Gaussian noise gets the same fraction of ρ as `epsilon` is of `for_noise`."""
+        rho = self.rho and self.rho * epsilon / self.for_noise
+        return Share(epsilon, sensitivity, rho, self.groups_per_person)
 
 
 def make_plan(
     policy: Policy,
     query: AggregateOptions,
     for_domains: Allowance | None = None,
-    chosen: Mapping[str, int] | None = None,
+    chosen_bounds: Mapping[str, int] | None = None,
 ) -> NoisePlan:
-    """The plan spends what `for_domains` leaves. A bound that is `auto` is taken from `chosen`, and is 1 until then."""
+    """Plan how to spend the ε and δ that `for_domains` leaves.
+
+    A bound that is `auto` is taken from `chosen_bounds`, and counts as 1 until it has been chosen.
+    """
     query = query.with_default_bounds(policy)
-    delta = query.delta and query.delta / (2 if for_domains else 1)
-    by, summed, averaged, varied = (
-        wanted.columns(policy, names) for names in (query.by, query.sum, query.mean, query.variance)
-    )
-    valued = list(dict.fromkeys(summed + averaged + varied))
-    rates, quantiles = list(wanted.rates(policy, query)), list(wanted.quantiles(policy, query))
-    fractions = {column: sorted({q for _, of, q in quantiles if of == column}) for _, column, _ in quantiles}
-    count = bool(query.count) or not (valued or rates or quantiles)
-    if query.auto_bounds and policy.id is None:
-        raise PolicyError(f"{Argument(query.auto_bounds[0], 'auto')} needs an id column, to find each person's rows.")
-    groups, rows = (
-        (chosen or {}).get(name, 1) if name in query.auto_bounds else getattr(query, name) for name in BOUNDS
-    )
-    heads = groups if policy.id else groups * rows  # with no id, each of a person's rows passes for a person
-    thresholded = _needs_threshold(by, delta)
-    weight = policy.survey_weight
-    counts_people = thresholded or query.min_count is not None
+    request, weight = _Request(policy, query), policy.survey_weight
+    groups, rows = _bounds(policy, query, chosen_bounds or {})
+    delta = float(query.delta or 0) / (2 if for_domains else 1)  # choosing the domains takes the other half
+    if query.totals:  # before the check below, which advises a delta that would not help a table with totals
+        _check_totals(request.by, query.max_groups)
+    is_thresholded = _needs_threshold(request.by, delta)
+
+    # The number of people is also the count if each person is one unweighted row of a group.
+    counts_people = is_thresholded or query.min_count is not None
     people_are_the_count = counts_people and rows == 1 and weight is None
-    needs_count = (count or query.max_groups is not None) and not people_are_the_count
-    if query.totals:
-        _check_totals(by, thresholded, query.max_groups)
+    needs_count = (request.count or query.max_groups is not None) and not people_are_the_count
+    # A count follows from any measure's totals, so it needs noise of its own only if there is no measure.
+    counts_rows = needs_count and not request.measure_count
 
-    # A threshold takes half of what `auto` leaves. Measures, quantiles and counts of their own share the rest equally.
-    whole = Fraction(ledger.exact(query.epsilon))
-    choices = {name: whole * CHOOSING / len(query.auto_bounds) for name in query.auto_bounds}
-    left = whole - sum(choices.values()) - (for_domains.epsilon if for_domains else 0)
-    noised, selected = len(valued) + len(rates) or int(needs_count), sum(map(len, fractions.values()))
-    for_people = left / (noised + selected + 1) * counts_people
-    if thresholded:
-        for_people = max(for_people, left / 2)
-    each = (left - for_people) / max(noised + selected, 1) or left
-    if groups * rows / each > MAX_SPREAD // (MASS_ROOM if weight else 1):
+    # The choices that come before the totals are paid for first.
+    epsilon = Fraction(ledger.exact(query.epsilon))
+    for_bounds = {name: epsilon * AUTO_BOUNDS_SHARE / len(query.auto_bounds) for name in query.auto_bounds}
+    left = epsilon - sum(for_bounds.values()) - (for_domains.epsilon if for_domains else 0)
+    figures = request.measure_count + counts_rows + request.quantile_count
+    for_people, per_figure = _divide(left, figures, counts_people, is_thresholded)
+    if groups * rows / per_figure > (MAX_WEIGHTED_COUNT_SCALE if weight else MAX_COUNT_SCALE):
         raise PolicyError("The noise would drown any table. Raise epsilon, or lower the bounds on each person.")
-    for_noise = left - selected * each
-    rho = _rho(for_noise, (delta or 0) / (2 if thresholded else 1), groups, each)
+    for_noise = left - request.quantile_count * per_figure
+    rho = _rho_if_better(for_noise, delta / (2 if is_thresholded else 1), groups, per_figure)
+    budget = _Budget(groups, groups * rows, per_figure, for_noise, rho)
 
-    def share(epsilon: Fraction, sensitivity: int) -> Share:
-        return Share(epsilon, sensitivity, rho and rho * epsilon / for_noise, groups)
-
-    def measure(column: Column, code: int | None = None) -> Measure:
-        asked = [column in some for some in (summed, averaged, varied)] if code is None else [False, True, False]
-        grid = _grid(column, "A sum, mean or variance", dates=False) if code is None else YES_OR_NO
-        parts = len(SPLINES if asked[2] else LINE)
-        totals = parts + 1 if needs_count else parts if any(asked[1:]) else 1
-        origin = grid.low if totals > 1 else Decimal(0)
-        span = max(abs(grid.high - origin), abs(grid.low - origin))
-        for_clamped = each * CLAMPED * (code is None)
-        most_ticks = math.floor(samplers.MAX_SCALE * (each - for_clamped) / (groups * rows))
-        places = (min(MAX_TICKS, most_ticks) / span).adjusted()
-        width = math.ceil(span.scaleb(places))
-        noise = share(each - for_clamped, groups * rows * width)
-        clamped = share(for_clamped, groups * rows) if for_clamped else None
-        return Measure(column, grid, asked[0], asked[1], totals, origin, places, width, noise, clamped, asked[2], code)
-
-    outputs = [Output("count", "count")] * count
-    for kind, some in (("sum", summed), ("mean", averaged), ("variance", varied)):
-        outputs += [Output(f"{kind}_{one.name}", kind, place) for place, one in enumerate(valued) if one in some]
-    outputs += [
-        Output(name, "quantile", list(fractions).index(one), fractions[one].index(q)) for name, one, q in quantiles
+    # With no id, each of a person's rows is counted as a person.
+    people_sensitivity = groups if policy.id else groups * rows
+    rows_sensitivity = groups * rows * (MASS_PER_ROW if weight else 1)
+    measures = [_measure(column, None, request, budget, needs_count) for column in request.added_up]
+    measures += [_measure(column, code, request, budget, needs_count) for _, column, code in request.rates]
+    bins = min(max(ALL_BINS // expected_groups(request.by, query.totals), FEWEST_BINS), MOST_BINS)
+    histograms = [
+        Histogram(column, _grid(column, "A median or quantile", dates=True), bins, tuple(fractions), per_figure)
+        for column, fractions in request.fractions.items()
     ]
-    outputs += [Output(name, "mean", place) for place, (name, _, _) in enumerate(rates, len(valued))]
-    bins = min(max(ALL_BINS // expected_groups(by, query.totals), FEWEST_BINS), MOST_BINS)
     plan = NoisePlan(
-        by=by,
-        count=count,
-        measures=(*map(measure, valued), *(measure(column, code) for _, column, code in rates)),
+        by=request.by,
+        count=request.count,
+        measures=tuple(measures),
         epsilon=ledger.exact(query.epsilon),
-        delta=ledger.exact(delta if delta and (thresholded or rho) else 0),
+        delta=ledger.exact(delta if delta and (is_thresholded or rho) else 0),
         groups_per_person=groups,
         rows_per_group=rows,
-        max_groups=query.max_groups,
-        people=share(for_people, heads) if for_people else None,
-        is_thresholded=thresholded,
-        min_count=query.min_count,
+        max_groups=query.max_groups and int(query.max_groups),  # a numpy integer would change the plan's label
+        people=budget.share(for_people, people_sensitivity) if for_people else None,
+        is_thresholded=is_thresholded,
+        min_count=query.min_count and int(query.min_count),
         weight=weight,
-        rows=share(each, groups * rows * (MASS if weight else 1)) if needs_count and not (valued or rates) else None,
-        outputs=tuple(outputs),
-        histograms=tuple(_histogram(column, bins, tuple(some), each) for column, some in fractions.items()),
+        rows=budget.share(per_figure, rows_sensitivity) if counts_rows else None,
+        outputs=tuple(request.outputs()),
+        histograms=tuple(histograms),
         totals=bool(query.totals),
-        choices=choices,
+        choices=for_bounds,
     )
     _check_size(plan)
     return plan
 
 
+def _bounds(policy: Policy, query: AggregateOptions, chosen: Mapping[str, int]) -> list[int]:
+    """n and r: the most groups of a person, and the most rows of a person in a group."""
+    if query.auto_bounds and policy.id is None:
+        raise PolicyError(
+            f"{Argument(query.auto_bounds[0], 'auto')} needs an id column, to find each person's rows. Give a number, "
+            'or give a column role = "id".'
+        )
+    return [chosen.get(name, 1) if name in query.auto_bounds else int(getattr(query, name)) for name in BOUNDS]
+
+
+def _divide(epsilon: Fraction, figures: int, counts_people: bool, is_thresholded: bool) -> tuple[Fraction, Fraction]:
+    """The ε of the number of people, and that of each figure.
+
+    They get equal parts. But a threshold gets at least half, because its noise decides which groups are shown at all.
+    """
+    for_people = epsilon / (figures + 1) if counts_people else Fraction(0)
+    if is_thresholded:
+        for_people = max(for_people, epsilon / 2)
+    return for_people, (epsilon - for_people) / figures if figures else epsilon
+
+
+def _measure(column: Column, code: int | None, request: _Request, budget: _Budget, needs_count: bool) -> Measure:
+    """How to add up `column`; or, with a `code`, how to count the rows that have that value, for a rate."""
+    is_rate = code is not None
+    grid = YES_OR_NO if is_rate else _grid(column, "A sum, mean or variance", dates=False)
+    has_sum = not is_rate and column in request.summed
+    has_mean = is_rate or column in request.averaged
+    has_variance = not is_rate and column in request.with_variance
+
+    parts = len(SPLINE_PARTS if has_variance else LINEAR_PARTS)
+    if needs_count:
+        totals = parts + 1  # the last one counts the missing values
+    elif has_mean or has_variance:
+        totals = parts
+    else:
+        totals = 1  # the plain sum
+    origin = grid.low if totals > 1 else Decimal(0)
+
+    for_clamped = Fraction(0) if is_rate else budget.per_figure * CLAMPED_COUNT_SHARE
+    for_totals = budget.per_figure - for_clamped
+    # A tick is the finest power of ten at which both a value and the scale of the noise fit their integer types.
+    span = max(abs(grid.high - origin), abs(grid.low - origin))
+    most_ticks = math.floor(samplers.MAX_SCALE * for_totals / budget.rows_per_person)
+    places = (min(MAX_TICKS, most_ticks) / span).adjusted()
+    width = math.ceil(span.scaleb(places))
+    return Measure(
+        column=column,
+        grid=grid,
+        sum=has_sum,
+        mean=has_mean,
+        totals=totals,
+        origin=origin,
+        places=places,
+        width=width,
+        share=budget.share(for_totals, budget.rows_per_person * width),
+        clamped=None if is_rate else budget.share(for_clamped, budget.rows_per_person),
+        variance=has_variance,
+        code=code,
+    )
+
+
 def expected_groups(by: Sequence[Column], totals: bool = False) -> int:
-    """How many rows the result has; a guess from public facts if its groups come from the data."""
+    """How many rows the result has. If its groups come from the data, this is a guess that uses no data."""
     listed = math.prod(outcomes(column) + totals for column in by if column.domain)
-    return listed * (1 if all(column.domain for column in by) else UNLISTED_GROUPS)
+    return listed * (1 if all(column.domain for column in by) else ASSUMED_UNLISTED_GROUPS)
 
 
-def _rho(epsilon: Fraction, delta: float, groups: int, part: Fraction) -> Fraction | None:
-    """The ρ that ε and δ allow, if Gaussian noise then has less variance than Laplace noise on a `part` of ε."""
+def _rho_if_better(epsilon: Fraction, delta: float, groups: int, per_figure: Fraction) -> Fraction | None:
+    """The ρ that (ε, δ) allows, if Gaussian noise then has less variance on a figure than Laplace noise."""
     if not (epsilon and delta):
         return None
     rho = zcdp.rho_for(float(epsilon), delta)
-    return rho if rho > 0 and groups / (2 * rho * part / epsilon) < 2 * (groups / part) ** 2 else None
+    if rho <= 0:
+        return None
+    gaussian_variance = groups / (2 * rho * per_figure / epsilon)  # the L2 sensitivity is √n
+    laplace_variance = 2 * (groups / per_figure) ** 2  # the L1 sensitivity is n
+    return rho if gaussian_variance < laplace_variance else None
 
 
 def _grid(column: Column, figure: str, dates: bool) -> Grid:
@@ -139,11 +242,8 @@ def _grid(column: Column, figure: str, dates: bool) -> Grid:
     return column.domain
 
 
-def _histogram(column: Column, bins: int, fractions: tuple[Decimal, ...], epsilon: Fraction) -> Histogram:
-    return Histogram(column, _grid(column, "A median or quantile", dates=True), bins, fractions, epsilon)
-
-
 def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:
+    """Whether only groups that pass a noisy threshold can be released, because not all can be listed."""
     codes = math.prod(outcomes(column) for column in by if column.domain)
     unlisted = [column.name for column in by if not column.domain]
     if unlisted and not delta:
@@ -160,8 +260,9 @@ def _needs_threshold(by: Sequence[Column], delta: float | None) -> bool:
     return bool(unlisted) or codes > MAX_GROUPS
 
 
-def _check_totals(by: Sequence[Column], thresholded: bool, max_groups: int | None) -> None:
-    if thresholded or max_groups is not None:
+def _check_totals(by: Sequence[Column], max_groups: int | None) -> None:
+    is_listed = all(column.domain for column in by) and expected_groups(by) <= MAX_GROUPS
+    if not is_listed or max_groups is not None:
         raise PolicyError(
             f"{Argument('totals', True)} needs every group, or the totals would be short. Give each {Argument('by')} "
             f"column a range or values, keep to {MAX_GROUPS:,} groups, and leave out {Argument('max_groups')}."
@@ -169,8 +270,10 @@ def _check_totals(by: Sequence[Column], thresholded: bool, max_groups: int | Non
     if len(by) > margins.MAX_COLUMNS:
         raise PolicyError(f"{Argument('totals', True)} takes at most {margins.MAX_COLUMNS} {Argument('by')} columns.")
     for column in by:
-        if isinstance(column.domain, Categories) and margins.MARK in column.domain.values:
-            raise PolicyError(f'"{column.name}" has the value {margins.MARK}, which marks a total. Rename the value.')
+        if isinstance(column.domain, Categories) and margins.TOTAL_LABEL in column.domain.values:
+            raise PolicyError(
+                f'"{column.name}" has the value {margins.TOTAL_LABEL}, which marks a total. Rename the value.'
+            )
 
 
 def _check_size(plan: NoisePlan) -> None:

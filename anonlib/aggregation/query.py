@@ -1,4 +1,4 @@
-"""What an analyst asks for: the options as given, and the columns and values that they name."""
+"""The options of an aggregate, and the columns and values that they name."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -95,6 +95,7 @@ class AggregateOptions(KeyOptions):
 
 
 def columns(policy: Policy, names: Names) -> tuple[Column, ...]:
+    """The policy's columns for `names`, without repeats. The id and the survey weight are refused."""
     found = tuple(dict.fromkeys(policy.named(names)))
     if policy.id is not None and policy.id in found:
         raise PolicyError(f'"{policy.id.name}" names the person, so it can be neither grouped by nor added up.')
@@ -131,14 +132,12 @@ def rates(policy: Policy, query: AggregateOptions) -> Iterator[tuple[str, Column
     for column, texts in rate_values(policy, query).items():
         for code in (code_of(column, text) for text in texts):
             assert column.domain is not None and code is not None
-            yield (
-                f"rate_{column.name}" + f"_{column.domain.decode(np.array([code]))[0]}" * (len(texts) > 1),
-                column,
-                code,
-            )
+            suffix = f"_{column.domain.decode(np.array([code]))[0]}" if len(texts) > 1 else ""
+            yield f"rate_{column.name}{suffix}", column, code
 
 
 def _pairs(policy: Policy, given: Pairs, example: Argument) -> dict[Column, list[str]]:
+    """For each column, the values that `given` pairs with it. `example` shows the right form in an error."""
     pairs: list[tuple[str, object]] = []
     if isinstance(given, Mapping):
         for name, value in given.items():
@@ -170,7 +169,7 @@ def _fraction(text: str) -> Decimal:
 
 
 def code_of(column: Column, text: str) -> int | None:
-    """The code of the very value that `text` spells, with no `other`, clamping or rounding to help it."""
+    """The code of exactly the value that `text` spells. None if it would need `other`, clamping or rounding."""
     domain, block = column.domain, block_of(pa.table({column.name: arrays.texts([text])}))
     assert domain is not None
     strict = replace(column, domain=Categories(domain.values)) if isinstance(domain, Categories) else column

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.aggregation.plan import MASS, NoisePlan
-from anonlib.aggregation.quantiles import WEIGHT
+from anonlib.aggregation.plan import MASS_PER_ROW, NoisePlan
+from anonlib.aggregation.quantiles import BIN_WEIGHT_PER_ROW
 from anonlib.engine import packets
 from anonlib.engine.job import Cells
 from anonlib.errors import InputError
@@ -19,29 +19,32 @@ from anonlib.util import arrays
 from anonlib.util.grouping import sum_by_number
 from anonlib.util.ragged import order_of
 
-FOLD_RECORDS = 2**20
+FOLD_RECORDS = 2**20  # how many records `fold` lets wait before it merges them
 MAX_ROWS = 2**33  # times the ticks of a range, this still fits int64
-LIMB = 32
+LIMB_BITS = 32
 
 
 @dataclass
 class Tally:
-    """Records of a group and some amounts.
+    """Records of a group and some amounts, as one array for each amount.
 
-    Before `totals`, the amounts are: rows; with a survey weight, their mass; for each measure, the ticks of each part
-    of its split but the last, and the rows or the mass that lack a value; for each measure but a rate, its clamped
-    values; and for each histogram a bin, which is a key and is never added up.
+    The mapper's amounts, which `totals` takes, are in this order:
 
-    After it they are: people, rows, any mass, the totals of each measure's split, and the clamped values. The code is
-    then that of a slot of the group. Slot 0 holds those amounts. Each other one holds the weight of a bin, as its first
-    amount.
+    - the number of rows and, with a survey weight, their mass;
+    - for each measure, the ticks of each part of its split but the last, then the rows or the mass that lack a value;
+    - for each measure that is not a rate, the number of clamped values;
+    - for each histogram, a bin. It is part of the record's key, and is never added up.
+
+    The amounts that `totals` returns are: people, rows, any mass, each measure's parts and its missing values, and the
+    clamped values. The code is then group · slots + slot. Slot 0 holds those amounts. Each other slot is a bin of a
+    histogram, and holds the bin's weight as its first amount.
     """
 
     codes: np.ndarray  # the group's columns that have a domain, as one number
     texts: list[pa.Array]  # its other columns
     amounts: list[np.ndarray]
-    people: np.ndarray | None = None  # a digest for each record, while it matters whose it is
-    firsts: np.ndarray | None = None  # where each person's records of a group start, if bins keep several apart
+    people: np.ndarray | None = None  # the person's digest for each record, until the records are bounded and added up
+    firsts: np.ndarray | None = None  # with histograms, where the records of each pair of person and group start
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -71,55 +74,58 @@ def fold(parts: Iterable[packets.Packet], merge: Callable[[Tally], Tally]) -> Ta
     for part in parts:
         if records > room:
             merged = merge(Tally.of(packets.join(held)))
-            held, records, room = (
-                [part._replace(arrays=merged.cells())],
-                len(merged),
-                FOLD_RECORDS + 3 * len(merged) // 2,
-            )
+            held, records = [part._replace(arrays=merged.cells())], len(merged)
+            room = FOLD_RECORDS + 3 * len(merged) // 2
         held.append(part)
         records += len(part.arrays[0])
     return merge(Tally.of(packets.join(held)))
 
 
 def bound_groups(tally: Tally, plan: NoisePlan, keys: Keys) -> Tally:
-    """One record for each person, group and bin, in each person's first n groups by a keyed order.
+    """Keep n groups of each person, and merge the rows of each person, group and bin into one record.
 
-    That order is uniform, and depends on neither values nor positions. A group that is among a person's first n in
-    the whole table is so in any part of it, so parts can be bounded first without changing the result.
+    The groups are the person's first n in a keyed pseudo-random order, which depends on neither values nor positions. A
+    group that is among a person's first n in the whole table is so in any part of it too. So a mapper can bound its own
+    part first without changing the result.
     """
     assert tally.people is not None
     order, starts = people.group(tally.people)
     if starts is None:
         return tally
+
+    # Sort the records by person, then by the group's priority, then by bin.
     person = np.empty(len(tally), np.int64)
     person[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(tally)))
     priority = _priorities(tally, keys)
-    added = len(tally.amounts) - len(plan.histograms)
-    bins = tally.amounts[added:]
+    summable = len(tally.amounts) - len(plan.histograms)
+    bins = tally.amounts[summable:]
     order = np.lexsort([*bins, priority]) if bins else np.argsort(priority)
     order = order[order_of(person[order])]
 
+    # Number the pairs of person and group, and keep the first n pairs of each person.
     priority = priority[order]
-    is_new = np.ones(len(tally), bool)
-    is_new[1:] = priority[1:] != priority[:-1]
-    is_new[starts] = True
-    pair = np.cumsum(is_new)
-    is_first = is_new.copy()
+    starts_pair = np.ones(len(tally), bool)
+    starts_pair[1:] = priority[1:] != priority[:-1]
+    starts_pair[starts] = True
+    pair = np.cumsum(starts_pair)
+    starts_record = starts_pair.copy()
     for ordered in (some[order] for some in bins):
-        is_first[1:] |= ordered[1:] != ordered[:-1]
-    firsts = np.flatnonzero(is_first)
-    kept = pair[firsts] - pair[starts][person[order[firsts]]] < plan.groups_per_person
+        starts_record[1:] |= ordered[1:] != ordered[:-1]
+    firsts = np.flatnonzero(starts_record)
+    rank_in_person = pair[firsts] - pair[starts][person[order[firsts]]]
+    kept = rank_in_person < plan.groups_per_person
 
     _refuse_overflow(tally.amounts[0])
-    sums = [np.add.reduceat(amount[order], firsts, dtype=np.int64)[kept] for amount in tally.amounts[:added]]
+    sums = [np.add.reduceat(amount[order], firsts, dtype=np.int64)[kept] for amount in tally.amounts[:summable]]
     records = order[firsts[kept]]
     bounded = tally.groups_of(records, sums + [some[records] for some in bins])
     bounded.people = tally.people.take(records, axis=0)
-    bounded.firsts = np.flatnonzero(is_new[firsts[kept]]) if bins else None
+    bounded.firsts = np.flatnonzero(starts_pair[firsts[kept]]) if bins else None
     return bounded
 
 
 def _priorities(tally: Tally, keys: Keys) -> np.ndarray:
+    """A pseudo-random number for each record, which depends only on its person and its group."""
     assert tally.people is not None
     groups = tally.codes.astype(np.uint64)
     for position, texts in enumerate(tally.texts):
@@ -131,14 +137,14 @@ def totals(tally: Tally, plan: NoisePlan) -> Tally:
     """Bound each person to r rows in a group, and add up by group. `tally` comes from `bound_groups`, or has no ids."""
     if not plan.histograms:
         return _split_totals(tally, plan)
-    added = len(tally.amounts) - len(plan.histograms)
-    pairs = Tally(tally.codes, tally.texts, tally.amounts[:added])
+    summable = len(tally.amounts) - len(plan.histograms)
+    pairs = Tally(tally.codes, tally.texts, tally.amounts[:summable])
     if tally.firsts is not None:
         pairs = tally.groups_of(tally.firsts, [np.add.reduceat(amount, tally.firsts) for amount in pairs.amounts])
     summed = _split_totals(pairs, plan)
     summed.codes = summed.codes.astype(np.int64) * plan.slots
     parts, weights, start = [summed], _weights(tally, plan), 1
-    for histogram, bins in zip(plan.histograms, tally.amounts[added:], strict=True):
+    for histogram, bins in zip(plan.histograms, tally.amounts[summable:], strict=True):
         slots = tally.codes.astype(np.int64) * plan.slots + np.minimum(bins, histogram.bins - 1) + start
         part = add_up(Tally(slots, tally.texts, [weights * (bins < histogram.bins)]), plan.codes * plan.slots)
         part.amounts += [np.zeros(len(part), np.int64)] * (len(summed.amounts) - 1)
@@ -147,63 +153,67 @@ def totals(tally: Tally, plan: NoisePlan) -> Tally:
     return Tally.of(packets.join(packets.Packet(0, "", part.cells()) for part in parts))
 
 
-def without_bins(wide: Tally, plan: NoisePlan) -> tuple[Tally, Tally]:
-    """The groups' own records, under their plain codes; and the records of bins."""
-    is_bin = wide.codes % plan.slots > 0
-    groups = wide.take(np.flatnonzero(~is_bin)) if plan.histograms else wide
-    return Tally(groups.codes // plan.slots, groups.texts, groups.amounts), wide.take(np.flatnonzero(is_bin))
+def without_bins(limbs: Tally, plan: NoisePlan) -> tuple[Tally, Tally]:
+    """Split the result of `totals` into the groups' own records, under their plain codes, and the records of bins."""
+    is_bin = limbs.codes % plan.slots > 0
+    groups = limbs.take(np.flatnonzero(~is_bin)) if plan.histograms else limbs
+    return Tally(groups.codes // plan.slots, groups.texts, groups.amounts), limbs.take(np.flatnonzero(is_bin))
 
 
 def _weights(tally: Tally, plan: NoisePlan) -> np.ndarray:
     """The weight of each record in a histogram. A person's weights in a group add up to that of r rows at most."""
     rows, most = tally.amounts[0].astype(np.int64), plan.rows_per_group
-    full = np.clip(np.rint(tally.amounts[1] * (WEIGHT / MASS)), 0, rows * WEIGHT) if plan.weight else rows * WEIGHT
+    full = rows * BIN_WEIGHT_PER_ROW
+    if plan.weight:
+        full = np.clip(np.rint(tally.amounts[1] * (BIN_WEIGHT_PER_ROW / MASS_PER_ROW)), 0, full)
     if tally.firsts is None:
         return np.rint(full / rows * np.minimum(rows, most)).astype(np.int64)
     records = np.diff(tally.firsts, append=len(rows))
-    upto = np.cumsum(full, dtype=np.int64)
-    upto -= np.repeat((upto - full.astype(np.int64))[tally.firsts], records)
-    whole = np.repeat(np.add.reduceat(rows, tally.firsts), records)
-    # Rounding the running weight, which ends at the person's at most, keeps the bound whatever each record gets.
-    running = np.rint(upto / whole * np.minimum(whole, most)).astype(np.int64)
+    cumulative = np.cumsum(full, dtype=np.int64)
+    cumulative -= np.repeat((cumulative - full.astype(np.int64))[tally.firsts], records)
+    rows_of_pair = np.repeat(np.add.reduceat(rows, tally.firsts), records)
+    # Rounding each record's weight could exceed the bound. So round their running total, which cannot, and take its
+    # differences.
+    running = np.rint(cumulative / rows_of_pair * np.minimum(rows_of_pair, most)).astype(np.int64)
     weights = np.diff(running, prepend=0)
     weights[tally.firsts] = running[tally.firsts]
     return weights
 
 
 def _split_totals(tally: Tally, plan: NoisePlan) -> Tally:
-    """No two records may be of one person and one group.
+    """Bound each record to r rows, and add up by group. Each pair of person and group must be a single record.
 
-    The sensitivity rests on the integer bounds here, not on what the mapper sent or how a float was rounded.
+    The sensitivity rests on the integer bounds here, and not on what the mapper sent or how a float was rounded.
     """
     rows, *values = tally.amounts
-    heavy = np.flatnonzero(rows > plan.rows_per_group)
-    kept = rows if not len(heavy) else np.minimum(rows, plan.rows_per_group, dtype=np.int64)
+    over_bound = np.flatnonzero(rows > plan.rows_per_group)
+    kept = rows if not len(over_bound) else np.minimum(rows, plan.rows_per_group, dtype=np.int64)
     _refuse_overflow(kept)
     amounts = [np.ones(len(tally), np.uint8), kept]
 
     def scaled(amount: np.ndarray) -> np.ndarray:
-        """Scaling all of a person's rows down gives what a fair sample of r would on average, without its error."""
-        amount[heavy] = np.rint(amount[heavy] * (plan.rows_per_group / rows[heavy]))
+        """Scale down the records that have over r rows. That is the mean of a random sample of r, without its error."""
+        amount[over_bound] = np.rint(amount[over_bound] * (plan.rows_per_group / rows[over_bound]))
         return amount
 
     if plan.weight:
-        mass = np.clip(scaled(values.pop(0).astype(np.int64)), 0, np.multiply(kept, MASS, dtype=np.int64))
+        mass = np.clip(scaled(values.pop(0).astype(np.int64)), 0, np.multiply(kept, MASS_PER_ROW, dtype=np.int64))
         amounts.append(mass)
     for measure in plan.measures:
         parts = [values.pop(0).astype(np.int64) for _ in measure.parts]
         room = np.multiply(kept, measure.width, dtype=np.int64)
         if plan.weight:
-            parts[-1] = np.rint(parts[-1] * (measure.width / MASS)).astype(np.int64)
-            np.minimum(room, np.rint(mass * (measure.width / MASS)).astype(np.int64), out=room)
+            parts[-1] = np.rint(parts[-1] * (measure.width / MASS_PER_ROW)).astype(np.int64)
+            np.minimum(room, np.rint(mass * (measure.width / MASS_PER_ROW)).astype(np.int64), out=room)
         else:
             parts[-1] *= measure.width
+        # Each part may take only the room that the others have left, so together they never exceed rows · width.
         for ticks in map(scaled, reversed(parts)):
             np.minimum(ticks, room, out=ticks)
             np.maximum(ticks, -room if measure.totals == 1 else 0, out=ticks)
             room -= ticks
         amounts += [*parts[:-1], room, parts[-1]]  # the last part of the split is the room that is left
-    amounts += [np.minimum(clamped, kept) if len(heavy) else clamped for clamped in values]
+    amounts += [np.minimum(clamped, kept) if len(over_bound) else clamped for clamped in values]
     return add_up(Tally(tally.codes, tally.texts, amounts), plan.codes)
 
 
@@ -226,9 +236,9 @@ def number_groups(tally: Tally) -> tuple[np.ndarray, int]:
     return arrays.to_numpy(distinct.indices).astype(np.intp), len(distinct.dictionary)
 
 
-def widen(tally: Tally) -> Tally:
-    """Each total as a high and a low limb. Limbs of two billion partial totals add up without overflow."""
-    limbs = [limb for amount in tally.amounts for limb in (amount >> LIMB, amount & (2**LIMB - 1))]
+def to_limbs(tally: Tally) -> Tally:
+    """Split each total into its high and low 32 bits, so that two billion partial totals add up without overflow."""
+    limbs = [limb for amount in tally.amounts for limb in (amount >> LIMB_BITS, amount & (2**LIMB_BITS - 1))]
     return Tally(tally.codes, tally.texts, [*map(_compact, limbs)])
 
 
@@ -240,7 +250,7 @@ def _compact(limb: np.ndarray) -> np.ndarray:
 
 def carry(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The canonical limbs of high · 2³² + low, with 0 <= low < 2³², however the sum was reached."""
-    return high + (low >> LIMB), low & (2**LIMB - 1)
+    return high + (low >> LIMB_BITS), low & (2**LIMB_BITS - 1)
 
 
 def _refuse_overflow(rows: np.ndarray) -> None:

@@ -82,7 +82,7 @@ def run(
     report = verify(executor, output, layout.policy, criteria, person_check=person_check)
     report = without_their_loss(report, layout)
 
-    record = manifest_parts.head("kanon", policy, keys, layout.header, output.rows)
+    record = dict(manifest_parts.head("kanon", policy, keys, layout.header, output.rows))
     record |= description.describe(layout, criteria, report) | ({"recoding": recoding} if recoding else {})
     publish(output, record, policy, paper.cost if paper else None)
     losses = selection.losses(policy, read, output.rows)

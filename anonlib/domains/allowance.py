@@ -14,12 +14,15 @@ from anonlib.policy.loading import DOMAIN_DELTA
 from anonlib.privacy import samplers, zcdp
 from anonlib.privacy.noise import Share
 
-USUAL_CHANCE = 1e-6  # a typical chance that a threshold allows, at which Laplace and Gaussian noise are compared
+TYPICAL_CHANCE = 1e-6  # Laplace and Gaussian noise are compared by their thresholds at this chance
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """A privacy budget for histograms. With a `rho` the noise is Gaussian, and otherwise it is Laplace noise."""
+    """A privacy budget for histograms. With a `rho` the noise is Gaussian, and otherwise it is Laplace noise.
+
+    Its repr keys the noise, so renaming a field changes the results under a fixed key.
+    """
 
     epsilon: Fraction
     rho: Fraction | None
@@ -36,13 +39,15 @@ class Allowance:
                 f'Choosing the values of "{listed[0]}" privately needs a delta above 0, such as {DOMAIN_DELTA:g}. '
                 "If its values are public, delete its REPLACE line."
             )
+        # Laplace noise needs δ only for the thresholds of lists. Gaussian noise shares it with them, half and half.
         for_thresholds = delta if listed else 0.0
         options = [cls(epsilon, None, for_thresholds, for_thresholds, replaces_person)]
         if delta and (rho := zcdp.rho_for(float(epsilon), delta - for_thresholds / 2)) > 0:
             options.append(cls(epsilon, rho, for_thresholds / 2, delta, replaces_person))
-        return min(options, key=lambda option: option.part(Fraction(1, 2 * len(columns))).clear(USUAL_CHANCE))
+        return min(options, key=lambda option: option.part(Fraction(1, 2 * len(columns))).noise_ceiling(TYPICAL_CHANCE))
 
     def part(self, share: Fraction) -> Self:
+        """A fraction of this allowance. The parts of ε, of ρ and of the thresholds' δ each add up."""
         return replace(
             self,
             epsilon=self.epsilon * share,
@@ -59,11 +64,11 @@ class Allowance:
         """The noisy counts of public cells."""
         return counts + self.noise(votes).draw(stream, len(counts))
 
-    def clear(self, chance: float, votes: int = 1) -> int:
-        """The noisy count that an empty cell reaches with at most this chance."""
+    def noise_ceiling(self, chance: float, votes: int = 1) -> int:
+        """The count that noise alone reaches with at most this chance. A cell that reaches it is clear of the noise."""
         return self.noise(votes).tail_start(math.log(chance))
 
     @property
     def threshold(self) -> int:
         """The noisy count that a category needs. A category of one person reaches it with a chance of at most δ."""
-        return 1 + self.clear(self.threshold_delta)
+        return 1 + self.noise_ceiling(self.threshold_delta)

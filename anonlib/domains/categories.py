@@ -1,4 +1,4 @@
-"""The list of a column: the values that enough people share, then prefixes of rare codes, then `other`."""
+"""Choosing a column's categories: the values that enough people share, then prefixes of rare codes, then `other`."""
 
 import re
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ from anonlib.util import arrays
 PLAIN_SHARES = (Fraction(7, 10), Fraction(3, 10))
 CODE_SHARES = (Fraction(9, 20), Fraction(5, 20), Fraction(3, 20), Fraction(3, 20))
 OTHER = "Other"
-OTHER_CHANCE, BLANK_CHANCE = 1e-4, 1e-3  # that a column gets one of these although nobody is in it
-MOST_VALUES = 10_000
-MOST_LETTERS = 200
+OTHER_CHANCE, BLANK_CHANCE = 1e-4, 1e-3  # that a column gets `other`, or `blank`, although nobody is in it
+MAX_LISTED_VALUES = 10_000
+MAX_VALUE_LENGTH = 200
 
 
 @dataclass(frozen=True)
 class ChosenList:
-    keys: dict[str, Any]  # of the policy
+    keys: dict[str, Any]  # the column's entry in the policy: values, other and so on
     threshold: int  # the noisy number of people that a value needed
     prefix_share: float  # of the filled cells, by noisy counts
     other_share: float
@@ -42,7 +42,7 @@ def has_prefixes(column: Column) -> bool:
 
 
 def choose_list(column: Column, exact: Histogram, allowance: Allowance, stream: Stream) -> ChosenList | None:
-    """None if no value or prefix is clear of the noise."""
+    """The column's categories, or None if no value or prefix is clear of the noise."""
     assert exact.texts is not None
     is_code = has_prefixes(column)
     for_values, *for_prefixes, for_other = map(allowance.part, CODE_SHARES if is_code else PLAIN_SHARES)
@@ -59,13 +59,13 @@ def choose_list(column: Column, exact: Histogram, allowance: Allowance, stream: 
     if not listed:
         return None
     [in_other] = for_other.measure(stream, exact.counts[_unlisted(exact.texts, listed, is_code)].sum(keepdims=True))
-    has_other = in_other >= for_other.clear(OTHER_CHANCE)
+    has_other = in_other >= for_other.noise_ceiling(OTHER_CHANCE)
 
     values = sorted(listed, key=natural_order)
     keys: dict[str, Any] = {"values": values, "other": _other_name(column, values) if has_other else ""}
     if is_code:
         keys |= {"prefixes": True, "hierarchy": _hierarchy(values)}
-    if noisy[-1] >= for_values.clear(BLANK_CHANCE):
+    if noisy[-1] >= for_values.noise_ceiling(BLANK_CHANCE):
         keys["blank"] = True
     in_listed, in_other = sum(listed.values()), int(in_other) * bool(has_other)
     filled = in_listed + in_other
@@ -79,15 +79,15 @@ def _passing(texts: pa.Array, noisy: np.ndarray, threshold: int) -> dict[str, in
     candidates = zip((-noisy[passed]).tolist(), kept.to_pylist(), cells.folded(kept).to_pylist(), strict=True)
     spellings: dict[str, str] = {}
     counts: dict[str, int] = {}
-    for negated_count, text, folded in sorted(candidates)[:MOST_VALUES]:
-        if text.strip() not in ("", SUPPRESSED) and len(text) <= MOST_LETTERS:
+    for negated_count, text, folded in sorted(candidates)[:MAX_LISTED_VALUES]:
+        if text.strip() not in ("", SUPPRESSED) and len(text) <= MAX_VALUE_LENGTH:
             shown = spellings.setdefault(folded, text.strip())
             counts[shown] = counts.get(shown, 0) - negated_count
     return counts
 
 
 def _unlisted(texts: pa.Array, listed: dict[str, int], is_code: bool) -> np.ndarray:
-    """Which texts a reader would match to none of the `listed` values. Each answer depends on that text alone."""
+    """Which texts match none of the `listed` values. Each answer depends on that text alone, so sensitivity stays 1."""
     return categories.Matcher(tuple(listed), is_code).codes(texts, (), typed=False) == categories.UNLISTED
 
 

@@ -17,8 +17,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
 from anonlib.reports.manifests import ChosenDomains, ListChoice
 
-WEIGHT_TAIL_STEPS = 1  # all noise grows with the top of a weight's range, which outweighs clamping a few weights
-REMEDY = "Raise epsilon, list fewer columns, or write public ranges and values and delete their REPLACE lines."
+WEIGHT_TAIL_STEPS = 1  # all noise grows with the top of a weight's range, so it is better to clamp a few weights
 
 
 class NothingClear(InputError):
@@ -49,7 +48,7 @@ class Chosen:
         return described
 
     def sentences(self) -> list[str]:
-        """What the choice cost in data, for the summary."""
+        """For the summary: how much detail the choice gave up."""
         lines = ["Chose the ranges and values marked REPLACE privately."]
         if self.lists:
             needed = min(choice["threshold"] for choice in self.lists.values())
@@ -65,13 +64,15 @@ class Chosen:
     def losses(self) -> list[str]:
         if not self.left_out:
             return []
-        return [f"Left out, because too few people share any of their values: {', '.join(self.left_out)}. {REMEDY}"]
+        names = ", ".join(self.left_out)
+        return [f"Left out, because too few people share any of their values: {names}. {_remedy(self.allowance)}"]
 
     def require(self, names: Iterable[str]) -> None:
         """Stop if one of these columns, which the user asked for by name, was left out."""
         if lost := [name for name in names if name in self.left_out]:
             raise NothingClear(
-                f'Too few people share any value of "{lost[0]}" to choose its domain privately. {REMEDY}'
+                f'Too few people share any value of "{lost[0]}" to choose its domain privately. '
+                + _remedy(self.allowance)
             )
 
 
@@ -89,7 +90,7 @@ def marked_columns(policy: Policy, columns: Iterable[Column]) -> list[Column]:
 
 
 def _kind(column: Column) -> list[object]:
-    """All that the choice may use of a marked column."""
+    """All that the choice may use of a marked column. The rest of its drafted domain came from the data."""
     if isinstance(grid := column.domain, Grid):
         coded_ends = grid.low if column.bottom_coded else None, grid.high if column.top_coded else None
         return [column.name, column.role, grid.is_date, grid.places, *coded_ends]
@@ -136,8 +137,15 @@ def choose(
             domains[column.name] = None
     left_out = [name for name, domain in domains.items() if domain is None]
     if len(left_out) >= sum(column.role not in ("id", "survey_weight") for column in policy.columns):
-        raise NothingClear(f"The table has too few people to choose any range or list privately. {REMEDY}")
-    return Chosen(policy.with_domains(domains), allowance, [n for n in domains if n not in left_out], lists, left_out)
+        raise NothingClear(f"The table has too few people to choose any range or list privately. {_remedy(allowance)}")
+    names = [name for name in domains if name not in left_out]
+    return Chosen(policy.with_domains(domains), allowance, names, lists, left_out)
+
+
+def _remedy(allowance: Allowance) -> str:
+    """A release pays for its domains from `domain_epsilon`, so raising its columns' ε would not help."""
+    setting = "domain_epsilon under [release]" if allowance.replaces_person else "epsilon"
+    return f"Raise {setting}, list fewer columns, or write public ranges and values and delete their REPLACE lines."
 
 
 def _percent(share: float) -> str:

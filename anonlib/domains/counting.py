@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.domains.scales import EMPTY, Scale
+from anonlib.domains.scales import MISSING_KEY, Scale
 from anonlib.engine.job import Cells, Count, Packet
 from anonlib.engine.packets import join, take
 from anonlib.errors import InputError
@@ -34,9 +34,9 @@ COUNTS, SPELLINGS = "counts", "spellings"
 
 @dataclass(frozen=True)
 class Histogram:
-    """The exact counts of one column. A person has `votes` votes, for one key or for several."""
+    """The exact counts of one column. Each person adds `votes` to them in all, to one key or to several."""
 
-    keys: np.ndarray  # rising, without EMPTY
+    keys: np.ndarray  # rising, without MISSING_KEY
     counts: np.ndarray
     empty: int
     votes: int
@@ -45,7 +45,7 @@ class Histogram:
 
 class _Keyed(Field):
     def present(self, cells: Cells) -> np.ndarray:
-        return cells != EMPTY
+        return cells != MISSING_KEY
 
 
 class _Number(_Keyed):
@@ -73,16 +73,16 @@ class _Category(_Keyed):
         return self.with_spellings(block)[0]
 
     def with_spellings(self, block: Block) -> tuple[np.ndarray, np.ndarray, pa.Array]:
-        """Each row's key; and the block's distinct keys with their texts."""
+        """Each row's key, then the block's distinct keys, and the text of each of those."""
         texts, rows = encoding.distinct_texts(block, replace(self.column, domain=None))
         if self.column.treat == "truncate":
             texts = pc.utf8_slice_codeunits(texts, 0, self.column.length)
-        keys = np.where(arrays.is_valid(texts), self._prf.texts(texts)[:, 0].view(np.int64), EMPTY)
+        keys = np.where(arrays.is_valid(texts), self._prf.texts(texts)[:, 0].view(np.int64), MISSING_KEY)
         return keys.take(rows), keys, texts
 
 
 class DomainJob(PeopleJob):
-    """With `all_rows`, the domains must suit all of a person's rows. Otherwise they suit the policy's one row."""
+    """Counts people by value. With `all_rows`, the domains must suit all of a person's rows, not just the kept one."""
 
     name = "choosing domains"
 
@@ -110,9 +110,9 @@ class DomainJob(PeopleJob):
         order, starts = people.group(rows.digests)
         if starts is None:
             starts = np.arange(len(rows))
-        coins = rows.digests[order[starts], 1].view(np.int64)
+        draws = rows.digests[order[starts], 1].view(np.int64)
         picks = [
-            (_extremes if isinstance(field, _Number) else _one_value)(cells[order], starts, coins)
+            (_extremes if isinstance(field, _Number) else _one_value)(cells[order], starts, draws)
             for field, cells in zip(self.fields, rows.cells, strict=True)
         ]
         return Rows(rows.digests[order[starts]], picks)
@@ -145,8 +145,8 @@ class DomainJob(PeopleJob):
         (places, keys, counts), (spelled_places, spelled_keys, texts) = found[COUNTS], found[SPELLINGS]
         histograms = []
         for place, field in enumerate(self.fields):
-            filled = (places == place) & (keys != EMPTY)
-            empty = int(counts[(places == place) & (keys == EMPTY)].sum())
+            filled = (places == place) & (keys != MISSING_KEY)
+            empty = int(counts[(places == place) & (keys == MISSING_KEY)].sum())
             if isinstance(field, _Category):
                 spelled = np.flatnonzero(spelled_places == place)
                 spellings = take(texts, spelled[np.searchsorted(spelled_keys[spelled], keys[filled])])
@@ -157,22 +157,22 @@ class DomainJob(PeopleJob):
         return histograms, digest.hexdigest()
 
 
-def _one_value(keys: np.ndarray, starts: np.ndarray, coins: np.ndarray) -> np.ndarray:
+def _one_value(keys: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """One of each person's different keys, at random. The pick does not depend on the order of their rows."""
-    return np.minimum.reduceat(keys ^ np.repeat(coins, np.diff(starts, append=len(keys))), starts) ^ coins
+    return np.minimum.reduceat(keys ^ np.repeat(draws, np.diff(starts, append=len(keys))), starts) ^ draws
 
 
-def _extremes(keys: np.ndarray, starts: np.ndarray, coins: np.ndarray) -> np.ndarray:
+def _extremes(keys: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Two votes for each person: their lowest and highest number, which are the ones that a range might clamp.
 
-    If they also have an empty cell, it takes the place of one of the two, at random.
+    If the person also has an empty cell, it takes the place of one of the two, at random.
     """
-    is_empty = keys == EMPTY
-    highest = np.maximum.reduceat(keys, starts)  # EMPTY is the lowest key of all
-    lowest = np.minimum(np.minimum.reduceat(np.where(is_empty, ~EMPTY, keys), starts), highest)
+    is_empty = keys == MISSING_KEY
+    highest = np.maximum.reduceat(keys, starts)  # MISSING_KEY is the lowest key of all
+    lowest = np.minimum(np.minimum.reduceat(np.where(is_empty, ~MISSING_KEY, keys), starts), highest)
     votes = np.column_stack([lowest, highest])
     with_gaps = np.flatnonzero(np.logical_or.reduceat(is_empty, starts))
-    votes[with_gaps, coins[with_gaps] & 1] = EMPTY
+    votes[with_gaps, draws[with_gaps] & 1] = MISSING_KEY
     return votes
 
 

@@ -1,4 +1,4 @@
-"""The range of numbers or dates, from noisy histograms: a coarse one, and two closer looks at its cells."""
+"""Choosing a range of numbers or dates from noisy histograms: a coarse one, and two that refine its cells."""
 
 import datetime
 import math
@@ -16,16 +16,16 @@ from anonlib.policy import Column, Grid
 from anonlib.policy.domain import EPOCH, MAX_CODES
 from anonlib.privacy.samplers import Stream
 
-COARSE_SHARE, CLOSER_SHARES = Fraction(1, 2), (Fraction(1, 4), Fraction(1, 4))  # of a column's budget
+COARSE_SHARE, REFINING_SHARES = Fraction(1, 2), (Fraction(1, 4), Fraction(1, 4))  # of a column's budget
 # How often an empty cell may pass for a filled one. The farther a cell lies from the others, the more it would stretch
 # the range, so each further cell has a fraction of the chance of the one before, down to the least.
 NEXT_CELL_CHANCE, FURTHER_CELL_FRACTION, LEAST_CHANCE = 0.005, 0.1, 1e-7
-FULL_PART_CHANCE = 1e-4  # a cell is cut into parts that would each reach this threshold, if evenly filled
+FULL_PART_CHANCE = 1e-4  # a cell is cut into parts that, if evenly filled, pass the ceiling for this chance
 EMPTY_PART_CHANCE = 0.02  # that any empty part of a cell passes for a filled one
 NEIGHBOUR_CHANCE = 0.1  # that the empty part next to a filled one does
-BLANK_CHANCE = 1e-3
+BLANK_CHANCE = 1e-3  # that a column gets `blank` although no cell is empty
 TAIL_FACTOR = 8  # a tail's decay is read between the points with one and with this many thresholds of people beyond
-MOST_GROWTH = 3  # of the distance to the end, for each TAIL_FACTOR times fewer people beyond it
+MAX_GROWTH = 3  # of the distance to the end, for each TAIL_FACTOR times fewer people beyond it
 END_PRECISION = 20  # an end is rounded outwards by at most about this fraction of the range
 
 
@@ -40,6 +40,7 @@ class Density:
         return Density(-self.edges[::-1], self.votes[::-1])
 
     def point_with(self, votes_above: float) -> float:
+        """The value that has this many votes above it."""
         above = np.append(np.cumsum(self.votes[::-1])[::-1], 0)
         return float(np.interp(-votes_above, -above, self.edges))
 
@@ -49,30 +50,38 @@ def choose_range(
 ) -> dict[str, Any] | None:
     """The policy keys of the column's domain, or None if no cell is clear of the noise.
 
-    A tail has too few people to show, so the range runs on past the last clear cell. It aims to leave
-    TAIL_FACTOR ** `tail_steps` times fewer people outside than a cell needs to be clear.
+    A tail has too few people to show through the noise, so the range is extended past the last clear cell. If a cell
+    needs t people to be clear, the range aims to leave t / TAIL_FACTOR ** `tail_steps` people outside.
     """
     assert isinstance(column.domain, Grid)
     scale, coarse = Scale.of(column.domain), allowance.part(COARSE_SHARE)
+
+    # One histogram over the whole public scale finds the cells that hold people.
     first, last = (scale.keys_of_units(np.array(scale.limits, float)) >> KEY_BITS).tolist()
     starts = np.arange(first, last + 2) * KEYS_PER_CELL
     noisy = coarse.measure(stream, np.append(_counts_between(exact, starts), exact.empty), exact.votes)
     cells = _clear_cells(noisy[:-1], coarse, exact.votes)
     if not len(cells):
         return None
+
+    # Two finer ones find where the people lie within those cells.
     counts = np.zeros(len(starts) - 1)
     counts[cells] = noisy[cells]
     keys, counts = starts[cells[0] : cells[-1] + 2], counts[cells[0] : cells[-1] + 1]
-    for share in CLOSER_SHARES:
-        keys, counts = _closer_look(exact, scale, keys, counts, allowance.part(share), stream)
+    for share in REFINING_SHARES:
+        keys, counts = _refine(exact, scale, keys, counts, allowance.part(share), stream)
     density = Density(scale.first_units(keys), counts)
 
-    visible = coarse.clear(NEXT_CELL_CHANCE, exact.votes)
+    # The rest uses noisy counts alone: extend each end along its tail.
+    visible = coarse.noise_ceiling(NEXT_CELL_CHANCE, exact.votes)
     steps = min(tail_steps, math.log(max(visible / exact.votes, 1), TAIL_FACTOR))  # never aim below one person
     low, high = -_end(density.mirrored(), visible, steps), _end(density, visible, steps) - 1
     if not scale.is_date:  # a range crosses 0 only if people were seen on both sides
-        low, high = max(low, 0) if density.edges[0] >= 0 else low, min(high, 0) if density.edges[-1] <= 1 else high
-    is_blank = noisy[-1] >= coarse.clear(BLANK_CHANCE, exact.votes)
+        if density.edges[0] >= 0:
+            low = max(low, 0)
+        if density.edges[-1] <= 1:
+            high = min(high, 0)
+    is_blank = noisy[-1] >= coarse.noise_ceiling(BLANK_CHANCE, exact.votes)
     return _written(column, scale, low, high) | ({"blank": True} if is_blank else {})
 
 
@@ -85,9 +94,9 @@ def _clear_cells(noisy: np.ndarray, allowance: Allowance, votes: int) -> np.ndar
     """The cells that are clear of the noise, found by walking outwards from the fullest one."""
     thresholds, chance = [], NEXT_CELL_CHANCE
     while chance > LEAST_CHANCE:
-        thresholds.append(allowance.clear(chance, votes))
+        thresholds.append(allowance.noise_ceiling(chance, votes))
         chance *= FURTHER_CELL_FRACTION
-    thresholds.append(allowance.clear(LEAST_CHANCE, votes))
+    thresholds.append(allowance.noise_ceiling(LEAST_CHANCE, votes))
     fullest = int(noisy.argmax())
     if noisy[fullest] < thresholds[-1]:
         return np.zeros(0, int)
@@ -101,7 +110,7 @@ def _clear_cells(noisy: np.ndarray, allowance: Allowance, votes: int) -> np.ndar
     return np.sort(clear)
 
 
-def _closer_look(
+def _refine(
     exact: Histogram, scale: Scale, keys: np.ndarray, counts: np.ndarray, allowance: Allowance, stream: Stream
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut each cell into as many parts as its people can fill, count again, and drop the empty parts at both ends.
@@ -110,7 +119,7 @@ def _closer_look(
     `keys[i + 1]`, and the result has the same form.
     """
     widths = np.diff(keys)
-    doublings = np.log2(np.clip(counts / allowance.clear(FULL_PART_CHANCE, exact.votes), 1, widths)).astype(int)
+    doublings = np.log2(np.clip(counts / allowance.noise_ceiling(FULL_PART_CHANCE, exact.votes), 1, widths)).astype(int)
     cuts = [
         np.linspace(key, key + width, 2**times + 1) for key, width, times in zip(keys, widths, doublings, strict=False)
     ]
@@ -119,10 +128,12 @@ def _closer_look(
     noisy = allowance.measure(stream, _counts_between(exact, finer), exact.votes)
 
     cell = np.searchsorted(keys, finer[:-1], "right") - 1
-    thresholds = np.array([allowance.clear(EMPTY_PART_CHANCE / 2**times, exact.votes) for times in range(KEY_BITS + 1)])
+    thresholds = np.array(
+        [allowance.noise_ceiling(EMPTY_PART_CHANCE / 2**times, exact.votes) for times in range(KEY_BITS + 1)]
+    )
     is_clear = (noisy >= thresholds[doublings[cell]]) & (doublings[cell] > 0)
     # A tail fades gradually, so a part also counts if it is likely filled and such parts join it to a clear one.
-    is_likely = noisy >= allowance.clear(NEIGHBOUR_CHANCE, exact.votes)
+    is_likely = noisy >= allowance.noise_ceiling(NEIGHBOUR_CHANCE, exact.votes)
     run = np.cumsum(~is_likely)
     votes = np.where(is_likely & np.isin(run, run[is_clear]) & (doublings[cell] > 0), noisy, 0.0)
     # A cell that was not cut, or has no clear part, keeps its earlier count.
@@ -133,14 +144,14 @@ def _closer_look(
 
 
 def _end(density: Density, visible: float, steps: float) -> int:
-    """The upper edge of the range. The tail is taken to go on as a power law of the distance from the lower edge.
+    """The upper edge of the range, with the tail extrapolated as a power law of the distance from the lower edge.
 
     Where many people lie close to the last edge, as at the top of a scale from 0 to 10, that adds nothing.
     """
     origin, total = float(density.edges[0]), density.votes.sum()
     inner = density.point_with(min(TAIL_FACTOR * visible, total / 2)) - origin
     outer = density.point_with(min(visible, total / 2 / TAIL_FACTOR)) - origin
-    return max(int(density.edges[-1]), round(origin + outer * min(outer / inner, MOST_GROWTH) ** steps))
+    return max(int(density.edges[-1]), round(origin + outer * min(outer / inner, MAX_GROWTH) ** steps))
 
 
 def _written(column: Column, scale: Scale, low: int, high: int) -> dict[str, Any]:

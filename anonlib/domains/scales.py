@@ -14,7 +14,7 @@ import numpy as np
 from anonlib.policy import Grid
 from anonlib.policy.domain import EPOCH, MAX_DIGITS
 
-EMPTY = np.iinfo(np.int64).min  # the key of an empty cell
+MISSING_KEY = np.iinfo(np.int64).min  # the key of an empty cell
 KEY_BITS = 10
 KEYS_PER_CELL = 1 << KEY_BITS
 DAYS_PER_KEY = 8
@@ -38,9 +38,9 @@ class Scale:
         return (_FIRST_DAY, _LAST_DAY) if self.is_date else (-largest, largest)
 
     def keys(self, values: np.ndarray) -> np.ndarray:
-        """The key of each value, or EMPTY for NaN."""
+        """The key of each value, or MISSING_KEY for NaN."""
         is_empty = np.isnan(values)
-        return np.where(is_empty, EMPTY, self.keys_of_units(np.rint(np.nan_to_num(values) * 10.0**self.places)))
+        return np.where(is_empty, MISSING_KEY, self.keys_of_units(np.rint(np.nan_to_num(values) * 10.0**self.places)))
 
     def keys_of_units(self, units: np.ndarray) -> np.ndarray:
         if self.is_date:

@@ -1,8 +1,8 @@
-"""Counts and means from a k-anonymous release, whose cells are true but vague. The bounds are certain.
+"""Counts and means from a k-anonymous release, whose cells are true but generalised. The bounds are certain.
 
-A row whose cells lie wholly in a group is surely in it, and one whose cells touch the group may be. The estimate shares
-each vague cell among its groups in proportion to their sizes, one column at a time. With a survey weight, each row
-counts as the mean weight of its class.
+A row whose cells lie wholly within a group is surely in it, and a row whose cells overlap the group may be. Those two
+counts are the bounds. The point estimate shares each generalised cell among its groups in proportion to their sizes,
+one column at a time. With a survey weight, each row counts as the mean weight of its class.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from anonlib import encoding
 from anonlib.errors import InputError, PolicyError
-from anonlib.estimation.counts import Estimates
+from anonlib.estimation.counts import Estimates, round_by_largest_remainder
 from anonlib.estimation.query import Dimension, EstimateOptions, EstimateQuery
 from anonlib.estimation.run import header_of, mean_cells
 from anonlib.io.readers import Block, Source, map_blocks
@@ -28,16 +28,18 @@ from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 from anonlib.util.ragged import examples, spans, tuple_numbers
 
-MOST_GROUPS, MOST_SHARES = 2_000_000, 20_000_000
-
-UNSEEN = "(not shown)"  # the group of values that stand only under `*`
-_MOST_PAIRS = 20_000_000
-_ROUNDS = 50
+MAX_GROUPS = 2_000_000
+MAX_PAIRS = 20_000_000  # of a released cell, or a combination of cells, and a group that it overlaps
+EM_STEPS = 50
+UNSEEN = "(not shown)"  # the group of the values that appear only under `*`
 
 
 @dataclass
 class Groups:
-    """Pair i says that `cell[i]` covers the share `part[i]` of `group[i]`. Pairs are in order of cell."""
+    """The groups of one column, and how the released cells overlap them.
+
+    Overlap i says that `cell[i]` covers the share `part[i]` of the codes of `group[i]`. They are in order of cell.
+    """
 
     labels: pa.Array
     cell: np.ndarray
@@ -45,9 +47,9 @@ class Groups:
     part: np.ndarray
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
-        """For each pair, the share of the cell's `rows` that is likeliest to lie in the group (by EM)."""
+        """For each overlap, the maximum-likelihood share of the cell's `rows` that lies in the group, found by EM."""
         sizes: np.ndarray = np.ones(len(self.labels))
-        for _ in range(_ROUNDS):
+        for _ in range(EM_STEPS):
             odds = self.part * (sizes[self.group] + 1e-9)
             shares = odds / np.bincount(self.cell, odds)[self.cell]
             sizes = np.bincount(self.group, shares * rows[self.cell], len(sizes))
@@ -106,22 +108,48 @@ def run(release: PublishedRelease, manifest: Mapping[str, Any], options: Estimat
         for axis in query.axes
     ]
     size = int(np.prod([len(one.labels) for one in groups], dtype=float))
-    row, group, share, sure = np.arange(len(rows)), np.zeros(len(rows), int), rows * 1.0, np.ones(len(rows), bool)
-    for axis, one in zip(query.axes, groups, strict=True):
-        cell = arrays.to_numpy(cells[axis.column.name].indices)
-        touched = np.bincount(one.cell)
-        if size > MOST_GROUPS or touched[cell[row]].sum() > MOST_SHARES:
-            raise PolicyError(f"That is too many groups. Name fewer columns, or give a wider {Argument('bins')}.")
-        pair, old = spans((np.cumsum(touched) - touched)[cell[row]], touched[cell[row]])
-        row, group = row[old], group[old] * len(one.labels) + one.group[pair]
-        share, sure = share[old] * one.shares(np.bincount(cell, rows))[pair], sure[old] & (touched[cell[row]] == 1)
-    low, high = (np.bincount(group, counted, size).round(6) for counted in (rows[row] * sure, rows[row]))
-    counts = Estimates(_whole(np.bincount(group, share, size)), np.floor(low).astype(int), np.ceil(high).astype(int))
+    if size > MAX_GROUPS:
+        raise _too_many_groups()
+    codes = {name: arrays.to_numpy(column.indices) for name, column in cells.items()}
+    combination, group, share, is_sure = _pair_up(rows, groups, [codes[axis.column.name] for axis in query.axes])
+    rows = rows[combination]
+
+    low, high = (np.bincount(group, counted, size).round(6) for counted in (rows * is_sure, rows))
+    point = round_by_largest_remainder(np.bincount(group, share, size))
+    counts = Estimates(point, np.floor(low).astype(int), np.ceil(high).astype(int))
     means = []
     for column in query.means:
-        ends = _ends(column, cells[column.name].dictionary)[:, arrays.to_numpy(cells[column.name].indices)[row]]
-        means.append(_mean(ends, group, rows[row], share, sure, size))
+        ends = _ends(column, cells[column.name].dictionary)[:, codes[column.name][combination]]
+        means.append(_mean(ends, group, rows, share, is_sure, size))
     return BoundedEstimate(query, groups, counts, means, weight)
+
+
+def _pair_up(
+    rows: np.ndarray, groups: Sequence[Groups], cells: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Pair each combination of released cells with each group of the cross-tab that it overlaps.
+
+    `rows` counts the rows of each combination, and `cells` gives its cell in each column. For each pair, this returns
+    the combination, the group, the estimated rows in that group, and whether it is the combination's only group.
+    """
+    combination, group = np.arange(len(rows)), np.zeros(len(rows), int)
+    share, is_sure = rows * 1.0, np.ones(len(rows), bool)
+    for of_column, cell in zip(groups, cells, strict=True):
+        overlaps = np.bincount(of_column.cell)  # how many groups each cell overlaps
+        first_overlap = np.cumsum(overlaps) - overlaps
+        if overlaps[cell[combination]].sum() > MAX_PAIRS:
+            raise _too_many_groups()
+        # Each pair so far becomes one pair for each group that its cell overlaps in this column.
+        overlap, parent = spans(first_overlap[cell[combination]], overlaps[cell[combination]])
+        combination = combination[parent]
+        group = group[parent] * len(of_column.labels) + of_column.group[overlap]
+        share = share[parent] * of_column.shares(np.bincount(cell, rows))[overlap]
+        is_sure = is_sure[parent] & (overlaps[cell[combination]] == 1)
+    return combination, group, share, is_sure
+
+
+def _too_many_groups() -> PolicyError:
+    return PolicyError(f"That is too many groups. Name fewer columns, or give a wider {Argument('bins')}.")
 
 
 def _tally(
@@ -145,15 +173,8 @@ def _tally(
     return {c.name: pc.dictionary_encode(one, "encode") for c, one in zip(columns, texts, strict=True)}, rows
 
 
-def _whole(counts: np.ndarray) -> np.ndarray:
-    """Each count rounded up or down, so that the total stays."""
-    whole = np.floor(counts + 1e-9).astype(np.int64)
-    whole[np.argsort(whole - counts, kind="stable")[: round(counts.sum()) - whole.sum()]] += 1
-    return whole
-
-
 def _ends(column: Column, cells: pa.Array) -> np.ndarray:
-    """Each cell's least and greatest number, NaN if it is empty; and 1 if it is surely filled."""
+    """Three rows: each cell's least and greatest number, or NaN if it is empty; and 1 if it cannot be missing."""
     assert isinstance(grid := column.domain, Grid)
     covered = coverage_of(cells, column)
     filled = covered.first < grid.size
@@ -166,6 +187,7 @@ def _ends(column: Column, cells: pa.Array) -> np.ndarray:
 def _mean(
     ends: np.ndarray, group: np.ndarray, rows: np.ndarray, share: np.ndarray, sure: np.ndarray, size: int
 ) -> Estimates:
+    """Each group's mean of the cells' midpoints, and the least and the greatest mean that the cells allow."""
     filled = ~np.isnan(ends[0])
     (low, high, is_filled), group, rows = ends[:, filled], group[filled], rows[filled]
     sure = sure[filled] & (is_filled > 0)
@@ -175,7 +197,10 @@ def _mean(
 
 
 def _least_mean(values: np.ndarray, group: np.ndarray, rows: np.ndarray, sure: np.ndarray, size: int) -> np.ndarray:
-    """Each group's least mean: that of its sure rows, and of those others that lie below it (Dinkelbach, 1967)."""
+    """The least mean that each group can have (Dinkelbach, 1967).
+
+    It is the mean of the rows that are surely in the group, and of those possible rows that lie below that mean.
+    """
     taken = np.ones(len(values), bool)
     while True:
         with np.errstate(invalid="ignore"):
@@ -194,7 +219,7 @@ def coverage_of(cells: pa.Array, column: Column) -> Coverage:
 
 
 def groups_of(axis: Dimension, cells: pa.Array, own_labels: bool) -> Groups:
-    """The groups under the distinct `cells`. With `own_labels`, they do not overlap and are the groups themselves."""
+    """The groups of a column with these distinct `cells`. With `own_labels`, the cells are the groups."""
     column = axis.column
     if axis.is_text and column.role != "quasi":
         each = np.arange(len(cells))
@@ -204,17 +229,18 @@ def groups_of(axis: Dimension, cells: pa.Array, own_labels: bool) -> Groups:
         paths = [*column.hierarchy.labels(column.level), None]
         labels = {label: place for place, label in enumerate(dict.fromkeys(paths))}
         starts, group = np.arange(len(paths) + 1), np.array([labels[label] for label in paths])
-        return _touched(coverage_of(cells, column), arrays.texts(list(labels)), starts, group)
+        return _overlaps(coverage_of(cells, column), arrays.texts(list(labels)), starts, group)
     if axis.is_text:
         seen = {*members_of(cells, [])[1].to_pylist(), UNSEEN} - {"", SUPPRESSED}
         axis = Dimension.of(Column(column.name, "quasi", Categories(tuple(sorted(seen)))))
     covered = coverage_of(cells, axis.column)
     if own_labels and column.role == "quasi":
         return _as_labelled(covered, cells)
-    return _touched(covered, axis.labels, axis.edges, np.arange(axis.groups))
+    return _overlaps(covered, axis.labels, axis.edges, np.arange(axis.groups))
 
 
 def _as_labelled(covered: Coverage, cells: pa.Array) -> Groups:
+    """Each released label as a group, in the order of the domain; then `UNSEEN`, and missing."""
     missing = covered.codes - 1
     is_label = (covered.sizes() < covered.codes)[covered.cell] & (covered.first < missing)
     order = np.flatnonzero(is_label)[np.argsort(covered.first[is_label])]
@@ -228,14 +254,14 @@ def _as_labelled(covered: Coverage, cells: pa.Array) -> Groups:
     group = np.full(len(starts) - 1, len(shown))
     group[np.searchsorted(starts, first)], group[-1] = place[cell], len(shown) + 1
     labels = pa.concat_arrays([cells.take(arrays.to_arrow(shown)), arrays.texts([UNSEEN, None])])
-    return _touched(covered, labels, starts, group)
+    return _overlaps(covered, labels, starts, group)
 
 
-def _touched(covered: Coverage, labels: pa.Array, starts: np.ndarray, group: np.ndarray) -> Groups:
-    """The codes from `starts[i]` up to the next start lie in `group[i]`."""
+def _overlaps(covered: Coverage, labels: pa.Array, starts: np.ndarray, group: np.ndarray) -> Groups:
+    """Find which groups each cell overlaps, where the codes from `starts[i]` up to the next start lie in `group[i]`."""
     first, last = (np.searchsorted(starts, end, "right") - 1 for end in (covered.first, covered.last))
-    if (last - first + 1).sum() > _MOST_PAIRS:
-        raise PolicyError(f"That is too many groups. Give a wider {Argument('bins')}.")
+    if (last - first + 1).sum() > MAX_PAIRS:
+        raise _too_many_groups()
     stretch, run = spans(first, last - first + 1)
     codes = np.minimum(covered.last[run] + 1, starts[stretch + 1]) - np.maximum(covered.first[run], starts[stretch])
     pairs, pair = np.unique(covered.cell[run] * len(labels) + group[stretch], return_inverse=True)

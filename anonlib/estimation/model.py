@@ -1,4 +1,8 @@
-"""A column as the models see it: at most about a hundred cells, however many values it has."""
+"""Smooth models of the true counts, which do better than the unbiased sums where noise dominates.
+
+`Coarse` reduces each column to about a hundred cells. `fit_marginal` estimates one column's distribution over those
+cells, and `fit_joint` builds a cross-tab from the marginals.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,16 +14,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from anonlib.estimation.query import Dimension
-from anonlib.estimation.scores import is_flat
+from anonlib.estimation.scores import is_randomised_response
 from anonlib.privacy.mechanisms import Mechanism, Window, mechanism_for
 from anonlib.util.ragged import by_count
 
-CELLS = 128
-SAMPLES = 8  # true codes that stand for a cell
+MAX_CELLS = 128  # of one column's values; missing gets one more
+SAMPLES_PER_CELL = 8  # true codes that stand for a cell
 
-STEPS = 40
-CONCENTRATIONS = (0.4, 0.7, 1.5, 4.0, 20.0, 500.0)
-CURVES = (  # deviation of the log density, the length over which it varies, and the log of its prior odds
+MAX_SCORING_STEPS = 40  # of Fisher scoring
+CONCENTRATIONS = (0.4, 0.7, 1.5, 4.0, 20.0, 500.0)  # of the Dirichlet priors for categories
+# Gaussian-process priors on the log density of numbers: (standard deviation, length scale, log of the prior odds).
+CURVE_PRIORS = (
     (0.1, 0.5, 0.0),
     (1.0, 0.5, 0.0),
     (3.0, 0.8, 0.0),
@@ -31,16 +36,18 @@ CURVES = (  # deviation of the log density, the length over which it varies, and
     (2.5, 1e-6, -8.0),
 )
 
-STRENGTHS = np.geomspace(1e-5, 10, 19)  # variances of relative departures from independence
-FLOOR = 0.02  # of what independence predicts
-POLISH_STEPS = 40  # many more would start to fit the noise
-POLISH_CELLS = 4_000_000  # over all steps, which bounds their time
+ASSOCIATION_VARIANCES = np.geomspace(1e-5, 10, 19)  # variances of relative departures from independence
+MIN_RATIO_TO_INDEPENDENCE = 0.02  # no cell's count falls below this share of what independence predicts
+EM_STEPS = 40  # many more would start to fit the noise
+EM_CELL_UPDATES = 4_000_000  # over all steps, which bounds their time
 
 
 @dataclass
 class Coarse:
+    """A column reduced to at most `MAX_CELLS` cells and one for missing, however many values it has."""
+
     cells: np.ndarray  # the cell of each code
-    channel: np.ndarray  # P[true cell, released cell]
+    channel: np.ndarray  # P(released cell | true cell), as [true, released]
     places: np.ndarray  # where each cell lies in the range, from 0 to 1; NaN for categories and for missing
     masses: np.ndarray  # each code's weight within its cell
     edges: np.ndarray  # the axis's groups
@@ -55,10 +62,10 @@ class Coarse:
         mechanism = mechanism_for(axis.column, level) if axis.noised else None
         codes = np.arange(axis.codes)
         values = axis.codes - (not axis.labels[-1].is_valid)
-        if axis.ordered or (mechanism and not is_flat(mechanism)):
+        if axis.ordered or (mechanism and not is_randomised_response(mechanism)):
             cells = _runs(values, axis.codes)
         else:  # the rarest categories share a cell
-            cells = by_count(counts, CELLS + 1)
+            cells = by_count(counts, MAX_CELLS + 1)
         sizes = np.bincount(cells)
         places = np.bincount(cells, np.where(axis.ordered & (codes < values), codes, np.nan)) / sizes / max(values, 1)
         if mechanism is None:
@@ -66,13 +73,13 @@ class Coarse:
         return cls(cells, _channel(mechanism, sizes), places, np.ones(axis.codes), axis.edges)
 
     def gather(self, counts: np.ndarray, dimension: int) -> np.ndarray:
-        """Counts by code, as counts by cell."""
+        """Sum counts by code into counts by cell, along `dimension`."""
         if (np.diff(self.cells) < 0).any():
             counts = counts.take(np.argsort(self.cells, kind="stable"), dimension)
         return np.add.reduceat(counts, np.cumsum(self.sizes) - self.sizes, dimension)
 
     def spread(self, counts: np.ndarray, dimension: int) -> np.ndarray:
-        """Counts by cell, as counts by group."""
+        """Share out counts by cell into counts by group, along `dimension`."""
         starts = np.union1d(self.edges[:-1], np.flatnonzero(np.diff(self.cells, prepend=-1)))
         cells = self.cells[starts]
         shares = np.add.reduceat(self.masses, starts) / np.bincount(self.cells, self.masses)[cells]
@@ -87,20 +94,23 @@ class Coarse:
 
 def _runs(values: int, codes: int) -> np.ndarray:
     """Each code's cell: a run of neighbours. Missing and both ends (where clamping piles rows) get their own."""
-    if values <= CELLS:
+    if values <= MAX_CELLS:
         return np.arange(codes)
-    inner = 1 + np.arange(values - 2) * (CELLS - 2) // (values - 2)
-    return np.concatenate([[0], inner, [CELLS - 1, CELLS]])[:codes]
+    inner = 1 + np.arange(values - 2) * (MAX_CELLS - 2) // (values - 2)
+    return np.concatenate([[0], inner, [MAX_CELLS - 1, MAX_CELLS]])[:codes]
 
 
 def _channel(mechanism: Mechanism, sizes: np.ndarray) -> np.ndarray:
-    if isinstance(mechanism, Window) and is_flat(mechanism):
+    """P(released cell | true cell). A cell of many codes is averaged over a sample of them."""
+    if isinstance(mechanism, Window) and is_randomised_response(mechanism):
         return mechanism.lift * np.eye(len(sizes)) + (1 - mechanism.lift) * sizes / mechanism.outcomes
     if len(sizes) == mechanism.outcomes:
         return mechanism.matrix()
     starts, size = np.cumsum(sizes) - sizes, mechanism.size
-    true = starts[:CELLS, None] + (sizes[:CELLS, None] * (np.arange(SAMPLES) + 0.5) / SAMPLES).astype(int)
-    below = mechanism.below(true[..., None], starts[1:CELLS]).mean(axis=1)
+    true = starts[:MAX_CELLS, None] + (
+        sizes[:MAX_CELLS, None] * (np.arange(SAMPLES_PER_CELL) + 0.5) / SAMPLES_PER_CELL
+    ).astype(int)
+    below = mechanism.below(true[..., None], starts[1:MAX_CELLS]).mean(axis=1)
     lost = float(mechanism.likelihood(np.array(0), np.array(size))) if mechanism.blank else 0.0
     channel = np.diff(below, prepend=0, append=1 - lost).clip(0)
     if not mechanism.blank:
@@ -117,11 +127,15 @@ class _Prior:
     root: np.ndarray
     normal: bool
     pseudo_counts: np.ndarray
-    log_odds: float  # with the density's constant
+    log_odds: float  # of this prior, plus the log of its density's normalising constant
 
 
-def likely_shares(coarse: Coarse, counts: np.ndarray) -> np.ndarray:
-    """The true share of each cell, from the released `counts` of the cells."""
+def fit_marginal(coarse: Coarse, counts: np.ndarray) -> np.ndarray:
+    """The true share of each cell, from the released `counts` of the cells, by Bayesian model averaging.
+
+    The shares are fitted under several priors, from smooth and nearly even to rough and very uneven. The fits are then
+    weighted by their evidence. Nothing needs tuning, and with more rows the priors matter less.
+    """
     priors = list(_of_categories(coarse) if np.isnan(coarse.places).all() else _of_numbers(coarse))
     fits = [_fit(counts, coarse.channel, prior) for prior in priors]
     likely = np.zeros(len(counts))
@@ -132,7 +146,7 @@ def likely_shares(coarse: Coarse, counts: np.ndarray) -> np.ndarray:
     return likely
 
 
-def root_of(covariance: np.ndarray) -> np.ndarray:
+def _cholesky(covariance: np.ndarray) -> np.ndarray:
     """R such that R Rᵀ is `covariance`."""
     return np.linalg.cholesky(covariance + 1e-9 * np.eye(len(covariance)))
 
@@ -150,11 +164,11 @@ def _of_numbers(coarse: Coarse) -> Iterator[_Prior]:
     sizes, missing = coarse.sizes, np.isnan(coarse.places)
     offset = np.log(np.maximum(sizes, np.median(sizes) / 8))  # a lone code among long runs is an end, or missing
     ends = np.isin(np.arange(len(sizes)), np.flatnonzero(~missing)[[0, -1]])
-    for deviation, length, log_odds in CURVES:
+    for deviation, length, log_odds in CURVE_PRIORS:
         curve = deviation**2 * coarse.smooth_covariance(length) + 9 * np.diag(missing)
-        yield _Prior(offset, root_of(curve), True, np.zeros(len(sizes)), log_odds)
+        yield _Prior(offset, _cholesky(curve), True, np.zeros(len(sizes)), log_odds)
         if length > 0.1:
-            yield _Prior(offset, root_of(curve + 16 * np.diag(ends)), True, np.zeros(len(sizes)), log_odds - 1)
+            yield _Prior(offset, _cholesky(curve + 16 * np.diag(ends)), True, np.zeros(len(sizes)), log_odds - 1)
 
 
 def _fit(counts: np.ndarray, channel: np.ndarray, prior: _Prior) -> tuple[np.ndarray, float]:
@@ -163,12 +177,12 @@ def _fit(counts: np.ndarray, channel: np.ndarray, prior: _Prior) -> tuple[np.nda
     def at(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         shares = _softmax(prior.offset + prior.root @ point) + 1e-300
         released = shares @ channel + 1e-18
-        belief = prior.pseudo_counts @ np.log(shares) - prior.normal * (point @ point) / 2
-        return shares, released, counts @ np.log(released) + belief
+        log_prior = prior.pseudo_counts @ np.log(shares) - prior.normal * (point @ point) / 2
+        return shares, released, counts @ np.log(released) + log_prior
 
     point = np.zeros(prior.root.shape[1])
-    shares, released, height = at(point)
-    for _ in range(STEPS):
+    shares, released, log_posterior = at(point)
+    for _ in range(MAX_SCORING_STEPS):
         relative = prior.root - shares @ prior.root
         slopes = channel.T @ (shares[:, None] * relative)
         gradient = (counts / released) @ slopes + prior.pseudo_counts @ relative - prior.normal * point
@@ -179,14 +193,14 @@ def _fit(counts: np.ndarray, channel: np.ndarray, prior: _Prior) -> tuple[np.nda
             break
         step /= max(1, np.abs(prior.root @ step).max() / 3)
         for _ in range(20):
-            if (trial := at(point + step))[2] > height:
+            if (trial := at(point + step))[2] > log_posterior:
                 break
             step /= 2
         else:
             break
         point += step
-        shares, released, height = trial
-    return shares, prior.log_odds + height - np.linalg.slogdet(curvature)[1] / 2
+        shares, released, log_posterior = trial
+    return shares, prior.log_odds + log_posterior - np.linalg.slogdet(curvature)[1] / 2
 
 
 def _softmax(logs: np.ndarray) -> np.ndarray:
@@ -202,8 +216,14 @@ class _Basis(NamedTuple):
     shape: np.ndarray  # [true cell, pattern]
 
 
-def likely_table(columns: Sequence[Coarse], shares: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
-    """True counts by cell, from the released `counts` by cell and each column's likely `shares`."""
+def fit_joint(columns: Sequence[Coarse], shares: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """True counts by cell, from the released `counts` by cell and each column's fitted `shares`.
+
+    The model is independence, plus as much of each association as stands out from the noise. In the singular vectors of
+    each column's channel, the release is a set of independent readings. Each measures one pattern of association, with
+    a known gain and unit noise. A Wiener filter shrinks each reading, with a strength that is learnt from all readings
+    for the same columns.
+    """
     rows = counts.sum()
     bases = [_basis(column, its_shares) for column, its_shares in zip(columns, shares, strict=True)]
     readings = _along_each([basis.reading for basis in bases], counts) / math.sqrt(rows)
@@ -212,36 +232,38 @@ def likely_table(columns: Sequence[Coarse], shares: Sequence[np.ndarray], counts
     amounts.flat[0] = 1
     for involved in (*combinations(range(counts.ndim), 2), *combinations(range(counts.ndim), 3)):
         block = tuple(slice(1, None) if place in involved else 0 for place in range(counts.ndim))
-        amounts[block] = shrink(readings[block] / gains[block], gains[block] ** -2, STRENGTHS)
-    table = rows * _outer(shares) * _along_each([basis.shape for basis in bases], amounts).clip(FLOOR)
-    return _polish(table, [column.channel for column in columns], counts)
+        amounts[block] = shrink(readings[block] / gains[block], gains[block] ** -2, ASSOCIATION_VARIANCES)
+    table = (
+        rows * _outer(shares) * _along_each([basis.shape for basis in bases], amounts).clip(MIN_RATIO_TO_INDEPENDENCE)
+    )
+    return _em_steps(table, [column.channel for column in columns], counts)
 
 
-def _polish(table: np.ndarray, channels: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
+def _em_steps(table: np.ndarray, channels: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
     """A few steps of expectation-maximisation. They empty the cells that never occur, which no linear filter can."""
     back = [channel.T for channel in channels]
-    for _ in range(min(POLISH_STEPS, POLISH_CELLS // table.size)):
+    for _ in range(min(EM_STEPS, EM_CELL_UPDATES // table.size)):
         table = table * _along_each(channels, counts / (_along_each(back, table) + 1e-100))
     return table
 
 
-def shrink(noisy: np.ndarray, noise: np.ndarray, variances: np.ndarray, caution: float = 1) -> np.ndarray:
+def shrink(noisy: np.ndarray, noise: np.ndarray, variances: np.ndarray, inflation: float = 1) -> np.ndarray:
     """The posterior means of the true values behind `noisy`, whose errors have the variances `noise`.
 
     The prior is N(0, v), for a v among `variances`. Each v is weighted by its likelihood, computed as if the errors
-    were `caution` times as large.
+    were `inflation` times as large.
     """
-    feared = noise * caution**2
-    fits = np.array([-(noisy**2 / (v + feared) + np.log(v + feared)).sum() / 2 for v in variances])
-    chances = np.exp(fits - fits.max())
-    kept = sum(chance * v / (v + noise) for chance, v in zip(chances, variances, strict=True) if chance > 1e-9)
-    return noisy * kept / chances.sum()
+    inflated = noise * inflation**2
+    fits = np.array([-(noisy**2 / (v + inflated) + np.log(v + inflated)).sum() / 2 for v in variances])
+    posterior = np.exp(fits - fits.max())
+    kept = sum(chance * v / (v + noise) for chance, v in zip(posterior, variances, strict=True) if chance > 1e-9)
+    return noisy * kept / posterior.sum()
 
 
 def _basis(column: Coarse, shares: np.ndarray) -> _Basis:
     shares = shares + 1e-12
     whiten = (shares @ column.channel) ** -0.5
-    root = root_of(column.smooth_covariance(0.3))
+    root = _cholesky(column.smooth_covariance(0.3))
     if np.isnan(column.places).all():  # a rare category departs further from independence
         root *= (shares * len(shares) + 0.02)[:, None] ** -0.25
     root -= shares @ root
@@ -255,6 +277,7 @@ def _outer(vectors: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _along_each(matrices: Sequence[np.ndarray], table: np.ndarray) -> np.ndarray:
+    """Multiply each dimension of `table` by its matrix."""
     for matrix in matrices:
         table = np.tensordot(table, matrix, (0, 1))
     return table

@@ -1,4 +1,4 @@
-"""What is asked for, checked against the policy: the axes of the cross-tab, and the columns to average."""
+"""The options of an estimate, checked against the policy: the axes of the cross-tab, and the columns to average."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -87,7 +87,7 @@ class Dimension:
 
     @property
     def codes(self) -> int:
-        """Its length in a tally."""
+        """The length of this axis in a tally."""
         return int(self.edges[-1]) if self.noised else self.groups
 
     @property

@@ -20,7 +20,7 @@ from anonlib.releasing import coarsened
 from anonlib.util import arrays
 from anonlib.util.arguments import Argument
 
-ENDINGS = ("", "_low", "_high")
+SUFFIXES = ("", "_low", "_high")
 
 
 @dataclass
@@ -126,7 +126,7 @@ def exact(inputs: Sequence[Any], policy: Policy, query: EstimateQuery) -> Estima
 
 def header_of(query: EstimateQuery) -> list[str]:
     groups = [axis.column.name for axis in query.axes]
-    figures = [name + ending for name in ("count", *(f"mean_{c.name}" for c in query.means)) for ending in ENDINGS]
+    figures = [name + ending for name in ("count", *(f"mean_{c.name}" for c in query.means)) for ending in SUFFIXES]
     header = groups + figures
     if twice := next((name for name in header if header.count(name) > 1), None):
         raise PolicyError(f'The result would have two columns named "{twice}". Rename that column of the table.')
@@ -134,7 +134,7 @@ def header_of(query: EstimateQuery) -> list[str]:
 
 
 def mean_cells(column: Column, figures: Estimates) -> list[pa.Array]:
-    """A mean and its bounds as columns: dates to the day, numbers without digits that are mere noise or rounding."""
+    """A mean and its bounds as columns. Dates are rounded to the day, and numbers lose their meaningless digits."""
     known = np.ravel(~np.isnan(figures.point))
     means = np.nan_to_num(np.reshape(figures, (3, -1)))
     if isinstance(column.domain, Grid) and column.domain.is_date:

@@ -1,7 +1,9 @@
-"""Scores: numbers given to each released code, so that their sum over a release estimates a true total without bias.
+"""Unbiased counts and their 95% intervals. They rest on the known noise alone, and assume nothing about the data.
 
-Columns are noised independently, so the score of a cell of a cross-tab is the product of its columns' scores. Rows
-are noised independently too, so the sum of squared scores gives the variance.
+A score is a number for each released code, whose expectation is 1 if the true value lies in the group and 0 if not. So
+the sum of the scores over a release estimates the group's count without bias. Columns are noised independently, so a
+row's score for a cell of a cross-tab is the product of its columns' scores. Rows are noised independently too, so the
+sum of squared scores gives the variance.
 """
 
 import math
@@ -17,8 +19,8 @@ from anonlib.privacy.mechanisms import Laplace, Mechanism, Window, mechanism_for
 from anonlib.util.arguments import Argument
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
-MAX_SCORES = 250_000_000
-CHUNK = 1 << 20  # scores held at once
+MAX_SCORES = 250_000_000  # groups times codes, of one column
+SCORES_AT_ONCE = 1 << 20
 
 
 class Scored(NamedTuple):
@@ -26,15 +28,15 @@ class Scored(NamedTuple):
 
     plain: np.ndarray  # weighted by the scores
     squared: np.ndarray  # weighted by their squares
-    own: np.ndarray  # the expected squared score of one row that truly is in the group
-    jump: np.ndarray  # the most that one row can add
+    own_square: np.ndarray  # E[score²] of one row that truly is in the group
+    max_score: np.ndarray  # the most that one row can add
 
 
 def score(
     axes: Sequence[Dimension], level: int, plain: np.ndarray, squared: np.ndarray, ramps: Sequence[int] | None = None
 ) -> Scored:
     """Turn totals by released code into totals by group. The last dimensions of each array are the `axes`."""
-    own = jump = np.ones([1] * len(axes))
+    own_square = max_score = np.ones([1] * len(axes))
     for place in sorted(range(len(axes)), key=lambda place: axes[place].groups / axes[place].codes):
         axis, dimension = axes[place], place - len(axes)
         if axis.noised:
@@ -42,9 +44,12 @@ def score(
             along = (np.moveaxis(totals, dimension, -1) for totals in (plain, squared))
             scored = _score_axis(axis, mechanism, ramps[place] if ramps else 0, *along)
             plain, squared = (np.moveaxis(totals, -1, dimension) for totals in scored[:2])
-            upright = (-1, *[1] * (-1 - dimension))
-            own, jump = own * scored.own.reshape(upright), jump * scored.jump.reshape(upright)
-    return Scored(plain, squared, own, jump)
+            along_axis = (-1, *[1] * (-1 - dimension))
+            own_square, max_score = (
+                own_square * scored.own_square.reshape(along_axis),
+                max_score * scored.max_score.reshape(along_axis),
+            )
+    return Scored(plain, squared, own_square, max_score)
 
 
 def check_size(axis: Dimension) -> None:
@@ -63,10 +68,11 @@ def check_size(axis: Dimension) -> None:
 
 
 def is_too_large(axis: Dimension, level: int) -> bool:
-    return not is_flat(mechanism_for(axis.column, level)) and axis.groups * axis.codes > MAX_SCORES
+    """Whether the axis needs a table of over `MAX_SCORES` scores. Randomised response needs no table."""
+    return not is_randomised_response(mechanism_for(axis.column, level)) and axis.groups * axis.codes > MAX_SCORES
 
 
-def is_flat(mechanism: Mechanism) -> bool:
+def is_randomised_response(mechanism: Mechanism) -> bool:
     """Whether a value that changes is as likely to become any other: randomised response."""
     return isinstance(mechanism, Window) and mechanism.width == 1
 
@@ -76,35 +82,36 @@ def error_inflation(axes: Sequence[Dimension], level: int) -> int:
 
     Except under randomised response, neighbouring groups err together, which would pass for a pattern in the data.
     """
-    return 1 if all(is_flat(mechanism_for(axis.column, level)) for axis in axes if axis.noised) else 3
+    return 1 if all(is_randomised_response(mechanism_for(axis.column, level)) for axis in axes if axis.noised) else 3
 
 
 def even_release(mechanism: Mechanism) -> np.ndarray:
     """The share of each released code when the true values are spread evenly."""
-    if is_flat(mechanism):
+    if is_randomised_response(mechanism):
         return np.full(mechanism.outcomes, 1 / mechanism.outcomes)
     return mechanism.likelihood(even_sample(mechanism)[:, None], np.arange(mechanism.outcomes)).mean(axis=0)
 
 
 def even_sample(mechanism: Mechanism) -> np.ndarray:
-    """True codes at even distances; so few that their rows of the mechanism's table fit in memory."""
-    samples = min(mechanism.size, max(4, CHUNK // mechanism.outcomes))
+    """Evenly spaced true codes, few enough that their rows of the mechanism's table fit in memory."""
+    samples = min(mechanism.size, max(4, SCORES_AT_ONCE // mechanism.outcomes))
     return ((np.arange(samples) + 0.5) * mechanism.size / samples).astype(int)
 
 
 def best_ramps(axes: Sequence[Dimension], level: int, rows: float) -> list[int]:
-    """The ramp of each axis, as if the other axes shared the `rows` evenly."""
+    """The `_best_ramp` of each axis, supposing that the other axes share the `rows` evenly."""
     groups = math.prod(axis.groups for axis in axes)
     return [_best_ramp(axis, level, rows * axis.groups / groups) for axis in axes]
 
 
 def _best_ramp(axis: Dimension, level: int, rows: float) -> int:
-    """How many codes the edges of a bin are softened over, for the narrowest interval among `rows` rows.
+    """The ramp that gives the narrowest interval: the number of codes over which a bin's edges fade from 1 to 0.
 
-    A sharp edge on a long range takes enormous scores. A soft bin that contains the real one, and another inside it,
-    take small ones, and their counts bracket the true count whatever the data. The choice looks at no released value.
+    On a long range, a sharp edge needs enormous scores, and so has a huge variance. A soft bin that contains the real
+    one, and another that lies inside it, need only small scores. Their counts bracket the true count, whatever the
+    data. The choice looks at no released value.
     """
-    if not (axis.noised and axis.ordered) or is_flat(mechanism := mechanism_for(axis.column, level)):
+    if not (axis.noised and axis.ordered) or is_randomised_response(mechanism := mechanism_for(axis.column, level)):
         return 0
     shares, middle = even_release(mechanism), (axis.groups - 1 - mechanism.blank) // 2
 
@@ -115,24 +122,24 @@ def _best_ramp(axis: Dimension, level: int, rows: float) -> int:
     best, least, ramp = 0, math.inf, mechanism.size // 2
     while ramp > 1 and (width := half_width(ramp)) < least:
         best, least, ramp = ramp, width, ramp // 2
-    return best if 1.5 * least < half_width(0) else 0  # a bracket covers more often than it must, so prefer none
+    return best if 1.5 * least < half_width(0) else 0  # a ramp's interval is conservative, so prefer none
 
 
 def _score_axis(axis: Dimension, mechanism: Mechanism, ramp: int, plain: np.ndarray, squared: np.ndarray) -> Scored:
-    if is_flat(mechanism):
+    if is_randomised_response(mechanism):
         assert isinstance(mechanism, Window)
-        return _score_flat(axis.edges, mechanism, plain, squared)
+        return _score_randomised_response(axis.edges, mechanism, plain, squared)
     parts = []
-    for edges in _chunks(axis.edges, max(1, CHUNK // axis.codes)):
+    for edges in _chunks(axis.edges, max(1, SCORES_AT_ONCE // axis.codes)):
         scores = mechanism.unbiased(_membership(mechanism, edges, ramp))
         squares, centres = scores * scores, (edges[:-1] + edges[1:]) // 2
-        own = np.einsum("gy,gy->g", squares, mechanism.likelihood(centres[:, None], np.arange(axis.codes)))
+        own_square = np.einsum("gy,gy->g", squares, mechanism.likelihood(centres[:, None], np.arange(axis.codes)))
         totals = np.tensordot(plain, scores, (-1, 1)), np.tensordot(squared, squares, (-1, 1))
-        parts.append((*totals, own, np.sqrt(squares.max(axis=1))))
+        parts.append((*totals, own_square, np.sqrt(squares.max(axis=1))))
     return Scored(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
 
 
-def _score_flat(edges: np.ndarray, mechanism: Window, plain: np.ndarray, squared: np.ndarray) -> Scored:
+def _score_randomised_response(edges: np.ndarray, mechanism: Window, plain: np.ndarray, squared: np.ndarray) -> Scored:
     """Scores for randomised response. A row has one score inside the group and one outside, so no table is needed."""
     stray = np.diff(edges) * (1 - mechanism.lift) / mechanism.outcomes
     inside, outside = (1 - stray) / mechanism.lift, -stray / mechanism.lift
@@ -192,7 +199,7 @@ class UnbiasedSums:
         sums = np.stack([lower.plain, upper.plain])
         variances = (np.stack([lower.squared, upper.squared]) - lower.plain).clip(0)
         rows = counts.sum(axis=noised_places(axes), keepdims=True)
-        slope = (upper.own - 1 - variances[1] / np.maximum(rows, 1)).clip(0, upper.jump) * (rows > 0)
+        slope = (upper.own_square - 1 - variances[1] / np.maximum(rows, 1)).clip(0, upper.max_score) * (rows > 0)
         return cls(sums, variances, slope, rows)
 
     def __add__(self, other: Self) -> Self:
@@ -202,8 +209,9 @@ class UnbiasedSums:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The normal bound below, and Wilson's with a continuity correction above. Either may lie below 0.
 
-        A rare group's sum is a few large jumps, and a release in which none happened shows no variance. So each
-        higher count is tested with the variance that it would itself cause.
+        A rare group's sum comes from a few rows with large scores, so a release that has none of them shows no
+        variance. The upper bound therefore tests each higher count with the variance that this count would itself
+        cause.
         """
         slope = self.slope
         above = Z * np.sqrt(self.variances[1] + slope**2 / 2 + (Z * slope / 2) ** 2)
@@ -211,4 +219,5 @@ class UnbiasedSums:
 
 
 def noised_places(axes: Sequence[Dimension]) -> tuple[int, ...]:
+    """The indices of the axes that have noise."""
     return tuple(place for place, axis in enumerate(axes) if axis.noised)

@@ -20,8 +20,8 @@ from anonlib.util.arguments import Argument
 from anonlib.util.progress import Progress
 
 MAX_GROUPS = 1_000_000
-MAX_CELLS = 30_000_000
-TERMS = 6  # sums that one mean needs; see `Moments`
+MAX_CELLS = 30_000_000  # running totals
+TERMS_PER_MEAN = 6  # see `Moments`
 
 
 @dataclass
@@ -40,11 +40,11 @@ class _Rows(NamedTuple):
 
 
 def tally(query: EstimateQuery, sources: Sequence[Source], progress: bool = False) -> ReleasedCounts:
-    """Count the release. This also settles the groups of the axes without noise."""
+    """Count the release in one pass. This also sets the labels of the query's axes that have no noise."""
     for source in sources:
         source.locate(query.columns)
     seen: dict[int, dict[str | None, int]] = {place: {} for place, axis in enumerate(query.axes) if axis.is_text}
-    totals = np.zeros((1 + TERMS * len(query.means), *_shape(query, seen)))
+    totals = np.zeros((1 + TERMS_PER_MEAN * len(query.means), *_shape(query, seen)))
     moments = [Moments(column, query.level_count) for column in query.means]
     read = 0
     with Progress("estimating", progress) as shown:
@@ -59,12 +59,12 @@ def tally(query: EstimateQuery, sources: Sequence[Source], progress: bool = Fals
             read += len(rows.codes[0])
             shown.show(f"{read:,} rows read")
     for place, axis in enumerate(query.axes):
-        totals = _settle(totals, place + 2, axis, list(seen.get(place, ())))
-    return ReleasedCounts(totals[0], totals[1:].reshape(len(moments), TERMS, *totals.shape[1:]), moments)
+        totals = _finish_axis(totals, place + 2, axis, list(seen.get(place, ())))
+    return ReleasedCounts(totals[0], totals[1:].reshape(len(moments), TERMS_PER_MEAN, *totals.shape[1:]), moments)
 
 
 def _shape(query: EstimateQuery, seen: dict[int, dict[str | None, int]]) -> list[int]:
-    """The lengths that the tally needs so far, within the limits."""
+    """The shape that the tally needs for the texts `seen` so far. Refuses one that is too large."""
     lengths = [max(1, len(seen[place])) if place in seen else axis.codes for place, axis in enumerate(query.axes)]
     groups = math.prod(axis.groups if axis.noised else n for axis, n in zip(query.axes, lengths, strict=True))
     names = ", ".join(f'"{axis.column.name}"' for axis in query.axes)
@@ -73,7 +73,7 @@ def _shape(query: EstimateQuery, seen: dict[int, dict[str | None, int]]) -> list
             f"{names} make more than {MAX_GROUPS:,} groups. Name fewer {Argument('by')} columns, "
             f"or use {Argument('bins')}."
         )
-    if math.prod(lengths) * query.level_count * (1 + TERMS * len(query.means)) > MAX_CELLS:
+    if math.prod(lengths) * query.level_count * (1 + TERMS_PER_MEAN * len(query.means)) > MAX_CELLS:
         raise PolicyError(
             f"The released values of {names} need more than {MAX_CELLS:,} running totals. Name fewer columns, or "
             "release them with a larger step."
@@ -82,6 +82,7 @@ def _shape(query: EstimateQuery, seen: dict[int, dict[str | None, int]]) -> list
 
 
 def _with_room(totals: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """`totals`, padded to at least `shape`. It grows by a quarter more, so that this seldom happens."""
     growth = [
         (0, need + need // 4 - has if need > has else 0) for need, has in zip(shape, totals.shape[1:], strict=True)
     ]
@@ -136,7 +137,7 @@ def _numbers(block: Block, column: Column) -> np.ndarray:
     return numbers
 
 
-def _settle(totals: np.ndarray, dimension: int, axis: Dimension, texts: list[str | None]) -> np.ndarray:
+def _finish_axis(totals: np.ndarray, dimension: int, axis: Dimension, texts: list[str | None]) -> np.ndarray:
     """Sort the groups of a text axis, and drop the group for missing if a column without noise has none."""
     if axis.is_text:
         order = sorted(range(len(texts)), key=lambda code: _natural(texts[code]))

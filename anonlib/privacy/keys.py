@@ -21,11 +21,11 @@ from anonlib.util import arrays
 from anonlib.util.staging import writing
 
 SECRET_BYTES = 32
-BLOCK = 16
+BLOCK_BYTES = 16
 WORDS = np.dtype("<u8")
-WHOLE_BLOCK = np.dtype(f"V{BLOCK}")
+WHOLE_BLOCK = np.dtype(f"V{BLOCK_BYTES}")
 # Row n keeps the first n bytes of a block.
-_KEEP = (np.tri(BLOCK + 1, BLOCK, -1, np.uint8) * np.uint8(255)).view(WORDS)
+_PREFIX_MASKS = (np.tri(BLOCK_BYTES + 1, BLOCK_BYTES, -1, np.uint8) * np.uint8(255)).view(WORDS)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Keys:
     secret: bytes = field(repr=False)
     release_id: str
     from_file: bool = False
-    scope: str = ""  # a hash of the settings of the release
+    scope: str = ""  # a hash of the release's settings; see `within`
 
     @classmethod
     def make(cls, key_file: str | os.PathLike[str] | None = None, release_id: str | None = None) -> Self:
@@ -55,15 +55,15 @@ class Keys:
         return block.tobytes().hex() if self.from_file else None
 
     def within(self, *settings: object) -> Self:
-        """The keys of a release under `settings`. Under any others, its order and draws are unrelated."""
+        """The keys of a release under `settings`. Releases under different settings get unrelated orders and draws."""
         return replace(self, scope=_hashed(settings).hex())
 
     def prf(self, *labels: object) -> "Prf":
-        """A function for one purpose in this release. Label it with every parameter that its draws must not share."""
+        """A PRF for one purpose in this release. Label it with every parameter that must change its draws."""
         return self.lasting_prf(f"release{self.scope}", self.release_id, *labels)
 
     def lasting_prf(self, *labels: object) -> "Prf":
-        """A function that is the same in every release under this secret. Labels are JSON values, or count as str."""
+        """A PRF that is the same in every release under this secret. Labels that are not JSON count as their str."""
         return Prf(HKDF(SHA256(), 32, salt=b"spsv 1", info=_hashed(labels)).derive(self.secret))
 
 
@@ -97,7 +97,10 @@ def write_key(path: Path) -> None:
 
 
 class Prf:
-    """AES-256 under one key, on arrays of 128-bit blocks held as two little-endian words a row. Thread-safe."""
+    """A pseudo-random function: AES-256 under one key. Each 128-bit block is a row of two little-endian words.
+
+    It is thread-safe.
+    """
 
     def __init__(self, key: bytes) -> None:
         self._key = key
@@ -135,7 +138,7 @@ class Prf:
             texts = texts.fill_null(arrays.text(""))
         offsets, data = arrays.text_buffers(texts)
         first, end = int(offsets[0]), int(offsets[-1])
-        padded = np.concatenate([data[first:end], np.zeros(BLOCK, np.uint8)])
+        padded = np.concatenate([data[first:end], np.zeros(BLOCK_BYTES, np.uint8)])
         block_at = np.ndarray(end - first + 1, WHOLE_BLOCK, padded, strides=(1,))
 
         def gather(starts: np.ndarray) -> np.ndarray:
@@ -143,22 +146,24 @@ class Prf:
 
         starts = np.subtract(offsets[:-1], first, dtype=np.intp)
         left = np.subtract(offsets[1:], offsets[:-1], dtype=np.intp)
+        # CBC over every block but each text's last: first while all texts have more, then for the longer ones alone.
         chained: np.ndarray | None = None
-        while len(left) and left.min() > BLOCK:
+        while len(left) and left.min() > BLOCK_BYTES:
             chained = self.blocks(gather(starts) if chained is None else gather(starts) ^ chained)
-            starts += BLOCK
-            left -= BLOCK
-        longer = np.flatnonzero(left > BLOCK)
+            starts += BLOCK_BYTES
+            left -= BLOCK_BYTES
+        longer = np.flatnonzero(left > BLOCK_BYTES)
         while len(longer):
             chained = np.zeros((len(left), 2), WORDS) if chained is None else chained
             step = self.blocks(gather(starts[longer]) ^ chained.take(longer, axis=0))
             chained.view(WHOLE_BLOCK)[longer] = step.view(WHOLE_BLOCK)
-            starts[longer] += BLOCK
-            left[longer] -= BLOCK
-            longer = longer[left[longer] > BLOCK]
+            starts[longer] += BLOCK_BYTES
+            left[longer] -= BLOCK_BYTES
+            longer = longer[left[longer] > BLOCK_BYTES]
 
+        # The last block is cut to its text's length, padded, and masked with a subkey.
         last = gather(starts)
-        last &= _KEEP.take(left, axis=0)
+        last &= _PREFIX_MASKS.take(left, axis=0)
         last ^= self._endings().take(left, axis=0)
         if chained is not None:
             last ^= chained
@@ -171,5 +176,5 @@ class Prf:
             return (value << 1) ^ ((1 << 128 | 0x87) if value >> 127 else 0)
 
         full = doubled(int.from_bytes(self.blocks(np.zeros((1, 2), WORDS)).tobytes()))
-        endings = [doubled(full) ^ (1 << (127 - 8 * length)) for length in range(BLOCK)] + [full]
-        return np.frombuffer(b"".join(ending.to_bytes(BLOCK) for ending in endings), WORDS).reshape(-1, 2)
+        endings = [doubled(full) ^ (1 << (127 - 8 * length)) for length in range(BLOCK_BYTES)] + [full]
+        return np.frombuffer(b"".join(ending.to_bytes(BLOCK_BYTES) for ending in endings), WORDS).reshape(-1, 2)

@@ -11,21 +11,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from anonlib.privacy import samplers, zcdp
+from anonlib.reports.manifests import AggregateNoise
 
-MISS = 0.05  # how often an interval may miss
-FALSE_SIGNAL = 0.002  # how often noise alone may be taken for people
+MISS_RATE = 0.05  # the chance that an interval misses the true value
+FALSE_POSITIVE_RATE = 0.002  # the chance that noise alone is taken for people
 
 
 @dataclass(frozen=True)
 class Share:
     """A share of ε, spent on totals whose L1 sensitivity to one person is `sensitivity`.
 
-    With a `rho`, the noise is Gaussian. The person then moves `groups` groups by sensitivity / groups each at most.
+    With a `rho`, the noise is Gaussian. One person then moves at most `groups` totals, each by at most sensitivity /
+    groups, so the L2 sensitivity is sensitivity / √groups.
     """
 
     epsilon: Fraction
@@ -51,39 +52,45 @@ class Share:
             bound = float(self.scale) * (-log_chance - math.log1p(math.exp(-1 / self.scale)))
         return max(1, math.ceil(bound * (1 + 1e-12)))  # the last factor outweighs the rounding of these floats
 
-    def whole_reach(self, cells: np.ndarray) -> np.ndarray:
-        """The half-width of the 95% interval of a whole number: the sum of so many draws."""
-        one = self.tail_start(math.log(MISS / 2)) - 1
-        return np.where(cells == 1, one, np.floor(self.reach([float(self.scale)], cells) + 0.5))
+    def count_half_width(self, cells: np.ndarray) -> np.ndarray:
+        """The half-width of the 95% interval of a count, in whole numbers. `cells` is the number of draws in each
+        count.
+        """
+        one = self.tail_start(math.log(MISS_RATE / 2)) - 1
+        return np.where(cells == 1, one, np.floor(self.half_width([float(self.scale)], cells) + 0.5))
 
-    def reach(self, scales: Sequence[float], cells: np.ndarray, miss: float = MISS) -> np.ndarray:
-        """The same for noise of this kind on a fine grid: the sum of one draw at each scale, in so many cells."""
+    def half_width(self, scales: Sequence[float], cells: np.ndarray, miss: float = MISS_RATE) -> np.ndarray:
+        """The r with P(|x| > r) = `miss`, where x adds up `cells` draws at each of `scales`, taken as continuous."""
         if self.rho:
             return -NormalDist().inv_cdf(miss / 2) * math.hypot(*scales) * np.sqrt(cells)
         if cells.max(initial=1) == 1:
-            return np.full(len(cells), reach_of_sum(scales, 1, miss))
+            return np.full(len(cells), laplace_sum_half_width(scales, 1, miss))
         sizes, places = np.unique(cells, return_inverse=True)
-        return np.array([reach_of_sum(scales, size, miss) for size in sizes.tolist()])[places]
+        return np.array([laplace_sum_half_width(scales, size, miss) for size in sizes.tolist()])[places]
 
-    def stands_clear(self, noisy: np.ndarray) -> bool:
-        """Whether some of these noisy totals must be more than noise, going by their sum or by the largest."""
-        if np.abs(noisy).max() >= self.tail_start(math.log(FALSE_SIGNAL / 4 / len(noisy))):
+    def is_significant(self, noisy: np.ndarray) -> bool:
+        """Whether these noisy totals cannot all be noise on 0, by a test of the largest and a test of their sum."""
+        if np.abs(noisy).max() >= self.tail_start(math.log(FALSE_POSITIVE_RATE / 4 / len(noisy))):
             return True
-        [reach] = self.reach([float(self.scale)], np.array([len(noisy)]), FALSE_SIGNAL / 2)
-        return len(noisy) > 1 and bool(abs(noisy.sum()) > reach + 0.5)
+        [half_width] = self.half_width([float(self.scale)], np.array([len(noisy)]), FALSE_POSITIVE_RATE / 2)
+        return len(noisy) > 1 and bool(abs(noisy.sum()) > half_width + 0.5)
 
-    def describe(self, of: str, unit: float = 1) -> dict[str, Any]:
-        return {
+    def describe(self, of: str, unit: float = 1) -> AggregateNoise:
+        """The manifest's entry for this noise, on totals that are counted in multiples of `unit`."""
+        entry: AggregateNoise = {
             "of": of,
             "mechanism": "discrete Gaussian" if self.rho else "discrete Laplace",
             "epsilon": float(self.epsilon),
             "sensitivity": self.sensitivity * unit / math.sqrt(self.groups if self.rho else 1),
             "scale": float(self.scale) * unit,
             "unit": unit,
-        } | ({"rho": float(self.rho)} if self.rho else {})
+        }
+        if self.rho:
+            entry["rho"] = float(self.rho)
+        return entry
 
 
-def reach_of_sum(scales: Sequence[float], repeats: int = 1, miss: float = MISS) -> float:
+def laplace_sum_half_width(scales: Sequence[float], repeats: int = 1, miss: float = MISS_RATE) -> float:
     """The r with P(|x| > r) = `miss`, where x adds up `repeats` Laplace draws at each of `scales`.
 
     Inverts the characteristic function: P(|x| < r) = 2/π ∫ sin(rt)/t Π 1/(1 + s²t²) dt.

@@ -13,7 +13,7 @@ import numpy as np
 from anonlib.privacy.keys import Prf
 
 MAX_SCALE = 2**50  # a draw then leaves int64 with probability below exp(-4000)
-CHUNK = 2**16  # draws made at once, so that the work stays in the processor's cache
+DRAWS_AT_ONCE = 2**16  # so that the work stays in the processor's cache
 
 
 class Stream:
@@ -41,7 +41,7 @@ class Stream:
 
 
 def usable(scale: Fraction) -> Fraction:
-    """`scale`, rounded up where its terms would be too long for 64-bit arithmetic."""
+    """`scale`, rounded up if its numerator or denominator is too large for 64-bit arithmetic. More noise is safe."""
     if scale.numerator <= MAX_SCALE and scale.denominator <= MAX_SCALE:
         return scale
     denominator = MAX_SCALE // math.ceil(scale)
@@ -53,7 +53,7 @@ def discrete_laplace(stream: Stream, scale: Fraction, count: int) -> np.ndarray:
     draws = np.empty(count, np.int64)
     done = 0
     while done < count:
-        sizes = _geometric(stream, scale.numerator, min(2 * (count - done), CHUNK)) // scale.denominator
+        sizes = _geometric(stream, scale.numerator, min(2 * (count - done), DRAWS_AT_ONCE)) // scale.denominator
         negative = stream.below(2, len(sizes)) == 1
         signed = np.where(negative, -sizes, sizes)[~negative | (sizes > 0)][: count - done]  # zero has one sign
         draws[done : done + len(signed)] = signed
@@ -72,36 +72,40 @@ def discrete_gaussian(stream: Stream, sigma: Fraction, count: int) -> np.ndarray
         # With ||z| - σ| / σ = a + b, for a whole a, the exponent is a²/2 + ab + b²/2. No term then outgrows int64.
         unit = sigma.numerator
         wholes, parts = np.divmod(np.abs(np.abs(draws) * sigma.denominator - unit), unit)
-        passes = _survives(stream, wholes * wholes, 2) & _survives(stream, wholes * parts, unit)
+        passes = _bernoulli_exp_unbounded(stream, wholes * wholes, 2) & _bernoulli_exp_unbounded(
+            stream, wholes * parts, unit
+        )
         kept = np.append(kept, draws[passes & _bernoulli_exp(stream, (parts, unit), (parts, 2 * unit))])
     return kept[:count]
 
 
 def exponential_choice(stream: Stream, scores: np.ndarray, scale: Fraction, allowed: Callable[[int], bool]) -> int:
-    """An `allowed` place i in the integer `scores`, with P(i) proportional to exp(scores[i] / scale). One must exist.
+    """The exponential mechanism: an `allowed` index i, with P(i) proportional to exp(scores[i] / scale). One must
+    exist.
 
-    A uniform place is kept with probability exp((its score - the best) / scale). `allowed` may be slow, so it is asked
-    only until the best is found, and then of places that were kept. That gives the same distribution as asking first.
+    This is rejection sampling: a uniform index is kept with probability exp((its score - the best) / scale). `allowed`
+    may be slow, so it is called only until the best index is found, and then on indices that were kept. That gives the
+    same distribution as calling it on all.
     """
     order = np.argsort(-scores, kind="stable")
     order = order[next(rank for rank, place in enumerate(order.tolist()) if allowed(place)) :]
     gaps = (scores[order[0]] - scores[order]).astype(object) * scale.denominator
     while True:
         ranks = stream.below(len(order), 2 * len(order))
-        for place in order[ranks[_survives(stream, gaps[ranks], scale.numerator)]].tolist():
+        for place in order[ranks[_bernoulli_exp_unbounded(stream, gaps[ranks], scale.numerator)]].tolist():
             if allowed(place):
                 return place
 
 
 def permute_and_flip(stream: Stream, losses: np.ndarray, scale: int) -> np.ndarray:
-    """A place in each row of integer `losses` (McKenna and Sheldon, 2020).
+    """Pick an index in each row of integer `losses`, by permute-and-flip (McKenna and Sheldon, 2020).
 
-    Each place passes with probability exp((the least loss - its loss) / scale), and a uniform one of those that passed
-    is picked. If a person moves each loss by at most Δ, that is ε-differentially private at scale 2Δ / ε; and at Δ / ε,
-    if all losses move the same way.
+    Each index passes with probability exp((the least loss - its loss) / scale), and one of those that passed is picked
+    uniformly. If a person moves each loss by at most Δ, that is ε-differentially private at scale 2Δ / ε. If all losses
+    move the same way, scale Δ / ε is enough.
     """
     gaps = losses - losses.min(axis=1, keepdims=True)
-    rows, places = np.divmod(np.flatnonzero(_survives(stream, gaps.reshape(-1), scale)), losses.shape[1])
+    rows, places = np.divmod(np.flatnonzero(_bernoulli_exp_unbounded(stream, gaps.reshape(-1), scale)), losses.shape[1])
     passed = np.bincount(rows)
     picks = np.cumsum(passed) - passed
     for size in np.unique(passed).tolist():
@@ -109,7 +113,7 @@ def permute_and_flip(stream: Stream, losses: np.ndarray, scale: int) -> np.ndarr
     return places[picks]
 
 
-def _survives(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
+def _bernoulli_exp_unbounded(stream: Stream, numerators: np.ndarray, denominator: int) -> np.ndarray:
     """True with probability exp(-r), for any ratios r >= 0: a coin for the fraction, and one for each whole unit."""
     wholes = numerators // denominator
     alive = np.ones(len(numerators), bool)
@@ -132,10 +136,10 @@ def _geometric(stream: Stream, scale: int, attempts: int) -> np.ndarray:
 
 
 def _bernoulli_exp(stream: Stream, *factors: tuple[np.ndarray, int]) -> np.ndarray:
-    """True with probability exp(-r), where r is the product of `factors`: numerators and a denominator no less.
+    """True with probability exp(-r), where r is the product of `factors`. Each is (numerators, denominator), at most 1.
 
-    Toss coins of r, r/2, r/3... and count to the first that fails. The count is odd with probability
-    1 - r + r²/2! - ...
+    Toss coins with chances r, r/2, r/3... and count up to the first that fails. The count is odd with probability 1 - r
+    + r²/2! - ... = exp(-r).
     """
     odd = np.ones(len(factors[0][0]), bool)
     tossing = np.arange(len(odd))

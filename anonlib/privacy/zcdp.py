@@ -22,11 +22,11 @@ def rho_for(epsilon: float, delta: float) -> Fraction:
 
 
 def cost(scale: Fraction) -> Fraction:
-    """The ρ of noise of that scale, where Δ is 1."""
+    """The ρ = 1 / 2σ² of Gaussian noise with σ = `scale`, on totals of sensitivity 1."""
     return 1 / (2 * scale**2)
 
 
 def scale_for(rho: Fraction) -> Fraction:
-    """The least scale of about 16 bits that costs no more than `rho`."""
+    """The least σ that costs no more than `rho`, among fractions with about 16 significant bits."""
     denominator = 2 ** min(max(16 - math.floor(math.log2(1 / (2 * rho)) / 2), 0), 26)
     return Fraction(math.isqrt(math.ceil(denominator**2 / (2 * rho)) - 1) + 1, denominator)

@@ -1,4 +1,4 @@
-"""A pass that brings each person's rows together, and sums up what it finds about the people."""
+"""The base of the passes that count people: `selection` keeps one row of each, and a subclass tallies those rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ import numpy as np
 
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Cells, Count, Job, Packet, Reducer
-from anonlib.engine.packets import join, scatter
+from anonlib.engine.packets import join
 from anonlib.io.readers import Block
 from anonlib.policy import Policy
 from anonlib.privacy.keys import Keys
-from anonlib.records import people, selection
+from anonlib.records import selection
 from anonlib.records.fields import Field, Rows
 from anonlib.records.selection import per_person
 
@@ -25,7 +25,7 @@ class PeopleJob(Job):
     With no id column each row is a person, so the mapper tallies its own rows and there is only the last reducer.
     """
 
-    selects_early = True  # whether `of_people` gives the same result if a mapper first applies it to some of the rows
+    selects_early = True  # a subclass whose `of_people` needs all of a person's rows sets this to False
 
     def __init__(self, policy: Policy, keys: Keys, fields: Sequence[Field], estimated_rows: int) -> None:
         self.policy, self.keys, self.fields = replace(policy, rows_per_person=None), keys, fields
@@ -34,11 +34,11 @@ class PeopleJob(Job):
         self.buckets = max(selection.buckets_for(estimated_rows, len(fields)) // 4, 1) if policy.id else 1
 
     def tally(self, rows: Rows) -> Packet:
-        """What some people add to the result, as a packet for bucket 0. `rows` are what `of_people` keeps of them."""
+        """What these people add to the result, as a packet for bucket 0. `rows` is the result of `of_people`."""
         raise NotImplementedError
 
     def of_people(self, packed: Sequence[Cells]) -> Rows:
-        """What counts of each person, given their packed rows in input order: by default, the policy's one row."""
+        """The row that stands for each person, from all their rows in input order. By default the policy picks it."""
         return per_person(packed, self.fields, self.policy)[0]
 
     def map(self, block: Block) -> Iterator[Packet | Count]:
@@ -55,11 +55,8 @@ class PeopleJob(Job):
         if self.policy.id is None:
             yield self.tally(rows)
             return
-        for packet in scatter(people.buckets_of(rows.digests, self.buckets), ROWS, rows.pack(self.fields), origin):
-            is_crowded = selection.is_crowded(self.policy, len(packet.arrays[0]), len(rows), self.buckets)
-            if is_crowded and self.selects_early and self.buckets > 1:
-                packet = packet._replace(arrays=self.of_people(packet.arrays).pack(self.fields))
-            yield packet
+        early = self.selects_early and self.buckets > 1
+        yield from selection.scatter_by_person(rows, self.fields, self.policy, self.buckets, ROWS, origin, early)
 
     def reducers(self) -> Sequence[Reducer]:
         return [self._tally_people, self.reduce] if self.policy.id else [self.reduce]

@@ -1,4 +1,7 @@
-"""How one released column travels: encoded by the mapper, decoded by the reducer. Each treatment is a field."""
+"""Fields, which encode a column in the mapper and decode it in the reducer; and `Rows`, which holds their cells.
+
+There is one class of field for each treatment. The field of a column with noise is in `records.noise`.
+"""
 
 import binascii
 import re
@@ -21,7 +24,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.util import arrays
 
-MAX_DICTIONARY = 1 << 16
+MAX_DICTIONARY = 1 << 16  # a domain with no more values is decoded through a table of them all
 
 
 class Field(ABC):
@@ -30,7 +33,7 @@ class Field(ABC):
 
     @abstractmethod
     def encode(self, block: Block) -> Cells:
-        """One cell a row, already treated, so that no more than is released leaves the mapper."""
+        """One cell for each row. The treatment is applied here, so that no more than is released leaves the mapper."""
 
     def present(self, cells: Cells) -> np.ndarray:
         """Which cells are not empty."""
@@ -95,7 +98,10 @@ class Generalised(Coded):
 
 
 class Fuzzy(Coded):
-    """The label of the set in which a number has most membership: the first in a tie, the nearest if it has none."""
+    """The label of the fuzzy set in which a number has the highest membership.
+
+    A tie goes to the first set, and a number outside all sets to the nearest.
+    """
 
     def __init__(self, column: Column) -> None:
         super().__init__(column, Categories(tuple(label for label, _ in column.sets)))
@@ -148,7 +154,7 @@ class TruncatedNumber(Coded):
 
 
 class TruncatedCategory(Coded):
-    """The policy lists the truncated values, so that `other` can take the rest."""
+    """Truncated text whose values the policy lists, so that `other` can take the rare ones."""
 
     def encode(self, block: Block) -> np.ndarray:
         texts = _truncated(encoding.text(block, replace(self.column, domain=None)), self.column)
@@ -187,7 +193,8 @@ def _days(*dates: str) -> np.ndarray:
     return np.array(dates, "datetime64[D]").astype(np.int64)
 
 
-# Every day of these years: the lowest and highest of SQL Server, Oracle, Excel and their like.
+# Placeholders are the dates that programs and clerks write for "unknown" or "never". Every day of these years is one:
+# they are the lowest and highest of SQL Server, Oracle, Excel and their like.
 _YEARS = _days("0001-01-01", "1753-12-31", "1899-01-01", "1900-12-31", "2999-01-01", "9999-12-31").reshape(-1, 2)
 _ROUND_YEARS = (1799, 1800, 1840, 1841, 1850, 1888, 1901, 1904, 2049, 2050, 2078, 2222, *range(2099, 2901, 100))
 _SINGLE_DAYS = _days(
@@ -199,8 +206,9 @@ _BIRTH = re.compile(r"birth|born|dob|geb|naiss|nacim|nasc", re.IGNORECASE)
 
 
 def is_placeholder(days: np.ndarray, column: str) -> np.ndarray:
-    """Which days are placeholders. In a column of birth dates, epochs such as 1970-01-01 are not: they are real
-    birthdays, and once shifted they hide among their neighbours.
+    """Which days are placeholders.
+
+    Among birth dates, an epoch such as 1970-01-01 is not one: it is a real birthday, and must be shifted like the rest.
     """
     found = np.isin(days, _SINGLE_DAYS if _BIRTH.search(column) else np.append(_SINGLE_DAYS, _RECENT_EPOCHS))
     for first, last in _YEARS:
@@ -254,7 +262,10 @@ def field_for(column: Column, policy: Policy, keys: Keys) -> Field:
 
 
 def released_columns(policy: Policy) -> list[Column]:
-    """Every listed column but an id that gets no pseudonym, and a survey weight, which would give away the stratum."""
+    """The columns that a release shows: all but an id without a pseudonym, and a survey weight.
+
+    A weight is left out because it would give away the person's stratum.
+    """
     return [column for column in policy.columns if column.role not in ("id", "survey_weight") or column.treat]
 
 
@@ -266,6 +277,8 @@ def in_input_order(columns: Sequence[Column], sources: Sequence[Source]) -> list
 
 @dataclass
 class Rows:
+    """Encoded rows: each row's digest, and its cell in each field."""
+
     digests: np.ndarray
     cells: list[Cells]  # one entry for each field
 

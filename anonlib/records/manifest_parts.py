@@ -3,7 +3,6 @@
 import datetime
 import platform
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +11,10 @@ import anonlib
 from anonlib.io.manifest import VERSION
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.privacy.keys import Keys
+from anonlib.reports.manifests import ManifestHead
 
 
-def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int) -> dict[str, Any]:
+def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int) -> ManifestHead:
     """The fields that all manifests share. `policy` holds the columns that the run used, and no others."""
     return {
         "manifest_version": VERSION,
@@ -31,23 +31,26 @@ def head(kind: str, policy: Policy, keys: Keys, header: Sequence[str], rows: int
         "rows": rows,
         "header": list(header),
         "domains_from_data": policy.domains_from_data,
-        "policy": policy.document,
+        "policy": dict(policy.document),
     }
 
 
 def domain_caveat(policy: Policy) -> list[str]:
-    """What must follow any guarantee under `policy`, if some of its domains were read from the data."""
-    names = ", ".join(policy.domains_from_data)
-    marked = [f"The range or values of {names} came from the data (REPLACE), and no guarantee covers them."]
-    return marked * bool(names) + declared_public(policy)
+    """The sentences that must follow a guarantee under `policy`, if some of its domains were read from the data."""
+    if not (names := ", ".join(policy.domains_from_data)):
+        return declared_public(policy)
+    marked = f"The range or values of {names} came from the data (REPLACE), and no guarantee covers them."
+    return [marked, *declared_public(policy)]
 
 
 def declared_public(policy: Policy) -> list[str]:
-    names = ", ".join(column.name for column in policy.columns if column.declared_public)
+    """The caveat for drafted domains that the policy's author has declared public; empty if there are none."""
+    if not (names := ", ".join(column.name for column in policy.columns if column.declared_public)):
+        return []
     return [
         f"The range or values of {names} were read from the data. The guarantee rests on the word of the policy's "
         "author that they are public."
-    ] * bool(names)
+    ]
 
 
 def treatment(column: Column) -> str:
@@ -63,7 +66,7 @@ def treatment(column: Column) -> str:
 
 
 def _kept(column: Column) -> str:
-    """This says what the domain does to any value, and not whether some value needed it, which is private."""
+    """What the domain can do to a value. Whether it changed any value is private, so that is not said."""
     if isinstance(grid := column.domain, Grid):
         low, high = grid.decode(np.array([0, grid.size - 1])).cast(pa.string()).to_pylist()
         return f"without noise, but clamped to {low}..{high} in steps of {grid.step:f}{' day' * grid.is_date}"

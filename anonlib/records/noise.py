@@ -16,8 +16,8 @@ from anonlib.privacy.keys import Keys, Prf
 from anonlib.privacy.mechanisms import Mechanism, mechanism_for
 from anonlib.records.fields import Coded, Field, Rows
 
-CHUNK = 1 << 15  # rows whose blocks and draws fit the processor's cache
-EMPTY = "empty cells in column {}"
+ROWS_AT_ONCE = 1 << 15  # so that their blocks and draws fit the processor's cache
+EMPTY_CELLS = "empty cells in column {}"  # the name of a counter
 
 
 class Noised(Coded):
@@ -36,7 +36,7 @@ class Noised(Coded):
         return codes
 
     def noise(self, digests: np.ndarray, codes: np.ndarray, level: int = 0) -> np.ndarray:
-        """Noise the true `codes`. Absent cells stay absent, because another fragment may yet supply them."""
+        """Noise the true `codes`. An absent cell stays absent, because a merge may yet fill it from another row."""
         if not len(codes) or codes.max() < self.absent:
             return self._apply(digests, codes, level)
         rows = np.flatnonzero(codes != self.absent)
@@ -45,32 +45,33 @@ class Noised(Coded):
         return noised
 
     def noise_absent(self, digests: np.ndarray, codes: np.ndarray, level: int = 0) -> int:
-        """Give each cell that no fragment supplied a noised value, in place, and say how many there were.
+        """Give a noised value, in place, to each cell that is still absent after the merge. Returns their number.
 
-        With `blank`, missing is an input of the mechanism like any other. Without it, the input is a uniform draw
-        from the domain: the output is then a mixture of the mechanism's rows, and so within its ε of each.
+        With `blank`, missing is an input of the mechanism like any other. Without it, the input is a uniform draw from
+        the domain. The output is then a mixture of the outputs for true values, and so is within ε of each.
         """
         rows = np.flatnonzero(codes == self.absent)
         if len(rows):
             digests, size = digests.take(rows, axis=0), np.uint64(self.domain.size)
-            stand_ins = np.full(len(rows), size) if self.column.blank else self._levels[level][2].draws(digests) % size
+            _, _, stand_in_prf = self._levels[level]
+            stand_ins = np.full(len(rows), size) if self.column.blank else stand_in_prf.draws(digests) % size
             codes[rows] = self._apply(digests, stand_ins.astype(codes.dtype), level)
         return len(rows)
 
     def _apply(self, digests: np.ndarray, codes: np.ndarray, level: int) -> np.ndarray:
         mechanism, prf, _ = self._levels[level]
         noised = np.empty(len(codes), codes.dtype)
-        for start in range(0, len(codes), CHUNK):
-            rows = slice(start, start + CHUNK)
+        for start in range(0, len(codes), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
             noised[rows] = mechanism.apply(codes[rows], prf.draws(digests[rows], codes[rows]))
         return noised
 
     @cached_property
     def _levels(self) -> list[tuple[Mechanism, Prf, Prf]]:
-        """For each privacy level: its mechanism, its draws, and its stand-ins for missing values.
+        """For each privacy level: the mechanism, the PRF of its draws, and the PRF of stand-ins for missing values.
 
-        The subkey names every parameter. Two releases that shared draws under different parameters could be
-        solved for the true value.
+        Every parameter goes into the PRFs' keys. If two releases shared draws under different parameters, the pair
+        could be solved for the true value.
         """
         levels = []
         for level in range(len(self.column.epsilons)):
@@ -89,13 +90,16 @@ def add(rows: Rows, fields: Sequence[Field], level: int = 0) -> None:
 def fill_empty(rows: Rows, fields: Sequence[Field], level: int = 0) -> list[Count]:
     """After the merge, give a noised value to each cell that is still empty."""
     return [
-        Count(EMPTY.format(place), field.noise_absent(rows.digests, rows.cells[place], level))
+        Count(EMPTY_CELLS.format(place), field.noise_absent(rows.digests, rows.cells[place], level))
         for place, field in _noised(fields)
     ]
 
 
 def add_by_level(rows: Rows, fields: Sequence[Field], level_field: int) -> list[Count]:
-    """Personalised privacy. Whoever names no level gets the one with the least ε, and is released with it."""
+    """Noise each row at the privacy level in its field `level_field`.
+
+    A person who names no level gets the one with the least ε, and the release shows that level for them.
+    """
     totals, counts = np.sum([field.column.epsilons for _, field in _noised(fields)], axis=0), []
     levels = rows.cells[level_field]
     levels[levels == len(totals)] = totals.argmin()

@@ -20,13 +20,13 @@ from anonlib.policy import Categories, Column, Grid
 from anonlib.policy.domain import SUPPRESSED, fold
 from anonlib.util import arrays
 
-_ROUNDING = 1e-6  # of a step
+_ROUNDING = 1e-6  # the error of floats that is forgiven, in steps
 _HALF = 0.5 + 1e-9  # halves round up, also where floats make 0.15 / 0.1 a little less than 1.5
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """The codes under each of some cells, as runs: run r is `first[r]` to `last[r]`, under cell `cell[r]`.
+    """The codes that each of some cells covers, as runs: `cell[r]` covers the codes from `first[r]` to `last[r]`.
 
     Runs are disjoint, and ordered by cell and code. A cell that could not be read has none.
     """
@@ -39,6 +39,7 @@ class Coverage:
 
     @property
     def known(self) -> np.ndarray:
+        """Which cells could be read."""
         return self.sizes() > 0
 
     def sizes(self) -> np.ndarray:
@@ -46,7 +47,7 @@ class Coverage:
         return self.total(self.last - self.first + 1).astype(np.int64)
 
     def total(self, of_runs: np.ndarray) -> np.ndarray:
-        """A figure for each run, added up by cell."""
+        """For each cell, the sum of `of_runs` over its runs."""
         return np.bincount(self.cell, of_runs, self.cells)
 
     def covers(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -88,7 +89,10 @@ def read_cells(cells: pa.Array, column: Column) -> Coverage:
 
 
 def members_of(cells: pa.Array, braced: list[str]) -> tuple[np.ndarray, pa.Array]:
-    """Each cell's members, beside the cell's position. A cell that is no set is its own only member."""
+    """The members of all cells, and for each the index of its cell. A cell that is not a set is its own only member.
+
+    `braced` lists the policy's values that merely look like sets.
+    """
     cells = cells.fill_null(arrays.text(""))
     is_set = pc.and_(pc.starts_with(cells, "{"), pc.ends_with(cells, "}"))
     is_set = arrays.to_numpy(pc.and_not(is_set, pc.is_in(cells, arrays.texts(braced))))

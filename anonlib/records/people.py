@@ -42,7 +42,9 @@ def row_digests(block: Block, keys: Keys) -> np.ndarray:
 
 
 def buckets_of(people: np.ndarray, buckets: int) -> np.ndarray:
-    """A bucket for each digest. It rises with the first word, so order of digests does not depend on `buckets`."""
+    """A bucket for each digest. Buckets are ranges of digests, so the order of the output does not depend on their
+    number.
+    """
     top = people.view(np.uint32)[:, 1].astype(np.uint64)
     top *= np.uint64(buckets)
     top >>= np.uint64(32)
@@ -50,9 +52,10 @@ def buckets_of(people: np.ndarray, buckets: int) -> np.ndarray:
 
 
 def group(people: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Order rows by digest, keeping each person's rows in their given order.
+    """Sort rows by digest, keeping each person's rows in their given order.
 
-    Returns that order, and where in it each person starts; None for the latter if every row is another person.
+    Returns the order, and the position in it at which each person starts. The positions are None if no person has more
+    than one row.
     """
     bits = max(len(people) - 1, 1).bit_length()
     order, prefixes = arrays.packed_sort(people[:, 0] & ~np.uint64((1 << bits) - 1), bits)

@@ -25,9 +25,9 @@ class PublishedRelease:
 
     @classmethod
     def find(cls, inputs: Sequence[Any], policy: PolicyLike | None, kinds: Sequence[str] = ()) -> Self:
-        """Without `policy`, it comes from the manifest beside a file, or attached to a table.
+        """Open a release. Without `policy`, use the manifest that lies beside its file or is attached to its table.
 
-        With `kinds`, the result of any other operation is refused.
+        `kinds` names the operations whose results are accepted. By default all are.
         """
         items = files.expand(inputs)
         manifests = manifests_of(items)
@@ -50,7 +50,7 @@ class PublishedRelease:
 
     @cached_property
     def manifests(self) -> list[dict[str, Any]]:
-        """Those that came with the inputs."""
+        """The manifests that came with the inputs."""
         return manifests_of(self.inputs)
 
     @property

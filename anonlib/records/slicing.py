@@ -1,8 +1,9 @@
-"""Slicing: each group of columns is permuted within small buckets of rows, so its counts stay exact.
+"""Slicing: each group of columns is permuted within small buckets of rows, so the counts of each group stay exact.
 
-Buckets are runs of rows in order of digest. So that every runner forms the same ones, they never cross the border
-between two of `CELLS` fixed ranges of digests. Each range hands a few rows to one last reducer, which slices those
-together; no bucket is then short of `size` rows unless the whole table is.
+A bucket is a run of rows in order of digest. Every runner must form the same buckets, however it divides the digests
+among its reducers. So the digests are cut into `DIGEST_RANGES` fixed ranges, and no bucket crosses a border. Each range
+hands a few rows to one last reducer, which slices those together. No bucket then has fewer than `size` rows, unless the
+whole table does.
 """
 
 from collections.abc import Sequence
@@ -14,15 +15,15 @@ from anonlib.privacy.keys import Keys
 from anonlib.records import people
 from anonlib.records.fields import Field, Rows
 
-CELLS = 4096
+DIGEST_RANGES = 4096
 
 
 def leftovers(digests: np.ndarray, size: int) -> np.ndarray:
     """Which rows, sorted by digest, go to the last reducer. Each range keeps a multiple of `size` rows."""
-    cells = people.buckets_of(digests, CELLS)
-    counts = np.bincount(cells)
+    ranges = people.buckets_of(digests, DIGEST_RANGES)
+    counts = np.bincount(ranges)
     ends = np.cumsum(counts) - counts + size + counts % size
-    return np.arange(len(digests)) < ends[cells]
+    return np.arange(len(digests)) < ends[ranges]
 
 
 def permute(rows: Rows, fields: Sequence[Field], size: int, keys: Keys) -> Rows:

@@ -14,7 +14,7 @@ from anonlib.util.ragged import firsts
 
 
 class VisitNumber(Field):
-    """It travels as the exact time, and `numbered` replaces that once a person's rows have met."""
+    """The field of the visit number. The mapper sends the exact time, which `numbered` replaces in the reducer."""
 
     def __init__(self, dates: Column) -> None:
         super().__init__(Column(VISIT_NUMBER))
@@ -31,7 +31,7 @@ class VisitNumber(Field):
 
 
 def numbered(times: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """1 for each person's earliest time, 2 for their next, and NaN for none. Their rows begin where `ranks` is 0."""
+    """Number each person's distinct times from 1, with NaN for a missing one. A person starts where `ranks` is 0."""
     person = np.cumsum(ranks == 0) - 1
     order = np.lexsort((times, person))
     visit, numbers = np.cumsum(firsts(times[order]) | (ranks == 0)), np.empty(len(times))

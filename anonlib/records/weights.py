@@ -12,7 +12,7 @@ SIGNIFICANT_DIGITS = 3  # so the weighted total of a class is within 0.5% of the
 def read(block: Block, column: Column) -> np.ndarray:
     """Each row's weight, which is 0 if it is missing or negative.
 
-    Weights are not clamped to their range. That only bounds a person's part in a private result.
+    It is not clamped to the column's range, which serves only to bound a person's part in a private result.
     """
     weights = encoding.numbers(block, column)
     return np.where(weights > 0, weights, 0.0)
@@ -30,6 +30,7 @@ def fractions(block: Block, column: Column) -> np.ndarray:
 
 
 def rounded(weights: np.ndarray) -> np.ndarray:
+    """The weights, rounded to `SIGNIFICANT_DIGITS`."""
     places = SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.where(weights > 0, weights, 1)))
     # Only powers of ten from 1 up are exact as floats, and dividing by one gives the nearest float to the decimal.
     up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)

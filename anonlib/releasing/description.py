@@ -1,10 +1,13 @@
-"""What a release under a policy guarantees, for the manifest and in plain words. It needs no key and no data."""
+"""What follows from a release's policy alone: its guarantee and cost, the steps of its ranges, and how much it keeps.
+
+None of it needs a key or data, so `release`, `explain`, `harden` and the audit all judge a policy alike.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 
@@ -18,13 +21,25 @@ from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import released_columns
 
 STEPS_AT_EPSILON_ONE = 2000  # the noise then spans hundreds of steps, and narrows by e for each further unit of ε
-
-MIN_KEPT_SHARE = 0.1  # of a column, on average
-LEAST_SIGNAL = 25  # kept * sqrt(rows). Below it, a share of the people is known to no better than about 4 points
+# A release is useless if its average column keeps less than MIN_KEPT_SHARE, and kept share · √rows is below
+# MIN_SIGNAL_TO_NOISE. An estimated share of the people is then uncertain by 4 percentage points or more.
+MIN_KEPT_SHARE = 0.1
+MIN_SIGNAL_TO_NOISE = 25
 USELESS_WARNING = "This release is useless for most studies: it keeps next to nothing of the original."
 
 
+class ReleaseAccount(selection.RowRule):
+    """The fields of a release's manifest that follow from the policy alone."""
+
+    epsilon: float | None
+    guarantee: str
+    columns: dict[str, dict[str, Any]]
+    not_covered: list[str]
+    epsilon_by_level: NotRequired[dict[str, float]]
+
+
 def check_releasable(policy: Policy) -> None:
+    """Refuse a policy that releases nothing, or would release a quasi-identifier or sensitive column unprotected."""
     released = released_columns(policy)
     if not released:
         raise PolicyError("The policy releases no column. List some beside the id.")
@@ -39,7 +54,11 @@ def check_releasable(policy: Policy) -> None:
 
 
 def column_epsilon(column: Column, level: int) -> Decimal:
-    """An ε that holds: the declared one, or with a declared sensitivity the true one, rounded up."""
+    """The ε that a column's noise is sure to meet.
+
+    That is the declared ε, unless the policy sets a sensitivity. A sensitivity below the range gives less noise than ε
+    needs, so the mechanism's true ε counts then, rounded up.
+    """
     realised = mechanism_for(column, level).epsilon
     if column.sensitivity is None and realised <= column.epsilons[level]:
         return ledger.exact(column.epsilons[level])
@@ -49,6 +68,7 @@ def column_epsilon(column: Column, level: int) -> Decimal:
 def person_epsilons(policy: Policy) -> list[Decimal]:
     """The ε of one person's noised cells together, at each privacy level; empty if nothing is noised."""
     noised = [column for column in policy.columns if column.epsilons]
+    # Each cell has independent noise, so the ε of all of a person's columns and rows add up.
     return [
         ledger.total(column_epsilon(column, level) * (policy.rows_per_person or 1) for column in noised)
         for level in range(len(noised[0].epsilons) if noised else 0)
@@ -60,7 +80,8 @@ def domains_to_choose(policy: Policy) -> tuple[list[Column], Allowance | None]:
 
     A release without noise claims no guarantee, so it takes the drafted domains as they stand.
     """
-    if not (marked := marked_columns(policy, released_columns(policy)) if policy.has_noise else []):
+    marked = marked_columns(policy, released_columns(policy)) if policy.has_noise else []
+    if not marked:
         return [], None
     epsilon = Fraction(ledger.exact(policy.domain_epsilon))
     return marked, Allowance.of(epsilon, policy.domain_delta, marked, replaces_person=True)
@@ -74,12 +95,12 @@ def cost(policy: Policy, allowance: Allowance | None) -> tuple[Decimal, float]:
 
 def describe(
     policy: Policy, columns: Iterable[Column] | None = None, allowance: Allowance | None = None
-) -> dict[str, Any]:
+) -> ReleaseAccount:
     """The manifest's account of the release. `columns` orders the released ones, and `allowance` chose its domains."""
     check_releasable(policy)
     released = list(released_columns(policy) if columns is None else columns)
     totals = person_epsilons(policy)
-    description: dict[str, Any] = {
+    account: ReleaseAccount = {
         "epsilon": float(max(totals)) if totals else None,
         "guarantee": " ".join([_guarantee(policy, totals), *_about_domains(policy, allowance)]),
         "columns": {column.name: _describe_column(column, policy) for column in released},
@@ -88,19 +109,19 @@ def describe(
     }
     if policy.visit_number:
         what = f"the order of each person's rows by {policy.visit_number}"
-        description["columns"][VISIT_NUMBER] = {"role": "other", "treat": "keep", "what": what}
-        description["not_covered"].append(VISIT_NUMBER)
+        account["columns"][VISIT_NUMBER] = {"role": "other", "treat": "keep", "what": what}
+        account["not_covered"].append(VISIT_NUMBER)
     if policy.epsilon_by is not None:
-        description["epsilon_by_level"] = dict(zip(policy.levels, map(float, totals), strict=True))
-    return description
+        account["epsilon_by_level"] = dict(zip(policy.levels, map(float, totals), strict=True))
+    return account
 
 
-def sentences(description: dict[str, Any]) -> list[str]:
+def sentences(account: ReleaseAccount) -> list[str]:
     """`describe` in plain words: a line for each column, then the guarantee and its limits."""
-    lines = [f"  {name}: {entry['what']}" for name, entry in description["columns"].items()]
-    lines.append(description["guarantee"])
-    if description["not_covered"] and description["epsilon"] is not None:
-        lines.append(f"Not covered by epsilon, and so open to linking: {', '.join(description['not_covered'])}.")
+    lines = [f"  {name}: {entry['what']}" for name, entry in account["columns"].items()]
+    lines.append(account["guarantee"])
+    if account["not_covered"] and account["epsilon"] is not None:
+        lines.append(f"Not covered by epsilon, and so open to linking: {', '.join(account['not_covered'])}.")
     return lines
 
 
@@ -153,7 +174,8 @@ def _guarantee(policy: Policy, totals: list[Decimal]) -> str:
 def coarsened(policy: Policy, chosen: Collection[str] = ()) -> Policy:
     """The policy with steps that suit its noise. `chosen` names the columns whose ranges were chosen privately.
 
-    A step that the user wrote changes only if the range has more values than any mechanism takes.
+    A mechanism is a table with an entry for each value, so a very fine grid is slow, and gains nothing once the noise
+    spans many steps. A step that the user wrote changes only if the range has more values than any mechanism takes.
     """
     domains = {}
     for column in policy.columns:
@@ -177,7 +199,11 @@ def _with_fewer_steps(column: Column, grid: Grid, most: float) -> dict[str, Any]
 
 
 def kept_share(mechanism: Mechanism) -> float:
-    """From 0 to 1: how far apart the noise leaves the lowest and the highest value, as a difference of chances."""
+    """How much of a value gets through the noise, from 0 to 1.
+
+    It is the largest gap in P(released < t) between the lowest and the highest true value, for t just above the lowest
+    value or in the middle of the range.
+    """
     if mechanism.size < 2:
         return 0.0
     ends, edges = np.array([[0], [mechanism.size - 1]]), np.array([1, mechanism.size // 2])
@@ -186,6 +212,6 @@ def kept_share(mechanism: Mechanism) -> float:
 
 
 def is_useless(kept: Sequence[float], rows: int) -> bool:
-    """Whether columns that keep these shares leave next to nothing of a row, and too few rows to make up for that."""
+    """Whether columns with these `kept_share`s keep almost nothing, and the rows are too few to make up for that."""
     mean = sum(kept) / len(kept)
-    return mean < MIN_KEPT_SHARE and mean * math.sqrt(rows) < LEAST_SIGNAL
+    return mean < MIN_KEPT_SHARE and mean * math.sqrt(rows) < MIN_SIGNAL_TO_NOISE

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from anonlib.engine import input_warnings
 from anonlib.engine.job import Count, Item, Job, Packet, Reducer
-from anonlib.engine.packets import join, scatter
+from anonlib.engine.packets import join
 from anonlib.errors import JobError
 from anonlib.io.readers import Block
 from anonlib.policy import Column, Policy
@@ -21,8 +21,8 @@ from anonlib.records import noise, people, selection, slicing, visits
 from anonlib.records.fields import Rows, field_for
 from anonlib.records.selection import per_person, ranked
 
+# The kinds of packet.
 RAW, NOISED = "raw", "noised"
-
 SLICED, UNSLICED = "sliced", "unsliced"
 
 
@@ -33,7 +33,7 @@ class Batch:
     rows: Rows
     kind: str  # RAW or NOISED
     bucket: int | None  # None while they are a whole block
-    runs: list[tuple[int, int, int]]  # the origin and length of each block's share; none once they are merged
+    runs: list[tuple[int, int, int]]  # (source, offset, length) of the rows from each block; empty after the merge
     counts: list[Count] = field(default_factory=list)  # for the summary
 
 
@@ -72,17 +72,14 @@ class ReleaseJob(Job):
     def partition(self, batch: Batch) -> Iterator[Packet | Count]:
         """A packet for each bucket of digests, so that all rows of a person meet in one reducer."""
         yield from batch.counts
-        arrays = batch.rows.pack(self.fields)
-        if batch.bucket is not None or batch.kind == NOISED:
-            if batch.bucket is None or batch.kind == RAW:
-                raise JobError("A mapper partitions raw rows, and a combiner noised ones.")
-            yield Packet(batch.bucket, NOISED, (*arrays, np.array(batch.runs, np.int64)))
-            return
-        for packet in scatter(people.buckets_of(batch.rows.digests, self.buckets), RAW, arrays, batch.runs[0][:2]):
-            if selection.is_crowded(self.policy, len(packet.arrays[0]), len(batch.rows), self.buckets):
-                fewer, _ = per_person(packet.arrays, self.fields, self.policy)
-                packet = packet._replace(arrays=fewer.pack(self.fields))
-            yield packet
+        is_whole_block = batch.bucket is None
+        if is_whole_block != (batch.kind == RAW):
+            raise JobError("A mapper partitions raw rows, and a combiner noised ones.")
+        if batch.bucket is None:
+            origin = batch.runs[0][:2]
+            yield from selection.scatter_by_person(batch.rows, self.fields, self.policy, self.buckets, RAW, origin)
+        else:
+            yield Packet(batch.bucket, NOISED, (*batch.rows.pack(self.fields), np.array(batch.runs, np.int64)))
 
     def concatenate(self, raw: Sequence[Packet]) -> Batch:
         """Raw packets of one bucket, end to end."""
@@ -104,11 +101,12 @@ class ReleaseJob(Job):
         return replace(batch, rows=rows, kind=NOISED, counts=[*batch.counts, *counts])
 
     def merge(self, packets: Iterable[Packet]) -> Batch:
-        """What the policy keeps of each person, in order of digest. It is raw only if all the packets are."""
+        """What the policy keeps of each person, in order of digest. The result is raw only if all the packets are."""
         packets = list(packets)
         raw, noised = ([packet for packet in packets if packet.kind == kind] for kind in (RAW, NOISED))
-        if raw and noised:  # the combiner ran on some of them
+        if raw and noised:  # the combiner ran on only some of them, so do its work on the rest
             noised += [one for one in self.partition(self.add_noise(self.concatenate(raw))) if isinstance(one, Packet)]
+        # The rows are put back in input order, on which the policy's choice of rows depends.
         parts = [run for packet in noised for run in _runs(packet)] or raw
         rows, ranks = per_person(join(sorted(parts, key=attrgetter("origin"))), self.fields, self.policy)
         if self.policy.visit_number and ranks is not None:
@@ -127,7 +125,7 @@ class ReleaseJob(Job):
 
 
 def _runs(packet: Packet) -> Iterator[Packet]:
-    """Cut a noised packet back into the blocks it came from, whose origins decide which fragment wins."""
+    """Cut a noised packet back into the blocks that it came from, so that the merge can restore the input's order."""
     *columns, runs = packet.arrays
     start = 0
     for source, offset, length in runs.tolist():
@@ -138,7 +136,9 @@ def _runs(packet: Packet) -> Iterator[Packet]:
 
 
 class SlicedReleaseJob(ReleaseJob):
-    most_buckets = slicing.CELLS
+    """A release with `treat = "slice"`, which needs one more reducer before the usual one; see `records.slicing`."""
+
+    most_buckets = slicing.DIGEST_RANGES
 
     def reducers(self) -> Sequence[Reducer]:
         return [self._slice, self.reduce]

@@ -15,10 +15,11 @@ from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.privacy.options import KeyOptions
 from anonlib.records import manifest_parts, selection
 from anonlib.records.fields import in_input_order, released_columns
-from anonlib.records.noise import EMPTY
+from anonlib.records.noise import EMPTY_CELLS
 from anonlib.releasing import description, sequel
 from anonlib.releasing.description import coarsened
 from anonlib.releasing.job import ReleaseJob, SlicedReleaseJob
+from anonlib.reports.manifests import ReleaseManifest
 from anonlib.typed import FilePath
 from anonlib.util.arguments import Argument
 from anonlib.util.options import Option
@@ -39,7 +40,7 @@ def run_release(
     keys: Keys,
     options: ReleaseOptions | None = None,
 ) -> Outcome:
-    """Publish the release. `after` is the manifest of an earlier one that it must match."""
+    """Publish the release. `keys` stand apart from `options`, since `harden` brings its own."""
     description.check_releasable(policy)
     weight, policy = policy.survey_weight, policy.without_survey_weight()
     after = options.after if options else None
@@ -49,24 +50,30 @@ def run_release(
     sources = executor.open(inputs, policy.input)
     chosen = None
     if allowance:
-        several = policy.rows_per_person is not None
-        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=several, tail_steps=1)
+        all_rows = policy.rows_per_person is not None
+        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=all_rows, tail_steps=1)
     policy = coarsened(chosen.policy, chosen.names) if chosen else coarsened(policy)
 
     columns = in_input_order(released_columns(policy), sources)
-    kind = SlicedReleaseJob if any(column.treat == "slice" for column in columns) else ReleaseJob
-    job = kind(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
+    job_class = SlicedReleaseJob if any(column.treat == "slice" for column in columns) else ReleaseJob
+    job = job_class(policy, keys.within(policy.document), columns, sum(source.estimated_rows for source in sources))
     output = executor.stage(job, sources)
 
     account = description.describe(policy, columns, allowance)
+    manifest: ReleaseManifest = {
+        **manifest_parts.head("release", policy, keys, job.header, output.rows),
+        "kind": "release",
+        **account,
+    }
     if weight:
-        account["left_out_weight"] = weight.name
+        manifest["left_out_weight"] = weight.name
     if chosen:
-        account["domains"] = chosen.describe()
-    if earlier is not None and account["epsilon"]:
-        account["running_total"] = sequel.running_total(earlier, account)
-        account["guarantee"] += f" {sequel.sentence(account['running_total'])}"
-    record = manifest_parts.head("release", policy, keys, job.header, output.rows) | account
+        manifest["domains"] = chosen.describe()
+    if earlier is not None and manifest["epsilon"]:
+        manifest["running_total"] = sequel.running_total(earlier, manifest)
+        account["guarantee"] += f" {sequel.sentence(manifest['running_total'])}"  # the summary shows this too
+        manifest["guarantee"] = account["guarantee"]
+    record = dict(manifest)
     publish(output, record, policy, ledger.Cost("release", *description.cost(policy, allowance)))
 
     read = output.counts[selection.READ]
@@ -100,7 +107,7 @@ def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) ->
     if unreleased := len(input_names) - len(released_columns(job.policy)):
         notes.append(f"Left out: {unreleased:,} of the input's {len(input_names):,} columns.")
     for place, field in enumerate(job.fields):
-        if (empty := output.counts[EMPTY.format(place)]) and not field.column.blank:
+        if (empty := output.counts[EMPTY_CELLS.format(place)]) and not field.column.blank:
             notes.append(
                 f"{field.column.name} was empty in {empty:,} rows, which got a random value so that this stays hidden. "
                 "With a public domain, blank = true lets estimates tell them apart."

@@ -1,5 +1,8 @@
-"""`release --after`: refusing a release that would not join an earlier one or would undo its date shifts, and adding up
-what the two tell about a person."""
+"""`release --after`: a further release of the same table.
+
+It is refused if it would not join the earlier release, or would undo its date shifts. Otherwise its manifest adds up
+what all the releases tell about a person.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,7 +20,7 @@ from anonlib.util.arguments import Argument
 
 
 def checked_earlier(earlier: FilePath | Mapping[str, Any], policy: Policy, keys: Keys) -> Mapping[str, Any]:
-    """The manifest of the same table's last release, given it or its path. Refuses a release that cannot follow it."""
+    """The `earlier` manifest, read from its path if need be. Refuses a release that cannot follow that one."""
     manifest = earlier if isinstance(earlier, Mapping) else read_manifest(Path(earlier))
     if not manifest or manifest.get("kind") != "release":
         raise PolicyError(f"{Argument('after')} must name the manifest of an earlier `spsv release` of this table.")
@@ -53,7 +56,7 @@ def running_total(earlier: Mapping[str, Any], manifest: Mapping[str, Any]) -> Ru
 
 
 def sentence(total: RunningTotal) -> str:
-    domains = f", and their domains epsilon {ledger.spell(total['domain_epsilon'])}" * bool(total["domain_epsilon"])
+    domains = f", and their domains epsilon {ledger.spell(total['domain_epsilon'])}" if total["domain_epsilon"] else ""
     return (
         f"For a person who is in all {total['releases']:,} releases so far, the noised cells have epsilon "
         f"{ledger.spell(total['epsilon'])} in total{domains}."
@@ -71,6 +74,7 @@ def _spent(manifest: Mapping[str, Any]) -> RunningTotal:
 
 
 def _changes(before: Policy, now: Policy) -> Iterator[str]:
+    """The reasons why a release under `now` would not join one under `before`, or would reveal its shifts."""
     if len({policy.id and name_key(policy.id.name) for policy in (before, now)}) > 1:
         yield "another column is the id"
     if len({column.days for column in (*before.columns, *now.columns) if column.treat == "shift"}) > 1:
@@ -82,9 +86,13 @@ def _changes(before: Policy, now: Policy) -> Iterator[str]:
         elif key in new and (_is_joined_on(column) or _is_joined_on(new[key])) and _form(column) != _form(new[key]):
             yield f'"{column.name}" is treated in another way'
 
-    # A true date beside a shifted one of the same person shows their offset, whichever release holds which.
+    yield from _undone_shifts(old, new)
+
+
+def _undone_shifts(old: Mapping[str, Column], new: Mapping[str, Column]) -> Iterator[str]:
+    """A true date beside a shifted one of the same person shows their offset, whichever release holds which."""
     added = [column for key, column in new.items() if key not in old]
-    had_shifts = any(column.treat == "shift" for column in before.columns)
+    had_shifts = any(column.treat == "shift" for column in old.values())
     if had_shifts:
         for column in filter(_may_show_true_dates, added):
             yield (
@@ -102,7 +110,7 @@ def _has_dates(column: Column) -> bool:
 
 
 def _may_show_true_dates(column: Column) -> bool:
-    """A column with no domain may hold anything."""
+    """Whether the column holds unshifted dates, or has no domain and so may hold anything."""
     is_text = column.domain is None and column.role != "id" and column.treat not in ("pseudonym", "shift", "fuzzy")
     return is_text or _has_dates(column)
 
@@ -112,4 +120,5 @@ def _is_joined_on(column: Column) -> bool:
 
 
 def _form(column: Column) -> tuple[object, ...]:
+    """The settings that decide how a column's values are written in a release."""
     return column.treat or "keep", bool(column.epsilons), column.scope, column.as_id, column.length, column.level

@@ -77,7 +77,7 @@ class ChosenDomains(TypedDict):
     left_out: list[str]
 
 
-class _Manifest(TypedDict):
+class _CommonFields(TypedDict):
     manifest_version: int
     release_id: str
     key_fingerprint: NotRequired[str | None]  # absent from early manifests
@@ -86,8 +86,17 @@ class _Manifest(TypedDict):
     rows: int
     header: list[str]
     domains_from_data: NotRequired[list[str]]  # absent from early manifests
-    domains: NotRequired[ChosenDomains]  # if any were chosen privately
     policy: dict[str, Any]
+
+
+class ManifestHead(_CommonFields):
+    """What `records.manifest_parts.head` fills in. Each manifest's own type narrows `kind`."""
+
+    kind: str
+
+
+class _Manifest(_CommonFields):
+    domains: NotRequired[ChosenDomains]  # if any were chosen privately
     guarantee: str
     epsilon: float | None
     file: NotRequired[ResultFile]

@@ -1,4 +1,4 @@
-"""What every mechanism offers, and the exact arithmetic between ε and a ratio of probabilities."""
+"""The interface of a mechanism, sampling from integer weights, and exact arithmetic between ε and likelihood ratios."""
 
 import math
 from abc import ABC, abstractmethod
@@ -42,7 +42,7 @@ class Mechanism(ABC):
 
     @abstractmethod
     def unbiased(self, figures: np.ndarray) -> np.ndarray:
-        """A score for each released code, whose expectation is the figure of the true code. Codes are the last axis."""
+        """A score for each released code y, with E[score(y) | true code x] = figures[x]. Codes are the last axis."""
 
     @abstractmethod
     def _parameters(self) -> dict[str, Any]:
@@ -83,7 +83,10 @@ def ratio_bound(epsilon: float) -> Fraction:
 
 
 class Thresholds:
-    """Gives entry i to exactly `weights[i]` of the 2**64 draws: those from `starts[i]` up to the next start."""
+    """Samples from integer weights, with no floating point between the draw and the result.
+
+    Entry i gets exactly `weights[i]` of the 2**64 draws: those from `starts[i]` up to the next start.
+    """
 
     def __init__(self, weights: np.ndarray) -> None:
         ends = np.cumsum(weights, dtype=np.uint64)
@@ -112,7 +115,9 @@ class Thresholds:
         return entries
 
     def _build_guide(self) -> np.ndarray:
-        """The first entry for each value of a draw's top bits; complemented where those bits leave a choice."""
+        """A look-up table from a draw's top bits to the first entry that they allow, or to ~entry if they allow
+        several.
+        """
         last_bucket = (self._last >> self._shift).view(np.int64)
         entries = np.arange(len(last_bucket), dtype=np.int16 if len(last_bucket) < 2**14 else np.int32)
         guide = np.repeat(entries, np.diff(last_bucket, prepend=-1))

@@ -21,10 +21,12 @@ class _Weights:
 
     @property
     def extremes(self) -> list[tuple[int, ...]]:
-        """For an inner code, an end code and missing as the output: weights that include its least and its greatest.
+        """For each kind of output (an inner code, an end code, missing), weights that include its least and its
+        greatest.
 
-        Weights do not grow with the offset. An inner code has that of one offset: 0 at most, the last but one at
-        least. An end code has that of a tail: all offsets from 0 outwards at most, the last alone at least.
+        Weights do not grow with the offset. An inner code is reached by one offset, so it weighs at most as offset 0
+        and at least as the last offset but one. An end code is reached by a whole tail, so it weighs at most as all
+        offsets from 0 outwards, and at least as the last offset alone.
         """
         centre, *_ = inner = (int(self.side[0]), int(self.side[-2]))
         end = ((DRAWS - self.blank + centre) // 2, int(self.side[-1]))
@@ -105,7 +107,7 @@ class Laplace(Mechanism):
 
 
 def _weights_within(span: int, rate: float, bound: Fraction, blank: bool) -> tuple[_Weights, Fraction]:
-    """The weights and their exact ratio, with `rate` eased until rounding keeps the bound."""
+    """The weights and their exact ratio. `rate` is lowered just enough for the rounded weights to meet `bound`."""
     for easing in (*(10.0**power for power in range(-12, 0)), 1.0):
         weights = _of_values(span, rate * (1 - easing), bound, 0)
         if blank:
@@ -128,7 +130,11 @@ def _of_values(span: int, rate: float, bound: Fraction, blank: int) -> _Weights:
 
 
 def _with_missing(plain: _Weights, bound: Fraction) -> _Weights:
-    """`plain` with missing added. Missing spends `share` of its draws on values; `blank` lets it keep all the rest."""
+    """`plain` with missing added, as an input and as an output.
+
+    A missing cell is released as a value in `share` of its draws, the least that `bound` allows. A value is released as
+    missing in `blank` draws, enough that a missing cell may stay missing in all its other draws.
+    """
     span = len(plain.side) - 1
     share = (DRAWS + span * int(plain.side[0])) / bound / DRAWS
     blank = 2 * math.ceil(DRAWS // 2 * (1 - share) / (bound - share))

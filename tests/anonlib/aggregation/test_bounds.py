@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from anonlib.aggregation.bounds import LADDER, BoundsJob
+from anonlib.aggregation.bounds import CANDIDATES, BoundsJob
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.planning import make_plan
 from anonlib.aggregation.query import AggregateOptions
@@ -51,7 +51,7 @@ def test_the_choice_has_the_noise_of_its_epsilon_and_not_30_percent_more_or_less
     """With 41 people of two rows, a bound of 1 is two scales worse than a bound of 2, as is the next rung."""
     loaded, trials = Policy.load(policy()), 4000
     plan = make_plan(loaded, AggregateOptions(epsilon=1, rows_per_group="auto"))
-    above = Packet(0, "counts", (np.outer([0, 41], LADDER == 1),))
+    above = Packet(0, "counts", (np.outer([0, 41], CANDIDATES == 1),))
     jobs = (BoundsJob(loaded, plan, Derivation.of(None, loaded), Keys(bytes(32), str(run)), 1) for run in range(trials))
     ones = sum(job.choose([above])["rows_per_group"] == 1 for job in jobs)
 

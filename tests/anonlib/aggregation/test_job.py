@@ -14,7 +14,7 @@ from anonlib.aggregation import tally
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.job import AggregateJob
 from anonlib.aggregation.planning import make_plan
-from anonlib.aggregation.quantiles import WEIGHT
+from anonlib.aggregation.quantiles import BIN_WEIGHT_PER_ROW
 from anonlib.aggregation.query import AggregateOptions
 from anonlib.aggregation.tally import Tally
 from anonlib.engine import packets
@@ -116,8 +116,8 @@ def test_one_person_weighs_no_more_than_their_bounds_in_each_histogram(policy, r
     moved = (exact_totals(job, pd.concat([others, person])) - exact_totals(job, others))[0].reshape(3, -1)
     ages, gains = moved[:, 1:102], moved[:, 102:]
     assert moved.min() == 0
-    assert gains.sum() <= ages.sum() <= 2 * 3 * WEIGHT and ages.sum(axis=1).max() <= 3 * WEIGHT
-    assert rows < 5000 or ages.sum() == 2 * 3 * WEIGHT
+    assert gains.sum() <= ages.sum() <= 2 * 3 * BIN_WEIGHT_PER_ROW and ages.sum(axis=1).max() <= 3 * BIN_WEIGHT_PER_ROW
+    assert rows < 5000 or ages.sum() == 2 * 3 * BIN_WEIGHT_PER_ROW
 
 
 @pytest.mark.parametrize("by", [[], ["city"], ["town", "city"]])
@@ -205,7 +205,9 @@ def test_the_mapper_sends_a_heavy_person_as_n_records(policy):
 def test_totals_beyond_64_bits_stay_exact(policy):
     job = job_for(policy(id=None), count=True, sum="age", epsilon=1e12)
     rows = 8 * 10**9
-    part = tally.widen(Tally(np.zeros(1, np.uint8), [], [np.array([n]) for n in (rows, rows, rows * 10**9, 0, 0, 0)]))
+    part = tally.to_limbs(
+        Tally(np.zeros(1, np.uint8), [], [np.array([n]) for n in (rows, rows, rows * 10**9, 0, 0, 0)])
+    )
     kept, table = job.reduce(0, [Packet(0, "totals", part.cells())] * 1000)
     assert kept.amount == table["count"][0].as_py() == 1000 * rows
     assert table["sum_age"][0].as_py() == pytest.approx(100 * 1000 * rows, rel=1e-15)

@@ -76,11 +76,13 @@ def test_one_person_changes_the_chance_of_any_result_by_no_more_than_epsilon(pol
     query = AggregateOptions("city", epsilon=1, quantile={"age": fraction}, rows_per_group=2, totals=totals)
     plan, rng, worst = make_plan(Policy.load(document), query), np.random.default_rng(0), 0
     tables = [quantiles.scale_and_margin(plan.histograms[0], Decimal(fraction), plan, one) for one in {False, totals}]
-    spent = sum(2 * max(Decimal(fraction), 1 - Decimal(fraction)) * 2 * quantiles.ROW / scale for scale, _ in tables)
+    spent = sum(
+        2 * max(Decimal(fraction), 1 - Decimal(fraction)) * 2 * quantiles.LOSS_PER_ROW / scale for scale, _ in tables
+    )
     assert spent == 1  # 2Δ / scale, for a person of two rows: no ε is left unused
     for _ in range(300):
-        weights = rng.integers(0, 12, (2, 12)) * (rng.random(12) < 0.3) * quantiles.WEIGHT
-        weights[1] = weights[0] + np.bincount([rng.integers(12)] * 2, minlength=12) * quantiles.WEIGHT
+        weights = rng.integers(0, 12, (2, 12)) * (rng.random(12) < 0.3) * quantiles.BIN_WEIGHT_PER_ROW
+        weights[1] = weights[0] + np.bincount([rng.integers(12)] * 2, minlength=12) * quantiles.BIN_WEIGHT_PER_ROW
         loss = 0
         for scale, margin in tables:
             first, second = (chances(row, scale) for row in quantiles.losses(weights, Decimal(fraction), scale, margin))

@@ -15,7 +15,7 @@ from anonlib.aggregation import margins
 from anonlib.errors import PolicyError
 from mr.cli import main
 
-WEIGHT = {"w": {"role": "survey_weight", "range": [0, 5000]}}
+BIN_WEIGHT_PER_ROW = {"w": {"role": "survey_weight", "range": [0, 5000]}}
 
 
 def survey(rows, people=None):
@@ -29,7 +29,16 @@ def survey(rows, people=None):
 @pytest.mark.parametrize("people", [None, 400])
 def test_at_a_huge_epsilon_every_figure_is_the_weighted_one(ask, people):
     table, figures = survey(3000, people), {"sum": "gain", "mean": "gain", "variance": "gain", "median": "age"}
-    result = ask(table, WEIGHT, by="city", count=True, rate="age=7", groups_per_person=3, rows_per_group=30, **figures)
+    result = ask(
+        table,
+        BIN_WEIGHT_PER_ROW,
+        by="city",
+        count=True,
+        rate="age=7",
+        groups_per_person=3,
+        rows_per_group=30,
+        **figures,
+    )
     for (_, rows), (_, got) in zip(table.groupby("city"), result.iterrows(), strict=True):
         filled = rows.dropna()
         mean = np.average(filled["gain"], weights=filled["w"])
@@ -43,18 +52,18 @@ def test_at_a_huge_epsilon_every_figure_is_the_weighted_one(ask, people):
         }
         assert got[list(truths)].tolist() == pytest.approx(list(truths.values()), rel=1e-3)
     assert "not the survey's design" in result.attrs["manifest"]["guarantee"]
-    assert ask(table, WEIGHT, rows_per_group=30)["count"].item() == pytest.approx(table["w"].sum(), abs=2)
+    assert ask(table, BIN_WEIGHT_PER_ROW, rows_per_group=30)["count"].item() == pytest.approx(table["w"].sum(), abs=2)
 
 
 def test_a_person_adds_no_more_than_the_top_weight(ask):
     table = {"id": [1] * 500 + [2], "w": [1e9] * 500 + [None], "age": 100, "city": "A"}
-    result = ask(table, WEIGHT, count=True, sum="age", rows_per_group=2)
+    result = ask(table, BIN_WEIGHT_PER_ROW, count=True, sum="age", rows_per_group=2)
     assert (result["count"].item(), result["sum_age"].item()) == pytest.approx((2 * 5000, 2 * 5000 * 100))
 
 
 @pytest.mark.parametrize(("query", "name", "scale"), [({}, "count", 5000), ({"sum": "age"}, "sum_age", 5e5 / 0.96)])
 def test_the_noise_is_that_of_the_top_weight_and_the_intervals_cover_it(ask, query, name, scale):
-    result = ask({"ward": [], "w": [], "age": []}, WEIGHT, by="ward", epsilon=1, **query)
+    result = ask({"ward": [], "w": [], "age": []}, BIN_WEIGHT_PER_ROW, by="ward", epsilon=1, **query)
     assert result[name].var() == pytest.approx(2 * scale**2, rel=5 * math.sqrt(5 / len(result)))
     covered = ((result[f"{name}_low"] <= 0) & (result[f"{name}_high"] >= 0)).sum()
     assert stats.binom.ppf(1e-6, len(result), 0.95) <= covered <= stats.binom.isf(1e-6, len(result), 0.95)
@@ -62,12 +71,12 @@ def test_the_noise_is_that_of_the_top_weight_and_the_intervals_cover_it(ask, que
 
 def test_the_weight_is_no_figure_and_is_never_released(ask, policy):
     with pytest.raises(PolicyError, match="is the survey weight"):
-        ask(survey(10), WEIGHT, by="w")
-    columns = WEIGHT | {"age": {"role": "quasi", "range": [0, 100], "epsilon": 1}}
+        ask(survey(10), BIN_WEIGHT_PER_ROW, by="w")
+    columns = BIN_WEIGHT_PER_ROW | {"age": {"role": "quasi", "range": [0, 100], "epsilon": 1}}
     assert list(anonlib.release(survey(10), {"version": 1, "columns": columns})) == ["age"]
 
 
-@pytest.mark.parametrize("columns", [{}, WEIGHT])
+@pytest.mark.parametrize("columns", [{}, BIN_WEIGHT_PER_ROW])
 def test_min_count_goes_by_a_noisy_unweighted_count_that_epsilon_pays_for(ask, columns):
     wards = np.repeat(np.arange(1, 4001), np.tile([1, 20, 60, 20], 1000))
     table = {"ward": wards, "age": 50, "w": 5000}

@@ -59,11 +59,11 @@ def test_the_tail_starts_at_the_first_unlikely_value(scale, chance):
 
 
 def test_the_reach_of_a_sum_matches_closed_forms():
-    assert noise.reach_of_sum([2, 0]) == pytest.approx(2 * math.log(20), rel=1e-4)
-    two = noise.reach_of_sum([1, 1])
+    assert noise.laplace_sum_half_width([2, 0]) == pytest.approx(2 * math.log(20), rel=1e-4)
+    two = noise.laplace_sum_half_width([1, 1])
     assert (1 + two / 2) * math.exp(-two) == pytest.approx(0.05, rel=1e-3)
-    assert noise.reach_of_sum([1] * 300) == pytest.approx(1.96 * math.sqrt(600), rel=2e-3)
-    assert noise.reach_of_sum([1], 300) == pytest.approx(noise.reach_of_sum([1] * 300))
+    assert noise.laplace_sum_half_width([1] * 300) == pytest.approx(1.96 * math.sqrt(600), rel=2e-3)
+    assert noise.laplace_sum_half_width([1], 300) == pytest.approx(noise.laplace_sum_half_width([1] * 300))
 
 
 @pytest.mark.parametrize("sigma", [Fraction(10**9 + 7, 3), Fraction(samplers.MAX_SCALE)])

@@ -97,6 +97,16 @@ def test_counts_are_whole_non_negative_and_add_up(table, epsilon, mechanism):
     assert np.abs(cities - anonlib.estimate(release, by="City")["count"]).max() <= len(found) / 3  # rounding, at worst
 
 
+@pytest.mark.parametrize("release_id", ["52", "57", "130"])
+def test_an_interval_far_above_all_rows_does_not_upset_the_margins(table, tmp_path, release_id):
+    """In these releases, one cell's interval misses and lies near 1e18. About one release in a hundred has one."""
+    (tmp_path / "key").write_text("ab" * 32)
+    release = anonlib.release(table, policy(1e-9), key_file=tmp_path / "key", release_id=release_id)
+    found = anonlib.estimate(release, by="Zip,City,Age", bins={"Age": 10})
+    cities = found.groupby("City", sort=False)["count"].sum().to_numpy()
+    assert np.abs(cities - anonlib.estimate(release, by="City")["count"]).max() <= len(found) / 3
+
+
 def test_many_categories_and_text_that_appears_late():
     codes = np.minimum(np.random.default_rng(0).zipf(1.3, 20_000), 3000) - 1
     original = pa.table({"Code": codes.astype(str), "Ward": (np.arange(20_000) // 1000).astype(str)})
