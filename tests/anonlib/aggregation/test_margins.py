@@ -1,8 +1,10 @@
 import itertools
+import math
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import linalg
 
 from anonlib.aggregation import margins
 from anonlib.errors import PolicyError
@@ -95,3 +97,33 @@ def test_with_no_columns_the_total_is_the_only_row(ask):
 def test_totals_that_would_mislead_are_refused(ask, columns, query, message):
     with pytest.raises(PolicyError, match=message):
         ask({"city": ["A"]}, columns, totals=True, **query)
+
+
+def determined(is_hidden, shape):
+    """The hidden cells of a table with totals whose values follow from the others, by linear algebra."""
+    sums = margins.extended(np.eye(math.prod(shape)), shape)  # each row of the table, as a sum of inner cells
+    free = linalg.null_space(sums[~is_hidden]) if not is_hidden.all() else np.eye(sums.shape[1])
+    return is_hidden & (np.abs(sums @ free).max(axis=1, initial=0) < 1e-9)
+
+
+@pytest.mark.parametrize("shape", [(4,), (1, 3), (6, 5), (4, 3, 2), (3, 2, 2, 2)])
+def test_no_hidden_count_follows_from_the_totals(shape):
+    for seed in range(10):
+        cells = np.random.default_rng(seed).geometric(0.02, math.prod(shape)) - 1
+        counts = margins.extended(cells, shape)
+        hidden = margins.with_complements(counts < 10, counts, [size + 1 for size in shape])
+        assert hidden[counts < 10].all() and not determined(hidden, shape).any()
+        assert len(shape) != 2 or hidden.sum() <= 4 * (counts < 10).sum()
+
+
+def test_two_empty_cells_are_not_each_others_complement():
+    counts = np.array([0, 0, 50, 90, 140])
+    assert margins.with_complements(counts < 10, counts, [5]).tolist() == [True, True, True, False, False]
+
+
+def test_totals_with_min_count_hide_the_complements(ask):
+    sizes = dict(zip(itertools.product("ABC", (1, 2, 3)), [2, 50, 60, 70, 80, 90, 100, 110, 120], strict=True))
+    table = pd.DataFrame([key for key, size in sizes.items() for _ in range(size)], columns=["city", "ward"])
+    result = ask(table, {"ward": {"role": "quasi", "range": [1, 3]}}, by="city,ward", totals=True, min_count=10)
+    hidden = result["count"].isna().to_numpy()
+    assert hidden[0] and hidden.sum() == 4 and not determined(hidden, (3, 3)).any()

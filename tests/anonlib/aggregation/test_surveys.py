@@ -1,6 +1,5 @@
 """Survey weights, `min_count`, and the workbook for print."""
 
-import itertools
 import math
 import zipfile
 
@@ -8,14 +7,13 @@ import fastexcel
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, stats
+from scipy import stats
 
 import anonlib
-from anonlib.aggregation import margins
 from anonlib.errors import PolicyError
 from mr.cli import main
 
-BIN_WEIGHT_PER_ROW = {"w": {"role": "survey_weight", "range": [0, 5000]}}
+WEIGHT = {"w": {"role": "survey_weight", "range": [0, 5000]}}
 
 
 def survey(rows, people=None):
@@ -29,16 +27,7 @@ def survey(rows, people=None):
 @pytest.mark.parametrize("people", [None, 400])
 def test_at_a_huge_epsilon_every_figure_is_the_weighted_one(ask, people):
     table, figures = survey(3000, people), {"sum": "gain", "mean": "gain", "variance": "gain", "median": "age"}
-    result = ask(
-        table,
-        BIN_WEIGHT_PER_ROW,
-        by="city",
-        count=True,
-        rate="age=7",
-        groups_per_person=3,
-        rows_per_group=30,
-        **figures,
-    )
+    result = ask(table, WEIGHT, by="city", count=True, rate="age=7", groups_per_person=3, rows_per_group=30, **figures)
     for (_, rows), (_, got) in zip(table.groupby("city"), result.iterrows(), strict=True):
         filled = rows.dropna()
         mean = np.average(filled["gain"], weights=filled["w"])
@@ -52,18 +41,18 @@ def test_at_a_huge_epsilon_every_figure_is_the_weighted_one(ask, people):
         }
         assert got[list(truths)].tolist() == pytest.approx(list(truths.values()), rel=1e-3)
     assert "not the survey's design" in result.attrs["manifest"]["guarantee"]
-    assert ask(table, BIN_WEIGHT_PER_ROW, rows_per_group=30)["count"].item() == pytest.approx(table["w"].sum(), abs=2)
+    assert ask(table, WEIGHT, rows_per_group=30)["count"].item() == pytest.approx(table["w"].sum(), abs=2)
 
 
 def test_a_person_adds_no_more_than_the_top_weight(ask):
     table = {"id": [1] * 500 + [2], "w": [1e9] * 500 + [None], "age": 100, "city": "A"}
-    result = ask(table, BIN_WEIGHT_PER_ROW, count=True, sum="age", rows_per_group=2)
+    result = ask(table, WEIGHT, count=True, sum="age", rows_per_group=2)
     assert (result["count"].item(), result["sum_age"].item()) == pytest.approx((2 * 5000, 2 * 5000 * 100))
 
 
 @pytest.mark.parametrize(("query", "name", "scale"), [({}, "count", 5000), ({"sum": "age"}, "sum_age", 5e5 / 0.96)])
 def test_the_noise_is_that_of_the_top_weight_and_the_intervals_cover_it(ask, query, name, scale):
-    result = ask({"ward": [], "w": [], "age": []}, BIN_WEIGHT_PER_ROW, by="ward", epsilon=1, **query)
+    result = ask({"ward": [], "w": [], "age": []}, WEIGHT, by="ward", epsilon=1, **query)
     assert result[name].var() == pytest.approx(2 * scale**2, rel=5 * math.sqrt(5 / len(result)))
     covered = ((result[f"{name}_low"] <= 0) & (result[f"{name}_high"] >= 0)).sum()
     assert stats.binom.ppf(1e-6, len(result), 0.95) <= covered <= stats.binom.isf(1e-6, len(result), 0.95)
@@ -71,52 +60,23 @@ def test_the_noise_is_that_of_the_top_weight_and_the_intervals_cover_it(ask, que
 
 def test_the_weight_is_no_figure_and_is_never_released(ask, policy):
     with pytest.raises(PolicyError, match="is the survey weight"):
-        ask(survey(10), BIN_WEIGHT_PER_ROW, by="w")
-    columns = BIN_WEIGHT_PER_ROW | {"age": {"role": "quasi", "range": [0, 100], "epsilon": 1}}
+        ask(survey(10), WEIGHT, by="w")
+    columns = WEIGHT | {"age": {"role": "quasi", "range": [0, 100], "epsilon": 1}}
     assert list(anonlib.release(survey(10), {"version": 1, "columns": columns})) == ["age"]
 
 
-@pytest.mark.parametrize("columns", [{}, BIN_WEIGHT_PER_ROW])
+@pytest.mark.parametrize("columns", [{}, WEIGHT])
 def test_min_count_goes_by_a_noisy_unweighted_count_that_epsilon_pays_for(ask, columns):
     wards = np.repeat(np.arange(1, 4001), np.tile([1, 20, 60, 20], 1000))
     table = {"ward": wards, "age": 50, "w": 5000}
     result = ask(table, columns, by="ward", count=True, mean="age", min_count=20, epsilon=1)
     is_empty = result.drop(columns="ward").isna().all(axis=1)
-    assert is_empty[::4].all() and not is_empty[2::4].any() and not (result["count"] < 20).any()
+    assert is_empty[::4].all() and not is_empty[2::4].any()
+    assert columns or not (result["count"] < 20).any()  # a weighted count has other noise, and may come out anywhere
     # Discrete Laplace noise of scale 2 is below 0 with a chance of a / (1 + a), where a = exp(-1 / 2).
     assert is_empty[1::2].mean() == pytest.approx(1 / (1 + math.exp(0.5)), abs=0.055)
     noise = result.attrs["manifest"]["noise"]
     assert noise[0]["of"] == "people" and sum(share["epsilon"] for share in noise) == pytest.approx(1)
-
-
-def determined(is_hidden, shape):
-    """The hidden cells of a table with totals whose values follow from the others, by linear algebra."""
-    sums = margins.extended(np.eye(math.prod(shape)), shape)  # each row of the table, as a sum of inner cells
-    free = linalg.null_space(sums[~is_hidden]) if not is_hidden.all() else np.eye(sums.shape[1])
-    return is_hidden & (np.abs(sums @ free).max(axis=1, initial=0) < 1e-9)
-
-
-@pytest.mark.parametrize("shape", [(4,), (1, 3), (6, 5), (4, 3, 2), (3, 2, 2, 2)])
-def test_no_hidden_count_follows_from_the_totals(shape):
-    for seed in range(10):
-        cells = np.random.default_rng(seed).geometric(0.02, math.prod(shape)) - 1
-        counts = margins.extended(cells, shape)
-        hidden = margins.with_complements(counts < 10, counts, [size + 1 for size in shape])
-        assert hidden[counts < 10].all() and not determined(hidden, shape).any()
-        assert len(shape) != 2 or hidden.sum() <= 4 * (counts < 10).sum()
-
-
-def test_two_empty_cells_are_not_each_others_complement():
-    counts = np.array([0, 0, 50, 90, 140])
-    assert margins.with_complements(counts < 10, counts, [5]).tolist() == [True, True, True, False, False]
-
-
-def test_totals_with_min_count_hide_the_complements(ask):
-    sizes = dict(zip(itertools.product("ABC", (1, 2, 3)), [2, 50, 60, 70, 80, 90, 100, 110, 120], strict=True))
-    table = pd.DataFrame([key for key, size in sizes.items() for _ in range(size)], columns=["city", "ward"])
-    result = ask(table, {"ward": {"role": "quasi", "range": [1, 3]}}, by="city,ward", totals=True, min_count=10)
-    hidden = result["count"].isna().to_numpy()
-    assert hidden[0] and hidden.sum() == 4 and not determined(hidden, (3, 3)).any()
 
 
 @pytest.mark.parametrize("runner", [[], ["-r", "inline"]])

@@ -152,6 +152,6 @@ def test_estimate_takes_the_domains_from_the_manifest(patients, draft, run):
     for given in (None, policy):
         counts = anonlib.estimate(released, given, by="Disease").set_index("Disease")["count"]
         np.testing.assert_allclose(counts, table["Disease"].value_counts()[counts.index], atol=40)
-    released.attrs.noise_ceiling()
+    released.attrs.clear()
     with pytest.raises(PolicyError, match="only its manifest"):
         anonlib.estimate(released, policy, by="Disease")
