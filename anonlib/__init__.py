@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from anonlib import encoding as encoding
     from anonlib import entropy as entropy
     from anonlib.aggregation.api import aggregate as aggregate
-    from anonlib.anonymity.api import kanon as kanon
     from anonlib.anonymity.demands import Unattainable as Unattainable
+    from anonlib.anonymity.run import kanon as kanon
     from anonlib.attacks.api import audit as audit
     from anonlib.attacks.report.files import AuditReport as AuditReport
     from anonlib.attacks.result import CannotRun as CannotRun
-    from anonlib.checking.api import check as check
+    from anonlib.checking.run import check as check
     from anonlib.domains.choosing import NothingClear as NothingClear
     from anonlib.drafting import PolicyDraft as PolicyDraft
     from anonlib.drafting import Question as Question
@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from anonlib.policy import Policy as Policy
     from anonlib.privacy.criteria import CheckFailed as CheckFailed
     from anonlib.privacy.ledger import BudgetError as BudgetError
-    from anonlib.raw_risk.api import risk as risk
-    from anonlib.raw_risk.api import risk_counts as risk_counts
+    from anonlib.raw_risk.run import risk as risk
+    from anonlib.raw_risk.run import risk_counts as risk_counts
     from anonlib.releasing.api import release as release
     from anonlib.reports.audit import AuditDocument as AuditDocument
     from anonlib.reports.manifests import AggregateManifest as AggregateManifest

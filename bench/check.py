@@ -5,7 +5,7 @@ import timeit
 import tomllib
 from pathlib import Path
 
-from anonlib.checking.api import check
+from anonlib.checking.run import check
 from bench.harness import ROOT, SHARED, SPSV, Bench, Timing
 
 POLICY = SHARED / "policies/adult-kanon.toml"

@@ -2,7 +2,7 @@
 
 python mr/kanon.py --policy policy.toml -k 10 [-r hadoop] patients.csv
 
-The mapper also runs in the passes before, which choose the regions. The checker reads the result back afterwards.
+This mapper also runs in the earlier passes that choose the regions. Afterwards the checker reads the result back.
 """
 
 from __future__ import annotations
@@ -23,11 +23,13 @@ class MRKanon(BlockJob):
     stages: RecodeJob
 
     def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
+        """Encode each row, and send it to its region."""
         rows, counts = self.stages.encode(block)
         yield from counts
         yield from self.stages.partition(rows)
 
     def reducer(self, region: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        """Group one region's rows into classes, and write each row with the cells that cover its class."""
         with self.stages.gather(region, packets) as rows:
             classes = self.stages.search(rows)
             yield from self.stages.generalise(rows, classes)

@@ -28,6 +28,7 @@ class MRRisk(BlockJob):
         yield from self.stages.combine(packets)
 
     def reducer(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet | Count]:
+        """Give the driver the size of each class, and a few of its people."""
         yield from self.stages.reduce(bucket, packets)
 
     def load_args(self, args: list[str]) -> None:

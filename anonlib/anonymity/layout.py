@@ -1,39 +1,40 @@
-"""How rows travel through the k-anonymity jobs: treated and encoded once, the same way in every pass."""
+"""How rows travel through the passes of `kanon`. Every pass treats, encodes and selects them in the same way."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib.anonymity.quasi import Quasi, quasi_for
+from anonlib.anonymity.method import Method
+from anonlib.anonymity.quasi import Quasi, categorical_quasi
+from anonlib.anonymity.ranges import Ranges
 from anonlib.anonymity.search.axes import Axis
 from anonlib.anonymity.search.splitting import with_tie_break
 from anonlib.engine import input_warnings
-from anonlib.engine.job import Cells, Count
-from anonlib.engine.packets import take
+from anonlib.engine.job import Cells, Count, Job, Packet, Reducer
+from anonlib.engine.packets import join, scatter, take
 from anonlib.io.readers import Block, Source
-from anonlib.policy import Column, Policy
-from anonlib.privacy.criteria import PrivacyCriteria
+from anonlib.policy import Column, Grid, Policy
+from anonlib.privacy.criteria import EMPTY_VALUE, PrivacyCriteria
 from anonlib.privacy.keys import Keys
-from anonlib.records import selection, weights
+from anonlib.records import people, selection, weights
 from anonlib.records.fields import Coded, Field, Text, field_for, in_input_order, released_columns
 from anonlib.util import arrays
 
-if TYPE_CHECKING:
-    from anonlib.anonymity.paper.method import PaperMethod
-
-EMPTY = np.uint64(2**64 - 1)  # the value of an empty sensitive cell, after all others
-REGION_BYTES = 32 << 20  # of text in a region, a pile or a bucket of people; a reducer holds several copies
+REGION_BYTES = 32 << 20  # of text in a region or in a bucket of people; a reducer holds several copies of it
 
 
 @dataclass
 class KanonRows:
+    """Some encoded rows. `pack` gives their arrays for a packet."""
+
     draws: np.ndarray  # a keyed random word for each row
     people: np.ndarray  # a keyed digest of the id; with no id, no columns
     cells: list[Cells]  # one for each released column
@@ -62,6 +63,12 @@ class KanonRows:
         return self.people[:, 0] if self.people.shape[1] else None
 
 
+class Encoded(NamedTuple):
+    rows: KanonRows
+    present: np.ndarray  # which cells were filled, as [row, field]; no columns unless a person's rows are to be merged
+    origin: tuple[int, int]
+
+
 class Weight(Field):
     """A row's survey weight, which is released only as the mean of its class."""
 
@@ -70,6 +77,13 @@ class Weight(Field):
 
     def present(self, cells: Cells) -> np.ndarray:
         return cells > 0
+
+
+def quasi_for(column: Column, policy: Policy, keys: Keys) -> Quasi:
+    """A column's treatment comes first; the search then generalises what the treatment leaves."""
+    if isinstance(column.domain, Grid) and column.keeps_values:
+        return Ranges(column, column.domain)
+    return categorical_quasi(field_for(column, policy, keys), keys)
 
 
 def _field(column: Column, policy: Policy, keys: Keys) -> Field:
@@ -81,95 +95,88 @@ def _field(column: Column, policy: Policy, keys: Keys) -> Field:
 class Layout:
     """The released fields, in the policy's order, so that the order of a file's columns cannot affect the classes."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        keys: Keys,
-        sources: Sequence[Source],
-        paper: PaperMethod | None,
-        criteria: PrivacyCriteria,
-    ) -> None:
-        self.policy, self.keys, self.paper = paper.policy if paper else policy, keys, paper
-        self.columns = paper.columns if paper else policy.columns
+    def __init__(self, method: Method, keys: Keys, sources: Sequence[Source], criteria: PrivacyCriteria) -> None:
+        self.method, self.keys = method, keys
+        self.policy, self.columns = method.policy, method.columns
         released = [*released_columns(self.policy), *self.policy.with_role("survey_weight")]
         self.header = [column.name for column in in_input_order(released, sources)]
         self.fields = [_field(column, self.policy, keys) for column in released]
-        self.quasi = {place: field for place, field in enumerate(self.fields) if isinstance(field, Quasi)}
-        self.sensitive = {  # those that the criteria are about, since the search reads no others
-            place: field
-            for place, field in enumerate(self.fields)
+        # These three name fields by their index. The search reads only the sensitive columns that have a criterion.
+        self.quasi = {index: field for index, field in enumerate(self.fields) if isinstance(field, Quasi)}
+        self.sensitive = {
+            index: field
+            for index, field in enumerate(self.fields)
             if field.column.role == "sensitive" and criteria.of_column(field.column.name)
         }
-        self.weight = next((place for place, field in enumerate(self.fields) if isinstance(field, Weight)), None)
-        estimated_rows = sum(source.estimated_rows for source in sources)
-        # In how many buckets people's rows meet to be selected; 0 where each row is known to be another person's.
-        by_bytes = min(sum(source.size or 0 for source in sources) // REGION_BYTES, 1 << 16) if self._has_text else 0
-        self.person_buckets = max(selection.buckets_for(estimated_rows, len(released)), by_bytes) if policy.id else 0
+        self.weight = next((index for index, field in enumerate(self.fields) if isinstance(field, Weight)), None)
+        # The buckets in which each person's rows meet to be selected; 0 if every row is known to be another person's.
+        self.person_buckets = self._buckets_for(sources) if self.policy.id else 0
 
-    @property
-    def _has_text(self) -> bool:
-        return any(isinstance(field, Text) for field in self.fields)
+    def _buckets_for(self, sources: Sequence[Source]) -> int:
+        by_rows = selection.buckets_for(sum(source.estimated_rows for source in sources), len(self.fields))
+        if not any(isinstance(field, Text) for field in self.fields):
+            return by_rows
+        by_bytes = sum(source.size or 0 for source in sources) // REGION_BYTES
+        return max(by_rows, min(by_bytes, 1 << 16))
 
     def recode(self, quasi: dict[int, Quasi]) -> None:
         """Release these quasi-identifiers in another way. They are read as before, so a sample stays valid."""
         self.quasi |= quasi
-        self.fields = [quasi.get(place, field) for place, field in enumerate(self.fields)]
+        self.fields = [quasi.get(index, field) for index, field in enumerate(self.fields)]
 
-    def read(self, block: Block) -> tuple[KanonRows, np.ndarray, list[Count]]:
-        """A block's rows; if they are to be merged, which cells it held, as [row, field]; and what reading did."""
-        raw, (block, kept, counts) = block, self.paper.rewrite(block) if self.paper else (block, None, [])
+    def read(self, raw: Block) -> tuple[Encoded, list[Count]]:
+        """A block's rows after the method and the policy's treatments, and the counts of what those did."""
+        block, kept, counts = self.method.rewrite(raw)
         digests = selection.digests(block, self.policy, self.keys)
         cells = [field.encode(block) for field in self.fields]
         rows = KanonRows(self._draws(digests, 0), digests if self.policy.id else digests[:, :0], cells)
         present = np.zeros((len(rows), 0), bool)
         if self.person_buckets and self.policy.rows == "merge":
-            if self.paper:  # a cell that was imputed must not win over one that another row holds
+            if block is not raw:  # a cell that was imputed must not win over one that another row holds
                 cells = [field.encode(replace(raw, notes=Counter())) for field in self.fields]
             present = np.column_stack([field.present(own) for field, own in zip(self.fields, cells, strict=True)])
         if kept is not None:
             rows, present = rows.take(np.flatnonzero(kept)), present[kept]
-        return rows, present, [*counts, *input_warnings.counts(block, self.columns)]
+        return Encoded(rows, present, raw.origin), [*counts, *input_warnings.counts(block, self.columns)]
 
     def select(self, rows: KanonRows, present: np.ndarray) -> tuple[KanonRows, np.ndarray]:
-        """What the policy keeps of each person, from what `read` gave, in input order."""
+        """The rows that the policy keeps of each person, and their `present`. `rows` must be in input order."""
         chosen = selection.Selection.of(rows.people, self.policy)
         kept, filled = rows.take(chosen.rows), present[chosen.rows]
         if chosen.ranks is not None:
             kept.draws = self._draws(kept.people, chosen.ranks)
-        for place, held in enumerate(present.T if chosen.fragments else ()):
-            kept.cells[place], filled[:, place] = (
-                chosen.of_column(rows.cells[place], held),
-                chosen.of_column(held, held),
-            )
+        for index, held in enumerate(present.T if chosen.fragments else ()):
+            kept.cells[index] = chosen.of_column(rows.cells[index], held)
+            filled[:, index] = chosen.of_column(held, held)
         return kept, filled
 
     def _draws(self, digests: np.ndarray, ranks: np.ndarray | int) -> np.ndarray:
-        """A random word for each row, under its own key: Majeed and Hwang's noise may be keyed by the same digests."""
+        """A random word for each row, under a key of its own, since a method may draw noise from the same digests."""
         return self.keys.prf("kanon row").draws(digests, ranks).copy()
 
-    def places(self, rows: KanonRows) -> tuple[list[Axis], np.ndarray]:
+    def points(self, rows: KanonRows) -> tuple[list[Axis], np.ndarray]:
         """The space that is cut into regions, and each row's point in it."""
-        codes = np.array([quasi.place(rows.cells[place]) for place, quasi in self.quasi.items()], np.int32)
+        codes = np.array([quasi.axis_codes(rows.cells[index]) for index, quasi in self.quasi.items()], np.int32)
         return with_tie_break([quasi.axis for quasi in self.quasi.values()], codes, rows.draws >> np.uint64(16))
 
-    def values(self, rows: KanonRows) -> list[np.ndarray]:
-        """Each sensitive column as numbers, equal where the released cells are, and ordered as a range is."""
-        return [self._values(field, rows.cells[place]) for place, field in self.sensitive.items()]
+    def sensitive_values(self, rows: KanonRows) -> list[np.ndarray]:
+        """Each sensitive column as numbers: equal for cells that count as one value, and in order for a range."""
+        return [self._values(field, rows.cells[index]) for index, field in self.sensitive.items()]
 
     def without_text(self, rows: KanonRows, sensitive: bool) -> KanonRows:
-        """`rows` without the kept text that no search reads. With `sensitive`, such text becomes its `values`."""
+        """`rows` without the text that no search reads. With `sensitive`, sensitive text is replaced by numbers."""
         cells = list(rows.cells)
-        for place, field in enumerate(self.fields):
-            if isinstance(field, Text) and place not in self.sensitive:
-                cells[place] = pa.nulls(len(rows), pa.string())
+        for index, field in enumerate(self.fields):
+            if isinstance(field, Text) and index not in self.sensitive:
+                cells[index] = pa.nulls(len(rows), pa.string())
             elif isinstance(field, Text) and sensitive:
-                cells[place] = self._values(field, cells[place])
+                cells[index] = self._values(field, cells[index])
         return replace(rows, cells=cells)
 
     def _values(self, field: Field, cells: Cells) -> np.ndarray:
-        if isinstance(field, Text) and isinstance(cells, np.ndarray):  # from `without_text`
+        if isinstance(field, Text) and isinstance(cells, np.ndarray):  # `without_text` has replaced it already
             return cells
-        return np.where(field.present(cells), self._numbers(field, cells), EMPTY)
+        return np.where(field.present(cells), self._numbers(field, cells), EMPTY_VALUE)
 
     def _numbers(self, field: Field, cells: Cells) -> np.ndarray:
         if isinstance(field, Coded) and field.column.keeps_values:
@@ -177,3 +184,54 @@ class Layout:
         texts = field.decode(cells).cast(pa.string()).dictionary_encode(null_encoding="encode")
         folded = pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(texts.dictionary), "NFKC"))
         return self.keys.prf("kanon value").texts(folded)[:, 0].take(arrays.to_numpy(texts.indices))
+
+
+class Pass(Job):
+    """One pass over the table. Every pass sees the same rows: one for each person, unless the policy keeps more.
+
+    `work` runs in the mapper or, where people may have several rows, in a first reducer that selects among them.
+    """
+
+    command = "kanon"
+
+    def __init__(self, layout: Layout, buckets: int) -> None:
+        self.layout, self.columns = layout, layout.columns
+        self._selects = bool(layout.person_buckets)
+        self.buckets = layout.person_buckets or buckets
+
+    def work(self, rows: KanonRows) -> Iterable[Packet | Count]:
+        """Packets for `reduce`, from some of the rows that are to be released."""
+        raise NotImplementedError
+
+    def map(self, block: Block) -> Iterator[Packet | Count]:
+        rows, counts = self.encode(block)
+        yield from counts
+        yield from self.partition(rows)
+
+    def encode(self, block: Block) -> tuple[Encoded, list[Count]]:
+        """Each cell after its treatment, as a code."""
+        encoded, counts = self.layout.read(block)
+        return encoded, [*counts, Count(selection.READ, len(encoded.rows))]
+
+    def partition(self, encoded: Encoded) -> Iterator[Packet | Count]:
+        """Hand the rows to `work` or, if people may have several rows, first send them to their person's bucket."""
+        rows, present, origin = encoded
+        if not self._selects:
+            yield from self.work(rows)
+        elif not len(rows):
+            yield Packet(0, "people", (present, *rows.pack()))  # so that `work` runs even for an empty table
+        else:
+            buckets = people.buckets_of(rows.people, self.buckets)
+            for packet in scatter(buckets, "people", (present, *rows.pack()), origin):
+                # One person with very many rows would overload a reducer, so the mapper selects first.
+                if selection.is_crowded(self.layout.policy, len(packet.arrays[0]), len(rows), self.buckets):
+                    fewer, filled = self.layout.select(KanonRows.unpack(packet.arrays[1:]), packet.arrays[0])
+                    packet = packet._replace(arrays=(filled, *fewer.pack()))
+                yield packet
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._select, self.reduce] if self._selects else [self.reduce]
+
+    def _select(self, bucket: int, packets: Iterable[Packet]) -> Iterable[Packet | Count]:
+        present, *packed = join(sorted(packets, key=attrgetter("origin")))
+        return self.work(self.layout.select(KanonRows.unpack(packed), present)[0])

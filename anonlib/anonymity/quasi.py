@@ -1,50 +1,48 @@
-"""Each kind of quasi-identifier: how a mapper reads it, which axis the search sees, and how a class is spelled.
+"""Categorical quasi-identifiers: how a mapper reads one, which axis the search sees, and how a class is spelled.
 
-Spelling starts from the cells of a class's own members and never from the search's costs, which may be approximate.
+To spell a class is to write the one cell that all its rows show. Spelling starts from the cells of the class's own
+members and never from the search's costs, which may be approximate. So a released cell always covers the true one.
 """
 
 from abc import abstractmethod
-from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anonlib import encoding
 from anonlib.anonymity.search.axes import Axis, Bag, Line, Tree
 from anonlib.engine.job import Cells
 from anonlib.io.readers import Block
 from anonlib.io.readers.intervals import Intervals, order_of_bands, read_bands
-from anonlib.policy import Categories, Column, Grid, Policy
+from anonlib.policy import Categories
 from anonlib.policy.domain import SUPPRESSED
 from anonlib.privacy.keys import Keys
-from anonlib.records.fields import Coded, Field, field_for
+from anonlib.records.fields import Coded, Field
 from anonlib.util import arrays
 from anonlib.util.ragged import firsts, order_of
 
-MOST_MEMBERS = 256  # a larger set is released as `*`
-_FINEST = 1 << 22  # positions along a range that the search tells apart
-_HASHES = 1 << 10  # by which text with no domain is routed to regions
+MAX_SET_MEMBERS = 256  # a larger set is released as `*`
+_ROUTING_CODES = 1 << 10  # text with no domain is hashed to this many codes, by which rows are sent to regions
 
 
 class Quasi(Field):
     """A field whose cells are not decoded one by one, but spelled for each class."""
 
-    axis: Axis  # over the codes that `place` gives
-    cells = "sets of values"  # for the manifest
+    axis: Axis  # over the codes that `axis_codes` gives
+    released_as = "sets of values"  # for the manifest
 
-    def place(self, cells: Cells) -> np.ndarray:
-        """Codes that mean the same in every task."""
+    def axis_codes(self, cells: Cells) -> np.ndarray:
+        """Codes along `axis`. They mean the same in every task, so regions can be cut by them."""
         return cells
 
-    def locate(self, cells: Cells) -> tuple[Axis, np.ndarray]:
-        """An axis, and codes along it, for one search."""
-        return self.axis, self.place(cells)
+    def search_axis(self, cells: Cells) -> tuple[Axis, np.ndarray]:
+        """An axis and the codes along it, which need hold only within one search."""
+        return self.axis, self.axis_codes(cells)
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    def domain_codes(self, cells: Cells) -> np.ndarray:
         """The codes of the column's own domain, where it still has one."""
-        return self.locate(cells)[1]
+        return self.search_axis(cells)[1]
 
     @abstractmethod
     def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
@@ -53,8 +51,8 @@ class Quasi(Field):
         Classes begin at `starts`, and `rows` says how many rows each cell stands for.
         """
 
-    def landmarks(self, cells: Cells) -> list[int]:
-        """Some rows that a sample must hold, because they decide how bands are spelled."""
+    def rows_needed_for_bands(self, cells: Cells) -> list[int]:
+        """Rows that the sample must hold, because they decide how the bands of `--bands` are spelled."""
         return []
 
 
@@ -71,126 +69,30 @@ class Recoded(Quasi):
     def present(self, cells: Cells) -> np.ndarray:
         return self.plain.present(cells)
 
-    def place(self, cells: Cells) -> np.ndarray:
-        return self.plain.place(cells)
+    def axis_codes(self, cells: Cells) -> np.ndarray:
+        return self.plain.axis_codes(cells)
 
 
-class Ranges(Quasi):
-    """Numbers and dates. Cell 2i is grid point i, and 2i + 1 lies between two points and is covered by both.
-
-    A range drafted from the data was chosen by nobody, so a value beyond it must not be released as its end. The two
-    cells after the one for missing mean "below the range" and "above the range".
-    """
-
-    cells = "ranges, in which each end of the policy's range stands also for the values beyond it"
-
-    def __init__(self, column: Column, grid: Grid) -> None:
-        super().__init__(column)
-        self._grid, self._missing = grid, 2 * grid.size
-        self._below, self._above = self._missing + 1, self._missing + 2
-        self._shift = (self._missing // _FINEST).bit_length()
-        self.axis = Line(((self._missing - 1) >> self._shift) + 1, column.weight)
-
-    def encode(self, block: Block) -> np.ndarray:
-        grid, nearest = self._grid, encoding.encode(block, self.column)
-        values, low, high = encoding.numbers(block, self.column, infinite=True), float(grid.low), float(grid.high)
-        clamped, points = np.clip(values, low, high), grid.numbers(nearest)
-        cells = 2 * nearest.astype(np.int64) + (clamped > points) - (clamped < points)
-        if self.column.from_data or self.column.declared_public:
-            cells[values < low], cells[values > high] = self._below, self._above
-        return cells.astype(np.min_scalar_type(self._above))
-
-    def _clamped(self, cells: np.ndarray) -> np.ndarray:
-        if cells.max(initial=0) <= self._missing:
-            return cells
-        return np.where(cells == self._below, 0, np.where(cells == self._above, self._missing - 2, cells))
-
-    def present(self, cells: Cells) -> np.ndarray:
-        return cells != self._missing
-
-    def place(self, cells: Cells) -> np.ndarray:
-        cells = self._clamped(cells)
-        return np.where(cells == self._missing, self.axis.size, cells >> self._shift) if self._shift else cells
-
-    def codes(self, cells: Cells) -> np.ndarray:
-        return self._clamped(cells) // 2
-
-    def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
-        is_below, is_above = (np.logical_or.reduceat(cells == end, starts) for end in (self._below, self._above))
-        cells = self._clamped(cells).astype(np.int64)
-        missing = cells == self._missing
-        low = np.minimum.reduceat(cells, starts) // 2
-        high = (np.maximum.reduceat(np.where(missing, 0, cells), starts) + 1) // 2
-        first = self._points(low)
-        last = self._points(high)
-        texts = _where(low == high, first, _joined(first, "..", last))
-        is_below |= self.column.bottom_coded & (low == 0)
-        is_above |= self.column.top_coded & (high >= self._grid.size - 1)
-        texts = _where(is_above, _joined(">=", first), _where(is_below, _joined("<=", last), texts))
-        texts = _where(np.logical_or.reduceat(missing, starts), _joined("{", texts, "|}"), texts)
-        texts = _where((low == 0) & (high >= self._grid.size - 1), SUPPRESSED, texts)
-        return _where(low == self._grid.size, None, texts)
-
-    def numbers(self, cells: Cells) -> np.ndarray:
-        """The clamped values. One between two grid points counts as halfway between them."""
-        return np.minimum(
-            float(self._grid.low) + self._clamped(cells) * (float(self._grid.step) / 2), float(self._grid.high)
-        )
-
-    def landmarks(self, cells: Cells) -> list[int]:
-        kinds = cells == self._below, cells == self._above, cells == self._missing - 1, self._clamped(cells) % 2 == 1
-        return [int(kind.argmax()) for kind in kinds if kind.any()]
-
-    def spell_bands(self, starts: np.ndarray, sample: Cells) -> pa.Array:
-        """A label for each band of the grid, and null for the last of `starts`, which is missing.
-
-        If the column has values between grid points, a band reaches up to the next one, as `[20..30)` does.
-        """
-        ends = np.column_stack([2 * starts[:-1], 2 * starts[1:] - 2])
-        ends[-1, 1] += self._missing - 1 in sample
-        cells = np.column_stack([ends, ends])
-        for corner, beyond in ((0, self._below), (-1, self._above)):
-            if beyond in sample:
-                cells[corner, corner] = beyond
-        labels = self.spell(np.append(cells, self._missing), 4 * np.arange(len(starts)))
-        if not (self._clamped(sample) % 2).any():
-            return labels
-        band, following = np.arange(len(starts)), self._points(np.roll(starts, -1))
-        halves = _joined("[", self._points(starts), "..", following, ")")
-        is_open = (band == 0) & (self.column.bottom_coded or self._below in sample)
-        return _where(band < len(starts) - 2, _where(is_open, _joined("<", following), halves), labels)
-
-    def _points(self, codes: np.ndarray) -> pa.Array:
-        """Exact text. Past the last grid point comes the range's own end, which need not lie on the grid."""
-        grid, units = self._grid, self._grid.units(codes)
-        if grid.is_date:
-            days = np.minimum(units, int(grid.high)).astype(np.int32)
-            return arrays.to_arrow(days).view(pa.date32()).cast(pa.string())
-        texts = arrays.to_arrow(units).cast(pa.string())
-        if grid.places:
-            whole, part = (arrays.to_arrow(x).cast(pa.string()) for x in np.divmod(abs(units), 10**grid.places))
-            texts = _joined(whole, ".", pc.utf8_lpad(part, grid.places, "0"))
-            texts = _where(units < 0, _joined("-", texts), texts)
-        return _where(codes == grid.size, f"{Decimal(grid.high):f}", texts)
-
-
-class Labels(Quasi):
+class HierarchyLabels(Quasi):
     """Values of a hierarchy, numbered depth first. Missing hangs from the root."""
 
-    cells = "labels of its hierarchy"
+    released_as = "labels of its hierarchy"
 
     def __init__(self, field: Field, paths: list[tuple[str, ...]]) -> None:
         super().__init__(field.column)
         self._field = field
+        # Each path leads from a value up to the root, so sorting the reversed paths is a depth-first order.
         order = sorted(range(len(paths)), key=lambda code: paths[code][::-1])
         self._numbers = np.argsort([*order, len(paths)]).astype(np.min_scalar_type(len(paths)))
         levels: list[list[str | None]] = [[*labels, None] for labels in zip(*(paths[i] for i in order), strict=True)]
         levels[-1][-1] = SUPPRESSED
         self._labels = [label for level in levels for label in level]
-        parted = np.array([[False, *(a != b for a, b in pairwise(level))] for level in levels])
-        for place in range(1, len(levels) - 1):  # a `*` below the root joins nothing, since it costs as much
-            parted[place] |= parted[place - 1] & [label == SUPPRESSED for label in levels[place]]
-        self.axis: Tree = Tree(parted.cumsum(axis=1), field.column.weight)
+        begins_node = np.array([[False, *(a != b for a, b in pairwise(level))] for level in levels])
+        for place in range(
+            1, len(levels) - 1
+        ):  # values under a `*` below the root stay apart: it loses as much as the root
+            begins_node[place] |= begins_node[place - 1] & [label == SUPPRESSED for label in levels[place]]
+        self.axis: Tree = Tree(begins_node.cumsum(axis=1), field.column.weight)
 
     def encode(self, block: Block) -> np.ndarray:
         return self._numbers.take(self._field.encode(block))
@@ -198,7 +100,7 @@ class Labels(Quasi):
     def present(self, cells: Cells) -> np.ndarray:
         return cells != self._numbers[-1]
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    def domain_codes(self, cells: Cells) -> np.ndarray:
         return np.argsort(self._numbers).take(cells)
 
     def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
@@ -221,13 +123,13 @@ class Sets(Quasi):
         return self._field.present(cells)
 
     def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
-        return _sets(arrays.texts([*self._domain.values, None]), cells, starts, complete=True)
+        return _spell_sets(arrays.texts([*self._domain.values, None]), cells, starts, complete=True)
 
 
-class Bands(Sets):
-    """Categories that are intervals, such as `[20-30)`. The search treats all others, and missing, as one value."""
+class IntervalLabels(Sets):
+    """Categories that are intervals, such as `[20-30)`. The search sees other categories and missing as one value."""
 
-    cells = "ranges of its bands"
+    released_as = "ranges of its bands"
 
     def __init__(self, field: Field, domain: Categories, bands: Intervals, order: np.ndarray) -> None:
         super().__init__(field, domain)
@@ -236,15 +138,15 @@ class Bands(Sets):
         self._ranks[order] = np.arange(len(order))
         self.axis = Line(len(order), field.column.weight)
 
-    def place(self, cells: Cells) -> np.ndarray:
+    def axis_codes(self, cells: Cells) -> np.ndarray:
         return self._ranks.take(cells)
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    def domain_codes(self, cells: Cells) -> np.ndarray:
         return cells
 
     def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
         """The bands of a class become one range, which stands in a set with any other members."""
-        ranks, count = self.place(cells), len(self._order)
+        ranks, count = self.axis_codes(cells), len(self._order)
         is_band = ranks < count
         first, last = np.minimum.reduceat(ranks, starts), np.maximum.reduceat(np.where(is_band, ranks, 0), starts)
         spans, span_of = np.unique(np.minimum(first, last).astype(np.int64) * count + last, return_inverse=True)
@@ -254,46 +156,44 @@ class Bands(Sets):
         members = np.where(
             is_band, np.repeat(span_of, np.diff(starts, append=len(cells))), cells.astype(int) + len(spans)
         )
-        texts = _sets(arrays.texts([*labels, *values, None]), members, starts, complete=False)
-        return _where((first == 0) & (last == count - 1), SUPPRESSED, texts)
+        texts = _spell_sets(arrays.texts([*labels, *values, None]), members, starts, complete=False)
+        return where((first == 0) & (last == count - 1), SUPPRESSED, texts)
 
 
-class OpenSets(Quasi):
+class FreeText(Quasi):
     """Text with no domain, whose values each search numbers for itself."""
 
     def __init__(self, field: Field, keys: Keys) -> None:
         super().__init__(field.column)
         self._field, self._prf = field, keys.prf("kanon place", field.column.name)
-        self.axis = Bag(_HASHES, field.column.weight)
+        self.axis = Bag(_ROUTING_CODES, field.column.weight)
 
     def encode(self, block: Block) -> pa.Array:
         return self._field.decode(self._field.encode(block)).cast(pa.string())
 
-    def place(self, cells: Cells) -> np.ndarray:
-        return (self._prf.texts(cells)[:, 0] % np.uint64(_HASHES)).astype(np.int32)
+    def axis_codes(self, cells: Cells) -> np.ndarray:
+        return (self._prf.texts(cells)[:, 0] % np.uint64(_ROUTING_CODES)).astype(np.int32)
 
-    def locate(self, cells: Cells) -> tuple[Axis, np.ndarray]:
+    def search_axis(self, cells: Cells) -> tuple[Axis, np.ndarray]:
         values, codes = numbered(cells)
         return Bag(len(values), self.column.weight), codes
 
     def spell(self, cells: Cells, starts: np.ndarray, rows: np.ndarray | None = None) -> pa.Array:
-        return _sets(*numbered(cells), starts, complete=False)
+        return _spell_sets(*numbered(cells), starts, complete=False)
 
 
-def quasi_for(column: Column, policy: Policy, keys: Keys) -> Quasi:
-    """A column's treatment comes first; the search then generalises what the treatment leaves."""
-    if isinstance(column.domain, Grid) and column.keeps_values:
-        return Ranges(column, column.domain)
-    field = field_for(column, policy, keys)
+def categorical_quasi(field: Field, keys: Keys) -> Quasi:
+    """The kind of quasi-identifier that suits the categories or the text that `field` gives."""
+    column = field.column
     if not isinstance(field, Coded) or not isinstance(field.domain, Categories):
-        return OpenSets(field, keys)
+        return FreeText(field, keys)
     if column.hierarchy is None and column.keeps_values:
         bands = read_bands(field.domain.values)
         if (order := order_of_bands(bands)) is not None:
-            return Bands(field, field.domain, bands, order)
+            return IntervalLabels(field, field.domain, bands, order)
     if column.hierarchy is None or column.treat == "fuzzy" or column.level == column.hierarchy.height:
         return Sets(field, field.domain)
-    return Labels(field, list(dict.fromkeys(path[column.level or 0 :] for path in column.hierarchy.paths)))
+    return HierarchyLabels(field, list(dict.fromkeys(path[column.level or 0 :] for path in column.hierarchy.paths)))
 
 
 def numbered(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -303,26 +203,28 @@ def numbered(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return values, arrays.to_numpy(pc.index_in(texts, values))
 
 
-def _sets(values: pa.Array, codes: np.ndarray, starts: np.ndarray, complete: bool) -> pa.Array:
+def _spell_sets(values: pa.Array, codes: np.ndarray, starts: np.ndarray, complete: bool) -> pa.Array:
     """Each class's values as a set `{a|b}`. `complete` says that `values` is the whole domain, with missing last."""
     keys = np.repeat(np.arange(len(starts)) * len(values), np.diff(starts, append=len(codes))) + codes
     keys = keys[order_of(keys)]
-    owner, members = np.divmod(keys[firsts(keys)], len(values))
+    owner, members = np.divmod(keys[firsts(keys)], len(values))  # each class and value once
     sizes = np.bincount(owner)
     offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
     escaped = pc.replace_substring_regex(values.fill_null(arrays.text("")), r"([\\|{}])", r"\\\1")
     lists = pa.ListArray.from_arrays(arrays.to_arrow(offsets), escaped.take(arrays.to_arrow(members)))
-    texts = _joined("{", pc.binary_join(lists, arrays.text("|")), "}")
-    everything = complete & (np.bincount(owner, members < len(values) - 1) == len(values) - 1)
-    texts = _where(everything | (sizes > MOST_MEMBERS), SUPPRESSED, texts)
-    return _where(sizes == 1, values.take(arrays.to_arrow(members[offsets[:-1]])), texts)
+    texts = concatenate("{", pc.binary_join(lists, arrays.text("|")), "}")
+    is_whole_domain = complete & (np.bincount(owner, members < len(values) - 1) == len(values) - 1)
+    texts = where(is_whole_domain | (sizes > MAX_SET_MEMBERS), SUPPRESSED, texts)
+    return where(sizes == 1, values.take(arrays.to_arrow(members[offsets[:-1]])), texts)
 
 
-def _joined(*parts: pa.Array | str) -> pa.Array:
+def concatenate(*parts: pa.Array | str) -> pa.Array:
+    """The texts joined row by row."""
     return pc.binary_join_element_wise(*map(_text, (*parts, "")))
 
 
-def _where(chosen: np.ndarray, these: pa.Array | str | None, others: pa.Array) -> pa.Array:
+def where(chosen: np.ndarray, these: pa.Array | str | None, others: pa.Array) -> pa.Array:
+    """`np.where` for texts."""
     return pc.if_else(arrays.to_arrow(chosen), _text(these), others) if chosen.any() else others
 
 

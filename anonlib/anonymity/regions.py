@@ -7,17 +7,20 @@ import numpy as np
 
 from anonlib.anonymity.demands import Demands
 from anonlib.anonymity.layout import REGION_BYTES, KanonRows, Layout
+from anonlib.anonymity.sampling import CountingPass, Findings, ValueCounts
 from anonlib.anonymity.search.criteria import Closeness, Entropy, Members
 from anonlib.anonymity.search.problem import Problem
 from anonlib.anonymity.search.splitting import Cuts, split
-from anonlib.anonymity.survey import Findings, Tallying, read_tallies, tally_packet
 from anonlib.engine.job import Executor, Packet
 from anonlib.io.readers import Source
 from anonlib.util.progress import Heartbeat
 
-_SMALL, _LARGE = 1 << 17, 1 << 19  # rows: small regions fit the cache, but each block is cut into a packet for each
-_REGIONS = 256  # beyond which regions grow from small to large
-_CELLS = 1 << 22  # of quasi-identifiers in a region
+# Small regions fit the processor's cache, but every block is cut into a packet for each region. So regions are small
+# until there are `_MANY_REGIONS` of them, and then they grow.
+_SMALL_REGION_ROWS = 1 << 17
+_LARGE_REGION_ROWS = 1 << 19
+_MANY_REGIONS = 256
+_MOST_REGION_CELLS = 1 << 22  # rows × quasi-identifiers
 
 
 @dataclass
@@ -31,12 +34,13 @@ class Regions:
         return len(self.rows)
 
     def route(self, layout: Layout, rows: KanonRows) -> np.ndarray:
+        """The region of each row."""
         if len(self) == 1:
             return np.zeros(len(rows), np.uint8)
-        return self.of_part.astype(np.min_scalar_type(len(self))).take(self.cuts.route(layout.places(rows)[1]))
+        return self.of_part.astype(np.min_scalar_type(len(self))).take(self.cuts.route(layout.points(rows)[1]))
 
 
-class Census(Tallying):
+class CountByRegion(CountingPass):
     """Each region's exact count of each sensitive value. No sample can prove that a region meets entropy or t."""
 
     name = "counting"
@@ -46,12 +50,14 @@ class Census(Tallying):
         self.regions = regions
 
     def work(self, rows: KanonRows) -> Iterator[Packet]:
-        yield tally_packet(self.regions.route(self.layout, rows), self.layout.values(rows))
+        yield self.count_values(self.regions.route(self.layout, rows), self.layout.sensitive_values(rows))
 
 
 def region_rows(layout: Layout, rows: int, regions: int | None) -> float:
-    """The most rows in a region of a table of `rows`, which is to have at least `regions`."""
-    most = min(max(_SMALL, rows / _REGIONS), _LARGE, _CELLS / len(layout.quasi))
+    """The most rows that a region may have, if a table of `rows` is to be cut into at least `regions`."""
+    most = min(
+        max(_SMALL_REGION_ROWS, rows / _MANY_REGIONS), _LARGE_REGION_ROWS, _MOST_REGION_CELLS / len(layout.quasi)
+    )
     return max(1, min(most, rows / regions)) if regions else most
 
 
@@ -66,13 +72,14 @@ def plan_regions(
 ) -> Regions:
     """Regions of at most about `most` rows and `REGION_BYTES` of text, where the criteria allow.
 
-    A region holds its share of the sample, so k and l in the sample prove them for the region. Entropy and t are
-    counted exactly, and a region that misses them joins the next.
+    The sampled rows of a region are rows of it, so if they meet k and l, the region does. More rows can spoil
+    entropy and t, so those are counted exactly in a further pass, and a region that misses them joins its neighbour.
     """
-    sample, (axes, codes) = found.sample, layout.places(found.sample)
+    sample, (axes, codes) = found.sample, layout.points(found.sample)
     people = None if sample.person is None else np.unique(sample.person, return_inverse=True)[1]
     weights = found.weights * (found.rows / max(found.weights.sum(), 1))
-    problem = Problem(axes, codes, demands.criteria, demands.sensitive(layout, sample), weights + 1e-6, people)
+    problem = Problem(axes, codes, demands.criteria, demands.sensitive_codes(layout, sample), weights + 1e-6, people)
+    # A row with much text counts as several, so that one limit bounds both rows and bytes.
     loads = weights * np.maximum(1, found.text_bytes * (most / REGION_BYTES))
     with Heartbeat("cutting regions", progress):
         part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.hold)
@@ -80,23 +87,25 @@ def plan_regions(
     regions = Regions(cuts, np.arange(cuts.parts), rows, text_bytes)
     if len(regions) == 1 or not demands.values:
         return regions
-    tallies = read_tallies(executor.collect(Census(layout, regions), sources), len(demands.values))
-    of_part = _joined(len(regions), demands, tallies)
+    counting = CountByRegion(layout, regions)
+    counts = counting.value_counts(executor.collect(counting, sources))
+    of_part = _merge_failing_parts(len(regions), demands, counts)
     return Regions(cuts, of_part, np.bincount(of_part, rows), np.bincount(of_part, text_bytes))
 
 
-def _joined(parts: int, demands: Demands, tallies: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
+def _merge_failing_parts(parts: int, demands: Demands, counts: list[ValueCounts]) -> np.ndarray:
     """Each part's region. Neighbours merge until all meet entropy and t, at worst into the whole table, which does."""
     of_part = np.arange(parts)
-    while count := of_part[-1]:
-        failing = np.zeros(count + 1, bool)
+    while last := of_part[-1]:
+        failing = np.zeros(last + 1, bool)
         for criterion in demands.criteria:
             if isinstance(criterion, Entropy | Closeness):
-                part, value, rows = tallies[criterion.column]
+                part, value, rows = counts[criterion.column]
                 codes = np.searchsorted(demands.values[criterion.column], value)
-                sensitive = np.broadcast_to(codes, (len(tallies), len(codes)))
-                failing |= criterion.shortfall(Members(of_part[part], count + 1, rows, None, sensitive)) > 0
+                sensitive = np.broadcast_to(codes, (len(counts), len(codes)))
+                failing |= criterion.shortfall(Members(of_part[part], last + 1, rows, None, sensitive)) > 0
         if not failing.any():
             break
-        of_part -= of_part > min(failing.argmax(), count - 1)
+        # The first region that fails joins the next one or, if it is the last, the one before.
+        of_part -= of_part > min(failing.argmax(), last - 1)
     return of_part

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.checking.rows import attempt
+from anonlib.checking.rows import read_single_values
 from anonlib.engine.job import Count, Executor, Job, Packet
 from anonlib.io.readers import Block, Source
 from anonlib.policy import Categories, Column, Grid
@@ -25,7 +25,11 @@ class Original:
 
 
 class Penalty:
-    """What a cell of one column costs, from 0 for a single value to 1 for `*`."""
+    """What a released cell of one column loses, from 0 for a single value to 1 for `*`.
+
+    A range loses its width as a share of the column's range. A set or label loses the share of the categories that it
+    covers. Given `seen`, the values of the original table, only categories that occur there count.
+    """
 
     def __init__(self, column: Column, seen: Collection[str | None] | None) -> None:
         if column.domain is None and seen is not None:
@@ -34,12 +38,12 @@ class Penalty:
         self.applies = column.domain is not None and (column.keeps_values or column.treat == "generalise")
         if isinstance(column.domain, Categories):
             occurring = set(column.domain.values if seen is None else seen)
-            self._values = max(len(occurring), 1)
+            self._occurring_values = max(len(occurring), 1)
             counted = [value in occurring for value in column.domain.values] + [seen is None or None in occurring]
-            self._before = np.cumsum([0, *counted])
+            self._occurring_before = np.cumsum([0, *counted])
 
     def costs(self, cells: pa.Array) -> np.ndarray:
-        """NaN for a cell that cannot be read."""
+        """The cost of each cell; NaN for one that cannot be read."""
         return self.of(read_cells(cells, self._column))
 
     def of(self, coverage: Coverage) -> np.ndarray:
@@ -48,8 +52,8 @@ class Penalty:
         if isinstance(domain, Grid):
             costs = (sizes - 1) * float(domain.step / (domain.high - domain.low))
         else:
-            under = coverage.total(self._before[coverage.last + 1] - self._before[coverage.first])
-            costs = np.where(under > 1, under / self._values, 0)
+            covered = coverage.total(self._occurring_before[coverage.last + 1] - self._occurring_before[coverage.first])
+            costs = np.where(covered > 1, covered / self._occurring_values, 0)
         return np.select([sizes == 0, sizes == coverage.codes], [np.nan, 1], np.minimum(costs, 1))
 
     def total(self, block: Block, cells: pa.Array, of_row: np.ndarray) -> tuple[float, int]:
@@ -58,18 +62,19 @@ class Penalty:
             return 0.0, 0
         costs, rows = self.costs(cells), np.bincount(of_row, minlength=len(cells))
         if isinstance(self._column.domain, Grid) and rows[np.isnan(costs)].any():
-            costs[of_row[~np.isnan(attempt(block, self._column).values)]] = 0
+            # A number off the grid, or beyond the range, is still one exact value.
+            costs[of_row[~np.isnan(read_single_values(block, self._column).values)]] = 0
         return float((np.nan_to_num(costs, nan=1) * rows).sum()), int(rows[np.isnan(costs)].sum())
 
 
-def survey(executor: Executor, sources: Sequence[Source], quasi: Sequence[Column]) -> Original:
-    """Read the original table once."""
-    job = _Survey(quasi)
+def read_original(executor: Executor, sources: Sequence[Source], quasi: Sequence[Column]) -> Original:
+    """Count the rows of the original table, and list its categories."""
+    job = _ReadOriginal(quasi)
     found = executor.collect(job, sources)
     return Original(found.counts["rows"], {packet.kind: packet.arrays[0].tolist() for packet in found.packets})
 
 
-class _Survey(Job):
+class _ReadOriginal(Job):
     name = "reading the original"
     buckets = 1
 

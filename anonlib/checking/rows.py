@@ -10,16 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anonlib import encoding
-from anonlib.checking.tally import EMPTY, HIDDEN, Tally, mix, select
+from anonlib.checking.tally import Tally, mix, select
 from anonlib.errors import InputError, PolicyError
-from anonlib.io.readers import Block
+from anonlib.io.readers import Block, Source
+from anonlib.io.readers.cells import name_key
 from anonlib.policy import Column, Grid, Policy
 from anonlib.policy.domain import SUPPRESSED
+from anonlib.privacy.criteria import EMPTY_VALUE, NO_QUASI_IDENTIFIER, SUPPRESSED_VALUE
 from anonlib.privacy.keys import Keys
 from anonlib.records.notation import read_cells
 from anonlib.util import arrays
 
-FINGERPRINTS = 1 << 40  # few enough that millions of them add up in a cluster's counter
+FINGERPRINT_MODULUS = 1 << 40  # small enough that millions of fingerprints add up in a cluster's 64-bit counter
 
 
 class DistinctCells(NamedTuple):
@@ -31,9 +33,11 @@ class DistinctCells(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassifiedRows:
-    """A class is a 128-bit digest in two words, and may be listed twice.
+    """The rows of one block, each with its class and its sensitive values.
 
-    Both are 0 for the rows that are `*` in every quasi-identifier."""
+    A class is a 128-bit digest in two words. Both words are 0 for the rows that are `*` in every quasi-identifier.
+    The same class may be listed twice, since later steps add up by key.
+    """
 
     words: tuple[np.ndarray, np.ndarray]  # of each class in the block
     of_row: np.ndarray  # each row's place in `words`
@@ -56,41 +60,49 @@ class ClassifiedRows:
         return values.entries, np.bincount(values.of_row, self.pairs[sensitive][3]).astype(np.int64)
 
     def members(self, key: np.ndarray) -> Tally:
-        """Each row by class and by its word of `key`, such as its person."""
+        """A count of 1 for each row, under its class and its word of `key`, such as its person."""
         return *(word[self.of_row] for word in self.words), key, np.ones(len(key), np.int64)
 
     def edges(self, sensitive: int, person: np.ndarray) -> Tally:
-        """Each row by class, value and person."""
+        """A count of 1 for each row, under its class, value and person."""
         first, second, *rest = self.members(person)
         entries, of_row = self.values[sensitive]
-        return _visible((first, second, entries[of_row], *rest))
+        return _without_blank_rows((first, second, entries[of_row], *rest))
 
     def fingerprint(self) -> int:
-        """A checksum whose sum over a table's blocks, modulo `FINGERPRINTS`, ignores row order and block borders."""
+        """A checksum whose modular sum over a table's blocks depends on neither row order nor block borders."""
         total = 0
         for *words, counts in (self.classes, *self.pairs):
             total += int(((mix([*words, words[0]]) >> np.uint64(24)) * counts.view(np.uint64)).sum())
-        return total % FINGERPRINTS
+        return total % FINGERPRINT_MODULUS
 
     def _pairs(self, values: DistinctCells) -> Tally:
         pairs = _distinct(self.of_row.astype(np.int64) * len(values.entries) + values.of_row)
         classes, entries = np.divmod(pairs.entries, len(values.entries))
-        return _visible((*(word[classes] for word in self.words), values.entries[entries], np.bincount(pairs.of_row)))
+        return _without_blank_rows(
+            (*(word[classes] for word in self.words), values.entries[entries], np.bincount(pairs.of_row))
+        )
 
 
-def _visible(tally: Tally) -> Tally:
-    """Without the rows that are `*` in the quasi-identifiers and in the sensitive column too: they show nothing."""
-    hidden = is_suppressed(tally) & (tally[2] == HIDDEN)
-    return select(tally, ~hidden) if hidden.any() else tally
+def _without_blank_rows(tally: Tally) -> Tally:
+    """Drop the rows that are `*` in the quasi-identifiers and in the sensitive column, as they reveal nothing."""
+    is_blank = is_suppressed(tally) & (tally[2] == SUPPRESSED_VALUE)
+    return select(tally, ~is_blank) if is_blank.any() else tally
 
 
 def is_suppressed(tally: Tally) -> np.ndarray:
     return (tally[0] | tally[1]) == 0
 
 
-def attempt(block: Block, column: Column) -> encoding.Attempt:
+def read_single_values(block: Block, column: Column) -> encoding.Attempt:
     """The cells of a column with a range that are single numbers or dates, in whatever way the input spells them."""
     return encoding.attempt(block, column, as_dates=isinstance(column.domain, Grid) and column.domain.is_date)
+
+
+def if_present(column: Column | None, sources: Sequence[Source]) -> Column | None:
+    """The column, if any file has it. Reading then refuses the files that lack it."""
+    names = {name_key(name) for source in sources for name in source.names}
+    return column if column and name_key(column.name) in names else None
 
 
 class RowReader:
@@ -100,7 +112,7 @@ class RowReader:
         self.quasi = policy.with_role("quasi") if quasi is None else tuple(dict.fromkeys(policy.named(quasi)))
         self.sensitive = tuple(column for column in policy.with_role("sensitive") if column not in self.quasi)
         if not self.quasi:
-            raise PolicyError('No column forms classes. Give at least one role = "quasi" in the policy.')
+            raise PolicyError(NO_QUASI_IDENTIFIER)
         if policy.id in self.quasi:
             raise PolicyError("The id column names people, so it cannot also form their classes.")
         read = (*self.quasi, *self.sensitive, *policy.with_role("survey_weight"))
@@ -114,10 +126,6 @@ class RowReader:
             digests ^= self._digests(column, coded.entries).take(coded.of_row[examples], axis=0)
         words = digests[:, 0].copy(), digests[:, 1].copy()
         return ClassifiedRows(words, of_row, cells, [self._values(block, column) for column in self.sensitive])
-
-    def cell_words(self, block: Block) -> list[np.ndarray]:
-        """`words_of` each quasi-identifier."""
-        return [self.words_of(block, column) for column in self.quasi]
 
     def words_of(self, block: Block, column: Column) -> np.ndarray:
         """64 bits of the digest of each row's cell."""
@@ -134,16 +142,17 @@ class RowReader:
         if column.is_ordered:
             try:
                 codes = _distinct(encoding.encode(block, column))
-                return DistinctCells(_ranked(2 * codes.entries.astype(np.uint64), column), codes.of_row)
+                return DistinctCells(_ordered_values(2 * codes.entries.astype(np.uint64), column), codes.of_row)
             except InputError:
-                if attempt(block, column).ambiguous.any():
+                if read_single_values(
+                    block, column
+                ).ambiguous.any():  # a date that can be read in two ways is an error here too
                     raise
                 return _midpoints(block, column)
         texts = _texts(block, column)
         folded = pc.utf8_lower(pc.utf8_normalize(texts.entries, "NFKC"))
-        return DistinctCells(
-            np.where(arrays.is_valid(folded), self._digests(column, folded)[:, 0] ^ HIDDEN, EMPTY), texts.of_row
-        )
+        values = self._digests(column, folded)[:, 0] ^ SUPPRESSED_VALUE  # the digest of `*` is 0
+        return DistinctCells(np.where(arrays.is_valid(folded), values, EMPTY_VALUE), texts.of_row)
 
 
 def _texts(block: Block, column: Column) -> DistinctCells:
@@ -190,10 +199,11 @@ def _midpoints(block: Block, column: Column) -> DistinctCells:
     cells = np.arange(coverage.cells)
     first = coverage.first.take(np.searchsorted(coverage.cell, cells, "left"), mode="clip")
     last = coverage.last[np.searchsorted(coverage.cell, cells, "right") - 1]
-    values = _ranked((first + last).astype(np.uint64), column)
-    return DistinctCells(np.where(coverage.sizes() == coverage.codes, HIDDEN, values), texts.of_row)
+    values = _ordered_values((first + last).astype(np.uint64), column)
+    return DistinctCells(np.where(coverage.sizes() == coverage.codes, SUPPRESSED_VALUE, values), texts.of_row)
 
 
-def _ranked(doubled_codes: np.ndarray, column: Column) -> np.ndarray:
+def _ordered_values(doubled_codes: np.ndarray, column: Column) -> np.ndarray:
+    """Codes are doubled so that the midpoint of a range is a whole number too. The code for missing is no value."""
     assert column.domain is not None
-    return np.where(doubled_codes == 2 * column.domain.size, EMPTY, doubled_codes)
+    return np.where(doubled_codes == 2 * column.domain.size, EMPTY_VALUE, doubled_codes)

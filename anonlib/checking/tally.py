@@ -1,6 +1,7 @@
-"""Counts by key, added up as they stream past.
+"""The checker's own group-and-sum. The rest of the library uses `anonlib.util.grouping`, and a fault there must not
+be able to hide itself here.
 
-A tally is a tuple of equally long arrays: the uint64 words of a key, then an int64 count.
+A tally is a tuple of arrays of one length: the uint64 words of a key, and last an int64 count for each key.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,18 +11,17 @@ import numpy as np
 from anonlib.util.arrays import packed_sort
 
 Tally = tuple[np.ndarray, ...]
-MERGE_ROWS = 1 << 18
-EMPTY, HIDDEN = np.uint64(2**64 - 2), np.uint64(2**64 - 1)  # a sensitive cell that is empty, or `*`: neither is a value
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+LEAST_ROWS_TO_MERGE = 1 << 18
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(words: Sequence[np.ndarray]) -> np.ndarray:
     """A 64-bit hash of each key, whose order is unrelated to that of any single word of the key."""
-    mixed = words[0] * _ODD
+    mixed = words[0] * _ODD_MULTIPLIER
     for word in words[1:]:
         mixed ^= mixed >> np.uint64(29)
         mixed += word
-        mixed *= _ODD
+        mixed *= _ODD_MULTIPLIER
     return mixed
 
 
@@ -83,20 +83,20 @@ def select(tally: Tally, rows: np.ndarray) -> Tally:
 class RunningTally:
     """The sum of many tallies, in memory that grows with the distinct keys and not with the rows behind them."""
 
-    def __init__(self, shrink: Callable[[Tally], Tally] = added) -> None:
-        self._shrink = shrink
+    def __init__(self, merge: Callable[[Tally], Tally] = added) -> None:
+        self._merge = merge
         self._parts: list[Tally] = []
         self._rows = 0
-        self._limit = MERGE_ROWS
+        self._merge_above = LEAST_ROWS_TO_MERGE
 
     def add(self, tally: Tally) -> None:
         self._parts.append(tally)
         self._rows += len(tally[0])
-        if self._rows > self._limit:
+        if self._rows > self._merge_above:
             self.total()
 
     def total(self) -> Tally:
-        total = self._shrink(tuple(map(np.concatenate, zip(*self._parts, strict=True))))
+        total = self._merge(tuple(map(np.concatenate, zip(*self._parts, strict=True))))
         self._parts, self._rows = [total], len(total[0])
-        self._limit = max(MERGE_ROWS, 2 * self._rows)
+        self._merge_above = max(LEAST_ROWS_TO_MERGE, 2 * self._rows)
         return total

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from anonlib.anonymity.demands import Unattainable
-from anonlib.anonymity.run import run as kanon
+from anonlib.anonymity import KanonOptions, Unattainable, run_kanon
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import PolicyError
 from anonlib.io.writers import Memory
@@ -119,9 +118,8 @@ def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> M
             elif recipe.k is None:
                 run_release(executor, inputs, recipe.policy(policy), keys)
             else:
-                kanon(
-                    executor, inputs, recipe.policy(policy), keys, PrivacyCriteria(recipe.k, recipe.l, recipe.entropy)
-                )
+                options = KanonOptions(recipe.k, l=recipe.l, entropy=recipe.entropy)
+                run_kanon(executor, inputs, recipe.policy(policy), keys, options)
         except Unattainable:
             return None
     return memory

@@ -1,44 +1,41 @@
 """Re-identification risk, from the sizes of the classes (El Emam's three attackers)."""
 
-from numbers import Integral
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from anonlib.errors import PolicyError
 
-ROUNDING = 1.0102  # regulators read 1/11 as 0.09, and 1/3 as 0.33
+ROUNDING_ALLOWANCE = 1.0102  # a risk may exceed a limit by this factor: regulators read 1/11 as 0.09, and 1/3 as 0.33
 SERIES_FROM_SIZE, SERIES_TERMS = 20, 50  # with these, the last term of the series is below 1e-15 of the first
 
 
+class Risks(NamedTuple):
+    prosecutor: float
+    journalist: float
+    marketer: float
+
+
 def least_crowd(max_risk: float) -> int:
-    """How many people each person must hide among."""
+    """The smallest class size k at which the risk 1 / k is within `max_risk`, give or take its rounding."""
     nearest = round(1 / max_risk)
-    return nearest if nearest * max_risk * ROUNDING >= 1 else nearest + 1
+    return nearest if nearest * max_risk * ROUNDING_ALLOWANCE >= 1 else nearest + 1
 
 
-def check_population(population: int | None) -> None:
-    if population is not None and (not isinstance(population, Integral) or population < 1):
-        raise PolicyError("The population must be a whole number of people, 1 or above.")
-
-
-def risks(sizes: np.ndarray, classes: np.ndarray, population: int | None, suppressed: int) -> dict[str, Any]:
+def risks(sizes: np.ndarray, classes: np.ndarray, population: int | None = None, suppressed: int = 0) -> Risks:
     """Each attacker's chance of naming the right person, where `classes[i]` classes hold `sizes[i]` people.
 
     The prosecutor knows that the target is in the table, and the figure is that of the smallest class. The journalist
     picks the same class but must match it to the whole population. The marketer matches everybody, and the figure is
     the share of right matches. Without a population the table is taken for all of it, which is the worst case.
+    The `suppressed` people are in no class, but were sampled too.
     """
     members = sizes * classes
     sampled = int(members.sum()) + suppressed
     if population is not None and population < sampled:
         raise PolicyError(f"The population ({population:,}) is smaller than the table ({sampled:,}). Correct it.")
     chances = 1 / sizes if population is None else match_chances(sizes, sampled / population)
-    return {
-        "prosecutor_risk": float(1 / sizes.min()),
-        "journalist_risk": float(chances.max()),
-        "marketer_risk": float(members @ chances / members.sum()),
-    }
+    return Risks(float(1 / sizes.min()), float(chances.max()), float(members @ chances / members.sum()))
 
 
 def match_chances(sizes: np.ndarray, fractions: np.ndarray | float) -> np.ndarray:

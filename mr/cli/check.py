@@ -6,45 +6,24 @@ example:
   spsv check --policy policy.toml -k 10 --l 2 release.csv
 """
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
+from anonlib.checking import CheckOptions, run_check, summarise
+from anonlib.engine.job import Executor, Outcome
+from anonlib.privacy.criteria import CheckFailed
 from mr.cli import flags as shared
 from mr.cli.terminal import show
-
-if TYPE_CHECKING:
-    from anonlib.engine.job import Executor, Outcome
 
 
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
-    parser.add_argument("-k", "--k", type=int, help="fail unless every class holds this many people")
-    shared.add_diversity(parser)
-    parser.add_argument("--quasi", metavar="A,B", help="the columns that form classes (default: the policy's)")
-    parser.add_argument("--original", action="append", metavar="T", help="the table before release, for the exact loss")
-    parser.add_argument("--population", type=int, metavar="N", help="how many people the table is a sample of")
-    parser.add_argument("--raw", action="store_true", help="the table is laid out as the policy's [input] says")
+    shared.add_options(parser, CheckOptions)
 
 
-def run(options: Namespace, executor: Executor) -> Outcome:
-    from anonlib.checking.run import run
-    from anonlib.engine.job import Outcome
-    from anonlib.privacy.criteria import CheckFailed
-
-    report = run(
-        executor,
-        options.inputs,
-        shared.policy(options),
-        shared.criteria(options),
-        quasi=options.quasi,
-        original=options.original,
-        population=options.population,
-        raw=options.raw,
-    )
-    show(json.dumps(report.as_dict(), indent=2))
-    if report.failures:
-        raise CheckFailed(f"The table misses its criteria, counting {report.unit}: {'; '.join(report.failures)}.")
-    return Outcome(report.as_dict(), report.summary())
+def run(flags: Namespace, executor: Executor) -> Outcome:
+    report = run_check(executor, flags.inputs, shared.policy(flags), shared.options_from(flags, CheckOptions))
+    show(json.dumps(report, indent=2))
+    if failures := report["failures"]:
+        raise CheckFailed(f"The table misses its criteria, counting {report['unit']}: {'; '.join(failures)}.")
+    return Outcome(dict(report), summarise(report))

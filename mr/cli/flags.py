@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from argparse import ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from dataclasses import MISSING
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,18 +15,21 @@ from anonlib.util.options import Declared, OneOf, Options, declared
 if TYPE_CHECKING:
     from anonlib.io.writers import Destination
     from anonlib.policy import Policy
-    from anonlib.privacy.criteria import PrivacyCriteria
-    from anonlib.privacy.keys import Keys
 
 Parser = _ActionsContainer  # a parser, or a group of its flags
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
-def add_options(parser: Parser, kind: type[Options], only: Collection[str] | None = None) -> None:
-    """One flag for each field of `kind` that has an `Option`, or for those named in `only`."""
+def add_options(
+    parser: Parser, kind: type[Options], only: Collection[str] | None = None, required: Collection[str] = ()
+) -> None:
+    """One flag for each field of `kind` that has an `Option`, or for those named in `only`.
+
+    `required` names the fields that Python may leave out, but the command may not.
+    """
     for field in declared(kind):
         if only is None or field.name in only:
-            _add_flag(parser, field)
+            _add_flag(parser, field._replace(default=MISSING) if field.name in required else field)
 
 
 def options_from(flags: Namespace, kind: type[OptionsT], **more: Any) -> OptionsT:
@@ -87,45 +89,6 @@ def add_output(parser: Parser) -> None:
     parser.add_argument("--output", metavar="F.csv", help="write a .csv or .parquet file and F.manifest.json")
 
 
-def add_keys(parser: Parser) -> None:
-    parser.add_argument("--key-file", metavar="FILE", help="a secret from `spsv keygen` (default: a fresh one)")
-    parser.add_argument("--release-id", metavar="ID", help="with --key-file, repeats a release (default: a fresh id)")
-
-
-def add_diversity(parser: Parser) -> None:
-    """`--l`, `--entropy` and `--t`."""
-    flags = (
-        (("--l", "-l"), int, "N", "the fewest sensitive values in a class"),
-        (("--entropy",), float, "E", "the least normalised entropy of a class, 0 to 1"),
-        (("--t", "-t"), float, "T", "the greatest distance of a class from the whole table, 0 to 1"),
-    )
-    for names, kind, letter, meaning in flags:
-        parser.add_argument(*names, type=_by_column(kind), action="extend", metavar=f"[COLUMN=]{letter}", help=meaning)
-
-
-def _by_column(kind: Callable[[str], float]) -> Callable[[str], list[tuple[str, float]]]:
-    def parse(text: str) -> list[tuple[str, float]]:
-        """Reads `2`, `Diagnosis=2` and `Diagnosis=2,Income=3`. A lone figure gets the name ""."""
-        pairs = re.findall(r"(.+?)=([^=,]+)(?:,|$)", text) if "=" in text else [("", text)]
-        with suppress(ValueError):
-            if "=" not in text or ",".join(map("=".join, pairs)) == text:
-                return [(name.strip(), kind(figure)) for name, figure in pairs]
-        what, example = ("whole number", 2) if kind is int else ("number", 0.5)
-        raise ArgumentTypeError(f"write a {what}, or a column, = and its {what}, as in Diagnosis={example}")
-
-    return parse
-
-
-def criteria(options: Namespace) -> PrivacyCriteria:
-    from anonlib.privacy.criteria import DIVERSITY, OTHER_COLUMNS, PrivacyCriteria
-
-    asked = {}
-    for name in DIVERSITY:
-        figures = {column or OTHER_COLUMNS: figure for column, figure in getattr(options, name) or ()}
-        asked[name] = figures if figures.keys() - {OTHER_COLUMNS} else figures.get(OTHER_COLUMNS)
-    return PrivacyCriteria(options.k, **asked)
-
-
 def policy(options: Namespace) -> Policy:
     """Load a job's policy, and refuse an output that would overwrite any file that the job reads."""
     from anonlib.io.manifest import place_for
@@ -136,12 +99,6 @@ def policy(options: Namespace) -> Policy:
     written = [output, place_for(Path(output))] if (output := given.get("output")) else [STDOUT]
     refuse_overwriting(written, [loaded.files, options.inputs, given.get("key_file"), given.get("original")])
     return loaded
-
-
-def keys(options: Namespace) -> Keys:
-    from anonlib.privacy.keys import Keys
-
-    return Keys.make(options.key_file, options.release_id)
 
 
 def destination(options: Namespace) -> Destination:

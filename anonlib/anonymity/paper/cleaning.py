@@ -1,6 +1,6 @@
 """Cleaning: drop repeated rows and outliers, and impute missing quasi-identifiers.
 
-It takes two passes. `observe` says what each block holds, `settle` draws the conclusions, and then any block can be
+It takes two passes. `observe` says what each block holds, `conclude` draws the conclusions, and then any block can be
 cleaned by itself.
 """
 
@@ -56,7 +56,7 @@ class Cleaner:
         self._rarest: list[tuple[Column, str]] = []
         self._repeats: set[tuple[int, int]] = set()  # blocks whose first row is the last of the block before
 
-    def sift(self, block: Block) -> tuple[np.ndarray, list[Count]]:
+    def rows_to_keep(self, block: Block) -> tuple[np.ndarray, list[Count]]:
         """Which rows stay: those that differ from the row before, with every number within the policy's range."""
         input_order.require("Cleaning drops each row that repeats the one before it")
         repeated = np.ones(len(block), bool)
@@ -96,7 +96,7 @@ class Cleaner:
     def observe(self, block: Block, kept: np.ndarray) -> Iterator[Packet]:
         """Sums for the means, counts for the rarest values, and digests of the first and last row.
 
-        Only `settle` can tell whether a block's first row repeats the last row of the block before, so that row's
+        Only `conclude` can tell whether a block's first row repeats the last row of the block before, so that row's
         totals go in a separate packet, marked with the block's origin.
         """
         if not len(block):
@@ -108,10 +108,10 @@ class Cleaner:
         for number, column in enumerate(self._imputed):
             cells = encoding.encode(block, column) if is_number(column) else values(block, column)
             for rows, kind in ((slice(0, 1), "first"), (slice(1, None), "rest")):
-                yield Packet(0, f"{kind} {number}", _totals(cells[rows], kept[rows], column), block.origin)
+                yield Packet(0, f"{kind} {number}", _totals_for_imputing(cells[rows], kept[rows], column), block.origin)
 
-    def settle(self, packets: Iterable[Packet]) -> None:
-        """Take in all that `observe` yielded."""
+    def conclude(self, packets: Iterable[Packet]) -> None:
+        """Find the repeats across blocks, and the values to impute, from all that `observe` yielded."""
         by_kind = defaultdict(list)
         for packet in sorted(packets, key=lambda packet: packet.origin):
             by_kind[packet.kind].append(packet)
@@ -123,6 +123,7 @@ class Cleaner:
             totals = added_up([*firsts, *by_kind[f"rest {number}"]])
             if is_number(column) and totals["count"]:
                 assert isinstance(column.domain, Grid)
+                # The mean code, rounded half up in whole numbers, so that it does not depend on the order of a sum.
                 mean = (2 * totals["sum"] + totals["count"]) // (2 * totals["count"])
                 self._means[column.name] = float(column.domain.numbers(np.array(mean)))
             elif not is_number(column) and totals:
@@ -137,7 +138,8 @@ def added_up(packets: Iterable[Packet]) -> Counter[str]:
     return totals
 
 
-def _totals(cells: np.ndarray | pa.Array, kept: np.ndarray, column: Column) -> tuple[pa.Array, np.ndarray]:
+def _totals_for_imputing(cells: np.ndarray | pa.Array, kept: np.ndarray, column: Column) -> tuple[pa.Array, np.ndarray]:
+    """Names and amounts: the sum and count of a number's codes, or the rows that hold each category."""
     if isinstance(cells, np.ndarray):
         assert column.domain is not None
         codes = cells[kept & (cells < column.domain.size)]

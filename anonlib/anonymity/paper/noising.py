@@ -1,7 +1,6 @@
 """Laplace noise on numeric quasi-identifiers, before anything else looks at them."""
 
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 
@@ -21,8 +20,6 @@ class Noiser:
 
     def __init__(self, policy: Policy, keys: Keys, epsilon: float | None = None) -> None:
         """`epsilon` is for each column, in place of the policy's. A column with neither gets no noise."""
-        if epsilon is not None and (not isinstance(epsilon, Real) or not 0 < epsilon < np.inf):
-            raise PolicyError("epsilon must be a finite number above 0.")
         numbers = [column for column in policy.with_role("quasi") if is_number(column) and not column.treat]
         if epsilon is not None and not numbers:
             raise PolicyError("epsilon is for numeric quasi-identifiers, and the policy has none. Leave it out.")

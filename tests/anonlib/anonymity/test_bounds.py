@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.anonymity import job, regions, survey
+from anonlib.anonymity import job, regions, sampling
 from anonlib.anonymity.search import criteria, sketch
 from anonlib.anonymity.search.axes import Line
 from anonlib.anonymity.search.partition import partition
@@ -44,7 +44,7 @@ def test_no_sketch_is_used_where_small_classes_meet_t():
 
 @pytest.mark.parametrize("role", ["other", "sensitive"])
 def test_long_text_is_cut_into_regions_by_its_bytes(monkeypatch, role):
-    for module in (job, regions, survey):
+    for module in (job, regions, sampling):
         monkeypatch.setattr(module, "REGION_BYTES", 200_000)
     sizes, generalise = [], job.RecodeJob.generalise
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.anonymity.bands import choice
+from anonlib.anonymity import band_choice
 from anonlib.errors import PolicyError
 
 JOBS = [["nurse", "care"], ["doctor", "care"], ["clerk", "office"], ["lawyer", "office"], ["pilot", "air"]]
@@ -81,9 +81,9 @@ def test_the_chosen_bands_beat_the_finest_and_the_coarsest(table, monkeypatch):
     def loss():
         return anonlib.manifest_of(anonlib.kanon(table, policy("age", "kg", "job"), 10, bands=True))["check"]["ncp"]
 
-    chosen, options = loss(), choice.options
+    chosen, options = loss(), band_choice.bandings_for
     for end in (0, -1):
-        monkeypatch.setattr(choice, "options", lambda *given, end=end: [options(*given)[end]])
+        monkeypatch.setattr(band_choice, "bandings_for", lambda *given, end=end: [options(*given)[end]])
         assert chosen < 0.7 * loss()
 
 
@@ -145,7 +145,7 @@ def test_as_a_job(tmp_path, flag):
 
 
 def test_a_wide_table_gets_coarse_bands_without_trying_them_one_by_one(monkeypatch):
-    monkeypatch.delattr(choice, "_greedy_loss")
+    monkeypatch.delattr(band_choice, "_greedy_loss")
     cells = np.random.default_rng(0).normal(50, 10, (1500, 12)).round()
     wide = pd.DataFrame(cells).add_prefix("c")
     ranges = {"version": 1, "columns": {name: {"role": "quasi", "range": [0, 100]} for name in wide}}
@@ -154,5 +154,5 @@ def test_a_wide_table_gets_coarse_bands_without_trying_them_one_by_one(monkeypat
         return anonlib.manifest_of(anonlib.kanon(wide, ranges, 5, bands=True))["check"]["ncp"]
 
     chosen = loss()
-    monkeypatch.setattr(choice, "PRICES", (0.05,))
+    monkeypatch.setattr(band_choice, "PRICES", (0.05,))
     assert chosen < 0.8 * loss()

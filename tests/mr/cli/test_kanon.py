@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from anonlib.anonymity import job, regions
-from anonlib.anonymity.bands import choice
+from anonlib.anonymity import band_choice, method, regions
 from anonlib.util import progress
 from mr.cli import main
 
@@ -41,7 +40,7 @@ def test_a_step_without_news_still_shows_progress(tmp_path, monkeypatch, capfd):
 
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0.1)
     monkeypatch.setattr(progress, "BEAT_SECONDS", 0.01)
-    for module, name in ((job, "partition"), (choice, "banded"), (regions, "split")):
+    for module, name in ((method, "partition"), (band_choice, "banded"), (regions, "split")):
         monkeypatch.setattr(module, name, slow(getattr(module, name)))
     (tmp_path / "t.csv").write_text("age\n1\n2\n3\n4\n")
     (tmp_path / "p.toml").write_text('version = 1\ncolumns.age = {role = "quasi", range = [0, 9]}')

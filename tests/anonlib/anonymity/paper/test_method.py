@@ -66,7 +66,7 @@ def test_without_cleaning_a_true_number_steers_nothing():
 
 def test_epsilon_is_claimed_only_without_cleaning():
     for clean, claimed in ((True, None), (False, pytest.approx(2))):
-        described = prepared(table(8), clean=clean, epsilon=2)[0].describe()
+        described = prepared(table(8), clean=clean, epsilon=2)[0].manifest_entry()
         assert described["epsilon_per_row"] == described["noise"]["age"]["epsilon"] == claimed
         assert (described["k_holds_over"], described["outside_k"]) == (["job", "town"], ["age"])
 

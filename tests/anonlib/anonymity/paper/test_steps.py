@@ -7,8 +7,8 @@ import pytest
 
 from anonlib import entropy
 from anonlib.anonymity.paper import grouping, steps
-from anonlib.anonymity.paper.ranking import attention, codes_of
-from anonlib.anonymity.paper.similarity import Similarity
+from anonlib.anonymity.paper.grouping import Similarity
+from anonlib.anonymity.paper.ranking import codes_of, similarity_weights
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.readers import block_of
 from anonlib.policy import Policy
@@ -76,7 +76,7 @@ def test_the_column_that_decides_the_sensitive_value_ranks_first_and_weighs_leas
     ranking = steps.rank_quasi_identifiers(table(400), policy())
     assert next(iter(ranking)) == "job"
     assert ranking["job"] > 0.3 > 0.05 > max(ranking["age"], ranking["town"])
-    assert attention(ranking, policy().with_role("quasi")) == pytest.approx([1, 0.5, 1], abs=0.1)
+    assert similarity_weights(ranking, policy().with_role("quasi")) == pytest.approx([1, 0.5, 1], abs=0.1)
 
 
 def test_similarity_is_the_cosine_of_the_documented_vectors():

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pytest
 
 import anonlib
+from anonlib.anonymity import trial
 from anonlib.errors import OutputError, PolicyError
-from anonlib.raw_risk import choices, exposure, job, suda
+from anonlib.raw_risk import choices, job, suda
 from anonlib.util import progress
 
 QUASI = {"age": {"range": [0, 99]}, "<b>town": {"values": ["t0", "t1"], "other": "Other"}, "sex": {}, "job": {}}
@@ -54,8 +55,7 @@ def exposed(table, names, who):
 
 @pytest.mark.parametrize("has_id", [False, True])
 def test_every_figure_agrees_with_a_plain_count(table, has_id, tmp_path, monkeypatch):
-    for module in (job, exposure):
-        monkeypatch.setattr(module, "BUCKET_ROWS", 300)
+    monkeypatch.setattr(job, "BUCKET_ROWS", 300)
     who = table["who"].values if has_id else np.arange(len(table))
     report = anonlib.risk(table, policy(has_id), max_risk=0.2, records=tmp_path / "r.csv")
     assert report["people"] == len(set(who)) and exposed(table, QUASI, who).items() <= report.items()
@@ -86,7 +86,7 @@ def test_every_figure_agrees_with_a_plain_count(table, has_id, tmp_path, monkeyp
 
 @pytest.mark.parametrize("has_id", [False, True])
 def test_left_out_columns_agree_with_a_plain_count(table, has_id, monkeypatch):
-    monkeypatch.setattr(exposure, "BUCKET_ROWS", 300)
+    monkeypatch.setattr(job, "BUCKET_ROWS", 300)
     rng, who = np.random.default_rng(1), table["who"].values if has_id else np.arange(len(table))
     more = {"zip": rng.geometric(0.05, len(table)), "<i>bed": rng.integers(2, size=len(table)), "land": "NL"}
     table = table.assign(**more, q7=[f"Name {one}" for one in who]).drop(columns=[] if has_id else "who")
@@ -141,7 +141,7 @@ def test_no_k_is_advised_for_rows_that_a_pseudonym_links(table, treat, rows, is_
 def test_a_large_table_is_priced_on_parts_of_it_and_alike_in_every_run(monkeypatch):
     """A random sample of this size would lose about twice as much as the table."""
     monkeypatch.setattr(choices, "KS", ())
-    monkeypatch.setattr(choices, "SEARCHED_CELLS", 3000)
+    monkeypatch.setattr(trial, "SEARCHED_CELLS", 3000)
     table = pd.DataFrame(np.random.default_rng(0).integers(1000, size=(8000, 3)), columns=list("abc"))
     ranges = {"version": 1, "columns": {name: {"role": "quasi", "range": [0, 999]} for name in table}}
     report, whole = anonlib.risk(table, ranges), anonlib.manifest_of(anonlib.kanon(table, ranges, 11))["check"]["ncp"]
@@ -155,11 +155,11 @@ def test_every_step_can_show_progress(table, tmp_path, monkeypatch, capsys):
     assert not capsys.readouterr().err
     anonlib.risk(table, policy(), records=tmp_path / "r.csv", progress=True)
     steps = {line.split()[0].rstrip(":") for line in capsys.readouterr().err.splitlines()}
-    assert steps == {"counting", "numbering", "finding", "surveying", "pricing", "ranking", "writing"}
+    assert steps == {"counting", "numbering", "finding", "sampling", "pricing", "ranking", "writing"}
 
 
 def test_a_wide_table_says_where_the_search_stopped(table, monkeypatch):
-    monkeypatch.setattr(suda, "MOST_SETS", 10)
+    monkeypatch.setattr(suda, "MOST_COMBINATIONS_TRIED", 10)
     report = anonlib.risk(table, policy())
     assert report["largest_combination_tried"] == 2 and "up to 2 columns" in report.html()
 

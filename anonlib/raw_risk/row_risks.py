@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from anonlib.checking.tally import mix
 from anonlib.errors import InputError
 from anonlib.io.readers import Block, Source, map_blocks
 from anonlib.io.writers.csv_text import CsvText, header_line
@@ -19,37 +18,38 @@ from anonlib.util import arrays
 from anonlib.util.progress import Progress
 
 
-def write(
+def write_row_risks(
     path: Path,
     sources: Sequence[Source],
     job: CountJob,
-    keys: np.ndarray,
     members: Members,
     found: Suda,
     population: Population | None,
     progress: bool,
 ) -> None:
-    """A line for each input row, in their order. `keys` is the `mix` of each entry's words."""
-    order, text, done = np.argsort(keys), CsvText(), 0
-    ordered = keys[order]
-    names = arrays.texts([*(" + ".join(job.quasi[place].name for place in one) for one in found.people), None])
+    """Read the input again, and write a line for each of its rows, in their order."""
+    order = np.argsort(members.class_hashes)
+    sorted_hashes = members.class_hashes[order]
+    # The last name is null, for the rows that are unique in no combination.
+    combinations = arrays.texts([*(" + ".join(job.quasi[index].name for index in one) for one in found.people), None])
     header = ["row", *(["id"] if job.person else []), "class_size", "risk", "suda", "unique_by"]
     header += ["population_class_size", "population_risk"] if population else []
 
     def columns(block: Block) -> list[pa.Array]:
-        own = mix(job.reader.cell_words(block)) if len(block) else keys[:0]
-        entry = order.take(np.searchsorted(ordered, own), mode="clip")
-        if (keys[entry] != own).any():
-            raise InputError("The input changed while it was read. Run again once it is at rest.")
+        hashes = job.hasher.classes(block, job.quasi) if len(block) else sorted_hashes[:0]
+        entry = order.take(np.searchsorted(sorted_hashes, hashes), mode="clip")
+        if (members.class_hashes[entry] != hashes).any():
+            raise InputError("The input changed while it was read. Run again once nothing is writing to it.")
         sizes = members.sizes[entry]
         figures = map(arrays.to_arrow, (sizes, (1 / sizes).round(9), found.scores[entry].round(12)))
-        smallest = names.take(arrays.to_arrow(found.smallest[entry] % len(names)))
-        cells = [*([people.ids(block, job.person)] if job.person else []), *figures, smallest]
+        unique_by = combinations.take(arrays.to_arrow(found.smallest[entry] % len(combinations)))
+        cells = [*([people.ids(block, job.person)] if job.person else []), *figures, unique_by]
         if population:
-            place = np.searchsorted(population.classes, own).clip(max=len(population.classes) - 1)
-            cells += map(arrays.to_arrow, (population.sizes[place].round(2), population.risks[place].round(12)))
+            index = np.searchsorted(population.classes, hashes).clip(max=len(population.classes) - 1)
+            cells += map(arrays.to_arrow, (population.sizes[index].round(2), population.risks[index].round(12)))
         return cells
 
+    text, done = CsvText(), 0
     path.touch(0o600)
     with path.open("wb") as file, Progress("writing each row's risk", progress) as line:
         file.write(header_line(header))

@@ -10,14 +10,13 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.anonymity import job, regions, survey
+from anonlib.anonymity import KanonOptions, job, method, regions, run_kanon, sampling
 from anonlib.anonymity.demands import Unattainable
-from anonlib.anonymity.run import run
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
 from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
-from anonlib.privacy.criteria import CheckFailed, PrivacyCriteria
+from anonlib.privacy.criteria import CheckFailed
 from anonlib.privacy.keys import Keys
 from anonlib.util import threads
 
@@ -161,12 +160,12 @@ def test_a_class_is_spelled_as_its_smallest_cover(name, values, cell):
 def test_awkward_cells_pass_the_check_as_written(tmp_path, names, file):
     columns = {name: COLUMNS[name] for name in [*names, "who"]}
     with LocalExecutor(OutputFile(tmp_path / file)) as executor:
-        outcome = run(
+        outcome = run_kanon(
             executor,
             [table(300, gaps=0.2)],
             Policy.load(policy("who") | {"columns": columns}),
             Keys.make(),
-            PrivacyCriteria(3),
+            KanonOptions(3),
         )
     assert outcome.manifest["rows"] == 300 and not outcome.manifest["check"]["unreadable_cells"]
 
@@ -205,10 +204,10 @@ def test_weights_say_what_to_keep():
 @pytest.fixture
 def searches(monkeypatch):
     """The units in each search, with regions and piles of 1,000 rows."""
-    sizes, partition = [], job.partition
-    monkeypatch.setattr(job, "partition", lambda problem, rng: sizes.append(len(problem)) or partition(problem, rng))
+    sizes, partition = [], method.partition
+    monkeypatch.setattr(method, "partition", lambda problem, rng: sizes.append(len(problem)) or partition(problem, rng))
     monkeypatch.setattr(job, "PILE_ROWS", 1000)
-    monkeypatch.setattr(regions, "_SMALL", 1000)
+    monkeypatch.setattr(regions, "_SMALL_REGION_ROWS", 1000)
     return sizes
 
 
@@ -290,7 +289,7 @@ def test_a_mostly_suppressed_release_says_so(summary):
         ),
         ({"illness": ["flu"] * 59 + ["gout"]}, ["illness"], {"k": 2, "entropy": 0.5}, Unattainable, "only 0.122"),
         ({}, [], {"k": 2, "t": 0.2}, PolicyError, 't needs a column with role = "sensitive"'),
-        ({}, ["illness"], {"k": 2, "t": -1}, PolicyError, "from 0 to 1"),
+        ({}, ["illness"], {"k": 2, "t": -1}, PolicyError, "at least 0 and at most 1"),
         ({}, [], {"k": 0}, PolicyError, "whole number"),
         ({}, [], {"k": 2, "epsilon": 1}, PolicyError, "options of the method paper"),
         ({}, [], {"k": 2, "regions": 0}, PolicyError, "regions"),
@@ -330,7 +329,7 @@ def test_an_other_column_that_relies_on_its_epsilon_is_generalised():
 
 
 def test_a_rare_value_is_never_missed_by_the_sample(searches, monkeypatch):
-    monkeypatch.setattr(survey, "_SAMPLED", 1)
+    monkeypatch.setattr(sampling, "_LEAST_SAMPLE_PER_REGION", 1)
     original = table(8000).assign(illness=["gout"] + ["flu"] * 7999)
     assert anonlib.kanon(original, policy("age", "illness"), 2, l=2).attrs["manifest"]["check"]["l"] == 2
 
@@ -345,7 +344,7 @@ def test_a_faulty_search_publishes_nothing(monkeypatch, names):
     def by_age(problem, rng):
         return np.unique(problem.codes[0], return_inverse=True)[1]
 
-    monkeypatch.setattr(job, "partition", by_age)
+    monkeypatch.setattr(method, "partition", by_age)
     original = pd.DataFrame({"age": [1, 1, 1, 2, 2, 2], "who": [1, 1, 1, 2, 3, 4], "row": range(6)})
     with pytest.raises(CheckFailed):
         anonlib.kanon(original, policy("age", *names), 2 if names else 4)
@@ -356,6 +355,6 @@ def test_a_search_in_another_process_gives_the_same_release(monkeypatch, tmp_pat
     monkeypatch.setattr(threads, "cores", lambda: 2)
     options = {"k": 5, "l": 2, "regions": 3, "key_file": tmp_path / "key", "release_id": "one"}
     here = anonlib.kanon(original := table(900), policy("age", "kg", "job", "illness"), **options)
-    monkeypatch.setattr(job, "WORKER_PROCESS_UNITS", 1)
+    monkeypatch.setattr(method, "LEAST_UNITS_FOR_A_PROCESS", 1)
     monkeypatch.setattr("anonlib.anonymity.search.partition.repair", None)  # this process can no longer search
     assert anonlib.kanon(original, policy("age", "kg", "job", "illness"), **options).equals(here)

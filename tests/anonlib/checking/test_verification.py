@@ -26,7 +26,8 @@ def verified(tmp_path):
         person_check = PersonCountCheck(policy, criteria, Keys.make()) if people else None
         for start in (0, 3) if people else ():
             whole_class = pa.table(attested).slice(start, 3)
-            draft.counts.update(dict(person_check.attest(whole_class, np.array(people[start : start + 3]))))
+            draft.counts.update(dict(person_check.count_people(whole_class, np.array(people[start : start + 3]))))
+            draft.counts.update(dict(person_check.fingerprint(whole_class)))
         with LocalExecutor() as executor:
             return verify(executor, draft, policy, criteria, person_check=person_check)
 
@@ -35,7 +36,7 @@ def verified(tmp_path):
 
 def test_an_output_that_meets_the_criteria_passes(verified):
     report = verified(PrivacyCriteria(3, 2, 0.918, 0.34))
-    assert (report.k, report.l, report.classes) == (3, 2, 2)
+    assert (report["k"], report["l"], report["classes"]) == (3, 2, 2)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_suppressed_rows_must_meet_the_criteria_too(verified):
 
 def test_people_are_counted_though_the_draft_has_no_id(verified):
     shuffled = {name: cells[::-1] for name, cells in ROWS.items()}
-    assert verified(PrivacyCriteria(3, 2), shuffled, people=[1, 2, 3, 1, 4, 5]).k == 3
+    assert verified(PrivacyCriteria(3, 2), shuffled, people=[1, 2, 3, 1, 4, 5])["k"] == 3
     with pytest.raises(CheckFailed, match="fewer than 3 people"):
         verified(PrivacyCriteria(3), people=[1, 2, 3, 4, 5, 5])
     with pytest.raises(CheckFailed, match="fewer than 2 values from different people"):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib.checking import job, matching, tally
+from anonlib.checking import diversity, job, tally
 from anonlib.engine import packets
 from anonlib.engine.local import LocalExecutor
 from anonlib.errors import InputError, PolicyError
@@ -111,8 +111,8 @@ def test_agrees_with_brute_force(seed, with_id):
 @pytest.mark.parametrize("seed", range(3))
 def test_blocks_buckets_and_combiners_change_nothing(seed, with_id, broadcast, monkeypatch):
     monkeypatch.setattr(job, "BUCKET_ROWS", 20)
-    monkeypatch.setattr(job, "BROADCAST_VALUES", broadcast)
-    monkeypatch.setattr(tally, "MERGE_ROWS", 4)
+    monkeypatch.setattr(job, "MAX_BROADCAST_VALUES", broadcast)
+    monkeypatch.setattr(tally, "LEAST_ROWS_TO_MERGE", 4)
     plain_map, plain_collect = job.CheckJob.map, LocalExecutor.collect
 
     def combined(self, block):
@@ -154,16 +154,16 @@ def test_matching_needs_long_alternating_paths():
     people = np.repeat(np.arange(60, dtype=np.uint64), 2)[1:]
     values = np.repeat(np.arange(60, dtype=np.uint64), 2)[:-1]
     one_class = np.ones(len(people), np.uint64)
-    assert matching.least_matching((one_class, one_class, values, people, one_class)) == 60
+    assert diversity.least_l_in_people((one_class, one_class, values, people, one_class)) == 60
 
 
 def test_one_huge_class_is_held_in_bounded_memory():
-    running, one_class = tally.RunningTally(matching.thinned), np.ones(50_000, np.uint64)
+    running, one_class = tally.RunningTally(diversity.thinned), np.ones(50_000, np.uint64)
     for start in range(0, 500_000, 50_000):
         people = np.arange(start, start + 50_000, dtype=np.uint64)
         running.add((one_class, one_class, people % np.uint64(3), people, one_class.view(np.int64)))
-    assert len(running.total()[0]) == 3 * matching.EXACT_UP_TO
-    assert matching.least_matching(running.total()) == 3
+    assert len(running.total()[0]) == 3 * diversity.EXACT_UP_TO
+    assert diversity.least_l_in_people(running.total()) == 3
 
 
 @pytest.mark.parametrize("factor", [0, 1])
