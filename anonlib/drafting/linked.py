@@ -35,7 +35,7 @@ from anonlib.policy.domain import fold
 from anonlib.policy.loading import MOST_ROWS_PER_PERSON, VISIT_NUMBER
 from anonlib.typed import FilePath
 from anonlib.util import arrays
-from anonlib.util.arguments import Argument, command_line, naming
+from anonlib.util.arguments import Argument, as_flag, command_line, naming
 from anonlib.util.ragged import examples, renumber, tuple_numbers
 
 # A day is a heap if it has HEAP_RATIO times as many dates as the days around it. A column is heaped if its heaps hold
@@ -125,6 +125,11 @@ def next_steps(paths: Sequence[str], folder: Path, options: Options) -> str:
     for table, path in named_tables(paths).items():
         named = {"policy": folder / f"{table}.toml", "key_file": "secret.key", "output": f"{table}-release.csv"}
         lines.append(f"  {command_line('release', [path], **named)}")
+    invented = command_line("synth", paths, policy=folder, epsilon=1, output="synthetic")
+    lines += [
+        "Or invent people and their rows, with differential privacy:",
+        f"  {invented} {as_flag(Argument('linked'))}",
+    ]
     return "\n".join(lines)
 
 

@@ -170,6 +170,7 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
     "release_id": lambda value: isinstance(value, str),
     "rows": _is_count,
     "header": _are_texts,
+    "invented_keys": _are_texts,
     "file": lambda value: isinstance(value, Mapping),
     "epsilon": lambda value: value is None or is_number(value),
     "guarantee": lambda value: isinstance(value, str) or _are_texts(value),

@@ -62,6 +62,8 @@ def read_document(path: Path, what: str) -> Mapping[str, Any]:
 def _parse(document: Mapping[str, Any], place: str, path: Path | None) -> dict[str, Any]:
     top = Section(place, document)
     if "manifest_version" in document:
+        if "policy" not in document and "tables" in document:
+            raise top.error("it is the manifest of several tables. Name the policy of one of them.")
         top = Section(place, document.get("policy"))
     version = top.get("version")
     if type(version) is not int or version < VERSION:

@@ -187,6 +187,7 @@ class SynthStep(TypedDict):
     cells: int
     scale: str  # an exact fraction: σ of a measurement. A step's ρ is 1 / (2 scale²)
     rho: float
+    table: NotRequired[str | None]  # of histories; None for the numbers of rows, if there is no table of people
 
 
 class SynthOrder(TypedDict):
@@ -214,6 +215,13 @@ class SynthManifest(_Manifest):
     too_small: bool
     steps: list[SynthStep]
     hardened: NotRequired[HardenedWith]
+    # The rest is of synthetic histories. One table's manifest has its own entry of `tables` at the top level too.
+    tables: NotRequired[dict[str, dict[str, Any]]]
+    table: NotRequired[str]
+    invented_keys: NotRequired[list[str]]
+    rows_per_person: NotRequired[int]  # the most, chosen privately
+    ordered_by: NotRequired[str | None]
+    courses: NotRequired[dict[str, Literal["constant", "rising", "strictly rising", "free"]]]
 
 
 Manifest = ReleaseManifest | KanonManifest | AggregateManifest | SynthManifest

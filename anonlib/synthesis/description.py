@@ -15,6 +15,7 @@ from anonlib.synthesis.columns import Survey
 from anonlib.synthesis.curator import Step
 from anonlib.util.arguments import Argument
 
+HISTORIES = "With rows_per_person the rows are histories, which need about twice as many people as is said here."
 _COARSENING = ("treat", "length", "level", "sets")
 
 
@@ -121,4 +122,5 @@ def forecast(policy: Policy, people: int, epsilon: float, delta: float) -> list[
         *guarantee(used(policy), epsilon, delta),
         f"Each measured count gets noise of about {float(scales.measure):,.1f}, among {people:,} people.",
         too_small(people, scales, epsilon) if people < scales.people_needed else enough,
+        *[HISTORIES] * ((policy.rows_per_person or 1) > 1),
     ]

@@ -100,7 +100,7 @@ class Sampler:
     def __init__(self, axes: Sequence[Axis], model: Model, bins: Sequence[Bins], order: Sequence[Pair] = ()) -> None:
         self._axes, self._sizes, self._ordering = axes, model.sizes, Ordering(axes, bins, order)
         self._bins = list(_draws_of_bins(model))
-        self._cells = [_draw_of_cells(column, one) for column, one in enumerate(bins)]
+        self._cells = [draw_of_cells(column, one) for column, one in enumerate(bins)]
         self._slopes = [[*slopes(model, n, one)] if axes[n].is_range else [] for n, one in enumerate(bins)]
 
     def sample(self, count: int, random: Random) -> list[np.ndarray]:
@@ -187,7 +187,7 @@ def _draws_of_bins(model: Model) -> Iterator[Draw]:
             given = (*given, column)
 
 
-def _draw_of_cells(column: int, bins: Bins) -> Draw:
+def draw_of_cells(column: int, bins: Bins) -> Draw:
     choices = bins.choices()
     ends = [_ends(bins.weights[cells]) + (one << 32) for one, cells in enumerate(choices)]
     values = np.concatenate(choices).astype(np.min_scalar_type(len(bins.weights)))

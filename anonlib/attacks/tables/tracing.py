@@ -136,7 +136,9 @@ class _Tracer:
         """Trace an id or a pseudonym back to true values. Failing that, note whether anything vouches for it."""
         name, ours = column.name, _Values.of(self.texts[column.name].dictionary_decode())
         is_blank = not len(ours.texts.filter(pc.not_equal(ours.texts, arrays.text("*"))))
-        if is_blank or self._published.treatment_of(name) == "pseudonym" or self._is_made_with_key(column, ours):
+        is_invented = name in self._published.matching_manifest.get("invented_keys", ())  # by synthetic histories
+        is_vouched_for = is_invented or self._published.treatment_of(name) == "pseudonym"
+        if is_blank or is_vouched_for or self._is_made_with_key(column, ours):
             self.disguised.append(name)
             return
         likely = self._likely_origins(ours)

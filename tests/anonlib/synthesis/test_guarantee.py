@@ -153,7 +153,7 @@ def test_a_person_with_a_million_rows_adds_one_to_each_table(synth, monkeypatch)
     ids = np.append(np.zeros(10**6, int), np.arange(1, 3000))
     a, b = np.random.default_rng(0).integers(4, size=(2, len(ids)))
     columns = {"id": {"role": "id"}} | dict.fromkeys("ab", {"role": "quasi", "range": [0, 3]})
-    for release in ({}, {"rows": "random"}, {"rows": "last", "rows_per_person": 50}):
+    for release in ({}, {"rows": "random"}, {"rows": "last", "rows_per_person": 1}):
         synth(pa.table({"id": ids, "a": a, "b": b}), {"version": 1, "release": release, "columns": columns}, epsilon=1)
     assert len(held) >= 9 and set(held) == {3000}
 

@@ -1,0 +1,161 @@
+"""Drawing people's rows in turn: each column of a row given the person, the row before, and the columns drawn so far.
+
+A column is drawn from a few options. The log of an option's chance is a sum of `Factor`s, one for each table of counts
+that the column must keep. Tasks run this, so it uses only integers, and every machine draws the same rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from anonlib.privacy.samplers import Stream
+from anonlib.synthesis.curator import Columns
+from anonlib.synthesis.histories.joining import Histories
+from anonlib.synthesis.histories.records import Binned, Layout, Records
+from anonlib.synthesis.histories.shapes import Course
+from anonlib.synthesis.sampling import draw_of_cells
+
+LOG_UNIT = 64  # logarithms are integers, in units of 1 / LOG_UNIT
+IMPOSSIBLE = 1 << 24  # taken off the log of an option that breaks a rule
+REDRAWS = 4  # of a value that should differ from the one before, and came out the same
+
+
+@dataclass
+class Factor:
+    given: Columns  # slots that are known before the draw
+    subject: int  # the slot of the column's value, or of its move
+    logs: np.ndarray  # for each bin of the subject and each cell of `given`
+
+
+class Options(NamedTuple):
+    """What one column may be in some rows. Each array has a line for each option, and a column for each row.
+
+    In a first row the options are the bins of the value, and in a later one those of the move.
+    """
+
+    bins: np.ndarray | None  # of the value; None if option i is bin i
+    codes: np.ndarray | None = None  # None if they are drawn afterwards
+    is_impossible: np.ndarray | None = None
+
+
+class Values:
+    """Draws a code within a bin."""
+
+    def __init__(self, binned: Binned) -> None:
+        self._draw, self._axis = draw_of_cells(0, binned.bins), binned.axis
+
+    def within(self, bins: np.ndarray, stream: Stream) -> np.ndarray:
+        points = (bins.astype(np.int64) << 32) + stream.below(2**32, bins.size).reshape(bins.shape)
+        cells = self._draw.values.take(np.searchsorted(self._draw.ends, points, "right")).astype(np.int64)
+        if not self._axis.is_coarse:
+            return cells
+        widths = np.diff(self._axis.edges).take(cells)
+        return self._axis.edges.take(cells) + (stream.below(2**32, bins.size).reshape(bins.shape) * widths >> 32)
+
+
+class Chain:
+    def __init__(self, layout: Layout, tops: dict[int, int]) -> None:
+        """`tops` has the highest code that each rising column may reach."""
+        self.layout, self._tops = layout, tops
+        self.first: list[list[Factor]] = [[] for _ in layout.values]  # of each column, in a person's first row
+        self.later: list[list[Factor]] = [[] for _ in layout.values]
+        self._values = [Values(one) for one in layout.values]
+        self._steps = {column: Values(one) for column, one in layout.steps.items()}
+        self._exp = np.rint(2**22 * np.exp(-np.arange(16 * LOG_UNIT + 1) / LOG_UNIT)).astype(np.int32)
+
+    def simulate(self, person: Sequence[np.ndarray], sizes: np.ndarray, stream: Stream) -> Histories:
+        """The rows of people with these bins and numbers of rows: first everyone's first row, and so on."""
+        layout, starts = self.layout, np.cumsum(sizes) - sizes
+        codes = [np.empty(sizes.sum(), np.min_scalar_type(one.axis.domain.size)) for one in layout.values]
+        longest_first = np.argsort(-sizes, kind="stable")
+        person, starts = [bins.take(longest_first) for bins in person], starts.take(longest_first)
+        lengths = sizes.take(longest_first)
+        last: dict[int, np.ndarray] = {}
+        for position in range(sizes.max(initial=0)):
+            alive = np.count_nonzero(lengths > position)
+            rows, rows_after = starts[:alive] + position, lengths[:alive] - 1 - position
+            records = {slot: bins[:alive] for slot, bins in enumerate(person)}
+            records[layout.rows_before] = layout.places.of(np.array([position])).repeat(alive)
+            records[layout.rows_after] = layout.places.of(rows_after)
+            last = {column: before[:alive] for column, before in last.items()}
+            records |= {layout.before(column): layout.values[column].of(before) for column, before in last.items()}
+            for column in layout.columns.order:
+                last[column] = codes[column][rows] = self.draw(column, records, last.get(column), rows_after, stream)
+        return Histories(sizes, codes)
+
+    def draw(
+        self, column: int, records: Records, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream
+    ) -> np.ndarray:
+        """A column's codes in some rows, given its codes `before` them if any. This adds its slots to `records`."""
+        layout = self.layout
+        if before is not None and layout.columns.courses[column] is Course.CONSTANT:
+            codes = before
+        else:
+            options = self.options(column, before, rows_after, stream)
+            picks = self._pick(self.logs(column, records, options), stream)
+            if options.codes is not None:
+                codes = np.take_along_axis(options.codes, picks[None], 0)[0]
+            elif before is None:
+                codes = self._values[column].within(picks, stream)
+            else:
+                codes = self._moved(column, before, picks, stream)
+            records[layout.move(column)] = picks
+        records[layout.value(column)] = layout.values[column].of(codes)
+        return codes
+
+    def options(self, column: int, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream) -> Options:
+        binned = self.layout.values[column]
+        if column in self._steps:
+            return self._rising_options(column, before, rows_after, stream)
+        if before is None:
+            return Options(None)
+        return Options(np.vstack([_every(len(binned), len(before)), binned.of(before)]))
+
+    def _rising_options(
+        self, column: int, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream
+    ) -> Options:
+        """Each option gets its value at once. That must leave room for the later rows, and not be below the last."""
+        binned, least_step = self.layout.values[column], int(self.layout.columns.courses[column] is Course.STRICT)
+        empty, highest = binned.axis.domain.size, np.maximum(self._tops[column] - least_step * rows_after, 0)
+        if before is None:
+            codes = self._values[column].within(_every(len(binned), len(rows_after)), stream)
+            is_too_high = (codes > highest) & (codes != empty)
+            return Options(None, np.where(is_too_high, highest, codes), is_too_high)
+        moves = self.layout.steps[column]
+        steps = self._steps[column].within(_every(len(moves), len(before)), stream)
+        is_empty = (steps == moves.axis.domain.size) | (before == empty)
+        lowest = np.minimum(before.astype(np.int64) + least_step, empty - 1)
+        wanted = before + steps
+        codes = np.where(is_empty, empty, np.maximum(np.minimum(wanted, highest), lowest))  # if no option is possible
+        return Options(binned.of(codes), codes, (codes != wanted) & ~is_empty)
+
+    def logs(self, column: int, records: Records, options: Options) -> np.ndarray:
+        """The log of each option's chance in each row, less a constant of the row."""
+        layout = self.layout
+        value, move, rows = layout.value(column), layout.move(column), len(records[layout.rows_before])
+        sums = {slot: np.zeros((layout.sizes[slot], rows), np.int32) for slot in (value, move)}
+        for factor in (self.first if options.bins is None else self.later)[column]:
+            sums[factor.subject] += factor.logs.take(layout.cells(records, factor.given), axis=1)
+        logs = sums[value] if options.bins is None else sums[move] + np.take_along_axis(sums[value], options.bins, 0)
+        if options.is_impossible is not None:
+            logs -= options.is_impossible * np.int32(IMPOSSIBLE)
+        return logs
+
+    def _pick(self, logs: np.ndarray, stream: Stream) -> np.ndarray:
+        ends = np.cumsum(self._exp.take(logs.max(axis=0) - logs, mode="clip"), axis=0, dtype=np.int32)
+        points = (stream.below(2**32, logs.shape[1]) * ends[-1] >> 32).astype(np.int32)
+        return (ends <= points).sum(axis=0, dtype=np.uint8)
+
+    def _moved(self, column: int, before: np.ndarray, moves: np.ndarray, stream: Stream) -> np.ndarray:
+        """The last move keeps the value. Any other gives a different one, in its bin."""
+        codes, rows = before.copy(), np.flatnonzero(moves < len(self.layout.values[column]))
+        for _ in range(REDRAWS):
+            codes[rows] = self._values[column].within(moves.take(rows), stream)
+            rows = rows[codes[rows] == before[rows]]
+        return codes
+
+
+def _every(options: int, rows: int) -> np.ndarray:
+    return np.broadcast_to(np.arange(options, dtype=np.uint8)[:, None], (options, rows))

@@ -1,0 +1,222 @@
+"""The pass that brings each person's rows in all tables together, and counts what they add up to."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Protocol
+
+import numpy as np
+
+from anonlib.engine import input_order, input_warnings
+from anonlib.engine.job import Count, Executor, Item, Job, Packet, Reducer
+from anonlib.engine.packets import join, scatter
+from anonlib.io.readers import Block, Source
+from anonlib.policy import Column, Grid
+from anonlib.privacy.keys import Keys
+from anonlib.records import people, selection
+from anonlib.records.by_person import Rows, per_person
+from anonlib.records.fields import Coded
+from anonlib.synthesis.histories.tables import Table
+from anonlib.util import ragged
+
+ORPHANS = "rows with no person"
+COUNTS = "counts"
+
+
+@dataclass(frozen=True)
+class Histories:
+    """The rows that some people have in one table: person after person, and each person's in their order."""
+
+    sizes: np.ndarray  # each person's number of rows, which may be 0
+    codes: list[np.ndarray]  # of each column
+
+    def positions(self) -> np.ndarray:
+        """For each row, how many of its person's come before it."""
+        return np.arange(self.sizes.sum()) - np.repeat(np.cumsum(self.sizes) - self.sizes, self.sizes)
+
+    def at_most(self, most: int, keeps_last: bool) -> "Histories":
+        if self.sizes.max(initial=0) <= most:
+            return self
+        dropped_first = np.repeat(np.maximum(self.sizes - most, 0), self.sizes) * keeps_last
+        places = self.positions() - dropped_first
+        is_kept = (places >= 0) & (places < most)
+        return Histories(np.minimum(self.sizes, most), [codes[is_kept] for codes in self.codes])
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Some people."""
+
+    own: list[np.ndarray]  # their codes in each column of the table of people
+    histories: list[Histories]  # one for each other table
+
+
+class Tally(Protocol):
+    @property
+    def length(self) -> int: ...
+
+    def of(self, joined: Joined) -> np.ndarray:
+        """Integers to which each person adds a part that depends on nobody else."""
+
+
+def is_date(field: Coded) -> bool:
+    return isinstance(field.domain, Grid) and field.domain.is_date
+
+
+class JoinJob(Job):
+    """The mapper sends rows by person, a first reducer joins and tallies each bucket, and `reduce` adds those up."""
+
+    command = "synth"
+    is_preliminary = True
+
+    def __init__(
+        self,
+        name: str,
+        tables: Sequence[Table],
+        sources: Mapping[str, Sequence[Source]],
+        keys: Keys,
+        tallies: Sequence[Tally],
+    ) -> None:
+        """The sources of all tables must have different indices."""
+        self.name, self.tables, self.keys, self.tallies = name, tables, keys, tallies
+        self._fields = [[axis.field for axis in table.axes()] for table in tables]
+        self._columns = [[table.id, *table.columns] for table in tables]
+        self._table_of = {source.index: place for place, table in enumerate(tables) for source in sources[table.name]}
+        self.columns = [column for columns in self._columns for column in columns]
+        rows = sum(source.estimated_rows for table in tables for source in sources[table.name])
+        self.buckets = max(selection.buckets_for(rows, max(map(len, self._fields))) // 2, 1)
+
+    def columns_of(self, source: Source) -> Sequence[Column]:
+        return self._columns[self._table_of[source.index]]
+
+    def map(self, block: Block) -> Iterator[Packet | Count]:
+        place = self._table_of[block.source.index]
+        fields = self._fields[place]
+        digests = people.id_digests(people.ids(block, self.tables[place].id), self.keys)
+        rows = Rows(digests, [field.encode(block) for field in fields])
+        yield from scatter(people.buckets_of(digests, self.buckets), str(place), rows.pack(fields), block.origin)
+        for count in (Count(selection.READ, len(block)), *input_warnings.counts(block, self._columns[place])):
+            yield _of_table(place, count)
+
+    def reducers(self) -> Sequence[Reducer]:
+        return [self._tally, self.reduce]
+
+    def _tally(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
+        held = sorted(packets, key=attrgetter("origin"))
+        rows = [self._rows(place, held) for place in range(len(self.tables))]
+        owners = _owners([one.digests for one in rows], [table.is_people for table in self.tables])
+        count = max(int(owner.max(initial=-1)) for owner in owners) + 1
+        own, histories = [], []
+        for place, (table, found, owner) in enumerate(zip(self.tables, rows, owners, strict=True)):
+            if table.is_people:
+                own = found.take(np.argsort(owner)).cells
+            else:
+                histories.append(self._histories(place, found, owner, count))
+                yield _of_table(place, Count(ORPHANS, int(np.count_nonzero(owner < 0))))
+        if count:
+            joined = Joined(own, histories)
+            yield Packet(0, COUNTS, (np.concatenate([tally.of(joined) for tally in self.tallies]),))
+
+    def _rows(self, place: int, packets: Sequence[Packet]) -> Rows:
+        """The rows of one table in input order, or one row of each person if it is the table of people."""
+        table, fields = self.tables[place], self._fields[place]
+        if not (packed := join(packet for packet in packets if packet.kind == str(place))):
+            return Rows(np.empty((0, 2), np.uint64), [np.empty(0, np.uint8) for _ in fields])
+        return per_person(packed, fields, table.policy)[0] if table.is_people else Rows.unpack(packed, fields)
+
+    def _histories(self, place: int, rows: Rows, owner: np.ndarray, count: int) -> Histories:
+        """Each person's rows by their dates, the first column first; ties stay in input order."""
+        dates = [codes for field, codes in zip(self._fields[place], rows.cells, strict=True) if is_date(field)]
+        orphans, *sizes = np.split(np.bincount(owner + 1, minlength=count + 1), [1])
+        order = ragged.order_of(ragged.tuple_keys([owner + 1, *dates]))[orphans[0] :]
+        if rows.cells and not dates and sizes[0].max(initial=0) > 1:
+            input_order.require("Some person has several rows and no date, so their history goes by their order")
+        policy = self.tables[place].policy
+        assert policy.rows_per_person is not None
+        histories = Histories(sizes[0], [codes.take(order) for codes in rows.cells])
+        return histories.at_most(policy.rows_per_person, policy.rows == "last")
+
+    def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
+        yield Packet(0, COUNTS, (self._sum(packets),))
+
+    def _sum(self, packets: Iterable[Packet]) -> np.ndarray:
+        nothing = np.zeros(sum(tally.length for tally in self.tallies), np.int64)
+        return sum((packet.arrays[0] for packet in packets), nothing)
+
+    def split(self, packets: Iterable[Packet]) -> list[np.ndarray]:
+        """The total of each tally, from what `reduce` yields."""
+        return np.split(self._sum(packets), np.cumsum([tally.length for tally in self.tallies])[:-1])
+
+
+def _owners(digests: Sequence[np.ndarray], is_people: Sequence[bool]) -> list[np.ndarray]:
+    """For each table, the number of each row's person, from 0 with no gaps. It is -1 if the people do not list them."""
+    order, starts = people.group(np.concatenate(digests))
+    numbers = np.empty(len(order), np.int64)
+    if starts is None:
+        numbers[order] = np.arange(len(order))
+    else:
+        numbers[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    by_table = np.split(numbers, np.cumsum([len(one) for one in digests])[:-1])
+    if not any(is_people):
+        return by_table
+    listed = by_table[is_people.index(True)]
+    renumbered = np.full(len(order), -1)
+    renumbered[listed] = np.arange(len(listed))
+    return [renumbered.take(one) for one in by_table]
+
+
+def _of_table(place: int, count: Count) -> Count:
+    return Count(f"table {place}: {count.name}", count.amount)
+
+
+class Passes:
+    """Runs `JoinJob`s over the same tables."""
+
+    def __init__(
+        self, executor: Executor, tables: Sequence[Table], sources: Mapping[str, Sequence[Source]], keys: Keys
+    ) -> None:
+        self.tables, self._executor, self._sources, self._keys = list(tables), executor, sources, keys
+        self._counts: Counter[str] = Counter()
+
+    def limit(self, name: str, most: int) -> None:
+        """From now on, keep at most so many rows of a person in that table."""
+        self.tables = [
+            replace(table, policy=replace(table.policy, rows_per_person=most)) if table.name == name else table
+            for table in self.tables
+        ]
+
+    def count_first(self, name: str, tallies: Sequence[Tally]) -> list[np.ndarray]:
+        """The total of each tally, in a pass that reads everything."""
+        totals, self._counts = self._run(name, tallies, self.tables)
+        return totals
+
+    def count(self, name: str, tallies: Sequence[Tally], of_rows: str | None) -> list[np.ndarray]:
+        """The same, for tallies that need the columns of at most one table of rows. Of the others it reads the ids."""
+        tables = [
+            one if one.is_people or one.name == of_rows else replace(one, policy=replace(one.policy, columns=(one.id,)))
+            for one in self.tables
+        ]
+        return self._run(name, tallies, tables)[0]
+
+    def _run(
+        self, name: str, tallies: Sequence[Tally], tables: Sequence[Table]
+    ) -> tuple[list[np.ndarray], Counter[str]]:
+        job = JoinJob(name, tables, self._sources, self._keys, tallies)
+        collected = self._executor.collect(job, [source for table in tables for source in self._sources[table.name]])
+        return job.split(collected.packets), collected.counts
+
+    def notes(self) -> list[str]:
+        """What was read. These figures are exact, so they are for the data holder alone."""
+        lines = []
+        for place, table in enumerate(self.tables):
+            prefix = _of_table(place, Count("", 0)).name
+            counts = Counter(
+                {name.removeprefix(prefix): n for name, n in self._counts.items() if name.startswith(prefix)}
+            )
+            lines.append(f"{table.name}: {counts[selection.READ]:,} rows read.")
+            if counts[ORPHANS]:
+                lines[-1] += f" Left out: {counts[ORPHANS]:,} that belong to no person in the table of people."
+            changes = input_warnings.sentences(counts, [table.id, *table.columns], self._sources[table.name])
+            lines += [f"  {change}" for change in changes]
+        return lines

@@ -1,0 +1,213 @@
+"""Histories as flat records, which can be counted and modelled as the rows of a plain table are.
+
+A record stands for one row. It holds the person, the row's place in their history, the row, the row before it, and how
+each column moved between the two. Real and simulated histories go through the same code here.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from anonlib.policy import Column, Grid, Policy
+from anonlib.synthesis.axes import Axis, axes_of
+from anonlib.synthesis.bins import Bins
+from anonlib.synthesis.counting import FULL_MASS, TableCounts, histogram
+from anonlib.synthesis.curator import Columns
+from anonlib.synthesis.histories.joining import Histories, Joined
+from anonlib.synthesis.histories.shapes import Course, Shape
+from anonlib.synthesis.order import difference_of
+
+View = Callable[[Joined], tuple[Sequence[np.ndarray], np.ndarray | None]]  # it gives codes and masses
+Records = dict[int, np.ndarray]  # the bin of each record, for some of the slots of a `Layout`
+
+
+def masses(sizes: np.ndarray) -> np.ndarray:
+    """The mass of each record of people who have so many. Rounding down keeps a person's sum within FULL_MASS."""
+    return np.repeat(FULL_MASS // np.maximum(sizes, 1), sizes).astype(float)
+
+
+def later_rows(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have one before them, and their masses among those."""
+    return np.flatnonzero(histories.positions()), masses(np.maximum(histories.sizes - 1, 0))
+
+
+def whole_numbers(name: str, most: int, blank: bool = False) -> Axis:
+    """An axis from 0 to `most`, for something that is derived from the tables."""
+    return axes_of(Policy(()), [Column(name, domain=Grid(Decimal(0), Decimal(max(most, 1))), blank=blank)])[0]
+
+
+@dataclass(frozen=True)
+class Binned:
+    axis: Axis
+    bins: Bins
+
+    def __len__(self) -> int:
+        return len(self.bins)
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        return self.bins.of_cell.astype(np.uint8).take(self.axis.cells_of(codes))
+
+
+def of_people(joined: Joined) -> tuple[list[np.ndarray], None]:
+    """The columns of the model of people: their own, and then their number of rows in each table."""
+    return [*joined.own, *(histories.sizes.astype(np.uint32) for histories in joined.histories)], None
+
+
+class RowColumns:
+    """The columns of one table of rows as they are modelled. A date that follows the leader is its distance from it."""
+
+    def __init__(self, place: int, axes: Sequence[Axis], shape: Shape) -> None:
+        self.place, self.courses, self.axes = place, shape.courses, list(axes)
+        for column in shape.followers:
+            assert shape.leader is not None
+            self.axes[column] = axes[column].as_difference(difference_of(axes, shape.leader, column))
+        self.rising = [n for n, course in enumerate(self.courses) if course in (Course.RISING, Course.STRICT)]
+        self.steps = [
+            whole_numbers(f"{axes[n].name} step", axes[n].domain.size - 1, axes[n].field.column.blank)
+            for n in self.rising
+        ]
+        constant = [n for n, course in enumerate(self.courses) if course is Course.CONSTANT]
+        self.changing = [*self.rising, *(n for n, course in enumerate(self.courses) if course is Course.FREE)]
+        self.order = [*constant, *self.changing]  # in which the columns of a row are drawn
+
+    def histories(self, joined: Joined) -> Histories:
+        real = joined.histories[self.place]
+        codes = [
+            axis.difference.codes(real.codes).astype(np.uint32) if axis.difference else own
+            for axis, own in zip(self.axes, real.codes, strict=True)
+        ]
+        return Histories(real.sizes, codes)
+
+    def all_rows(self, joined: Joined) -> tuple[list[np.ndarray], np.ndarray]:
+        histories = self.histories(joined)
+        return histories.codes, masses(histories.sizes)
+
+    def all_steps(self, joined: Joined) -> tuple[list[np.ndarray], np.ndarray]:
+        histories = self.histories(joined)
+        rows, their_masses = later_rows(histories)
+        return [self.step(column, histories.codes[column], rows) for column in self.rising], their_masses
+
+    def step(self, column: int, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """How far a rising column is above the row before, in these `rows`. The step to an empty cell is empty."""
+        now, before = codes.take(rows), codes.take(rows - 1)
+        steps = (np.maximum(now, before) - before).astype(np.uint32)
+        steps[now == self.axes[column].domain.size] = self.steps[self.rising.index(column)].domain.size
+        return steps
+
+
+class Layout:
+    """The slots of a record: the person's columns, the numbers of rows before and after, and three for each column.
+
+    Those three are its value, its value in the row before, and its move. The move of a rising column is its step. That
+    of any other is its new bin, or one more bin that stands for the very same value as before.
+    """
+
+    def __init__(
+        self,
+        person: Sequence[Binned],
+        places: Binned,
+        columns: RowColumns,
+        values: Sequence[Binned],
+        steps: Sequence[Binned],
+    ) -> None:
+        self.person, self.places, self.columns, self.values = person, places, columns, values
+        self.steps = dict(zip(columns.rising, steps, strict=True))
+        self.rows_before, self.rows_after, self.given = len(person), len(person) + 1, len(person) + 2
+        moves = [len(self.steps[n]) if n in self.steps else len(one) + 1 for n, one in enumerate(values)]
+        self.sizes = [*map(len, [*person, places, places, *values, *values]), *moves]
+        self.names = [*(one.axis.name for one in person), "rows before", "rows after"]
+        self.names += [f"{one.axis.name}{suffix}" for suffix in ("", " before", " move") for one in values]
+
+    def value(self, column: int) -> int:
+        return self.given + column
+
+    def before(self, column: int) -> int:
+        return self.given + len(self.values) + column
+
+    def move(self, column: int) -> int:
+        return self.given + 2 * len(self.values) + column
+
+    def person_bins(self, codes: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """From the codes that `of_people` gives."""
+        return [
+            one.bins.of_cell.astype(np.uint8).take(one.axis.cells_in(codes, place))
+            for place, one in enumerate(self.person)
+        ]
+
+    def given_records(self, person: Sequence[np.ndarray], sizes: np.ndarray, rows: np.ndarray | slice) -> Records:
+        """What is known of some rows before they are drawn. `person` has the bins of people with `sizes` rows."""
+        owners = np.repeat(np.arange(len(sizes)), sizes)[rows]
+        positions = Histories(sizes, []).positions()[rows]
+        records = {slot: bins.take(owners) for slot, bins in enumerate(person)}
+        records[self.rows_before] = self.places.of(positions)
+        records[self.rows_after] = self.places.of(sizes.take(owners) - 1 - positions)
+        return records
+
+    def records(self, person: Sequence[np.ndarray], histories: Histories) -> Records:
+        """Of all rows, without the row before."""
+        records = self.given_records(person, histories.sizes, slice(None))
+        return records | {self.value(n): self.values[n].of(codes) for n, codes in enumerate(histories.codes)}
+
+    def later_records(self, person: Sequence[np.ndarray], histories: Histories, rows: np.ndarray) -> Records:
+        """Of `rows`, each of which must have one before it."""
+        records = self.given_records(person, histories.sizes, rows)
+        for column, (binned, codes) in enumerate(zip(self.values, histories.codes, strict=True)):
+            now, before = codes.take(rows), codes.take(rows - 1)
+            records[self.value(column)], records[self.before(column)] = binned.of(now), binned.of(before)
+            if column in self.steps:
+                records[self.move(column)] = self.steps[column].of(self.columns.step(column, codes, rows))
+            else:
+                records[self.move(column)] = np.where(now == before, len(binned), records[self.value(column)])
+        return records
+
+    def size(self, table: Columns) -> int:
+        return math.prod(self.sizes[slot] for slot in table)
+
+    def cells(self, records: Records, table: Columns) -> np.ndarray:
+        """Each record's cell in a table of these slots."""
+        cells: np.ndarray = np.zeros(
+            len(records[self.rows_before]), np.uint16 if self.size(table) < 2**16 else np.uint32
+        )
+        for slot in table:
+            cells *= self.sizes[slot]
+            np.add(cells, records[slot], out=cells, casting="unsafe")
+        return cells
+
+    def counts(self, records: Records, their_masses: np.ndarray, tables: Sequence[Columns]) -> np.ndarray:
+        counted = [histogram(self.cells(records, table), their_masses, self.size(table)) for table in tables]
+        return np.concatenate(counted or [np.zeros(0, np.int64)])
+
+
+@dataclass(frozen=True)
+class Viewed:
+    """`counts` of the records that `view` makes of some people."""
+
+    view: View
+    counts: TableCounts
+
+    @property
+    def length(self) -> int:
+        return self.counts.length
+
+    def of(self, joined: Joined) -> np.ndarray:
+        return self.counts.of(*self.view(joined))
+
+
+class RecordCounts:
+    """Tables of slots, counted over all rows or over those that have one before them."""
+
+    def __init__(self, layout: Layout, tables: Sequence[Columns], of_later_rows: bool) -> None:
+        self._layout, self.tables, self._of_later_rows = layout, list(tables), of_later_rows
+        self.sizes = [layout.size(table) for table in tables]
+        self.length = sum(self.sizes)
+
+    def of(self, joined: Joined) -> np.ndarray:
+        layout = self._layout
+        person, histories = layout.person_bins(of_people(joined)[0]), layout.columns.histories(joined)
+        if not self._of_later_rows:
+            return layout.counts(layout.records(person, histories), masses(histories.sizes), self.tables)
+        rows, their_masses = later_rows(histories)
+        return layout.counts(layout.later_records(person, histories, rows), their_masses, self.tables)

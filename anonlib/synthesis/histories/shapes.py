@@ -1,0 +1,167 @@
+"""The shape of a table's histories, from noisy counts of people: how long they get, and how each column behaves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from fractions import Fraction
+from itertools import permutations
+from typing import Self
+
+import numpy as np
+
+from anonlib.policy import Grid
+from anonlib.privacy.keys import Keys
+from anonlib.privacy.zcdp import scale_for
+from anonlib.records.fields import Coded
+from anonlib.synthesis.curator import Curator
+from anonlib.synthesis.histories.joining import Histories, Joined, is_date
+
+NOISE_SIGMAS = 3  # a noisy count below this may be of nobody
+CLEAR_SIGMAS = 4.5  # noise alone passes this in one of 300,000 cells
+MANY_SIGMAS = 20  # a rule needs so many people who follow it, so that those whom the noise may hide are few beside them
+LENGTH_SHARE = Fraction(1, 4)  # of the budget, for the histogram of lengths
+
+
+class Course(Enum):
+    """How a column runs along one person's rows. Categories rise in the order of their list, and empty is last."""
+
+    CONSTANT = "constant"
+    RISING = "rising"  # it never falls
+    STRICT = "strictly rising"
+    FREE = "free"
+
+
+def length_edges(most: int) -> np.ndarray:
+    """0, 1, 2, 3, 4, 6, 8, 12, 16 and so on, and last `most` + 1."""
+    doublings = 2 ** np.arange(most.bit_length() + 1)
+    edges = np.unique([0, *doublings, *(3 * doublings)])
+    return np.append(edges[edges <= most], most + 1)
+
+
+def days(field: Coded, codes: np.ndarray) -> np.ndarray:
+    assert isinstance(field.domain, Grid)
+    return field.domain.units(codes)
+
+
+class ShapeCounts:
+    """Histograms of the people who have rows in one table. A person is in one cell of each at most.
+
+    They are: the number of rows; each column's `Course`, among people with several rows; and for each pair of dates,
+    whether the second is ever before the first in one row.
+    """
+
+    def __init__(self, place: int, fields: Sequence[Coded], most: int) -> None:
+        self._place, self.fields, self.edges = place, fields, length_edges(most)
+        self.dates = [column for column, field in enumerate(fields) if is_date(field)]
+        self.pairs = list(permutations(self.dates, 2))
+        self.tables = [(), *((column,) for column in range(len(fields))), *self.pairs]
+        self.sizes = [len(self.edges) - 1, *[len(Course)] * len(fields), *[2] * len(self.pairs)]
+        self.length = sum(self.sizes)
+
+    def of(self, joined: Joined) -> np.ndarray:
+        histories = joined.histories[self._place]
+        sizes = histories.sizes[histories.sizes > 0]
+        starts = np.cumsum(sizes) - sizes
+        cells = [np.searchsorted(self.edges, sizes, "right") - 1]
+        cells += [_courses(codes, starts)[sizes > 1] for codes in histories.codes]
+        cells += [self._is_ever_before(histories, starts, *pair) for pair in self.pairs]
+        return np.concatenate([np.bincount(one, minlength=size) for one, size in zip(cells, self.sizes, strict=True)])
+
+    def _is_ever_before(self, histories: Histories, starts: np.ndarray, first: int, second: int) -> np.ndarray:
+        """Of the people who have the second date in some row. With no first date beside it, it counts as before."""
+        (one, earlier), (other, later) = ((self.fields[column], histories.codes[column]) for column in (first, second))
+        is_before = other.present(later) & (~one.present(earlier) | (days(other, later) < days(one, earlier)))
+        return np.logical_or.reduceat(is_before, starts)[np.logical_or.reduceat(other.present(later), starts)]
+
+
+def _courses(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each person's place in `Course`."""
+
+    def ever(between_rows: np.ndarray) -> np.ndarray:
+        at_row = np.append(False, between_rows)
+        at_row[starts] = False
+        return np.logical_or.reduceat(at_row, starts)
+
+    falls, rises, stays = (ever(compare(codes[1:], codes[:-1])) for compare in (np.less, np.greater, np.equal))
+    return np.select(
+        [falls, ~rises, stays],
+        [[*Course].index(one) for one in (Course.FREE, Course.CONSTANT, Course.RISING)],
+        [*Course].index(Course.STRICT),
+    )
+
+
+class Checksum:
+    """A keyed checksum of all that is modelled, whatever the order of the people. It only labels the draws of noise."""
+
+    length = 2
+
+    def __init__(self, keys: Keys) -> None:
+        self._prf = keys.prf("histories checksum")
+
+    def of(self, joined: Joined) -> np.ndarray:
+        of_people = self._mixed([*joined.own, *(one.sizes for one in joined.histories)])
+        for histories in joined.histories:
+            of_rows = self._mixed([histories.positions(), *histories.codes])
+            sums = np.append(np.uint64(0), np.cumsum(of_rows))[np.append(0, np.cumsum(histories.sizes))]
+            of_people = self._mixed([of_people, np.diff(sums)])
+        return of_people.view(np.uint32).reshape(-1, 2).sum(axis=0, dtype=np.int64)
+
+    def _mixed(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        factors = self._prf.draws(np.zeros((len(columns), 2), np.uint64), np.arange(len(columns))) | 1
+        mixed = sum(
+            (codes.astype(np.uint64) * factor for codes, factor in zip(columns, factors, strict=True)), np.uint64(0)
+        )
+        return np.ascontiguousarray(self._prf.blocks(np.column_stack([mixed, mixed]))[:, 0])
+
+
+@dataclass(frozen=True)
+class Shape:
+    most: int  # rows of a person
+    courses: list[Course]
+    leader: int | None  # the column of dates that orders the rows
+    followers: list[int]  # the dates that are never before the leader in one row
+
+    @classmethod
+    def measured(cls, curator: Curator, rho: Fraction, counts: ShapeCounts) -> Self:
+        """Spend up to `rho` on the `counts`, which the curator holds."""
+        length_sigma = scale_for(rho * LENGTH_SHARE)
+        most = _most_rows(curator.measure(0, length_sigma) / float(length_sigma), counts.edges)
+        sigma = scale_for(rho * (1 - LENGTH_SHARE) / max(len(counts.fields) + len(counts.dates[1:]), 1))
+
+        def in_sigmas(*table: int) -> np.ndarray:
+            return curator.measure(counts.tables.index(table), sigma) / float(sigma)
+
+        courses = [_course(dict(zip(Course, in_sigmas(column), strict=True))) for column in range(len(counts.fields))]
+        changing = [column for column in counts.dates if courses[column] is not Course.CONSTANT]
+        leader, followers = next(iter(changing), None), []
+        if leader is not None:
+            if courses[leader] is Course.FREE:  # the rows were sorted by it, so too few people show that it rises
+                courses[leader] = Course.RISING
+            for column in changing[1:]:
+                never_before, before = in_sigmas(leader, column)
+                if before < NOISE_SIGMAS and never_before > 2 * NOISE_SIGMAS:
+                    courses[column] = Course.FREE  # what is modelled is its distance from the leader
+                    followers.append(column)
+        return cls(most, courses, leader, followers)
+
+
+def _most_rows(in_sigmas: np.ndarray, edges: np.ndarray) -> int:
+    """The end of the cell after the last that is clear of the noise, since a tail has too few people to show."""
+    clear = np.flatnonzero(in_sigmas > CLEAR_SIGMAS)
+    last = int(clear[-1]) if len(clear) else 1
+    while last + 2 < len(in_sigmas) and in_sigmas[last + 1] > NOISE_SIGMAS / 2:
+        last += 1
+    return int(edges[min(last + 2, len(edges) - 1)]) - 1
+
+
+def _course(in_sigmas: dict[Course, float]) -> Course:
+    """The strictest rule that many people follow, and that no more people break than noise would explain."""
+    if in_sigmas[Course.FREE] >= NOISE_SIGMAS:
+        return Course.FREE
+    rising = in_sigmas[Course.RISING] + in_sigmas[Course.STRICT]
+    if rising < NOISE_SIGMAS * 2**0.5:
+        return Course.CONSTANT if in_sigmas[Course.CONSTANT] > MANY_SIGMAS else Course.FREE
+    if rising < MANY_SIGMAS / 2:
+        return Course.FREE
+    has_ties = in_sigmas[Course.CONSTANT] + in_sigmas[Course.RISING] >= NOISE_SIGMAS * 2**0.5
+    return Course.RISING if has_ties or rising < MANY_SIGMAS else Course.STRICT

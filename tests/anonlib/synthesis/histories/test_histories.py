@@ -1,0 +1,129 @@
+"""What synthetic histories keep of the real ones, and what they refuse."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import anonlib
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*The table is too small")
+
+
+def figures(tables):
+    """Each is lost if the rows are dealt out at random, or drawn without the row before."""
+    patients, visits = tables["patients"], tables["visits"].astype({"admitted": "datetime64[s]"})
+    visits = visits.sort_values(["patient", "admitted"], kind="stable").merge(
+        patients, left_on="patient", right_on="id"
+    )
+    sizes, by_patient = patients["id"].map(visits["patient"].value_counts()).fillna(0), visits.groupby("patient")
+    is_later, is_old = by_patient.cumcount() > 0, visits["age"] == "old"
+    return {
+        "no visits": (sizes == 0).mean(),
+        "tens of visits of the old": sizes[patients["age"] == "old"].mean() / 10,
+        "tens of visits of the young": sizes[patients["age"] == "young"].mean() / 10,
+        "the old first in ward A": (visits["ward"] == "A")[is_old & ~is_later].mean(),
+        "the old later in ward A": (visits["ward"] == "A")[is_old & is_later].mean(),
+        "the young in ward A": (visits["ward"] == "A")[~is_old].mean(),
+        "the same ward again": (visits["ward"] == by_patient["ward"].shift())[is_later].mean(),
+        "back in two weeks": (by_patient["admitted"].diff().dt.days <= 14)[is_later].mean(),
+    }
+
+
+@pytest.mark.parametrize(("people", "epsilon", "error"), [(10_000, 1000, 0.025), (20_000, 1, 0.07)])
+def test_histories_keep_their_lengths_relations_and_order(clinic, synth, people, epsilon, error):
+    real = clinic.tables(people)
+    made = synth(real, clinic.policies(), epsilon=epsilon)
+    assert figures(made) == pytest.approx(figures(real), abs=error)
+    patients, visits = made["patients"], made["visits"]
+    assert [list(one) for one in made.values()] == [list(one) for one in real.values()]
+    assert patients["id"].tolist() == list(range(1, len(patients) + 1)) and visits["patient"].isin(patients["id"]).all()
+    days = visits[["admitted", "discharged"]].astype("datetime64[s]")
+    assert days["admitted"].groupby(visits["patient"]).diff().dt.days.min() >= 1
+    stays = (days["discharged"] - days["admitted"]).dt.days
+    assert stays.min() == 0 and (stays < 5).mean() > 1 - error
+    assert visits.groupby("patient")["insurer"].nunique().max() == 1
+    manifest = anonlib.manifest_of(visits)
+    assert (manifest["table"], manifest["rows"], manifest["ordered_by"]) == ("visits", len(visits), "admitted")
+    assert 7 <= visits["patient"].value_counts().max() <= manifest["rows_per_person"] < 16
+
+
+def test_rows_with_no_person_are_left_out_and_counted(clinic, synth, summary):
+    real = clinic.tables(300)
+    orphans = real["visits"].assign(patient=7, ward="D")
+    made = synth(real | {"visits": pd.concat([real["visits"], orphans])}, clinic.policies(), epsilon=5)
+    assert f"Left out: {len(orphans):,} that belong to no person" in summary()
+    pd.testing.assert_frame_equal(made["visits"], synth(real, clinic.policies(), epsilon=5)["visits"])
+
+
+@pytest.mark.parametrize("emptied", [["visits"], ["patients"], ["patients", "visits"]])
+def test_empty_tables_work(clinic, synth, emptied):
+    real = {name: table[:0] if name in emptied else table for name, table in clinic.tables(300).items()}
+    made = synth(real, clinic.policies(), epsilon=1000)
+    assert len(made["patients"]) == max(len(real["patients"]), 1)
+    assert len(made["visits"]) <= len(emptied) * ("patients" in emptied) * 4 and list(made["visits"]) == list(
+        real["visits"]
+    )
+
+
+def test_one_table_with_rows_per_person_gets_histories(clinic, synth):
+    visits = pa.Table.from_pandas(clinic.tables(2000)["visits"], preserve_index=False)
+    policy = clinic.policies()["visits"] | {"release": {"rows_per_person": 3}}
+    made = synth(visits, policy, epsilon=1000, rows=500)
+    sizes = made.to_pandas()["patient"].value_counts()
+    assert made.column_names == visits.column_names and (len(sizes), sizes.max()) == (500, 3)
+    assert anonlib.Policy.load(anonlib.manifest_of(made)).rows_per_person == 3
+
+
+def test_several_tables_of_rows_share_their_people_and_get_their_own_keys(clinic, synth):
+    real, policies = clinic.tables(2000), clinic.policies()
+    old = real["patients"].query("age == 'old'")["id"].repeat(2)
+    real = {"drugs": pd.DataFrame({"line": np.arange(len(old)), "who": old}), **real}
+    columns = {"who": {"role": "id"}, "line": {"role": "other", "treat": "pseudonym", "scope": "drugs.line"}}
+    policies["drugs"] = {"version": 1, "release": {"rows_per_person": 9}, "columns": columns}
+    made = synth(real, policies, epsilon=1000, outcome=["age", "visits.ward"])
+    assert list(made) == ["drugs", "patients", "visits"] and list(made["drugs"]) == ["line", "who"]
+    assert made["drugs"]["line"].is_unique and len(made["drugs"]) == pytest.approx(len(old), rel=0.02)
+    assert (made["drugs"].merge(made["patients"], left_on="who", right_on="id")["age"] == "old").mean() > 0.99
+
+
+def test_empty_dates_come_last_and_stay_empty(clinic, synth):
+    real, policies = clinic.tables(2000), clinic.policies()
+    real["visits"].loc[::7, "admitted"] = None
+    for name in ("admitted", "discharged"):
+        policies["visits"]["columns"][name] = policies["visits"]["columns"][name] | {"blank": True}
+    visits = synth(real, policies, epsilon=1000)["visits"]
+    days = pd.to_datetime(visits["admitted"])
+    assert days.isna().mean() == pytest.approx(1 / 7, abs=0.03)
+    assert days.fillna(pd.Timestamp("2030")).groupby(visits["patient"]).diff().dt.days.min() >= 0
+    assert visits["discharged"].isna().mean() < 0.01
+
+
+def _with(policies, table, **changes):
+    columns = policies[table]["columns"] | changes.pop("columns", {})
+    return policies | {table: policies[table] | changes | {"columns": columns}}
+
+
+KEY = {"role": "other", "treat": "pseudonym", "scope": "patients.stay"}
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda p: _with(p, "visits", release={}), {}, "only one can be the table of people"),
+        (lambda p: _with(p, "patients", columns={"id": {"role": "other"}}), {}, 'needs a column with role = "id"'),
+        (
+            lambda p: _with(_with(p, "patients", columns={"stay": KEY}), "visits", columns={"stay": KEY}),
+            {},
+            'ties each row of "visits" to a row of another table',
+        ),
+        (lambda p: _with(p, "visits", synth={"never": [{"ward": "A"}]}), {}, "one row a person"),
+        (lambda p: {"visits": p["visits"]}, {}, 'no policy for the table "patients"'),
+        (lambda p: "policy.toml", {}, "is the folder"),
+        (lambda p: p, {"outcome": "height"}, 'no table has a column "height"'),
+        (lambda p: p, {"copies": 2}, "not for histories"),
+    ],
+)
+def test_what_cannot_be_kept_is_refused(clinic, synth, change, options, message):
+    with pytest.raises(anonlib.PolicyError, match=message):
+        synth(clinic.tables(10), change(clinic.policies()), epsilon=1, **options)
