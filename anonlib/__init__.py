@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from anonlib.anonymity.demands import Unattainable as Unattainable
     from anonlib.anonymity.run import kanon as kanon
     from anonlib.attacks.api import audit as audit
-    from anonlib.attacks.report.files import AuditReport as AuditReport
+    from anonlib.attacks.report.document import AuditReport as AuditReport
     from anonlib.attacks.result import CannotRun as CannotRun
     from anonlib.checking.run import check as check
     from anonlib.domains.choosing import NothingClear as NothingClear
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from anonlib.errors import SparkError as SparkError
     from anonlib.errors import SpsvError as SpsvError
     from anonlib.estimation.api import estimate as estimate
+    from anonlib.hardening.api import Hardened as Hardened
     from anonlib.hardening.api import harden as harden
-    from anonlib.hardening.run import Hardened as Hardened
     from anonlib.io.readers import UnclosedQuote as UnclosedQuote
     from anonlib.policy import Policy as Policy
     from anonlib.privacy.criteria import CheckFailed as CheckFailed

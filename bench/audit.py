@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from anonlib.attacks import AttackOptions, Auditor
+from anonlib.attacks.auditor import run_attacks
 from anonlib.attacks.result import Result
-from anonlib.attacks.run import Auditor, Settings, attack
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.published import read_published
 from anonlib.attacks.tables.release import read_release
@@ -84,5 +85,7 @@ def _infer_and_link(original: pd.DataFrame, release: pd.DataFrame, control: pd.D
     columns = {name: {"role": "sensitive" if name == SECRET else "quasi"} for name in original}
     policy = Policy.load({"version": 1, "columns": columns})
     published = read_published(release, policy)
-    auditor = Auditor(read_population(policy, original, control, published), Settings(targets=TARGETS), lambda _: None)
-    return attack(auditor.context(read_release(published, auditor.population)), ("inference", "reidentification"))
+    auditor = Auditor(
+        read_population(policy, original, control, published), AttackOptions(targets=TARGETS), lambda _: None
+    )
+    return run_attacks(auditor.context(read_release(published, auditor.population)), ("inference", "reidentification"))

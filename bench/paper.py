@@ -11,12 +11,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import anonlib
-from anonlib.attacks import generators, rules, uniqueness
+from anonlib.attacks import AttackOptions, Auditor, generators, rules, uniqueness
 from anonlib.attacks.attacker import on_individuals
-from anonlib.attacks.attacker.background import Knowledge
 from anonlib.attacks.attacker.context import AttackContext
 from anonlib.attacks.report.words import percent
-from anonlib.attacks.run import Auditor, Settings
 from anonlib.attacks.tables.codes import share
 from anonlib.attacks.tables.population import Population, read_population
 from anonlib.attacks.tables.published import read_published
@@ -65,7 +63,7 @@ def main() -> None:
     real = pd.read_csv(ADULT)
     synthetic, policy = _synthetic(real), _policy(real)
     population = read_population(policy, real, None, recipient="controlled")  # the paper's attacker
-    auditor = Auditor(population, Settings(knowledge=Knowledge(synthetic=synthetic), targets=5000), print)
+    auditor = Auditor(population, AttackOptions(synthetic=synthetic, targets=5000), print)
     contexts = {}
     for k in TABLE_6:
         print(f"k = {k}", flush=True)
@@ -125,7 +123,9 @@ def _markdown(header: str, rows: Iterable[Sequence[object]]) -> str:
 
 def _rules(table: Sequence[tuple], context: AttackContext) -> dict[str, rules.Rule]:
     """The rules of a table, by their wording."""
-    loaded = rules.load({"version": 1, "rule": [{"if": row[0], "then": row[1]} for row in table]}, context.population)
+    loaded = rules.load_rules(
+        {"version": 1, "rule": [{"if": row[0], "then": row[1]} for row in table]}, context.population
+    )
     return {f"`{', '.join(c.text for c in rule.known)}` → `{rule.inferred.text}`": rule for rule in loaded}
 
 

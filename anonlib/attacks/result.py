@@ -1,4 +1,8 @@
-"""The one result type of all attacks, and the statistics behind it."""
+"""How an attack's successes become a risk with a confidence interval.
+
+An attack is made in several ways and on several groups of people. Each of those is a `Trial`, whose figures come from a
+`Contrast` between members of the release and outsiders. The worst trial gives the attack's `Result`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,11 +13,12 @@ import numpy as np
 
 from anonlib.errors import SpsvError
 
-ALPHA = 0.025  # the chance that the true risk lies beyond one bound
-LARGE_GROUP = 500
-# The significance level at which a small group counts. It is strict because the group's errors are only roughly
-# normal, and any excess that is significant in so few people is large.
-FALSE_ALARM = 1e-6
+ALPHA = 0.025  # the chance that the true risk lies beyond one given end of its interval
+MIN_LARGE_GROUP = 500  # members, and as many outsiders. A smaller subgroup counts only if it shows a clear leak
+# The significance level for such a leak. It is strict because a small group's errors are only roughly normal, and any
+# excess that is significant among so few people is large.
+SMALL_GROUP_ALPHA = 1e-6
+SIDE_FIGURE_Z = 3  # the standard errors that a small group needs instead, in a figure outside the verdict
 
 
 class CannotRun(SpsvError):
@@ -58,26 +63,28 @@ class Trial:
     standard_error: float
     targets: int
     outsiders: int
-    is_small: bool = False  # a subgroup too small to bound its risk, though a leak may show in it
-    ceiling: float = 1.0  # what the risk cannot exceed, whatever the sample shows
+    is_small: bool = False  # a subgroup that is too small to bound its risk, although a leak may show in it
+    ceiling: float = 1.0  # the risk cannot exceed this, whatever the sample shows
 
-    def bound(self, errors: float) -> float:
-        return float(np.clip(self.excess + errors * self.standard_error, 0, self.ceiling))
+    def bound(self, z: float) -> float:
+        """The excess plus `z` standard errors, kept within the possible risks."""
+        return float(np.clip(self.excess + z * self.standard_error, 0, self.ceiling))
 
 
 def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:
-    """The risk of an attacker who picks the best trial.
+    """The risk from an attacker who picks the most successful trial."""
+    # The largest true risk lies under its own trial's upper bound, and so under the largest upper bound.
+    upper_z = -NormalDist().inv_cdf(alpha)
+    # Any one lower bound could be high by chance, so these are widened for the number of trials (Bonferroni).
+    lower_z = -NormalDist().inv_cdf(alpha / len(trials))
+    small_group_z = -NormalDist().inv_cdf(SMALL_GROUP_ALPHA / len(trials))
 
-    The largest true risk lies under its own trial's upper bound, so under the largest of them. The lower bounds are
-    widened for the number of trials (Bonferroni), as any one of them could be high by chance.
-    """
-    chances = alpha, alpha / len(trials), FALSE_ALARM / len(trials)
-    plain, widened, sure = (-NormalDist().inv_cdf(chance) for chance in chances)
-    counted = [trial for trial in trials if not trial.is_small or trial.bound(-sure) > 0]
+    counted = [trial for trial in trials if not trial.is_small or trial.bound(-small_group_z) > 0]
     top = max(counted, key=lambda trial: trial.excess)
-    result = Result(top.bound(0), max(t.bound(-widened) for t in counted), max(t.bound(plain) for t in counted))
-    return replace(
-        result,
+    return Result(
+        risk=top.bound(0),
+        low=max(trial.bound(-lower_z) for trial in counted),
+        high=max(trial.bound(upper_z) for trial in counted),
         success=top.success,
         baseline=top.baseline,
         scope=top.scope,
@@ -86,9 +93,9 @@ def worst(trials: Sequence[Trial], alpha: float = ALPHA) -> Result:
     )
 
 
-def plainest(trials: Sequence[Trial]) -> float:
-    """The largest risk that shows in any group. It decides nothing, so a small group needs less evidence to count."""
-    return max(trial.bound(0) for trial in trials if not trial.is_small or trial.bound(-3) > 0)
+def largest_risk(trials: Sequence[Trial]) -> float:
+    """The largest risk in any group, with no interval. It decides nothing, so a small group needs less evidence."""
+    return max(trial.bound(0) for trial in trials if not trial.is_small or trial.bound(-SIDE_FIGURE_Z) > 0)
 
 
 class Contrast:
@@ -99,35 +106,40 @@ class Contrast:
     who are not quite like the members.
     """
 
-    def __init__(self, name: str, chosen: np.ndarray, member: np.ndarray, traits: np.ndarray, is_part: bool) -> None:
+    def __init__(
+        self, name: str, chosen: np.ndarray, member: np.ndarray, traits: np.ndarray, is_subgroup: bool
+    ) -> None:
+        """`chosen` marks the group among all targets, and `member` the members. `traits` has a row for each target."""
         self.name, self.chosen = name, np.flatnonzero(chosen)
         self._member = member[chosen]
         self._counts = int(self._member.sum()), int((~self._member).sum())
-        self.is_small = is_part and min(self._counts) < LARGE_GROUP
+        self.is_small = is_subgroup and min(self._counts) < MIN_LARGE_GROUP
         centred = traits[chosen] - traits[chosen].mean(axis=0)
         self._design = np.column_stack([self._member, np.ones(len(centred)), centred / (centred.std(axis=0) + 1e-9)])
+        # Only the traits are penalised, so the first coefficient, which is the effect of membership, is not shrunk.
         ridge = np.diag([0.0, 0.0, *[float(traits.shape[1])] * traits.shape[1]])
         self._solver = np.linalg.inv(self._design.T @ self._design + ridge) @ self._design.T
         self._leverage = np.einsum("ij,ji->i", self._design, self._solver)
 
-    def surprise(self, values: np.ndarray) -> np.ndarray:
+    def residuals_of(self, values: np.ndarray) -> np.ndarray:
         """This group's residuals: its `values` (given for all targets) minus what its traits predict."""
         own = values[self.chosen] - values[self.chosen].mean()
         return own - self._design[:, 2:] @ (self._solver[2:] @ own)
 
-    def trial(self, how: str, successes: np.ndarray, least_room: float = 1.0) -> Trial:
+    def trial(self, how: str, successes: np.ndarray, min_headroom: float = 1.0) -> Trial:
         """The trial in which this group's targets have these `successes`, each from 0 to 1.
 
-        excess = (success - baseline) / max(1 - baseline, least_room)
+        excess = (success - baseline) / max(1 - baseline, min_headroom)
         """
         successes = successes.astype(float)
         fit = self._solver @ successes
         residuals = (successes - self._design @ fit) / (1 - self._leverage)
-        # The second term keeps the interval open when nobody, or everybody, was hit.
+        # The first term is the robust (HC3) variance of the effect of membership. The second keeps the interval from
+        # having no width when the attack succeeds on nobody, or on everybody.
         variance = np.sum((self._solver[0] * residuals) ** 2) + sum(2 / count**2 for count in self._counts)
         success = float(successes[self._member].mean())
         baseline = float(np.clip(success - fit[0], 0, 1))
-        room = max(1 - baseline, least_room)
+        headroom = max(1 - baseline, min_headroom)
         scope = f"{self.name}; {how}" if how else self.name
-        excess, error = (success - baseline) / room, float(np.sqrt(variance)) / room
+        excess, error = (success - baseline) / headroom, float(np.sqrt(variance)) / headroom
         return Trial(scope, success, baseline, excess, error, *self._counts, self.is_small)

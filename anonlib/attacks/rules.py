@@ -3,36 +3,40 @@
 Rules come from a file, or are mined from the synthetic table.
 """
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from anonlib.attacks.attacker.context import AttackContext
+from anonlib.attacks.options import RulesLike
 from anonlib.attacks.tables.codes import missing_code, share, spell
-from anonlib.attacks.tables.population import NAMEABLE, Population
+from anonlib.attacks.tables.population import MIN_PEOPLE_TO_REPORT, Population
 from anonlib.errors import PolicyError
 from anonlib.policy import Grid
 from anonlib.policy.loading import read_document
 from anonlib.policy.section import Section
 from anonlib.records.notation import read_cells
+from anonlib.reports.audit import EvaluatedRule
 from anonlib.util import arrays
 
-VERSION = 1
-MINED = 6
-LEAST_SUPPORT = 0.01
-MOST_COLUMNS = 10
-RulesLike = str | os.PathLike[str] | Mapping[str, Any]
+VERSION = 1  # of a rules file
+MAX_MINED_RULES = 6
+MAX_RULES_PER_OUTCOME = 3
+MIN_SUPPORT = 0.01  # the share of rows that must meet a mined rule's "if"
+SUPPORT_SMOOTHING = 10  # rows added to a rule's support, so that rules about few rows rank lower
+MAX_MINED_COLUMNS = 10
+MAX_MINED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Condition:
+    """One column's value lies in some runs of codes."""
+
     position: int
-    text: str
+    text: str  # as the report shows it
     runs: tuple[tuple[int, int], ...]
 
     def holds(self, table: np.ndarray) -> np.ndarray:
@@ -54,7 +58,7 @@ class Rule:
         return np.all([condition.holds(table) for condition in self.known], axis=0)
 
 
-def load(source: RulesLike, population: Population) -> list[Rule]:
+def load_rules(source: RulesLike, population: Population) -> list[Rule]:
     place = "The rules" if isinstance(source, Mapping) else str(source)
     top = Section(place, source if isinstance(source, Mapping) else read_document(Path(source), "rules"))
     version, listed = top.get("version"), top.get("rule")
@@ -92,36 +96,38 @@ def _conditions(section: Section, population: Population) -> tuple[Condition, ..
     return tuple(conditions)
 
 
-def mine(context: AttackContext) -> list[Rule]:
-    """The rules of one or two conditions that most change the odds of a secret in the synthetic table."""
-    population, table = context.population, context.background.table[:20_000]
-    quasi = [i for i in population.quasi if i in population.listed][:MOST_COLUMNS]
+def mine_rules(context: AttackContext) -> list[Rule]:
+    """The rules of one or two conditions that most raise the chance of a sensitive value in the synthetic table."""
+    population, table = context.population, context.background.table[:MAX_MINED_ROWS]
+    quasi = [i for i in population.quasi if i in population.listed][:MAX_MINED_COLUMNS]
     conditions = [condition for i in quasi for condition in _common(population, i)]
-    outcomes = [condition for i in population.secrets for condition in _common(population, i)]
+    outcomes = [condition for i in population.sensitive for condition in _common(population, i)]
     if not conditions or not outcomes:
         return []
-    held = np.array([condition.holds(table) for condition in conditions], np.float32)
-    pairs = np.array(
-        [(a, a) for a in range(len(conditions))]
-        + [
-            (a, b)
-            for a, b in combinations(range(len(conditions)), 2)
-            if conditions[a].position != conditions[b].position
-        ]
-    ).T
-    support = (held @ held.T)[*pairs]
-    least = max(LEAST_SUPPORT, 2 * NAMEABLE / population.original.people) * len(table)
-    found: list[tuple[float, int, Rule]] = []
+
+    # Every "if" is a pair of conditions. A single condition is paired with itself.
+    singles = [(a, a) for a in range(len(conditions))]
+    doubles = [
+        (a, b) for a, b in combinations(range(len(conditions)), 2) if conditions[a].position != conditions[b].position
+    ]
+    pairs = np.array(singles + doubles).T
+    holds = np.array([condition.holds(table) for condition in conditions], np.float32)  # [condition, row]
+    support = (holds @ holds.T)[*pairs]
+    min_support = max(MIN_SUPPORT, 2 * MIN_PEOPLE_TO_REPORT / population.original.people) * len(table)
+
+    found: list[tuple[float, Rule]] = []
     for outcome in outcomes:
-        has = outcome.holds(table)
-        some = held[:, has]
-        gains = np.where(support >= least, (some @ some.T)[*pairs] / (support + 10) - has.mean(), 0)
-        for best in np.argsort(-gains, kind="stable")[:3]:
+        has_outcome = outcome.holds(table)
+        with_outcome = holds[:, has_outcome]
+        confidence = (with_outcome @ with_outcome.T)[*pairs] / (support + SUPPORT_SMOOTHING)
+        gains = np.where(support >= min_support, confidence - has_outcome.mean(), 0)  # P(then | if) - P(then)
+        for best in np.argsort(-gains, kind="stable")[:MAX_RULES_PER_OUTCOME]:
             if gains[best] > 0:
                 known = tuple(conditions[i] for i in dict.fromkeys(pairs[:, best].tolist()))
-                found.append((-gains[best], len(found), Rule(known, outcome)))
-    rules = (rule for _, _, rule in sorted(found))
-    return [rule for rule in rules if rule.count(population.original.records)[0] >= NAMEABLE][:MINED]
+                found.append((gains[best], Rule(known, outcome)))
+    found.sort(key=lambda entry: -entry[0])
+    reportable = [rule for _, rule in found if rule.count(population.original.records)[0] >= MIN_PEOPLE_TO_REPORT]
+    return reportable[:MAX_MINED_RULES]
 
 
 def _common(population: Population, position: int) -> Iterator[Condition]:
@@ -134,13 +140,13 @@ def _common(population: Population, position: int) -> Iterator[Condition]:
     top = missing_code(column) - 1
     present = codes[codes <= top]
     for cut in np.unique(np.quantile(present, [0.25, 0.5, 0.75], method="lower")).tolist() if len(present) else ():
-        if np.sum(present == cut) >= NAMEABLE and cut < top:  # a rarer cut would be one person's value
+        if np.sum(present == cut) >= MIN_PEOPLE_TO_REPORT and cut < top:  # a rarer cut would be one person's value
             (value,) = spell(column, np.array([cut]))
             yield Condition(position, f"<={value}", ((0, cut),))
             yield Condition(position, f">{value}", ((cut + 1, top),))
 
 
-def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, Any]]:
+def evaluate_rules(context: AttackContext, rules: Sequence[Rule]) -> list[EvaluatedRule]:
     """Each rule's D_risk (Majeed and Hwang, Eq. 6) in three tables, and the share of its people who are rebuilt.
 
     A rule about too few people gets no figures, as they would describe those people.
@@ -149,12 +155,12 @@ def evaluate(context: AttackContext, rules: Sequence[Rule]) -> list[dict[str, An
     tables = {"original": records, "release": context.rebuilt, "synthetic": context.background.table}
     entries = []
     for rule in rules:
-        entry: dict[str, Any] = {
-            key: {population.columns[c.position].name: c.text for c in conditions}
-            for key, conditions in (("if", rule.known), ("then", [rule.inferred]))
+        entry: EvaluatedRule = {
+            "if": {population.columns[condition.position].name: condition.text for condition in rule.known},
+            "then": {population.columns[rule.inferred.position].name: rule.inferred.text},
         }
         true_of = rule.applies(records) & rule.inferred.holds(records)
-        if true_of.sum() >= NAMEABLE:
+        if true_of.sum() >= MIN_PEOPLE_TO_REPORT:
             counts = {name: rule.count(table) for name, table in tables.items()}
             entry["d_risk"] = {name: hits / total if total else None for name, (hits, total) in counts.items()}
             entry["people"] = counts["original"][0]

@@ -17,12 +17,12 @@ from anonlib.policy import Column, Grid
 
 __all__ = ["Mixture", "auc", "fit", "is_unique"]
 
-MEMBERS = 6
-ROUNDS = 40
+ENSEMBLE_SIZE = 6  # mixtures that are averaged
+EM_ROUNDS = 40
 PRIOR_ROWS = 2.0  # each latent class also holds this many rows of the overall distribution
-MOST_CATEGORIES = 200
-MOST_ROWS = 10_000  # a larger sample is sampled
-BATCH = 50_000
+MAX_CATEGORIES = 200
+MAX_ROWS = 10_000  # of a larger sample, only so many are used
+BATCH_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class _Bins:
             cuts = np.quantile(cells, np.linspace(0, 1, number_bins + 1)[1:-1], method="higher")
             edges = np.union1d(cuts[cuts > 0], [missing])
             return cls(seen, counts, edges, np.searchsorted(edges, seen, "right"), np.diff([0, *edges, missing + 1]))
-        bins = by_frequency(inverse, np.arange(len(seen)), MOST_CATEGORIES)
+        bins = by_frequency(inverse, np.arange(len(seen)), MAX_CATEGORIES)
         return cls(seen, counts, None, bins, np.append(np.bincount(bins), max(1, missing + 1 - len(seen))))
 
     def locate(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,12 +59,12 @@ class _Bins:
         else:
             bins = np.searchsorted(self.edges, cells, "right")
         rows = np.bincount(self.bin_of_seen, self.counts, len(self.widths))
-        kinds = np.maximum(np.bincount(self.bin_of_seen, minlength=len(self.widths)), 1)
-        return bins, (found * self.counts[at] + (kinds / self.widths)[bins]) / (rows + kinds)[bins]
+        distinct_codes = np.maximum(np.bincount(self.bin_of_seen, minlength=len(self.widths)), 1)
+        return bins, (found * self.counts[at] + (distinct_codes / self.widths)[bins]) / (rows + distinct_codes)[bins]
 
 
 @dataclass(frozen=True, eq=False)
-class _Member:
+class _LatentClassModel:
     columns: list[_Bins]
     log_shares: np.ndarray  # of each latent class
     log_chances: np.ndarray  # [bin of any column, latent class]
@@ -76,14 +76,16 @@ class _Member:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    members: list[_Member]
+    """The average of several latent-class models."""
+
+    models: list[_LatentClassModel]
 
     def probability(self, codes: np.ndarray) -> np.ndarray:
         """For each row, the chance that a person picked at random has exactly those codes."""
         total = np.zeros(len(codes))
-        for start in range(0, len(codes), BATCH):
-            batch = codes[start : start + BATCH].astype(np.int64)
-            total[start : start + BATCH] = np.mean([member.probability(batch) for member in self.members], axis=0)
+        for start in range(0, len(codes), BATCH_ROWS):
+            batch = codes[start : start + BATCH_ROWS].astype(np.int64)
+            total[start : start + BATCH_ROWS] = np.mean([model.probability(batch) for model in self.models], axis=0)
         return total
 
     def uniqueness(self, codes: np.ndarray, population: int) -> np.ndarray:
@@ -98,15 +100,15 @@ def fit(sample: np.ndarray, columns: Sequence[Column], rng: np.random.Generator)
     """Model the population from which the rows of `sample` were drawn at random."""
     if not sample.size:
         raise InputError("Uniqueness cannot be estimated without a row and a quasi-identifier.")
-    if len(sample) > MOST_ROWS:
-        sample = sample[rng.choice(len(sample), MOST_ROWS, replace=False)]
+    if len(sample) > MAX_ROWS:
+        sample = sample[rng.choice(len(sample), MAX_ROWS, replace=False)]
     sample = sample.astype(np.int64)
     root = len(sample) ** (1 / 3)
-    members = []
-    for size in np.linspace(0.7, 1.6, MEMBERS):
+    models = []
+    for size in np.linspace(0.7, 1.6, ENSEMBLE_SIZE):
         columns_in_bins = [_Bins.fit(sample[:, i], c, max(2, round(size * root))) for i, c in enumerate(columns)]
-        members.append(_expectation_maximisation(columns_in_bins, sample, max(1, round(size * root)), rng))
-    return Mixture(members)
+        models.append(_expectation_maximisation(columns_in_bins, sample, max(1, round(size * root)), rng))
+    return Mixture(models)
 
 
 def is_unique(codes: np.ndarray) -> np.ndarray:
@@ -126,16 +128,16 @@ def _one_hot(columns: list[_Bins], codes: np.ndarray) -> tuple[sparse.csr_array,
 
 def _expectation_maximisation(
     columns: list[_Bins], sample: np.ndarray, classes: int, rng: np.random.Generator
-) -> _Member:
+) -> _LatentClassModel:
     one_hot, _ = _one_hot(columns, sample)
     sizes = [len(column.widths) for column in columns]
     overall = (one_hot.sum(axis=0) + 1 / np.repeat(sizes, sizes)) / (len(sample) + 1)
-    belonging = rng.dirichlet(np.full(classes, 0.1), len(sample))
-    for _ in range(ROUNDS):
-        rows = belonging.sum(axis=0) + PRIOR_ROWS
+    responsibilities = rng.dirichlet(np.full(classes, 0.1), len(sample))
+    for _ in range(EM_ROUNDS):
+        rows = responsibilities.sum(axis=0) + PRIOR_ROWS
         log_shares = np.log(rows / rows.sum())
-        log_chances = np.log((one_hot.T @ belonging + PRIOR_ROWS * overall[:, None]) / rows)
+        log_chances = np.log((one_hot.T @ responsibilities + PRIOR_ROWS * overall[:, None]) / rows)
         fits = one_hot @ log_chances + log_shares
-        belonging = np.exp(fits - fits.max(axis=1, keepdims=True))
-        belonging /= belonging.sum(axis=1, keepdims=True)
-    return _Member(columns, log_shares, log_chances)
+        responsibilities = np.exp(fits - fits.max(axis=1, keepdims=True))
+        responsibilities /= responsibilities.sum(axis=1, keepdims=True)
+    return _LatentClassModel(columns, log_shares, log_chances)

@@ -1,20 +1,22 @@
-"""The verdict. A pass must be earned: no attack succeeds, and the audit can say why the release is safe.
+"""The verdict. A release passes only if no attack succeeds, and the audit can also say why the release is safe.
 
-Attacks find only the leaks that someone thought of, so their failure alone proves little. There are three reasons:
+Attacks find only the leaks that someone thought of, so their failure alone proves little. The possible reasons are:
 
-1. `privacy`: SP-SV made this very file, with differential privacy under the cap.
-2. `classes`: its cells are true of the original's people, and every class fits enough of them.
-3. `control`: it was attacked beside real people who are not in it.
+1. `privacy`: SP-SV made this very file with differential privacy, at an ε and δ that the audit accepts.
+2. `classes`: its cells are true of the original's people, and every class fits at least `crowd` of them.
+3. `control`: the attacks were compared with real people who are not in it.
+
+`crowd` is the number of people among whom each person must hide: 11 for a limit of 0.09.
 """
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from anonlib.attacks.attacker.linking import ReleasedClasses
 from anonlib.attacks.counting.count import Count
 from anonlib.attacks.counting.readings import holds_means
 from anonlib.attacks.result import Result
+from anonlib.attacks.tables.cells import ReleasedClasses
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.privacy.reidentification import least_crowd
@@ -22,10 +24,11 @@ from anonlib.reports.audit import Doubt, DoubtKind, Reason, Status, Verdict
 from anonlib.util import arrays
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")
-DECIDING = {"public": ON_INDIVIDUALS, "controlled": ("reidentification",)}  # for each recipient
+# For each recipient, the attacks that count toward the verdict.
+DECIDING = {"public": ON_INDIVIDUALS, "controlled": ("reidentification",)}
 
 
-def is_under(name: str, result: Result, max_risk: float) -> bool:
+def is_under_limit(name: str, result: Result, max_risk: float) -> bool:
     """Whether an attack's upper bound meets the limit. For re-identification, 1/11 meets 0.09."""
     return result.high < max_risk or (name == "reidentification" and result.high <= 1 / least_crowd(max_risk))
 
@@ -33,20 +36,25 @@ def is_under(name: str, result: Result, max_risk: float) -> bool:
 def verdict(
     results: Mapping[str, Result], count: Count, release: ParsedRelease, population: Population, max_risk: float
 ) -> Verdict:
+    crowd = least_crowd(max_risk)
+
+    # 1. Each attack is under the limit, is shown to be over it, or has an interval that spans it.
     deciding = DECIDING[population.recipient]
     ran = {name: results[name] for name in deciding if results[name].error is None}
-    not_under = [name for name, result in ran.items() if not is_under(name, result, max_risk)]
+    not_under = [name for name, result in ran.items() if not is_under_limit(name, result, max_risk)]
     succeeded = [name for name in not_under if _succeeds(ran[name], release, population, max_risk)]
+    worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
 
-    reason, lacking = _reason(count, release, population, least_crowd(max_risk))
-    doubts = [*_doubts_whatever_the_reason(count, release), *lacking]
+    # 2. Find a reason why the release is safe, and collect every doubt.
+    reason, against_reason = _reason(count, release, population, crowd)
+    doubts = [*_doubts_no_reason_settles(count, release), *against_reason]
     # Finding nobody means that nobody is at risk only if the count could see all that the release holds.
     is_counted = not doubts and not release.unexplained
-    worst = max(succeeded or not_under or ran, key=lambda name: ran[name].high)
     if not_under and not succeeded:
-        is_over = population.control is None and ran[worst].risk >= max_risk
-        doubts.append(_doubt("stand_ins" if is_over else "interval"))
+        may_be_bias = population.control is None and ran[worst].risk >= max_risk
+        doubts.append(_doubt("stand_ins" if may_be_bias else "interval"))
 
+    # 3. Evidence of harm outranks everything else. A pass needs a complete audit that leaves no doubt.
     status: Status
     if succeeded or count.people:
         status = "fail"
@@ -59,9 +67,9 @@ def verdict(
         "status": status,
         "reason": reason if status == "pass" else None,
         "doubts": doubts if status != "fail" else [],
-        "recipient": "public" if population.recipient == "public" else "controlled",
+        "recipient": population.recipient,
         "max_risk": max_risk,
-        "least_crowd": least_crowd(max_risk),
+        "least_crowd": crowd,
         "people_at_risk": count.people if count.people or is_counted else None,
         "counted_all": count.is_complete if count.people else is_counted,
         "picked_out_by": count.how,
@@ -84,10 +92,12 @@ def _succeeds(result: Result, release: ParsedRelease, population: Population, ma
     return result.low >= max_risk and not release.is_private
 
 
-def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterator[Doubt]:
+def _doubts_no_reason_settles(count: Count, release: ParsedRelease) -> Iterator[Doubt]:
     """Leaks that neither noise, nor large classes, nor a control would rule out."""
-    if release.published.unvouched:  # it may be a salted hash, or any other function of the id that someone can repeat
-        yield _doubt("pseudonym", *release.published.unvouched)
+    if (
+        release.published.unverified_pseudonyms
+    ):  # it may be a salted hash, or any other function of the id that someone can repeat
+        yield _doubt("pseudonym", *release.published.unverified_pseudonyms)
     weight, origins = release.published.policy.survey_weight, release.published.origins
     if weight and (exact := [name for name, origin in origins.items() if origin == weight.name]):
         yield _doubt("weights", *exact)
@@ -102,22 +112,24 @@ def _doubts_whatever_the_reason(count: Count, release: ParsedRelease) -> Iterato
 def _reason(
     count: Count, release: ParsedRelease, population: Population, crowd: int
 ) -> tuple[Reason | None, list[Doubt]]:
-    """The strongest reason why the release is safe or, if there is none, what keeps it from having one."""
-    lacking = list(_against_classes(count, release, population, crowd))
-    if not lacking:
+    """The strongest reason why the release is safe or, if there is none, the doubts that deny it one."""
+    # Even under differential privacy, any columns without noise must stand in large enough classes.
+    doubts = list(_doubts_about_classes(count, release, population, crowd))
+    if not doubts:
         return "privacy" if release.is_private else "classes", []
-    # A control tests cells whose making is unknown. It cannot clear a flaw in cells that are known to be true.
-    if population.control and all(doubt["kind"] in ("untrue", "small_classes") for doubt in lacking):
+    # A control tests cells of unknown origin. It cannot excuse a flaw in cells that are known to be true.
+    if population.control and all(doubt["kind"] in ("untrue", "small_classes") for doubt in doubts):
         return "control", []
+    # There is no reason. Lead with the doubt whose remedy would give one.
     if release.spent is not None and not release.is_private:
         return None, [_doubt("epsilon")]
-    if release.published.manifest and not release.published.is_as_made:
-        return None, [_doubt("changed"), *lacking]
-    return None, lacking
+    if release.published.manifest and not release.published.is_verified:
+        return None, [_doubt("changed"), *doubts]
+    return None, doubts
 
 
-def _against_classes(count: Count, release: ParsedRelease, population: Population, crowd: int) -> Iterator[Doubt]:
-    """What keeps the columns that no ε covers from being true, and in classes that fit `crowd` people."""
+def _doubts_about_classes(count: Count, release: ParsedRelease, population: Population, crowd: int) -> Iterator[Doubt]:
+    """Doubts that the columns which no ε covers are true, and stand in classes that fit `crowd` people."""
     if release.is_private and release.is_synthetic:
         return
     is_covered = [release.is_private and release.is_noised(i) for i in range(len(population.columns))]
@@ -125,8 +137,9 @@ def _against_classes(count: Count, release: ParsedRelease, population: Populatio
         yield _doubt("untrue", *untrue)
     elif count.has_small_crowds or _smallest_class_of_means(release) < crowd:
         yield _doubt("small_classes")
-    elif not release.published.is_as_made:
-        # With more rows than the original, someone has several. Those could be told by a rare value, and intersected.
+    elif not release.published.is_verified:
+        # Another tool's release can leak in ways that SP-SV's own does not.
+        # With more rows than the original, someone has several. A rare value could link them, and narrow down whose.
         if release.rows > len(population.original.rows):
             yield _doubt("extra_rows")
         known = [release.literal[i] for i in release.known]
@@ -137,11 +150,11 @@ def _against_classes(count: Count, release: ParsedRelease, population: Populatio
 
 
 def _smallest_class_of_means(release: ParsedRelease) -> float:
-    """A mean is true of nobody, so such classes are measured by the people whom `kanon` counted in them."""
+    """Classes of means fit nobody exactly, so their size is the k that `kanon` checked. Infinite if there are none."""
     if not any(holds_means(release, i) for i in release.known):
         return np.inf
     classes = ReleasedClasses.of([release.literal[i] for i in release.known], release.rows)
-    return min(int(classes.sizes.min()), release.published.matching_manifest["criteria"]["k"])
+    return min(int(classes.sizes.min()), release.published.verified_manifest["criteria"]["k"])
 
 
 def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:
@@ -153,8 +166,10 @@ def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:
     for cells in release.literal:
         if cells.column in release.published:
             spellings = arrays.to_numpy(release.published[cells.column].indices)
-            own, same_meaning = np.bincount(spellings)[spellings], np.bincount(cells.of_rows)[cells.of_rows]
-            names += [cells.column.name] * bool(np.any(own < np.minimum(same_meaning, crowd)))
+            rows_with_spelling = np.bincount(spellings)[spellings]
+            rows_with_meaning = np.bincount(cells.of_rows)[cells.of_rows]
+            if np.any(rows_with_spelling < np.minimum(rows_with_meaning, crowd)):
+                names.append(cells.column.name)
     return names
 
 

@@ -1,1 +1,4 @@
-"""`spsv harden`: a feedback loop that tightens a release until the audit's attacks fail."""
+"""`harden`: a feedback loop that tightens a release until it passes the audit.
+
+`recipes` lists and makes the candidate releases, `search` chooses which to try, and `hardener` attacks them.
+"""

@@ -1,132 +1,128 @@
-"""`anonlib.harden`."""
+"""`anonlib.harden`, and the run that it shares with `spsv harden`: search, charge the ledger, and publish."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, overload
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Protocol, overload
 
-from anonlib.attacks.attacker.background import Knowledge
-from anonlib.attacks.generators import EPOCHS
-from anonlib.attacks.rules import RulesLike
-from anonlib.attacks.run import MAX_RISK, Settings
+import pyarrow as pa
+
+from anonlib.attacks import AuditReport, identify_files
 from anonlib.engine.frames import inputs_of, like
-from anonlib.hardening.run import Hardened, Hardener, check_folder, publish
+from anonlib.engine.functions import P, with_keywords
+from anonlib.errors import OutputError
+from anonlib.hardening.hardener import HardenedManifest, Hardener
+from anonlib.hardening.options import HardenOptions
+from anonlib.io.manifest import places
+from anonlib.io.readers import files
+from anonlib.io.writers import refuse_overwriting, write_table
 from anonlib.policy import Policy, PolicyLike
+from anonlib.privacy import ledger
 from anonlib.reports.pages import ReportFolder
-from anonlib.typed import Batches, FilePath, Frame, FrameT, Inputs
-from anonlib.util.arguments import as_keyword, naming
+from anonlib.typed import Batches, Frame, FrameT, FrameT_co, Inputs
 from anonlib.util.progress import Progress
 
 if TYPE_CHECKING:
     import pandas as pd
-    import pyarrow as pa
+
+RELEASE_FILE = "release.csv"
 
 
-@overload
-def harden(
-    table: FrameT | Sequence[FrameT],
-    policy: PolicyLike,
-    *,
-    max_risk: float = MAX_RISK,
-    recipient: Literal["public", "controlled"] = "public",
-    outcome: str | None = None,
-    control: Inputs | None = None,
-    only: Literal["noise", "synth", "kanon"] | None = None,
-    fuse: float = 0.0,
-    key_file: FilePath | None = None,
-    generator: Literal["cart", "ctgan"] = "cart",
-    epochs: int = EPOCHS,
-    synthetic: Inputs | None = None,
-    load_generator: FilePath | None = None,
-    save_generator: FilePath | None = None,
-    rules: RulesLike | None = None,
-    targets: int | None = None,
-    seed: int = 0,
-    out: FilePath | None = None,
-    progress: bool = False,
-) -> Hardened[FrameT]: ...
-@overload
-def harden(
-    table: Batches,
-    policy: PolicyLike,
-    *,
-    max_risk: float = MAX_RISK,
-    recipient: Literal["public", "controlled"] = "public",
-    outcome: str | None = None,
-    control: Inputs | None = None,
-    only: Literal["noise", "synth", "kanon"] | None = None,
-    fuse: float = 0.0,
-    key_file: FilePath | None = None,
-    generator: Literal["cart", "ctgan"] = "cart",
-    epochs: int = EPOCHS,
-    synthetic: Inputs | None = None,
-    load_generator: FilePath | None = None,
-    save_generator: FilePath | None = None,
-    rules: RulesLike | None = None,
-    targets: int | None = None,
-    seed: int = 0,
-    out: FilePath | None = None,
-    progress: bool = False,
-) -> "Hardened[pa.Table]": ...
-@overload
-def harden(
-    table: Inputs,
-    policy: PolicyLike,
-    *,
-    max_risk: float = MAX_RISK,
-    recipient: Literal["public", "controlled"] = "public",
-    outcome: str | None = None,
-    control: Inputs | None = None,
-    only: Literal["noise", "synth", "kanon"] | None = None,
-    fuse: float = 0.0,
-    key_file: FilePath | None = None,
-    generator: Literal["cart", "ctgan"] = "cart",
-    epochs: int = EPOCHS,
-    synthetic: Inputs | None = None,
-    load_generator: FilePath | None = None,
-    save_generator: FilePath | None = None,
-    rules: RulesLike | None = None,
-    targets: int | None = None,
-    seed: int = 0,
-    out: FilePath | None = None,
-    progress: bool = False,
-) -> "Hardened[pd.DataFrame]": ...
-@naming(as_keyword)
-def harden(
-    table: Inputs,
-    policy: PolicyLike,
-    *,
-    max_risk: float = MAX_RISK,
-    recipient: Literal["public", "controlled"] = "public",
-    outcome: str | None = None,
-    control: Inputs | None = None,
-    only: Literal["noise", "synth", "kanon"] | None = None,
-    fuse: float = 0.0,
-    key_file: FilePath | None = None,
-    generator: Literal["cart", "ctgan"] = "cart",
-    epochs: int = EPOCHS,
-    synthetic: Inputs | None = None,
-    load_generator: FilePath | None = None,
-    save_generator: FilePath | None = None,
-    rules: RulesLike | None = None,
-    targets: int | None = None,
-    seed: int = 0,
-    out: FilePath | None = None,
-    progress: bool = False,
-) -> Hardened[Frame]:
+@dataclass
+class Hardened(Generic[FrameT_co]):
+    """If nothing passed, `release` and `manifest` are None, and `report` describes the safest candidate."""
+
+    release: FrameT_co | None
+    manifest: HardenedManifest | None
+    report: AuditReport
+
+    @property
+    def passed(self) -> bool:
+        return self.report.passed
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+class HardenFunction(Protocol[P]):
+    """Its release is the kind of table that it was given, and pandas for a path."""
+
+    @overload
+    def __call__(
+        self, table: FrameT | Sequence[FrameT], policy: PolicyLike, *args: P.args, **kwargs: P.kwargs
+    ) -> Hardened[FrameT]: ...
+    @overload
+    def __call__(self, table: Batches, policy: PolicyLike, *args: P.args, **kwargs: P.kwargs) -> Hardened[pa.Table]: ...
+    @overload
+    def __call__(
+        self, table: Inputs, policy: PolicyLike, *args: P.args, **kwargs: P.kwargs
+    ) -> "Hardened[pd.DataFrame]": ...
+
+
+def _returns_hardened(kind: Callable[P, HardenOptions]) -> Callable[[Callable[..., Any]], HardenFunction[P]]:
+    return with_keywords(kind)
+
+
+@_returns_hardened(HardenOptions)
+def harden(table: Inputs, policy: PolicyLike, *, options: HardenOptions) -> Hardened[Frame]:
     """Find the release of `table` that loses least and passes the audit for this `recipient` and `max_risk`.
 
-    `only` is "noise", "synth" or "kanon". By default the first two are tried if the policy has an epsilon.
     Returns `passed`, `release` (a table of the input's kind, or None), `manifest` and `report`. With `out`, they are
-    also written to that folder. The keywords that describe the attacker are those of `audit`.
+    also written to that folder.
     """
-    knowledge = Knowledge(generator, epochs, synthetic, load_generator, save_generator)
-    settings, loaded = Settings(max_risk, knowledge, rules, targets, seed, recipient, outcome), Policy.load(policy)
-    folder = None if out is None else ReportFolder(out)
-    if folder:
-        check_folder(folder)
-    settings.refuse_overwriting(folder.files if folder else (), table, control, key_file, loaded.files)
-    with Progress("harden", progress) as line:
-        result = Hardener(inputs_of(table), control, loaded, settings, only, fuse, key_file, line.show).run()
-    publish(result, loaded, folder)
+    result = run(table, Policy.load(policy), options)
     if result.passed:
         result.release = like(table, result.release, manifest=result.manifest)
     return result
+
+
+def run(table: Any, policy: Policy, options: HardenOptions) -> Hardened[pa.Table]:
+    folder = None if options.out is None else ReportFolder(options.out)
+    if folder:
+        _refuse_earlier_release(folder)
+    refuse_overwriting(
+        [*(folder.files if folder else ()), options.save_generator],
+        [table, policy.files, options.key_file, *options.inputs],
+    )
+    with Progress("harden", options.progress) as progress:
+        release, manifest, document = Hardener(inputs_of(table), policy, options, progress.show).run()
+    result = Hardened(release, manifest, AuditReport(document))
+    _publish(result, policy, folder)
+    return result
+
+
+def _refuse_earlier_release(folder: ReportFolder) -> None:
+    """An earlier release would either be lost, or be left beside a report that is not about it."""
+    for path in (folder.path / RELEASE_FILE, *places(folder.path / RELEASE_FILE)):
+        if path.exists():
+            raise OutputError(f"{folder.path} already holds a {path.name}. Name another folder, or move it away.")
+
+
+def _publish(result: Hardened[pa.Table], policy: Policy, folder: ReportFolder | None) -> None:
+    """Write the report, and any release that passed.
+
+    The ledger is charged after the files are ready and before they appear. So a failed write costs no budget, and a
+    refused charge publishes nothing.
+    """
+    if folder is None:
+        _charge(policy, result.manifest)
+        return
+    with folder.staged() as stage:
+        if result.manifest is not None:
+            write_table(result.release, stage / RELEASE_FILE, dict(result.manifest))
+            # The report is signed for one file, so it names the file as written and not the table in memory.
+            written = identify_files(files.expand([stage / RELEASE_FILE]), result.manifest["release_id"])
+            result.report["release"] = written | {"files": [RELEASE_FILE]}
+        folder.put(result.report, stage)
+        _charge(policy, result.manifest)
+
+
+def _charge(policy: Policy, manifest: HardenedManifest | None) -> None:
+    if manifest is None or not (epsilon := manifest["epsilon"]):
+        return
+    if manifest["kind"] == "synth":  # its ε includes its choice of domains
+        cost = ledger.Cost("harden", epsilon, manifest["delta"])
+    elif (domains := manifest.get("domains")) is not None:  # a noised release states that cost apart
+        cost = ledger.Cost("harden", ledger.total([epsilon, domains["epsilon"]]), domains["delta"])
+    else:
+        cost = ledger.Cost("harden", epsilon)
+    ledger.charge(policy, cost, manifest["release_id"])

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from anonlib.hardening.recipes import Recipe
+from anonlib.reports.audit import Verdict
 
 
 @dataclass
@@ -15,30 +16,36 @@ class Candidate:
     table: pa.Table | None  # dropped once it can no longer be reported on
     manifest: dict[str, Any]
     loss: float
-    verdict: dict[str, Any]  # from the search's half of the people
-    confirmed: bool | None = None
+    verdict: Verdict  # from the search's half of the people
+    confirmed: bool | None = None  # on the other half; None if it was not tried there
 
     @property
     def danger(self) -> tuple[int, float]:
+        """A key that orders candidates from the safest."""
         return self.verdict.get("people_at_risk") or 0, self.verdict["high"]
 
     @property
-    def stands(self) -> bool:
+    def is_eligible(self) -> bool:
+        """Whether it passed the search, and has not failed a confirmation."""
         return self.verdict["passed"] and self.confirmed is not False
 
 
 class Search:
-    """Bisects each ladder, assuming that risk falls and loss rises along it. `attempt` gives None if it fails."""
+    """Bisects each ladder, assuming that risk falls and loss rises along it."""
 
     def __init__(
-        self, ladders: Sequence[Sequence[Recipe]], attempt: Callable[[Recipe], Candidate | None], hopeful: bool = False
+        self,
+        ladders: Sequence[Sequence[Recipe]],
+        attempt: Callable[[Recipe], Candidate | None],
+        weakest_first: bool = False,
     ) -> None:
-        """`hopeful` says that the loosest rung is likely to pass."""
-        self._ladders, self._attempt, self._hopeful = ladders, attempt, hopeful
+        """`attempt` gives None if a recipe cannot be made. Set `weakest_first` if the weakest is likely to pass."""
+        self._ladders, self._attempt, self._weakest_first = ladders, attempt, weakest_first
         self._tried: dict[Recipe, Candidate | None] = {}
 
     @property
     def candidates(self) -> list[Candidate]:
+        """Each candidate once, although it may stand for several recipes."""
         return [candidate for recipe, candidate in self._tried.items() if candidate and candidate.recipe == recipe]
 
     @property
@@ -55,20 +62,23 @@ class Search:
             yield best
 
     def _best(self) -> Candidate | None:
-        return min((c for c in self.candidates if c.stands), key=lambda candidate: candidate.loss, default=None)
+        return min((c for c in self.candidates if c.is_eligible), key=lambda candidate: candidate.loss, default=None)
 
     def _bisect(self, ladder: Sequence[Recipe]) -> None:
-        # The loosest rung goes first where it may settle a ladder: the policy's own ε often passes, and an entropy
-        # that loses too much at one k often does so at every k.
-        low, high, loosest = 0, len(ladder), self._hopeful or not ladder or ladder[0].k is None
+        """Try recipes until the weakest of the ladder that passes is known, or none can beat the best so far."""
+        low, high = 0, len(ladder)
+        # Trying the weakest recipe can settle a ladder at once. A policy's own ε often passes.
+        try_weakest = self._weakest_first or not ladder or ladder[0].k is None
         while low < high:
-            middle = low if loosest else (low + high) // 2
+            middle = low if try_weakest else (low + high) // 2
             candidate, best = self._try(ladder[middle]), self._best()
-            if candidate is None or candidate.stands or (best and candidate.loss >= best.loss):
-                high = middle
+            if candidate is None or candidate.is_eligible or (best and candidate.loss >= best.loss):
+                high = middle  # a stronger recipe could not be made either, or would only lose more
             else:
                 low = middle + 1
-            loosest = bool(low == 0 and candidate and candidate.recipe.entropy and best and candidate.loss > best.loss)
+            # An entropy that loses too much at one k often does so at every k, which the weakest recipe would show.
+            loses_too_much = candidate is not None and best is not None and candidate.loss > best.loss
+            try_weakest = low == 0 and loses_too_much and bool(candidate and candidate.recipe.entropy)
 
     def _try(self, recipe: Recipe) -> Candidate | None:
         if recipe not in self._tried:

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-Status = Literal["pass", "fail", "unproven", "incomplete"]
+Recipient = Literal["public", "controlled"]
+Status = Literal["pass", "fail", "unproven", "incomplete", "nothing"]  # only `harden` gives "nothing"
 Reason = Literal["privacy", "classes", "control"]
 SingledOutBy = Literal["identifier", "row", "pseudonym", "visits", "position", "copy"]
 DoubtKind = Literal[
@@ -32,10 +33,10 @@ class Doubt(TypedDict):
 
 class Verdict(TypedDict):
     passed: bool
-    status: Literal["pass", "fail", "unproven", "incomplete", "nothing"]
+    status: Status
     reason: Reason | None  # why a release that passes is safe
     doubts: list[Doubt]
-    recipient: Literal["public", "controlled"]
+    recipient: Recipient
     max_risk: float
     least_crowd: int  # how many people each person must hide among
     people_at_risk: int | None  # None if the count found nobody, but could not rule anybody out
@@ -58,6 +59,8 @@ class AuditedFile(TypedDict):
 
 
 class Attack(TypedDict):
+    """One attack's result. `anonlib.attacks.result.Result` explains the figures."""
+
     risk: float
     low: float
     high: float
@@ -86,9 +89,25 @@ class AuditedColumn(TypedDict):
     bits: float
 
 
+class RuleFigures(TypedDict, total=False):
+    """These are absent for a rule that is true of too few people to report."""
+
+    d_risk: dict[str, float | None]  # P(then | if) in the original, the release and the synthetic table
+    people: int  # for whom the rule is true
+    support_difference: int  # between that number and the one that the synthetic table suggests
+    recovered: float | None  # the share of them whose record turns up in the filled-in release
+
+
+RuleText = TypedDict("RuleText", {"if": dict[str, str], "then": dict[str, str]})
+
+
+class EvaluatedRule(RuleText, RuleFigures):
+    pass
+
+
 class Rules(TypedDict):
     mined: bool
-    list: list[dict[str, Any]]
+    list: list[EvaluatedRule]
 
 
 class Distances(TypedDict):
@@ -130,6 +149,24 @@ class BrokenRule(TypedDict):
     share: float
 
 
+class ModelScores(TypedDict):
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    auc: float | None
+
+
+class ModelComparison(TypedDict):
+    """The same model, trained on the release and on the original, and tested on real people."""
+
+    column: str
+    auc_margin: float  # half the width of a 95% interval
+    tested_on: str
+    release: ModelScores
+    original: ModelScores
+
+
 class Utility(TypedDict):
     useless: bool
     broken_rules: list[BrokenRule]
@@ -138,7 +175,7 @@ class Utility(TypedDict):
     information_loss: float
     loss_measure: Literal["cells", "pairs"]
     distance: Distances
-    model: dict[str, Any] | None
+    model: ModelComparison | None
 
 
 class SearchSettings(TypedDict):

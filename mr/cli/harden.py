@@ -9,7 +9,7 @@ example:
 from argparse import Namespace
 from pathlib import Path
 
-from anonlib.util.arguments import as_flag, naming
+from anonlib.hardening.options import HardenOptions
 from anonlib.util.messages import say
 from mr.cli import audit
 from mr.cli import flags as shared
@@ -18,26 +18,21 @@ from mr.runtime.process import tune_process
 
 def configure(parser: shared.Parser) -> None:
     shared.add_policy(parser)
-    audit.add_attack_flags(parser)
-    parser.add_argument(
-        "--only", choices=("noise", "synth", "kanon"), help="default: noise and synth, or kanon with no epsilon"
-    )
-    parser.add_argument("--fuse", type=float, default=0.0, metavar="SHARE", help="add synthetic rows, outside k")
-    parser.add_argument("--key-file", metavar="FILE", help="a secret from `spsv keygen`, for lasting pseudonyms")
+    audit.add_attack_options(parser, HardenOptions)
     shared.add_inputs(parser)
 
 
-@naming(as_flag)
-def run(options: Namespace) -> int:
+def run(flags: Namespace) -> int:
     tune_process()
-    from anonlib.hardening.api import harden
-    from anonlib.hardening.run import RELEASE
+    from anonlib.hardening.api import RELEASE_FILE
+    from anonlib.hardening.api import run as harden
+    from anonlib.policy import Policy
     from mr.stores.inputs import expand
 
-    inputs, keywords = expand(options.inputs or ["-"]), audit.attack_keywords(options)
-    result = harden(inputs, options.policy, only=options.only, fuse=options.fuse, key_file=options.key_file, **keywords)
+    options = audit.attack_options(flags, HardenOptions)
+    result = harden(expand(flags.inputs or ["-"]), Policy.load(flags.policy), options)
     say(result.report.summary())
     if result.passed:
-        say(f"Release: {Path(options.out, RELEASE)}")
-    say(f"Report: {Path(options.out, 'report.html')}")
+        say(f"Release: {Path(flags.out, RELEASE_FILE)}")
+    say(f"Report: {Path(flags.out, 'report.html')}")
     return int(not result.passed)

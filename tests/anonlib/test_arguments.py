@@ -13,12 +13,11 @@ from anonlib.drafting import Options, draft
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 # Text that is stored in a file, which reads the same whoever made it, and errors that only a command can meet.
 MAY_NAME_FLAGS = {
-    "attacks/report/advice.py": "",
     "anonymity/paper/method.py": "With --no-clean",
     "anonymity/paper/noising.py": "kanon --method paper",
     "engine/spark/cluster.py": "-r spark also takes",
     "engine/task_errors.py": "spsv pack",
-    "hardening/run.py": "as --only kanon asked",
+    "hardening/hardener.py": "as --only kanon asked",
     "io/writers/destinations.py": "use --output-dir",
 }
 

@@ -1,6 +1,7 @@
-"""One attacker, one release and one set of targets: the work that all sampled attacks share.
+"""One attacker, one release and one set of targets: the work that all the sampled attacks share.
 
-The targets are members of the release and outsiders, sampled in the same way.
+The targets are members (people of the original) and outsiders, who are sampled in the same way. A target is "unique" if
+no other person of the original has their quasi-identifiers.
 """
 
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from anonlib.attacks.attacker.background import Background, rebuild
-from anonlib.attacks.attacker.linking import Links, ReleasedClasses, link
+from anonlib.attacks.attacker.linking import Links, link
 from anonlib.attacks.result import CannotRun, Contrast
-from anonlib.attacks.tables.cells import ReleasedCells
+from anonlib.attacks.tables.cells import ReleasedCells, ReleasedClasses
 from anonlib.attacks.tables.codes import cell_hashes, commonest, count_between, missing_code, occurrences, row_hashes
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
@@ -20,37 +21,43 @@ from anonlib.attacks.utility.metrics import binning
 from anonlib.policy import Grid
 from anonlib.util.ragged import distinct
 
-LEAST_GROUP = 10
-MOST_TRAIT_COLUMNS = 16
-BIG_CROWD = 100
-BINNED_PEOPLE = 200_000  # a sample, whose quantiles cut a number into broad classes
-CLOSE = 0.025  # a guessed number counts as right if it is within this share of its column's spread
-EVERYONE, ALONE = "everyone", "people who stand out"
+MIN_GROUP = 10  # members, and as many outsiders, for a subgroup to be attacked by itself
+MAX_TRAIT_COLUMNS = 16
+MAX_TRAIT_COUNT = 100  # counts of similar people are capped here
+MAX_PEOPLE_FOR_BINS = 200_000  # the sample whose quantiles cut a number into bins
+GUESS_TOLERANCE = 0.025  # a guessed number counts as right if it is within this share of its column's spread
+EVERYONE, UNIQUE_PEOPLE = "everyone", "people who stand out"  # the groups' names in the report
 
 
 class Pool:
-    """The people from whom targets are taken, in a random order, and how easy each is to attack in any release.
+    """The people from whom targets are taken, in a random order, with their traits.
 
-    Working that out takes passes over the whole original, so it is done once for samples of all sizes up to `most`.
+    A trait says how easy a person is to attack in any release, whether or not they are in it (see `Contrast`). Traits
+    take passes over the whole original, so they are worked out once for samples of all sizes up to `max_targets`.
     """
 
     def __init__(
-        self, population: Population, members: np.ndarray, outsiders: np.ndarray, most: int, rng: np.random.Generator
+        self,
+        population: Population,
+        members: np.ndarray,
+        outsiders: np.ndarray,
+        max_targets: int,
+        rng: np.random.Generator,
     ) -> None:
         """`members` are numbers of the original's people, and `outsiders` are records."""
         self.population, sides = population, []
         for is_member, twins in ((True, population.twins[members]), (False, population.twins_of(outsiders))):
             order = rng.permutation(len(twins))
-            is_alone = twins[order] == 0
-            # The smallest sample that holds each one: as one of the first few, or of the first few who stand out.
-            needed = np.where(is_alone, np.cumsum(is_alone), np.arange(1, len(order) + 1))
-            places = np.flatnonzero(needed <= most)
+            is_unique = twins[order] == 0
+            # A sample of n holds the first n people and the first n unique ones. This is the least n that holds each.
+            needed = np.where(is_unique, np.cumsum(is_unique), np.arange(1, len(order) + 1))
+            places = np.flatnonzero(needed <= max_targets)
             kept = order[places]
             codes = population.original.records[members[kept]] if is_member else outsiders[kept]
             person = members[kept] if is_member else np.full(len(kept), -1)
             sides.append((codes.astype(np.int64), person, twins[kept], places, needed[places]))
         self.codes, self.person, self.twins, self._places, self._needed = map(np.concatenate, zip(*sides, strict=True))
-        self._odds: dict[int, np.ndarray] = {}
+        self._predictability: dict[int, np.ndarray] = {}
 
     def targets(self, count: int) -> "Targets":
         """Up to `count` random and `count` unique targets each from the members and the outsiders."""
@@ -59,59 +66,60 @@ class Pool:
         return Targets(self, chosen, self.codes[chosen], person >= 0, self._places[chosen] < count, person)
 
     @cached_property
-    def crowds(self) -> np.ndarray:
-        """How ordinary each one is: how many others match them in one column, in all but one, and in all."""
+    def ordinariness(self) -> np.ndarray:
+        """Traits, [person, trait]: how many others share their quasi-identifiers in all, in all but one, and in one."""
         quasi, tables = self.population.quasi, (self.population.original.records, self.codes)
         whole = [row_hashes(table, quasi) for table in tables]
         near = np.array(
             [
                 self._others(*(row - cell_hashes(table[:, i], place) for row, table in zip(whole, tables, strict=True)))
-                for place, i in enumerate(quasi[:MOST_TRAIT_COLUMNS])
+                for place, i in enumerate(quasi[:MAX_TRAIT_COLUMNS])
             ]
         )
-        # These counts include the target, as the attacker's priors do. Otherwise the difference would mark members.
-        broad = [10 + occurrences(own, everyone) for everyone, own in self._classes]
-        # The others are capped: in a few big crowds, being one fewer would mark members too.
-        counts = [*np.minimum([self.twins, near.sum(axis=0), *near], BIG_CROWD), *broad]
+        # These counts include the target, as the attacker's priors do. A count without the target would be one lower
+        # for members than for outsiders, and a trait must not reveal membership.
+        broad = [10 + occurrences(own, everyone) for everyone, own in self._binned_quasi]
+        # The other counts leave the target out, and are capped: in a few large groups, one fewer would reveal it too.
+        counts = [*np.minimum([self.twins, near.sum(axis=0), *near], MAX_TRAIT_COUNT), *broad]
         return np.column_stack([*np.log1p(counts), self.twins > 0, near.any(axis=0)])
 
-    def odds(self, secret: int) -> np.ndarray:
-        """How well other people's values predict each one's secret, from each column and from all (naive Bayes)."""
-        if secret not in self._odds:
-            everyone, own = (classes.astype(np.int64) for classes in self._classify(secret))
+    def predictability(self, sensitive: int) -> np.ndarray:
+        """Traits, [person, trait]: how well other people predict their sensitive value, by naive Bayes."""
+        if sensitive not in self._predictability:
+            everyone, own = (classes.astype(np.int64) for classes in self._binned(sensitive))
             overall = (self._others(everyone, own) + 0.5) / (len(everyone) + 1)
             width = max(everyone.max(), own.max()) + 1
             chances = [
                 (self._others(theirs * width + everyone, ours * width + own) + 5 * overall)
                 / (self._others(theirs, ours) + 5)
-                for theirs, ours in self._classes
+                for theirs, ours in self._binned_quasi
             ]
             prior = np.log(overall / (1 - overall))
             evidence = sum(np.log(chance / (1 - chance)) - prior for chance in chances)
             together = [np.tanh((prior + weight * evidence) / 2) for weight in (0.5, 1.0)]
-            self._odds[secret] = np.column_stack([overall, *chances, *together])
-        return self._odds[secret]
+            self._predictability[sensitive] = np.column_stack([overall, *chances, *together])
+        return self._predictability[sensitive]
 
     @cached_property
-    def _classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The quasi-identifiers in broad classes, for the original's people and for the pool."""
-        return [self._classify(i) for i in self.population.quasi[:MOST_TRAIT_COLUMNS]]
+    def _binned_quasi(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each quasi-identifier in a few bins, for the original's people and for the pool."""
+        return [self._binned(i) for i in self.population.quasi[:MAX_TRAIT_COLUMNS]]
 
-    def _classify(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+    def _binned(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         everyone = self.population.original.records[:, position]
-        classify = binning(everyone[:: 1 + len(everyone) // BINNED_PEOPLE], self.population.columns[position], 10)
+        classify = binning(everyone[:: 1 + len(everyone) // MAX_PEOPLE_FOR_BINS], self.population.columns[position], 10)
         return classify(everyone).astype(np.int32), classify(self.codes[:, position])
 
     def _others(self, everyone: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """How many of the original's people share each one's key, leaving out that one."""
+        """For each key in `own`, which are the pool's: how many other people of the original have it."""
         return occurrences(own, everyone) - (self.person >= 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """A random sample of the people, plus extra people who "stand out": their quasi-identifiers are unique.
+    """A random sample of the people, plus a sample of the unique ones.
 
-    An average over everyone would hide these few, who are the first that a release harms.
+    An average over everyone would hide the unique few, who are the first that a release harms.
     """
 
     pool: Pool
@@ -120,31 +128,33 @@ class Targets:
     member: np.ndarray  # whether each is in the original
     random: np.ndarray  # whether each is in the random sample
     person: np.ndarray  # a member's number in the original
-    _by_secret: dict[int, list[Contrast]] = field(default_factory=dict)
+    _groups_by_column: dict[int, list[Contrast]] = field(default_factory=dict)
 
     @cached_property
-    def typical(self) -> np.ndarray:
+    def random_members(self) -> np.ndarray:
         """The members in the random sample, in random order."""
         return np.flatnonzero(self.member & self.random)
 
     @cached_property
     def groups(self) -> list[Contrast]:
-        return self._contrasts({}, self.pool.crowds)
+        return self._contrasts({}, self.pool.ordinariness)
 
-    def groups_for(self, secret: int) -> list[Contrast]:
-        """The groups for guessing a secret. Those with a less common value have the most to lose."""
-        if secret not in self._by_secret:
-            usual = commonest(self.pool.population.original.records[:, secret])
-            unusual = {"people with a less common value": self.random & (self.codes[:, secret] != usual)}
-            self._by_secret[secret] = self._contrasts(unusual, np.hstack([self.pool.crowds, self.pool.odds(secret)]))
-        return self._by_secret[secret]
+    def groups_for(self, sensitive: int) -> list[Contrast]:
+        """The groups in which a `sensitive` column is guessed. People with a less common value have most to lose."""
+        if sensitive not in self._groups_by_column:
+            usual = commonest(self.pool.population.original.records[:, sensitive])
+            unusual = {"people with a less common value": self.random & (self.codes[:, sensitive] != usual)}
+            self._groups_by_column[sensitive] = self._contrasts(
+                unusual, np.hstack([self.pool.ordinariness, self.pool.predictability(sensitive)])
+            )
+        return self._groups_by_column[sensitive]
 
     def _contrasts(self, further: dict[str, np.ndarray], traits: np.ndarray) -> list[Contrast]:
-        groups = {EVERYONE: self.random, ALONE: self.pool.twins[self.chosen] == 0, **further}
+        groups = {EVERYONE: self.random, UNIQUE_PEOPLE: self.pool.twins[self.chosen] == 0, **further}
         return [
-            Contrast(name, inside, self.member, traits[self.chosen], is_part=name != EVERYONE)
+            Contrast(name, inside, self.member, traits[self.chosen], is_subgroup=name != EVERYONE)
             for name, inside in groups.items()
-            if name == EVERYONE or min(np.sum(inside & self.member), np.sum(inside & ~self.member)) >= LEAST_GROUP
+            if name == EVERYONE or min(np.sum(inside & self.member), np.sum(inside & ~self.member)) >= MIN_GROUP
         ]
 
 
@@ -152,7 +162,7 @@ class Targets:
 class Match:
     """The class that each target is linked to, under one reading of the release."""
 
-    how: str
+    how: str  # the reading's name, a key of `ParsedRelease.readings`
     columns: list[ReleasedCells]
     classes: ReleasedClasses
     links: Links
@@ -181,24 +191,26 @@ class AttackContext:
         return self.earlier.rebuilt if self.earlier else rebuild(self.release, self.background, self.rng)
 
     @cached_property
-    def shown(self) -> np.ndarray:
+    def shows_quasi(self) -> np.ndarray:
         """Whether each released row has any quasi-identifier left."""
-        return ~np.all([self.release.literal[i].hidden for i in self.population.quasi], axis=0)
+        return ~np.all([self.release.literal[i].is_suppressed for i in self.population.quasi], axis=0)
 
     @cached_property
     def recovered(self) -> np.ndarray:
-        """Whether each person's record, their quasi-identifiers and secrets, is anywhere among the rebuilt rows.
+        """Whether each person's quasi-identifiers and sensitive values stand together in any rebuilt row.
 
         A row with no quasi-identifier left is skipped: any match would be due to the synthetic table alone.
         """
-        whole, records = self.population.quasi + self.population.secrets, self.population.original.records
-        return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[self.shown]) > 0
+        whole, records = self.population.quasi + self.population.sensitive, self.population.original.records
+        return occurrences(row_hashes(records, whole), row_hashes(self.rebuilt, whole)[self.shows_quasi]) > 0
 
     @cached_property
     def matches(self) -> list[Match]:
+        """Each target's link to a class, for each reading of the release."""
         known = self.targets.codes[:, self.release.known]
         priors = [self.background.priors[i] for i in self.release.known]
         matches = []
+        # Linking is slow, so it is done once for each distinct set of known values, and not for those of `earlier`.
         done = known[:0] if self.earlier is None else self.earlier.targets.codes[:, self.release.known]
         _, first, places = np.unique(row_hashes(np.concatenate([done, known])), return_index=True, return_inverse=True)
         source = first[places[len(done) :]]  # for each target, the first with the same known values
@@ -213,27 +225,30 @@ class AttackContext:
             matches.append(Match(how, columns, classes, links, np.all(fits, axis=0)))
         return matches
 
-    def secrets(self) -> list[int]:
-        if not self.population.secrets:
+    def sensitive_columns(self) -> list[int]:
+        if not self.population.sensitive:
             raise CannotRun('The policy names no secret to attack. Give a column role = "sensitive".')
-        return self.population.secrets
+        return self.population.sensitive
 
     def guesses(self) -> Iterator[tuple[int, Match, np.ndarray]]:
-        """For each secret and reading, the share of each target's class with their value (Majeed and Hwang, Eq. 6)."""
-        for secret in self.secrets():
-            truth = self.targets.codes[:, secret]
-            for match in self.matches:
-                yield secret, match, self.sharing(match, secret, truth)
+        """For each sensitive column and reading: the share of each target's class that has the target's value.
 
-    def sharing(self, match: Match, secret: int, values: np.ndarray) -> np.ndarray:
-        """The share of each target's class whose secret is the value given for that target, or close to it."""
-        column = self.population.columns[secret]
-        missing, prior = missing_code(column), self.population.original.records[:, secret]
-        slack = 0
+        This is Majeed and Hwang's D_risk (Eq. 6).
+        """
+        for sensitive in self.sensitive_columns():
+            truth = self.targets.codes[:, sensitive]
+            for match in self.matches:
+                yield sensitive, match, self.sharing(match, sensitive, truth)
+
+    def sharing(self, match: Match, sensitive: int, values: np.ndarray) -> np.ndarray:
+        """The share of each target's class whose `sensitive` value is that target's entry in `values`, or near it."""
+        column = self.population.columns[sensitive]
+        missing, prior = missing_code(column), self.population.original.records[:, sensitive]
+        tolerance = 0
         if isinstance(column.domain, Grid) and (prior < missing).any():
-            slack = int(CLOSE * np.ptp(np.quantile(prior[prior < missing], [0.01, 0.99])))
-        low = np.where(values < missing, np.maximum(values - slack, 0), missing)
-        high = np.where(values < missing, np.minimum(values + slack, missing - 1), missing)
-        keys = np.sort(match.classes.of_rows * (missing + 1) + self.rebuilt[:, secret])
+            tolerance = int(GUESS_TOLERANCE * np.ptp(np.quantile(prior[prior < missing], [0.01, 0.99])))
+        low = np.where(values < missing, np.maximum(values - tolerance, 0), missing)
+        high = np.where(values < missing, np.minimum(values + tolerance, missing - 1), missing)
+        keys = np.sort(match.classes.of_rows * (missing + 1) + self.rebuilt[:, sensitive])
         start = match.links.best * (missing + 1)
         return count_between(keys, start + low, start + high) / match.sizes

@@ -1,8 +1,8 @@
-"""Linking: for each target, the released rows that best match what the attacker knows of them.
+"""Linking: for each target, the class of released rows that best matches what the attacker knows of them.
 
-Every target is compared with every class of the release, because a target's own row may be any of them. A class's odds
-are the product of its cells' likelihood ratios, so their logs are added: as 16-bit integers, where that is fine enough.
-Arrays are [class, target], so that looking up a class copies a row.
+Every target is compared with every class, because a target's own row may be in any of them. A class's odds are the
+product of its cells' likelihood ratios (naive Bayes), so their logarithms are added. For speed, they are added as
+16-bit integers where that is precise enough. Arrays are [class, target], so that looking up a class copies one row.
 """
 
 import math
@@ -14,34 +14,21 @@ from functools import partial, reduce
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells
-from anonlib.attacks.tables.codes import column_hashes, row_hashes
-from anonlib.util.ragged import examples, order_of, renumber, tuple_numbers
+from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells, ReleasedClasses
+from anonlib.attacks.tables.codes import row_hashes
+from anonlib.util.ragged import examples, order_of, tuple_numbers
 from anonlib.util.threads import in_parallel
 
 BATCH_TARGETS = 192
-CHUNK_ODDS = 1 << 17  # stays in the processor's cache
-TABLE_ODDS = 1 << 24  # for one batch of targets
-MOST_ENTRIES = 2048  # of a bundle, so that its table stays in the cache too
-COARSEST = 0.02  # the largest step of log odds that is rounded to
-NEGLIGIBLE = -60.0  # log odds against the best row; lower ones would be slow, subnormal floats
-MANY_CHUNKS, STRIDE = 400, 8  # from so many chunks on, the odds of every 8th stand for those of the unremarkable ones
-MATTERS = 0.003  # a class with this share of the odds so far is always counted itself
-FINE = -NEGLIGIBLE / 32_768  # with a smaller step, no odds are negligible
-
-
-@dataclass(frozen=True)
-class ReleasedClasses:
-    """The groups of rows that look the same in some columns."""
-
-    of_rows: np.ndarray
-    example: np.ndarray  # one row of each
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, columns: Sequence[ReleasedCells], rows: int) -> "ReleasedClasses":
-        of_rows = renumber(column_hashes([cells.of_rows for cells in columns], rows) >> np.uint64(1))
-        return cls(of_rows, examples(of_rows), np.bincount(of_rows))
+CHUNK_ODDS = 1 << 17  # pairs of a class and a target that are summed at once, so that they stay in the cache
+TABLE_ODDS = 1 << 24  # the most pairs of a cell and a target that one batch of targets holds
+MAX_ENTRIES = 2048  # of a bundle, so that its table stays in the cache too
+INT16_RANGE = 15_000  # sums of log odds are scaled to this, so that the difference of two also fits in 16 bits
+MAX_UNIT = 0.02  # of log odds. If integers would need a coarser unit, floats are used
+MIN_LOG_ODDS = -60.0  # relative to the best class. Lower ones would give subnormal floats, which are slow
+MAX_UNIT_WITHOUT_FLOOR = -MIN_LOG_ODDS / 32_768  # with a smaller unit, no 16-bit integer is below `MIN_LOG_ODDS`
+MIN_CHUNKS_TO_SAMPLE, STRIDE = 400, 8  # from so many chunks of classes on, only every 8th is always summed
+MIN_NOTABLE_SHARE = 0.003  # a class with this share of the odds so far is summed in any chunk
 
 
 @dataclass(frozen=True)
@@ -102,17 +89,19 @@ class _Bundle:
 
 
 def _bundles(columns: Sequence[ReleasedCells], classes: ReleasedClasses) -> list[_Bundle]:
-    """Bundle the columns greedily, widest first. One joins the first bundle that it leaves with few entries."""
+    """Bundle the columns greedily, those with most cells first. Each joins the first bundle that stays small."""
     bundles: list[_Bundle] = []
-    most = min(MOST_ENTRIES, len(classes.sizes) // 8)
+    most = min(MAX_ENTRIES, len(classes.sizes) // 8)
     for position in sorted(range(len(columns)), key=lambda position: -columns[position].coverage.cells):
         cells = columns[position]
         alone = _Bundle(
             cells.of_rows[classes.example], cells.coverage.cells, [(position, np.arange(cells.coverage.cells))]
         )
         for place, bundle in enumerate(bundles):
-            is_hopeful = bundle.entries * alone.entries <= most or (place >= len(bundles) - 2 and bundle.entries < most)
-            if is_hopeful and (both := bundle.joined(alone)).entries <= most:
+            is_worth_trying = bundle.entries * alone.entries <= most or (
+                place >= len(bundles) - 2 and bundle.entries < most
+            )
+            if is_worth_trying and (both := bundle.joined(alone)).entries <= most:
                 bundles[place] = both
                 break
         else:
@@ -132,10 +121,8 @@ def _log_odds(evidence: Sequence[Likelihoods], targets: np.ndarray) -> tuple[lis
         logs.append(np.empty((one.cells, len(codes)), np.float32))
         for chunk in _chunks(one.cells, len(codes)):
             np.log(one.of(np.arange(chunk.start, chunk.stop), codes), out=logs[-1][chunk])
-    unit = (
-        max(1.0, sum(float(max(table.max(), -table.min())) for table in logs)) / 15_000
-    )  # so that a difference fits too
-    if unit <= COARSEST and len(logs) < 1000:  # each column may round up by a half
+    unit = max(1.0, sum(float(max(table.max(), -table.min())) for table in logs)) / INT16_RANGE
+    if unit <= MAX_UNIT and len(logs) < 1000:  # each column may round up by a half
         logs = [np.rint(np.divide(table, unit, out=table), out=table).astype(np.int16) for table in logs]
     else:
         unit = 1.0
@@ -151,7 +138,7 @@ def _search(
     best, top = np.zeros(len(targets), np.intp), np.full(len(targets), -np.inf)
     total = np.zeros(len(targets))  # relative to `top`
     chunks = _chunks(len(sizes), len(targets))
-    stride = 1 if len(chunks) < MANY_CHUNKS else STRIDE
+    stride = 1 if len(chunks) < MIN_CHUNKS_TO_SAMPLE else STRIDE
     for number, chunk in enumerate(chunks):
         parts = (table.take(bundle.of_classes[chunk], axis=0) for table, bundle in zip(tables, bundles, strict=True))
         sums = reduce(operator.iadd, parts)
@@ -159,8 +146,8 @@ def _search(
         if len(better := np.flatnonzero(found > top)):
             total[better] *= np.exp((top[better] - found[better]) * unit, dtype=float)
             best[better], top[better] = chunk.start + sums[:, better].argmax(axis=0), found[better]
-        # In a large release, most chunks hold no class that matters by itself. A sample of those stands for them all.
-        matters = np.exp((found - top) * unit) * sizes[chunk].max() >= MATTERS * total
+        # In a large release, most chunks hold no notable class. Every `stride`th chunk then stands for all of those.
+        matters = np.exp((found - top) * unit) * sizes[chunk].max() >= MIN_NOTABLE_SHARE * total
         if number % stride == 0:
             total += _sum_of_odds(sums, top, unit, sizes[chunk]) * np.where(matters, 1, stride)
         elif matters.any():
@@ -172,4 +159,4 @@ def _sum_of_odds(sums: np.ndarray, top: np.ndarray, unit: float, sizes: np.ndarr
     """For each target, the odds of all rows of some classes, relative to `top`. It overwrites `sums`."""
     sums -= top.astype(sums.dtype)
     odds = np.multiply(sums, np.float32(unit), dtype=np.float32)
-    return sizes @ np.exp(np.maximum(odds, NEGLIGIBLE, out=odds) if unit > FINE else odds, out=odds)
+    return sizes @ np.exp(np.maximum(odds, MIN_LOG_ODDS, out=odds) if unit > MAX_UNIT_WITHOUT_FLOOR else odds, out=odds)

@@ -1,8 +1,8 @@
-"""The two attacks on groups (Majeed and Hwang). A useful release is meant to show what they find, so neither decides.
+"""Majeed and Hwang's two attacks on groups. A useful release should show what they find, so neither is in the verdict.
 
-Both ask how much closer a release's tables of counts are to the original's than those of another sample would be. That
-baseline needs no control: if the release were another sample of the population, each count that the two tables hold
-together would be split between them at random.
+Both ask how much closer a release's contingency tables are to the original's than those of another sample would be.
+That baseline needs no control. If the release were another sample of the same population, the rows in each cell of the
+two tables together would be split between the tables at random, as in a permutation test.
 """
 
 import math
@@ -21,15 +21,15 @@ from anonlib.policy import Categories
 from anonlib.util.ragged import firsts, spans, tuple_keys
 from anonlib.util.threads import in_parallel
 
-MOST_TABLES, LEAST_TABLES = 30, 4
-COUNTED_ROWS = 10_000_000  # over all tables of one attack; a large release gets fewer tables
-SUPER_MAJOR, MAJOR = 0.5, 0.05  # a value's least share of the people
+MAX_TABLES, MIN_TABLES = 30, 4
+MAX_COUNTED_ROWS = 10_000_000  # over all tables of one attack, so a large release gets fewer tables
+SUPER_MAJOR, MAJOR = 0.5, 0.05  # the shares of the people from which Majeed and Hwang give a value these names
 
 
 def distribution(context: AttackContext) -> Iterator[Trial]:
     """Learn how sensitive values are spread within small groups."""
     groups = [group for size in (1, 2) for group in combinations(context.population.quasi, size)]
-    tables = [(secret, *group) for secret in context.secrets() for group in groups]
+    tables = [(sensitive, *group) for sensitive in context.sensitive_columns() for group in groups]
     yield _closeness(context, "sensitive values, within groups", tables)
 
 
@@ -37,14 +37,14 @@ def distribution_details(context: AttackContext) -> dict[str, Any]:
     """Majeed and Hwang's Figure 8: each sensitive column in the original, the release and the synthetic table."""
     population, by_column = context.population, []
     tables = {"original": population.original.rows, "release": context.rebuilt, "synthetic": context.background.table}
-    for secret in context.secrets():
-        column, real = population.columns[secret], tables["original"][:, [secret]]
+    for sensitive in context.sensitive_columns():
+        column, real = population.columns[sensitive], tables["original"][:, [sensitive]]
         values = [
-            {"value": label, **{name: float(np.mean(table[:, secret] == code)) for name, table in tables.items()}}
-            for code, label in population.common_values(secret).items()
+            {"value": label, **{name: float(np.mean(table[:, sensitive] == code)) for name, table in tables.items()}}
+            for code, label in population.common_values(sensitive).items()
         ]
         apart = {
-            name: metrics.distances(real, tables[name][:, [secret]], [column]).one_way
+            name: metrics.distances(real, tables[name][:, [sensitive]], [column]).one_way
             for name in ("release", "synthetic")
         }
         by_column.append({"column": column.name, "distance": apart, "values": values})
@@ -89,8 +89,8 @@ def _status(share: float) -> str:
 def _closeness(context: AttackContext, scope: str, tables: Sequence[tuple[int, ...]]) -> Trial:
     """The trial on `tables`, each a tuple of columns to count by. Success = 1 - mean total variation distance."""
     original, rebuilt = context.population.original.rows, context.rebuilt
-    most = int(np.clip(COUNTED_ROWS // (len(original) + len(rebuilt)), LEAST_TABLES, MOST_TABLES))
-    tables = tables[:: 1 + len(tables) // most]
+    max_tables = int(np.clip(MAX_COUNTED_ROWS // (len(original) + len(rebuilt)), MIN_TABLES, MAX_TABLES))
+    tables = tables[:: 1 + len(tables) // max_tables]
     both = {i: np.concatenate([original[:, i], rebuilt[:, i]], dtype=np.int32) for i in set().union(*tables)}
     measured = in_parallel(partial(distances, originals=len(original)), ([both[i] for i in one] for one in tables))
     found, expected, spread = np.mean(list(measured), axis=0)
@@ -105,7 +105,10 @@ def _closeness(context: AttackContext, scope: str, tables: Sequence[tuple[int, .
 
 
 def distances(columns: Sequence[np.ndarray], originals: int) -> tuple[float, float, float]:
-    """The distance between the first `originals` rows and the rest; its mean and deviation over random splits."""
+    """A permutation test of the total variation distance between the first `originals` rows and the rest.
+
+    Returns the distance, and its mean and standard deviation over random splits of the rows.
+    """
     ours, together = _counts(tuple_keys(columns), originals)
     if len(together) == 1:
         return 0.0, 0.0, 0.0
@@ -119,9 +122,10 @@ def distances(columns: Sequence[np.ndarray], originals: int) -> tuple[float, flo
     gaps = gap(outcomes, sizes[size])
     means = np.bincount(size, chances * gaps)
     variances = np.bincount(size, chances * (gaps - means[size]) ** 2)
-    # Two cells' gaps are correlated by at most the square of their counts' correlation, which is the product of these.
-    ties = np.sqrt(variances) * sizes / (rows - sizes)
-    variance = cells @ variances + (cells @ ties) ** 2 - cells @ ties**2
+    # The correlation of two cells' gaps is at most the square of the correlation of their counts. So the product of two
+    # cells' factors bounds their covariance.
+    covariance_factors = np.sqrt(variances) * sizes / (rows - sizes)
+    variance = cells @ variances + (cells @ covariance_factors) ** 2 - cells @ covariance_factors**2
     return float(gap(ours, together).sum()), float(cells @ means), math.sqrt(max(variance, 0))
 
 
@@ -138,11 +142,14 @@ def _counts(keys: np.ndarray, originals: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _splits(sizes: np.ndarray, originals: int, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How many rows of a cell the original may get (hypergeometric): a position in `sizes`, a count and its chance."""
+    """The hypergeometric distribution of the original's share of a cell, for cells of each of the `sizes`.
+
+    Returns three arrays with an entry for each outcome: its position in `sizes`, its count, and its probability.
+    """
     middle, reach = sizes * originals / rows, 4 * np.sqrt(sizes) + 1  # eight deviations, or more
-    least = np.maximum(middle - reach, np.maximum(0, sizes - (rows - originals))).astype(np.int64)
+    fewest = np.maximum(middle - reach, np.maximum(0, sizes - (rows - originals))).astype(np.int64)
     most = np.minimum(middle + reach, np.minimum(sizes, originals)).astype(np.int64)
-    counts, size = spans(least, most - least + 1)
+    counts, size = spans(fewest, most - fewest + 1)
 
     def log_ways(total: int, chosen: np.ndarray) -> np.ndarray:
         return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)

@@ -1,6 +1,6 @@
 """Invented people who pass for real outsiders, as the baseline when there is no control.
 
-The attacker's generators will not do: CART stays too close to the very people it learnt from, and CTGAN strays too
+The attacker's generators cannot serve: CART stays too close to the very people it learnt from, and CTGAN strays too
 far from everyone. This is a small masked network (MADE; Germain et al. 2015) that gives each column's classes a
 probability from the columns before it. Training keeps the weights with the lowest loss on held-out rows.
 """
@@ -13,19 +13,21 @@ from threadpoolctl import threadpool_limits
 from anonlib.attacks.utility.metrics import binning, by_frequency
 from anonlib.policy import Column, Grid
 
-NUMBER_BINS, MOST_CATEGORIES = 24, 64
-HIDDEN = 128
-BATCH, MOST_STEPS, MOST_EPOCHS = 256, 500, 30
-RATE, DECAY, AVERAGING = 0.02, 0.1, 0.05
-LEAST_STEPS, WORK = 120, 50_000_000  # steps times weights; a wide table gets fewer steps
-CHECK_EVERY, MOST_CHECKED = 20, 1000
-MOST_ROWS = 100_000
+NUMBER_BINS, MAX_CATEGORIES = 24, 64
+HIDDEN_UNITS = 128
+BATCH_ROWS, MAX_EPOCHS = 256, 30
+MIN_STEPS, MAX_STEPS = 120, 500
+MAX_WORK = 50_000_000  # steps times weights, so a wide table gets fewer steps
+LEARNING_RATE, WEIGHT_DECAY = 0.02, 0.1
+MIN_AVERAGING_RATE = 0.05  # of the running average of the weights
+VALIDATE_EVERY, MAX_VALIDATION_ROWS = 20, 1000
+MAX_ROWS = 100_000
 Weights = list[np.ndarray]  # input to hidden, hidden to output, input to output
 
 
 def invent(records: np.ndarray, columns: Sequence[Column], rows: int, rng: np.random.Generator) -> np.ndarray:
     """`rows` records like `records`. The network picks each cell's class, and a real cell of that class fills it."""
-    records = records[rng.permutation(len(records))[:MOST_ROWS]]
+    records = records[rng.permutation(len(records))[:MAX_ROWS]]
     classes = np.column_stack([_classes(codes, column) for codes, column in zip(records.T, columns, strict=True)])
     order = np.argsort(classes.max(axis=0), kind="stable")
     network = _Network(classes[:, order], rng)
@@ -40,7 +42,7 @@ def invent(records: np.ndarray, columns: Sequence[Column], rows: int, rng: np.ra
 
 def _classes(codes: np.ndarray, column: Column) -> np.ndarray:
     is_number = isinstance(column.domain, Grid)
-    classes = binning(codes, column, NUMBER_BINS)(codes) if is_number else by_frequency(codes, codes, MOST_CATEGORIES)
+    classes = binning(codes, column, NUMBER_BINS)(codes) if is_number else by_frequency(codes, codes, MAX_CATEGORIES)
     return np.unique(classes, return_inverse=True)[1]
 
 
@@ -52,7 +54,7 @@ class _Network:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.bias = np.log(np.concatenate([np.bincount(column) for column in classes.T]), dtype=np.float32)
         outputs = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        inputs, hidden = np.append(outputs, -1), np.arange(HIDDEN) % max(1, len(self.sizes) - 1)
+        inputs, hidden = np.append(outputs, -1), np.arange(HIDDEN_UNITS) % max(1, len(self.sizes) - 1)
         self.masks = [inputs[:, None] <= hidden, hidden[:, None] < outputs, inputs[:, None] < outputs]
         scales = (0.3, 0.02, 0.0)
         self.start = [
@@ -61,19 +63,23 @@ class _Network:
 
     def train(self, classes: np.ndarray, rng: np.random.Generator) -> Weights:
         """Adam with weight decay; the result is a running average of the weights."""
-        checked, learnt = np.split(classes, [min(len(classes) // 8, MOST_CHECKED)])
+        validation, training = np.split(classes, [min(len(classes) // 8, MAX_VALIDATION_ROWS)])
         weights, average = [w.copy() for w in self.start], [w.copy() for w in self.start]
-        drift, noise = [np.zeros_like(w) for w in weights], [np.zeros_like(w) for w in weights]
-        best, least_loss = self.start, self._loss(self.start, checked)
-        steps = int(np.clip(WORK // sum(w.size for w in weights), LEAST_STEPS, MOST_STEPS))
-        averaging = max(AVERAGING, 12 / steps)
-        for step in range(1, max(CHECK_EVERY, min(steps, MOST_EPOCHS * len(learnt) // BATCH)) + 1):
-            for i, gradient in enumerate(self._gradients(weights, learnt[rng.integers(len(learnt), size=BATCH)])):
-                drift[i] += 0.1 * (gradient - drift[i])
-                noise[i] += max(0.01, 1 / step) * (gradient**2 - noise[i])
-                weights[i] -= RATE * (drift[i] / (np.sqrt(noise[i]) + 1e-3) + DECAY * weights[i])
+        first_moment, second_moment = [np.zeros_like(w) for w in weights], [np.zeros_like(w) for w in weights]
+        best, least_loss = self.start, self._loss(self.start, validation)
+        steps = int(np.clip(MAX_WORK // sum(w.size for w in weights), MIN_STEPS, MAX_STEPS))
+        averaging = max(MIN_AVERAGING_RATE, 12 / steps)
+        for step in range(1, max(VALIDATE_EVERY, min(steps, MAX_EPOCHS * len(training) // BATCH_ROWS)) + 1):
+            for i, gradient in enumerate(
+                self._gradients(weights, training[rng.integers(len(training), size=BATCH_ROWS)])
+            ):
+                first_moment[i] += 0.1 * (gradient - first_moment[i])
+                second_moment[i] += max(0.01, 1 / step) * (gradient**2 - second_moment[i])
+                weights[i] -= LEARNING_RATE * (
+                    first_moment[i] / (np.sqrt(second_moment[i]) + 1e-3) + WEIGHT_DECAY * weights[i]
+                )
                 average[i] += averaging * (weights[i] - average[i])
-            if step % CHECK_EVERY == 0 and (loss := self._loss(average, checked)) < least_loss:
+            if step % VALIDATE_EVERY == 0 and (loss := self._loss(average, validation)) < least_loss:
                 best, least_loss = [w.copy() for w in average], loss
         return best
 

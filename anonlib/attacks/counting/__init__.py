@@ -1,5 +1,10 @@
 """The count of people at risk. It looks at everyone, and needs neither a control nor stand-ins.
 
-`count` adds up what the others find: `truth` says which cells are true, `join` whom they fit, `copies` finds real rows
-among invented ones, and `order` reads the position of a row.
+A released cell is "true" if it covers the value of the person whose row it is in, and a person "fits" a row if each of
+its known cells covers their value. `count` gathers what the other modules find:
+
+- `truth` finds which columns are true, under the `readings` that an attacker could try;
+- `join` finds the people who fit each class, and `crowds` those who hide among too few;
+- `order` finds what the position of a row gives away;
+- `copies` finds real rows among invented or noised ones.
 """

@@ -10,25 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anonlib.attacks.attacker.linking import ReleasedClasses
-from anonlib.attacks.tables.cells import ReleasedCells
+from anonlib.attacks.tables.cells import ReleasedCells, ReleasedClasses
 from anonlib.attacks.tables.codes import column_hashes
 from anonlib.util.ragged import order_of, renumber
 
 FANOUT = 16
-CHUNK_PAIRS = 1 << 14  # of a class and a node; their comparisons stay in the processor's cache
+CHUNK_PAIRS = 1 << 14  # of a class and a node, that are compared at once, so that they stay in the processor's cache
 SPARE_BITS = 4  # of the sort key, beyond those that number the rows
-_NOTHING = np.iinfo(np.int32).max  # as a lower end, it pads a node with a box that meets no class
+_EMPTY_BOX_LOW = np.iinfo(np.int32).max  # pads a node: a box with this lower end overlaps no class
 
 
 @dataclass(frozen=True, eq=False)
 class Clue:
-    """One way to read a released column, beside the original's codes that its cells would then cover."""
+    """A released column under one reading, paired with the original's codes that its cells would then cover."""
 
     position: int  # of the column
     reading: str  # "value", "rank", "shift" or "gaps"
     cells: ReleasedCells
-    codes: np.ndarray
+    codes: np.ndarray  # of each row of the original
 
 
 class Pairs(NamedTuple):
@@ -43,6 +42,8 @@ class Pairs(NamedTuple):
 
 
 class _Side(NamedTuple):
+    """One dimension of the boxes."""
+
     points: np.ndarray  # of the original's rows
     low: np.ndarray  # of each class
     high: np.ndarray
@@ -55,7 +56,7 @@ class Join:
         exact, sides, self._sets = [], [], []
         for clue in clues:
             cells, shown = clue.cells, clue.cells.of_rows[self.classes.example]
-            if not cells.is_vague.any():
+            if not cells.is_generalised.any():
                 exact.append(np.concatenate([clue.codes, cells.first[shown]], dtype=np.int32))
                 continue
             sides.append(_Side(clue.codes, cells.first[shown].astype(np.int32), cells.last[shown].astype(np.int32)))
@@ -63,17 +64,17 @@ class Join:
                 self._sets.append((cells, shown, clue.codes))
         if exact or not sides:  # all exact columns together make one side
             numbers = renumber(column_hashes(exact, original_rows + len(self.classes.sizes)) >> np.uint64(1))
-            theirs, ours = np.split(numbers.astype(np.int32), [original_rows])
-            sides.append(_Side(theirs, ours, ours))
+            true_keys, class_keys = np.split(numbers.astype(np.int32), [original_rows])
+            sides.append(_Side(true_keys, class_keys, class_keys))
         self._order = _nearby_order(sides)
         self._boxes = [(side.low, side.high) for side in sides]
         self._levels = _tree([side.points[self._order].astype(np.int32) for side in sides])
 
-    def pairs(self, classes: np.ndarray, most_comparisons: float) -> Iterator[Pairs]:
+    def pairs(self, classes: np.ndarray, max_comparisons: float) -> Iterator[Pairs]:
         """The pairs of `classes`, in parts and in order. It stops between two classes once the work is used up."""
         waiting = [(0, classes, np.arange(len(classes)), np.zeros(len(classes), np.int64))]
         has_yielded = False
-        while waiting and (most_comparisons > 0 or not has_yielded):
+        while waiting and (max_comparisons > 0 or not has_yielded):
             depth, classes, owner, nodes = waiting.pop()
             if len(owner) > CHUNK_PAIRS and len(classes) > 1:
                 half = len(classes) // 2
@@ -81,8 +82,8 @@ class Join:
                 waiting.append((depth, classes[half:], owner[middle:] - half, nodes[middle:]))
                 waiting.append((depth, classes[:half], owner[:middle], nodes[:middle]))
                 continue
-            most_comparisons -= FANOUT * len(owner)
-            pair, child = np.divmod(np.flatnonzero(self._meets(depth, classes[owner], nodes)), FANOUT)
+            max_comparisons -= FANOUT * len(owner)
+            pair, child = np.divmod(np.flatnonzero(self._overlaps(depth, classes[owner], nodes)), FANOUT)
             owner, nodes = owner[pair], nodes[pair] * FANOUT + child
             if depth + 1 < len(self._levels):
                 waiting.append((depth + 1, classes, owner, nodes))
@@ -94,18 +95,21 @@ class Join:
             has_yielded = True
             yield Pairs(classes, owner, rows)
 
-    def _meets(self, depth: int, classes: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    def _overlaps(self, depth: int, classes: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """[pair, child]: whether the box of that child of the pair's node overlaps the box of its class."""
-        meets = np.ones((len(nodes), FANOUT), bool)
+        overlaps = np.ones((len(nodes), FANOUT), bool)
         for (low, high), (lowest, highest) in zip(self._boxes, self._levels[depth], strict=True):
             starts = lowest.take(nodes, axis=0)
-            meets &= starts <= high[classes, None]
-            meets &= (starts if highest is lowest else highest.take(nodes, axis=0)) >= low[classes, None]
-        return meets
+            overlaps &= starts <= high[classes, None]
+            overlaps &= (starts if highest is lowest else highest.take(nodes, axis=0)) >= low[classes, None]
+        return overlaps
 
 
 def _nearby_order(sides: Sequence[_Side]) -> np.ndarray:
-    """The original's rows along a Z-curve, which halves next the side that is still widest compared with a class."""
+    """The original's rows along a Z-order curve, so that rows which fit the same classes lie close together.
+
+    Each bit of the sort key halves the side that is still widest, compared with the width of a typical class.
+    """
     if len(sides) == 1:
         return order_of(sides[0].points)
     rows = len(sides[0].points)
@@ -134,8 +138,10 @@ def _tree(points: Sequence[np.ndarray]) -> list[list[tuple[np.ndarray, np.ndarra
     def packed(ends: np.ndarray, padding: int) -> np.ndarray:
         return np.pad(ends, (0, -len(ends) % FANOUT), constant_values=padding).reshape(-1, FANOUT)
 
-    leaves = [packed(side, _NOTHING) for side in points]
+    leaves = [packed(side, _EMPTY_BOX_LOW) for side in points]
     levels = [[(side, side) for side in leaves]]
     while len(levels[-1][0][0]) > 1:
-        levels.append([(packed(low.min(axis=1), _NOTHING), packed(high.max(axis=1), 0)) for low, high in levels[-1]])
+        levels.append(
+            [(packed(low.min(axis=1), _EMPTY_BOX_LOW), packed(high.max(axis=1), 0)) for low, high in levels[-1]]
+        )
     return levels[::-1]

@@ -7,6 +7,7 @@ changed in an otherwise true row.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,22 @@ from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.io.readers import Block, block_of, map_blocks
 from anonlib.policy import Categories, Column, Grid
 from anonlib.util import arrays
-from anonlib.util.ragged import firsts, order_of, place_in_run
+from anonlib.util.ragged import firsts, order_of, place_in_run, renumber
 
-MOST_COMPARISONS = 2_000_000  # in finding the people of a sample of classes
-MOST_PAIRS = 100_000  # of a class and a person; further classes are left out
-MOST_CHANGED = 4  # columns that are tried as positions
-CLEAR = 6.0  # standard errors; a chance of 1e-9 for each order that is tried
+MAX_COMPARISONS = 2_000_000  # in finding the people of a sample of classes
+MAX_PAIRS = 100_000  # of a class and a person; further classes are left out
+MAX_CHANGED_COLUMNS = 4  # that are tried as positions
+MIN_LEAK_Z = 6.0  # standard errors, which is a chance of 1e-9 for each order that is tried
+MIN_PARSED_SHARE = 0.9  # of a column's cells that must be numbers or dates, for it to be ordered as such
+PARSING_SAMPLE = 1000  # cells that show cheaply whether a column is worth parsing
+
+
+class _Pairing(NamedTuple):
+    """Released rows in the order of one position, to be paired with the people of their classes."""
+
+    position: str | None  # as in `Leak`
+    cells: dict[int, np.ndarray]  # for each column that is tested, the cell of each of those rows
+    partners: list[np.ndarray]  # from `_partners`
 
 
 class Leak(NamedTuple):
@@ -44,6 +55,8 @@ def leak(release: ParsedRelease, population: Population, truth: Truth, true: Seq
     changed = [i for i in unknown if true and i not in {clue.position for clue in true}]
     class_of_people, people = _people_of_classes(join)
     sampled = np.flatnonzero(np.isin(join.classes.of_rows, class_of_people))
+
+    # 1. Order each class's released rows by each possible position.
     pairings = []
     for name, position in _positions(release, changed):
         rows = sampled[np.lexsort((position[sampled], join.classes.of_rows[sampled]))]
@@ -52,29 +65,39 @@ def leak(release: ParsedRelease, population: Population, truth: Truth, true: Seq
         tested = [i for i in unknown if population.columns[i].name != name]
         tested = [i for i in tested if not _is_sorted(release.literal[i], rows, classes)]
         if tested:
-            pairings.append((name, rows, _partners(classes, class_of_people), tested))
+            cells = {i: release.literal[i].of_rows[rows] for i in tested}
+            pairings.append(_Pairing(name, cells, _partners(classes, class_of_people)))
+    if not pairings:
+        return None
+
+    # 2. Order each class's people by each possible key, both ways, and see whether rows and people then agree.
     found = []
-    for key, values in _keys(population, people) if pairings else ():
-        ranks = np.unique(values, return_inverse=True)[1]
+    tested_codes = {i: population.original.rows[:, i][people] for pairing in pairings for i in pairing.cells}
+    for key, values in _keys(population, people):
+        ranks = _dense_ranks(values)
         for direction in (ranks, ranks.max() - ranks):
-            ordered = people[order_of(class_of_people * len(ranks) + direction)]
-            for name, rows, partners, tested in pairings:
-                own, *nearby = (_agreement(release, population, tested, rows, ordered[places]) for places in partners)
-                baseline = np.mean(nearby, axis=0)
-                gain = own - baseline
-                if gain.sum() > CLEAR * np.sqrt(np.sum(gain**2)):
-                    found.append(Leak(float(gain.sum() / np.sum(1 - baseline)), name, key))
+            order = order_of(class_of_people * len(ranks) + direction)
+            ordered_codes = {i: codes[order] for i, codes in tested_codes.items()}
+            for pairing in pairings:
+                if (share := _share_given_away(release, pairing, ordered_codes)) is not None:
+                    found.append(Leak(share, pairing.position, key))
     return max(found, key=lambda one: one.share, default=None)
+
+
+def _dense_ranks(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "iu":  # codes and row numbers, which are never negative, have a faster way
+        return renumber(values.astype(np.int64))
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _people_of_classes(join: Join) -> tuple[np.ndarray, np.ndarray]:
     """For a random sample of the classes with several rows: each class and a row of the original that fits it."""
     classes, rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     sample = np.random.default_rng(0).permutation(np.flatnonzero(join.classes.sizes > 1))
-    for pairs in join.pairs(sample, MOST_COMPARISONS):
+    for pairs in join.pairs(sample, MAX_COMPARISONS):
         classes.append(pairs.classes[pairs.owner])
         rows.append(pairs.rows)
-        if sum(map(len, rows)) > MOST_PAIRS:
+        if sum(map(len, rows)) > MAX_PAIRS:
             break
     order = np.lexsort((np.concatenate(rows), np.concatenate(classes)))
     return np.concatenate(classes)[order], np.concatenate(rows)[order]
@@ -93,12 +116,27 @@ def _partners(class_of_rows: np.ndarray, class_of_people: np.ndarray) -> list[np
     return [start + (rank + sign * step) % people for sign in (0, -1, 1)]
 
 
-def _agreement(
-    release: ParsedRelease, population: Population, columns: list[int], rows: np.ndarray, people: np.ndarray
-) -> np.ndarray:
-    """For each row, the share of `columns` whose cells are true of the person beside it."""
-    original, cells = population.original.rows, release.literal
-    return np.mean([cells[i].fits(cells[i].of_rows[rows], original[people, i]) for i in columns], axis=0)
+def _share_given_away(release: ParsedRelease, pairing: _Pairing, codes: dict[int, np.ndarray]) -> float | None:
+    """The share of rows that a pairing gives to their own person, or None if it does no better than chance.
+
+    `codes` holds the people's true values in each tested column, in the order of one key.
+    """
+
+    def agreeing_cells(partners: np.ndarray) -> np.ndarray:
+        """For each row, how many of its tested cells are true of its partner."""
+        total = np.zeros(len(partners), np.int32)
+        for i, cells in pairing.cells.items():
+            total += release.literal[i].fits(cells, codes[i][partners])
+        return total
+
+    own, before, after = map(agreeing_cells, pairing.partners)
+    # Both figures are in half cells, so that they are integers.
+    baseline = before + after
+    gain = 2 * own - baseline
+    total_gain = int(gain.sum(dtype=np.int64))
+    if total_gain <= MIN_LEAK_Z * np.sqrt(np.square(gain).sum(dtype=np.int64)):
+        return None
+    return total_gain / (2 * len(pairing.cells) * len(gain) - int(baseline.sum(dtype=np.int64)))
 
 
 def _is_sorted(cells: ReleasedCells, rows: np.ndarray, classes: np.ndarray) -> bool:
@@ -115,19 +153,19 @@ def _positions(release: ParsedRelease, changed: Sequence[int]) -> Iterator[tuple
     """The order of the rows, and that of each column whose values are not accounted for."""
     yield None, np.arange(release.rows)
     published = release.published
-    for name in dict.fromkeys([*published.unvouched, *published.unexplained]):
+    for name in dict.fromkeys([*published.unverified_pseudonyms, *published.unexplained]):
         if name in published.texts:
             texts = published.texts[name].dictionary_decode()
             yield from ((name, ranks) for ranks in _ranks(block_of(pa.table({name: texts})), Column(name)))
     last_digits = 10 ** len(str(release.rows - 1))  # enough to number every row
-    for cells in [release.literal[i] for i in changed][:MOST_CHANGED]:
+    for cells in [release.literal[i] for i in changed][:MAX_CHANGED_COLUMNS]:
         if isinstance(grid := cells.column.domain, Grid):
             numbers = grid.units(cells.first[cells.of_rows])
             yield from ((cells.column.name, position) for position in (numbers, numbers % last_digits))
 
 
 def _keys(population: Population, rows: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
-    """What the rows may have been sorted by: their place in the original, or any of its columns but the secrets."""
+    """What the rows may have been sorted by: their place in the original, or any column that is not sensitive."""
     original = population.original
     input_rows = rows if original.input_rows is None else original.input_rows[rows]
     yield None, input_rows
@@ -153,7 +191,12 @@ def _ranks(block: Block, column: Column) -> Iterator[np.ndarray]:
     yield arrays.to_numpy(pc.rank(texts, tiebreaker="dense"))
     digits = block_of(pa.table({column.name: pc.replace_substring_regex(texts, r"^\D+", "")}))
     for cells, as_dates in ((block, False), (block, True), (digits, False)):
+        # Parsing millions of cells that all fail is slow, so a sample goes first.
+        sample = arrays.to_arrow(np.arange(0, len(cells), 1 + len(cells) // PARSING_SAMPLE))
+        sampled = encoding.attempt(replace(cells, table=cells.table.take(sample)), column, as_dates).values
+        if not np.isfinite(sampled).any():
+            continue
         values = encoding.attempt(cells, column, as_dates).values
-        if np.isfinite(values).mean() > 0.9:
+        if np.isfinite(values).mean() > MIN_PARSED_SHARE:
             yield values
             return

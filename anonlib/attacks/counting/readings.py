@@ -18,13 +18,15 @@ from anonlib.records.notation import merged
 from anonlib.util import arrays
 from anonlib.util.ragged import order_of, renumber, spans, tuple_keys
 
-FORMULA_PEOPLE = 20_000  # a sample, in which formulas are looked for
-MOST_PAIRED = 24  # known columns, of which every pair is tried as the key of a lookup table
-LOOKUP_PAIRS = 2000  # of people who share a key
-LOOKUP_ERRORS, LEAST_CHANCE_ERRORS = 0.02, 30  # a lookup may make this share of the errors of chance, if those are many
-FORMULA_ERROR = 0.1  # the error that a formula may have in nine rows of ten, as a share of the column's middle half
-ROUNDING, LEAST_SPREAD = 0.5, 2  # in steps. Rounding alone may cause so much error, which tells only in a wider column
-REGRESSED_PEOPLE = 2000
+FORMULA_PEOPLE = 20_000  # the sample in which formulas are looked for
+MAX_PAIRED_COLUMNS = 24  # of the known columns, every pair of so many is tried as the key of a lookup table
+MAX_LOOKUP_PAIRS = 2000  # of people who share a key, on whom a lookup table is tested
+MAX_LOOKUP_ERROR_RATIO = 0.02  # how often such pairs may differ, relative to random pairs
+MIN_CHANCE_ERRORS = 30  # random pairs must differ this often, or the column is too nearly constant to tell
+MAX_FORMULA_ERROR = 0.1  # that a formula may have in nine rows of ten, as a share of the column's interquartile range
+ROUNDING_ERROR = 0.5  # in steps of the column. A formula may always have this much
+MIN_SPREAD = 2  # steps of interquartile range. In a narrower column, anything would be within the rounding error
+MAX_REGRESSED_PEOPLE = 2000
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray]  # of each run of codes: its cell, its first code and its last
 
 
@@ -38,8 +40,8 @@ class Formula(NamedTuple):
 def holds_means(release: ParsedRelease, position: int) -> bool:
     """Whether `kanon` is known to have put the mean of each class in this column."""
     column = release.literal[position].column
-    checked = release.published.matching_manifest
-    return checked.get("recoding") == "means" and column.is_ordered and column.name in checked["check"]["quasi"]
+    manifest = release.published.verified_manifest
+    return manifest.get("recoding") == "means" and column.is_ordered and column.name in manifest["check"]["quasi"]
 
 
 def as_written(
@@ -55,7 +57,7 @@ def as_written(
 
 
 def _with_blanks(cells: ReleasedCells, codes: np.ndarray) -> ReleasedCells:
-    """`cells`, with an empty one read as `*` if the release has more of them. Many tools suppress a cell that way."""
+    """`cells`, with empty ones read as `*` if the original has fewer of them. Many tools suppress a cell that way."""
     is_empty = cells.first == missing_code(cells.column)
     if not is_empty.any() or is_empty[cells.of_rows].sum() <= np.sum(codes == missing_code(cells.column)):
         return cells
@@ -104,7 +106,7 @@ def _same_quantiles(values: np.ndarray, counts: np.ndarray, ordered: np.ndarray)
 
 
 def _same_frequency(counts: np.ndarray, true_counts: np.ndarray) -> Runs | None:
-    """For each released label, the categories that have as many rows. None if the labels' counts are other ones."""
+    """For each released label, the true categories that have as many rows. None if the two sets of counts differ."""
     cells, by_count = np.flatnonzero(counts), np.argsort(true_counts, kind="stable")
     if not np.array_equal(np.sort(counts[cells]), np.sort(true_counts[true_counts > 0])):
         return None
@@ -130,11 +132,11 @@ def gaps(release: ParsedRelease, population: Population, shifted: Sequence[int])
         return row_hashes(np.where(is_date, days - first[person, None] + 1, 0)) >> np.uint64(1)
 
     original = population.original
-    theirs = hashed(original.rows[:, shifted], None if release.pseudonyms is None else original.person)
+    true_gaps = hashed(original.rows[:, shifted], None if release.pseudonyms is None else original.person)
     shown = np.array([release.literal[i].first[release.literal[i].of_rows] for i in shifted]).T
-    codes = renumber(np.concatenate([theirs, hashed(shown, release.pseudonyms)]))
+    codes = renumber(np.concatenate([true_gaps, hashed(shown, release.pseudonyms)]))
     column = replace(population.columns[shifted[0]], domain=replace(grids[0], high=grids[0].low + len(codes)))
-    return Clue(shifted[0], "gaps", ReleasedCells.exact(column, codes[len(theirs) :]), codes[: len(theirs)])
+    return Clue(shifted[0], "gaps", ReleasedCells.exact(column, codes[len(true_gaps) :]), codes[: len(true_gaps)])
 
 
 def formulas(release: ParsedRelease, population: Population) -> dict[int, Formula]:
@@ -153,20 +155,20 @@ def formulas(release: ParsedRelease, population: Population) -> dict[int, Formul
 
 
 def _lookups(sample: np.ndarray, known: list[int], targets: list[int]) -> dict[int, Formula]:
-    """The targets on which people nearly always agree if they share one or two known values."""
+    """The target columns on which two people nearly always agree if they share one or two known values."""
     found: dict[int, Formula] = {}
     whole, rng = row_hashes(sample, known), np.random.default_rng(0)
     values = sample[:, targets]
-    for sources in [*combinations(known, 1), *combinations(known[:MOST_PAIRED], 2)] if targets else ():
+    for sources in [*combinations(known, 1), *combinations(known[:MAX_PAIRED_COLUMNS], 2)] if targets else ():
         keys = tuple_keys([sample[:, i] for i in sources])
         order = order_of(keys)
         is_pair = keys[order[1:]] == keys[order[:-1]]
         if len(sources) < len(known):  # rows that agree in everything may be one person twice
             is_pair &= whole[order[1:]] != whole[order[:-1]]
-        pairs = rng.permutation(np.flatnonzero(is_pair))[:LOOKUP_PAIRS]
+        pairs = rng.permutation(np.flatnonzero(is_pair))[:MAX_LOOKUP_PAIRS]
         one, other = values[order[pairs]], values[order[pairs + 1]]
         errors, by_chance = (np.sum(one != partners, axis=0) for partners in (other, np.roll(other, 1, axis=0)))
-        for place in np.flatnonzero((by_chance >= LEAST_CHANCE_ERRORS) & (errors <= LOOKUP_ERRORS * by_chance)):
+        for place in np.flatnonzero((by_chance >= MIN_CHANCE_ERRORS) & (errors <= MAX_LOOKUP_ERROR_RATIO * by_chance)):
             found.setdefault(targets[place], Formula(list(sources), 0))
     return found
 
@@ -176,8 +178,8 @@ def _arithmetic(population: Population, sample: np.ndarray, known: list[int], ta
     grids = {i: grid for i in (*known, target) if isinstance(grid := population.columns[i].domain, Grid)}
     if target not in grids:
         return None
-    sample = sample[sample[:, target] < grids[target].size][:REGRESSED_PEOPLE]
-    if not len(sample) or (spread := np.ptp(np.quantile(sample[:, target], [0.25, 0.75]))) < LEAST_SPREAD:
+    sample = sample[sample[:, target] < grids[target].size][:MAX_REGRESSED_PEOPLE]
+    if not len(sample) or (spread := np.ptp(np.quantile(sample[:, target], [0.25, 0.75]))) < MIN_SPREAD:
         return None
     numbers = {i: np.where(sample[:, i] < grid.size, grid.numbers(sample[:, i]), np.nan) for i, grid in grids.items()}
     for scale, unscale in ((np.positive, np.positive), (np.log, np.exp)):
@@ -189,12 +191,12 @@ def _arithmetic(population: Population, sample: np.ndarray, known: list[int], ta
         if not sources or len(table) < 10 * table.shape[1]:
             continue
         mean, centred = table[:, 0].mean(), table - table.mean(axis=0)
-        design, trusted = np.column_stack([centred[:, 1:], np.ones(len(table))]), np.full(len(table), True)
+        design, inliers = np.column_stack([centred[:, 1:], np.ones(len(table))]), np.full(len(table), True)
         for _ in range(3):  # clamped values break any formula, so each fit leaves out the worst tenth of the last
-            weights = np.linalg.lstsq(design[trusted], centred[trusted, 0])[0]
+            weights = np.linalg.lstsq(design[inliers], centred[inliers, 0])[0]
             errors = np.abs(unscale(mean + design @ weights) - unscale(table[:, 0])) / float(grids[target].step)
-            trusted = errors <= np.quantile(errors, 0.9)
-        if (error := errors[trusted].max()) <= max(FORMULA_ERROR * spread, ROUNDING):
+            inliers = errors <= np.quantile(errors, 0.9)
+        if (error := errors[inliers].max()) <= max(MAX_FORMULA_ERROR * spread, ROUNDING_ERROR):
             is_used = np.abs(weights[:-1]) * centred[:, 1:].std(axis=0) > 0.05 * centred[:, 0].std()
             return Formula(np.array(sources)[is_used].tolist(), int(error))
     return None

@@ -1,8 +1,10 @@
 """Which released columns are true of the original's people, and which of them are true of the same person in a row.
 
-Cells are true if every class fits at least as many rows of the original as it has rows itself. Each column is judged by
-itself first, so a noised or shifted one never hides what the others show. A column that is not true as it stands may
-still be true by rank.
+The audit does not know whose row is whose. But if cells are true, every class fits at least as many rows of the
+original as it has rows itself. Rows beyond that number are the class's "surplus": nobody can own them.
+
+Each column is judged by itself first, so a noised or shifted one never hides what the others show. A column that is not
+true as it stands may still be true by rank.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,46 +20,51 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.util.ragged import order_of
 
-# Up to this share of rows may be left over, so that a few edited rows do not hide the rest. Strangers leave about 0.45.
-TOLERANCE = 0.1
-SEVERAL_CLASSES = 6  # of so many, one more may be wholly wrong, as when a small class was padded
+# True columns may have this share of surplus, so that a few edited rows do not hide the rest. The rows of strangers
+# from the same population have about 0.45.
+MAX_SURPLUS_SHARE = 0.1
+MIN_CLASSES_TO_EXCUSE_ONE = 6  # among so many classes, one may be wholly wrong, as when a small class was padded
 CONVINCING_BITS = 20  # odds of a million to one against the rows being those of strangers
-CLOSE, LARGE_CLASS = 0.25, 30  # standard deviations; rows
-SHUFFLED_WORSE = 4  # a column belongs to a group if shuffling it leaves this many times more rows over
-LEAST_LEFT_OVER = 5  # classes, for a shuffle to have shown anything
-TESTED_CLASSES, TESTED_COMPARISONS = 5000, 3_000_000
-MOST_GROUPS = 3  # in a release that SP-SV did not make, which earns no reason once it has two
-RANK_BLOCKS = 10  # of a column in its order, within which its cells are shuffled
-OWN_RANGE_ROWS = 5  # a range that fewer rows show is tried by its rank too
+MAX_MATCHING_Z = 0.25  # a class matches the original if their sizes differ by at most so many standard deviations
+LARGE_CLASS_ROWS = 30
+MIN_SHUFFLED_RATIO = 4  # a column belongs to a group if shuffling it multiplies the surplus by this much
+MIN_SHUFFLED_SURPLUS = 5  # a shuffle that leaves less has shown nothing
+MAX_TESTED_CLASSES, MAX_TESTED_COMPARISONS = 5000, 3_000_000
+MAX_GROUPS = 3  # in an unverified release. With two it has already lost the reason "classes"
+RANK_BLOCKS = 10  # the parts of a column's order within which `_shuffled_nearby` shuffles
+OWN_RANGE_ROWS = 5  # a column whose ranges mostly have fewer rows than this is also read by rank
 
 
 class Fit(NamedTuple):
     """How the classes of some columns compare with the rows of the original that fit them."""
 
-    left_over: float  # rows that nobody is left to own, in standard deviations of their class and at most 1 for each
-    telling: int  # the classes that have rows left over, or would with one standard deviation more
+    surplus: float  # summed over the classes, each in standard deviations of its size and capped at 1
+    tight_classes: int  # those with a surplus, or within one standard deviation of it. Only they could show a flaw
     bits: float  # the evidence that the rows are these people's, and not strangers'
 
     @classmethod
     def of(cls, rows: np.ndarray, fitting: np.ndarray) -> "Fit":
+        """For each class, `rows` are its own rows, and `fitting` the rows of the original that fit it."""
         excess = (rows - fitting) / np.sqrt(rows)
-        # Among strangers, a small class has rows left over about as often as it fits just as many people as it has
-        # rows. A large one has them left over far more often.
-        is_close = np.abs(excess) <= CLOSE
-        bits = np.where(rows[is_close] < LARGE_CLASS, 1, 3).sum() - 2 * np.sum(excess > CLOSE)
+        # Among strangers, a small class has a surplus about as often as it matches, so a match is worth one bit. A
+        # large class matches far less often, so its match is worth three. A surplus counts two bits against.
+        matches = np.abs(excess) <= MAX_MATCHING_Z
+        bits = np.where(rows[matches] < LARGE_CLASS_ROWS, 1, 3).sum() - 2 * np.sum(excess > MAX_MATCHING_Z)
         return cls(float(excess.clip(0, 1).sum()), int(np.sum(excess > -1)), float(bits))
 
     @property
     def share(self) -> float:
-        return self.left_over / max(1, self.telling)
+        return self.surplus / max(1, self.tight_classes)
 
     @property
     def is_true(self) -> bool:
-        return self.left_over <= TOLERANCE * self.telling + (self.telling >= SEVERAL_CLASSES)
+        return self.surplus <= MAX_SURPLUS_SHARE * self.tight_classes + (
+            self.tight_classes >= MIN_CLASSES_TO_EXCUSE_ONE
+        )
 
 
 @dataclass(frozen=True)
-class Group:
+class TrueGroup:
     """Columns whose cells in one row are true of one person."""
 
     clues: list[Clue]
@@ -77,33 +84,34 @@ class Truth:
         # A release with every row written m times is as true as one with each row once.
         self.repeats = max(1, release.rows / len(population.original.rows))
         self.formulas = {} if release.is_synthetic else readings.formulas(release, population)
-        # A column that is found to be true has no noise, whatever the policy says, unless its noise is vouched for.
+        # Only a private release is trusted to have its noise. In any other, a column that is found to be true has none,
+        # whatever the policy says, so the attacker can use it.
         self.known = [*(release.known if release.is_private else population.known_with([])), *self.formulas]
 
     @cached_property
     def examined(self) -> list[int]:
-        """The columns that are tested. In SP-SV's own release, only those that could single someone out."""
+        """The columns that are tested. In a verified release, only those that could single someone out."""
         release = self._release
         if release.is_synthetic and release.is_private:
             return []
         known = [i for i in self.known if not readings.holds_means(release, i)]
         known.sort(key=release.is_noised)  # the first column starts the first group
         rest = [i for i in range(len(release.literal)) if i not in known]
-        return known if release.published.is_as_made else known + rest
+        return known if release.published.is_verified else known + rest
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[TrueGroup]:
         """The largest first. There are several if columns were shuffled apart."""
         clues = list(self.true_alone.values())
         if not clues:
-            return [] if self.examined else [Group([], Fit(0, 0, 0))]
-        if not (fit := self._fit(clues)).left_over:
-            return [self._grown(Group(clues, fit))]
-        groups: list[Group] = []
-        most = len(clues) if self._release.published.is_as_made else MOST_GROUPS
+            return [] if self.examined else [TrueGroup([], Fit(0, 0, 0))]
+        if not (fit := self._fit(clues)).surplus:  # the usual case: all true columns are true of the same person
+            return [self._grown(TrueGroup(clues, fit))]
+        groups: list[TrueGroup] = []
+        most = len(clues) if self._release.published.is_verified else MAX_GROUPS
         for seed in clues:
             if len(groups) < most and not any(seed.position in group.positions for group in groups):
-                groups.append(self._grown(Group([seed], self._fit([seed]))))
+                groups.append(self._grown(TrueGroup([seed], self._fit([seed]))))
         return sorted(groups, key=lambda group: -len(group.clues))
 
     @cached_property
@@ -117,10 +125,10 @@ class Truth:
                     break
         return found
 
-    def is_linked(self, group: Group) -> bool:
+    def is_linked(self, group: TrueGroup) -> bool:
         """Whether the group's columns are shown to belong together: shuffled apart, they no longer fit."""
         shuffled = self._fit([_shuffled(clue) for clue in group.clues])
-        return shuffled.left_over >= max(LEAST_LEFT_OVER, SHUFFLED_WORSE * group.fit.left_over)
+        return shuffled.surplus >= max(MIN_SHUFFLED_SURPLUS, MIN_SHUFFLED_RATIO * group.fit.surplus)
 
     def is_known(self, clue: Clue) -> bool:
         return clue.position in self.known
@@ -133,13 +141,13 @@ class Truth:
         return self._last_join[1]
 
     def real_rows(self, sizes: np.ndarray) -> np.ndarray:
-        """How many rows of the original some classes must fit. Rows that `harden` adds on top of k are nobody's."""
-        manifest = self._release.published.matching_manifest
+        """How many rows of the original classes of these `sizes` must fit. Rows that `harden` fuses in are nobody's."""
+        manifest = self._release.published.verified_manifest
         if manifest.get("hardened", {}).get("fuse"):
             return np.minimum(sizes, manifest["criteria"]["k"])
         return sizes / self.repeats
 
-    def _grown(self, group: Group) -> Group:
+    def _grown(self, group: TrueGroup) -> TrueGroup:
         """`group`, with each further column that is true of the same people under some reading."""
         for i in self.examined:
             if i not in group.positions:
@@ -156,40 +164,41 @@ class Truth:
         yield from self._by_rank(position)
 
     def _by_rank(self, position: int) -> Iterator[Clue]:
-        if not self._release.published.is_as_made:
+        if not self._release.published.is_verified:
             yield from readings.by_rank(self._release, self._population, position)
 
-    def _with_first(self, group: Group, clues: Iterator[Clue]) -> Group:
+    def _with_first(self, group: TrueGroup, clues: Iterator[Clue]) -> TrueGroup:
         return next(filter(None, (self._with(group, clue) for clue in clues)), group)
 
-    def _with(self, group: Group, clue: Clue) -> Group | None:
+    def _with(self, group: TrueGroup, clue: Clue) -> TrueGroup | None:
         """`group` with one more clue, or None if that clue is not shown to be true of the same people."""
-        grown = Group([*group.clues, clue], self._fit([*group.clues, clue]))
-        worse = grown.fit.share - group.fit.share
+        grown = TrueGroup([*group.clues, clue], self._fit([*group.clues, clue]))
+        added_surplus = grown.fit.share - group.fit.share
         if not grown.fit.is_true:
             return None
         if clue.reading == "rank":
-            # Any column fits by rank when it is alone, and roughly fits beside one that rises with it. So it must fit
-            # without a flaw, and no longer fit once its cells have changed places with nearby ones.
-            return grown if worse <= 0 and not self._fit([*group.clues, _shuffled_nearby(clue)]).is_true else None
-        if worse <= 0:
+            # Any column fits by rank when it is alone, and roughly fits beside one that rises with it. So it must add
+            # no surplus, and must stop fitting once its cells have changed places with nearby ones.
+            is_exact = added_surplus <= 0 and not self._fit([*group.clues, _shuffled_nearby(clue)]).is_true
+            return grown if is_exact else None
+        if added_surplus <= 0:
             return grown
         # Any column nearly fits beside one that is nearly constant. So a fit with flaws counts only if it is much
         # better than that of the same cells in a random order.
         shuffled = self._fit([*group.clues, _shuffled(clue)])
-        is_better = shuffled.share - group.fit.share > SHUFFLED_WORSE * worse
-        return grown if is_better and shuffled.left_over >= LEAST_LEFT_OVER else None
+        is_better = shuffled.share - group.fit.share > MIN_SHUFFLED_RATIO * added_surplus
+        return grown if is_better and shuffled.surplus >= MIN_SHUFFLED_SURPLUS else None
 
     def _fit(self, clues: Sequence[Clue]) -> Fit:
-        """The fit of every cell of one column, or of a random sample of the classes of several."""
+        """How well the `clues` fit together. A single column is tested in full, and several on a sample of classes."""
         if len(clues) == 1:
             cells = clues[0].cells
             rows = np.bincount(cells.of_rows, minlength=cells.coverage.cells)
-            return Fit.of(self.real_rows(rows[rows > 0]), cells.held(np.sort(clues[0].codes))[rows > 0])
+            return Fit.of(self.real_rows(rows[rows > 0]), cells.count_covered(np.sort(clues[0].codes))[rows > 0])
         join = self.join(clues)
         sizes = join.classes.sizes
-        sample = np.random.default_rng(0).choice(len(sizes), min(len(sizes), TESTED_CLASSES), replace=False)
-        fitting = np.concatenate([pairs.rows_per_class() for pairs in join.pairs(sample, TESTED_COMPARISONS)])
+        sample = np.random.default_rng(0).choice(len(sizes), min(len(sizes), MAX_TESTED_CLASSES), replace=False)
+        fitting = np.concatenate([pairs.rows_per_class() for pairs in join.pairs(sample, MAX_TESTED_COMPARISONS)])
         return Fit.of(self.real_rows(sizes[sample[: len(fitting)]]), fitting)
 
 

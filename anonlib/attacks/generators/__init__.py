@@ -10,14 +10,14 @@ import numpy as np
 
 from anonlib.attacks.generators import cart, gan
 from anonlib.attacks.generators.model import SAMPLERS, Model, domains_in, fingerprint, load, save
+from anonlib.attacks.options import DEFAULT_EPOCHS as EPOCHS
 from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Column
 
 __all__ = ["EPOCHS", "KINDS", "Model", "domains_in", "fingerprint", "load", "save", "train"]
 
 KINDS = tuple(SAMPLERS)
-EPOCHS = 100
-MOST_ROWS = 50_000  # a larger table is sampled
+MAX_ROWS = 50_000  # a larger table is sampled
 
 
 def train(
@@ -37,8 +37,8 @@ def train(
     domains = {column.name: fingerprint(column) for column in columns}
     if not codes.size:
         raise InputError("A generator needs at least one row and one column to learn from.")
-    if len(codes) > MOST_ROWS:
-        codes = codes[rng.choice(len(codes), MOST_ROWS, replace=False)]
+    if len(codes) > MAX_ROWS:
+        codes = codes[rng.choice(len(codes), MAX_ROWS, replace=False)]
     codes = codes.astype(np.int64)
     facts: dict[str, Any] = {"rows": len(codes)}
     if kind == "cart":

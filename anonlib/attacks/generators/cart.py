@@ -10,8 +10,8 @@ from anonlib.policy import Column
 from anonlib.util.threads import in_parallel
 
 LEAF_ROWS = 20  # fewer would copy more real rows, more would blur the relations between columns
-MOST_PREDICTORS = 12  # keeps the time linear in the number of columns
-SKETCH = 8
+MAX_PREDICTORS = 12  # keeps the time linear in the number of columns
+SKETCH_SIZE = 8  # a target with more classes is projected onto this many random directions
 
 
 def fit(codes: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) -> list[Part]:
@@ -22,7 +22,7 @@ def fit(codes: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) 
 
     def part(done: int) -> Part:
         target = order[done]
-        predictors = best_predictors(classes, order[:done], classes[target], MOST_PREDICTORS)
+        predictors = best_predictors(classes, order[:done], classes[target], MAX_PREDICTORS)
         tree = _grow(codes, predictors, classes[target], rngs[done])
         leaves = _descend(tree, codes)
         sizes = np.bincount(leaves, minlength=len(tree["left"]))
@@ -47,10 +47,10 @@ def _grow(codes: np.ndarray, predictors: np.ndarray, classes: np.ndarray, rng: n
         return {"left": np.array([-1]), "right": np.array([-1]), "feature": np.array([0]), "threshold": np.zeros(1)}
     from sklearn.tree import DecisionTreeRegressor
 
-    # Squared error on one-hot classes is Gini impurity. A random sketch of them keeps it, on average, at a cost that
-    # does not grow with the number of classes.
+    # Squared error on one-hot classes is Gini impurity. A random projection of the classes preserves that error on
+    # average, at a cost that does not grow with their number.
     count = classes.max() + 1
-    vectors = np.eye(count) if count <= SKETCH else rng.standard_normal((count, SKETCH))
+    vectors = np.eye(count) if count <= SKETCH_SIZE else rng.standard_normal((count, SKETCH_SIZE))
     grower = DecisionTreeRegressor(min_samples_leaf=LEAF_ROWS, random_state=int(rng.integers(2**31)))
     tree = grower.fit(codes[:, predictors], vectors[classes]).tree_
     return {

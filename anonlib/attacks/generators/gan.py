@@ -16,9 +16,9 @@ from anonlib.attacks.generators.model import Part
 from anonlib.errors import SpsvError
 from anonlib.policy import Column, Grid
 
-FEW_NUMBERS = 20  # a numeric column with no more values than this is learnt as categories
-MOST_CATEGORIES = 200  # one-hot width: rarer values share the last class, so no column can exhaust memory
-BATCH = 10_000
+MAX_DISCRETE_NUMBERS = 20  # a numeric column with no more values than this is learnt as categories
+MAX_CATEGORIES = 200  # one-hot width: rarer values share the last class, so no column can exhaust memory
+BATCH_ROWS = 10_000
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
 def _prepare(cells: np.ndarray, column: Column) -> tuple[Part, np.ndarray | None, np.ndarray | None]:
     """A column as CTGAN can take it: floats without gaps, integer classes, or floats and a class for "missing"."""
     values, classes, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    if isinstance(column.domain, Grid) and len(values) > FEW_NUMBERS:
+    if isinstance(column.domain, Grid) and len(values) > MAX_DISCRETE_NUMBERS:
         missing = cells == column.domain.size
         numbers = np.where(missing, np.median(cells[~missing]), cells).astype(float)
         part = {"observed": values[values < column.domain.size]}
@@ -50,7 +50,7 @@ def _prepare(cells: np.ndarray, column: Column) -> tuple[Part, np.ndarray | None
             return part, numbers, None
         return part | {"missing": values[-1:]}, numbers, missing.astype(np.int64)
     order = np.argsort(-counts, kind="stable")
-    classes = np.minimum(np.argsort(order)[classes], MOST_CATEGORIES - 1)
+    classes = np.minimum(np.argsort(order)[classes], MAX_CATEGORIES - 1)
     return {"values": values[order], "counts": counts[order]}, None, classes
 
 
@@ -145,9 +145,9 @@ def forward(network: Part, signal: np.ndarray) -> np.ndarray:
 def sample(parts: Sequence[Part], rows: int, rng: np.random.Generator) -> np.ndarray:
     network, *columns = parts
     codes = np.empty((rows, len(columns)), np.int64)
-    for start in range(0, rows, BATCH):
-        outputs = forward(network, _signal(network, min(BATCH, rows - start), rng))
-        codes[start : start + BATCH] = np.column_stack([_decode(part, outputs, rng) for part in columns])
+    for start in range(0, rows, BATCH_ROWS):
+        outputs = forward(network, _signal(network, min(BATCH_ROWS, rows - start), rng))
+        codes[start : start + BATCH_ROWS] = np.column_stack([_decode(part, outputs, rng) for part in columns])
     return codes
 
 
@@ -164,6 +164,8 @@ def _signal(network: Part, rows: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _decode(part: Part, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One column's codes, from the network's outputs."""
+
     def draw(start: np.ndarray, choices: int) -> np.ndarray:
         logits = outputs[:, start : start + choices]
         return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
@@ -176,7 +178,7 @@ def _decode(part: Part, outputs: np.ndarray, rng: np.random.Generator) -> np.nda
         nearest = observed[np.searchsorted((observed[:-1] + observed[1:]) / 2, numbers)]
         return nearest if classes is None else np.where(classes == 1, part["missing"], nearest)
     assert classes is not None
-    pooled, rare = classes == MOST_CATEGORIES - 1, part["counts"][MOST_CATEGORIES - 1 :]
+    pooled, rare = classes == MAX_CATEGORIES - 1, part["counts"][MAX_CATEGORIES - 1 :]
     if pooled.any():
         classes[pooled] += rng.choice(len(rare), pooled.sum(), p=rare / rare.sum())
     return part["values"][classes]

@@ -17,7 +17,7 @@ from anonlib.errors import InputError, PolicyError
 from anonlib.policy import Categories, Column
 from anonlib.util.staging import staged, writing
 
-Part = dict[str, np.ndarray]
+Part = dict[str, np.ndarray]  # the named arrays of one tree, one network or one column
 FORMAT = "spsv generator"
 VERSION = 1
 SAMPLERS = {"cart": "anonlib.attacks.generators.cart", "ctgan": "anonlib.attacks.generators.gan"}

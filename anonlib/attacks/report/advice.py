@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from anonlib.attacks.report.words import MOSTLY_LOST, Report, failed_attacks, quoted
-from anonlib.attacks.tables.release import MOST_EPSILON
+from anonlib.attacks.report.words import MOSTLY_LOST, failed_attacks, quoted
+from anonlib.attacks.tables.release import MAX_EPSILON
+from anonlib.reports.audit import AuditDocument, AuditedColumn, Doubt
 from anonlib.util.arguments import Argument
 
+PRECISE_MARGIN = 0.25  # an interval is precise if it reaches less than this share of the limit above its estimate
+MIN_UNIFORM_SHARE = 0.01  # classes with one sensitive value are mentioned if they cover this share of the people
+MIN_UNIFORM_ACCURACY = 0.9  # and if their value is this often the right guess
 SHUFFLE = "Put the rows in a random order, and only then number them or give them pseudonyms."
 
 
-def advise(report: Report) -> list[str]:
+def advise(report: AuditDocument) -> list[str]:
     """The next steps, most urgent first."""
     verdict = report["verdict"]
     if verdict["passed"]:
@@ -25,7 +29,7 @@ def advise(report: Report) -> list[str]:
     return list(dict.fromkeys(steps))
 
 
-def _for_columns(report: Report) -> Iterator[str]:
+def _for_columns(report: AuditDocument) -> Iterator[str]:
     """Columns that must be dealt with before anything else can be judged."""
     verdict = report["verdict"]
     stray = [column["name"] for column in report["columns"] if column["role"] in ("unlisted", "id")]
@@ -42,7 +46,8 @@ def _for_columns(report: Report) -> Iterator[str]:
         yield from failed_attacks(report)
 
 
-def _for_leaks(report: Report) -> Iterator[str]:
+def _for_leaks(report: AuditDocument) -> Iterator[str]:
+    """The steps against what singled people out, or let an attack succeed."""
     verdict, columns = report["verdict"], report["columns"]
     how = verdict["picked_out_by"]
     if how in ("pseudonym", "visits"):
@@ -65,7 +70,8 @@ def _for_leaks(report: Report) -> Iterator[str]:
         yield "spsv harden, for the same recipient and limit, searches for a release that passes."
 
 
-def _for_known_columns(report: Report) -> Iterator[str]:
+def _for_known_columns(report: AuditDocument) -> Iterator[str]:
+    """The steps that make the columns which the attacker knows less revealing."""
     verdict, known = report["verdict"], [column for column in report["columns"] if column["known"]]
     if others := [column for column in known if column["role"] == "other"]:
         agreement = f" Under a data-use agreement, give {Argument('recipient', 'controlled')}."
@@ -76,8 +82,8 @@ def _for_known_columns(report: Report) -> Iterator[str]:
     has_noise = any("noise" in column["done"] for column in known)
     if verdict["picked_out_by"] == "row" and not has_noise and not others:
         yield f"Make the release with spsv kanon under this policy, with a k of at least {verdict['least_crowd']}."
-    telling = sorted(known, key=lambda column: -column["bits"])[:3]
-    yield f"Blur {_names(telling)} first: nothing else tells as much about who a row belongs to."
+    revealing = sorted(known, key=lambda column: -column["bits"])[:3]
+    yield f"Blur {_names(revealing)} first: nothing else tells as much about who a row belongs to."
     if report["kind"] == "synth":
         yield "Lower ε for spsv synth."
     elif has_noise:
@@ -86,7 +92,7 @@ def _for_known_columns(report: Report) -> Iterator[str]:
         yield f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows."
 
 
-def _for_doubt(report: Report, doubt: Report) -> str:
+def _for_doubt(report: AuditDocument, doubt: Doubt) -> str:
     """The step that would settle a doubt."""
     columns = quoted(doubt["columns"])
     control = f"audit it with {Argument('control')}: real people from the same source who are not in the original"
@@ -100,7 +106,7 @@ def _for_doubt(report: Report, doubt: Report) -> str:
         case "uncounted":
             return "Make the release again with fewer known columns, or with one row for each person."
         case "epsilon":
-            return f"Make the release with an ε of at most {MOST_EPSILON} in all, or {control}."
+            return f"Make the release with an ε of at most {MAX_EPSILON} in all, or {control}."
         case "changed":
             return f"Audit the release as SP-SV wrote it on this machine, with its manifest, or {control}."
         case "extra_rows":
@@ -118,7 +124,8 @@ def _for_doubt(report: Report, doubt: Report) -> str:
     return f"If SP-SV made the release, put its manifest beside it, unchanged. Otherwise {control}."
 
 
-def _for_a_wide_interval(report: Report, control: str) -> str:
+def _for_a_wide_interval(report: AuditDocument, control: str) -> str:
+    """The step for an attack whose interval spans the limit. `control` is the advice to audit with a control."""
     verdict, attacked = report["verdict"], report["targets"]
     room, margin = verdict["max_risk"] - verdict["risk"], verdict["high"] - verdict["risk"]
     # An interval narrows with the square root of the sample. Twice what is needed allows for the estimate moving.
@@ -128,14 +135,16 @@ def _for_a_wide_interval(report: Report, control: str) -> str:
         return f"Attack more people, with {Argument('targets', int(min(needed, available)))}."
     if report["baseline"] == "synthetic" and needed > 4 * attacked:
         return f"The risk is near the limit, or stand-ins overstate it. Protect the release more, or {control}."
-    if room <= 0 or attacked < available:
+    # A sample that already gives a precise interval is not too small, so the risk itself is what must change.
+    is_precise = margin < PRECISE_MARGIN * verdict["max_risk"]
+    if room <= 0 or attacked < available or is_precise:
         return "The risk is near the limit. Protect the release more, with a larger k or a smaller ε."
     if available < report["people"]:
         return f"A control of {available:,} people cannot show so small a risk. Give a larger one."
     return f"{available:,} people are too few to show so small a risk. Add people, or protect the release more."
 
 
-def _after_a_pass(report: Report) -> Iterator[str]:
+def _after_a_pass(report: AuditDocument) -> Iterator[str]:
     verdict, utility = report["verdict"], report["utility"]
     if utility["useless"]:
         agreement = f" A data-use agreement allows more: {Argument('recipient', 'controlled')}."
@@ -153,7 +162,7 @@ def _after_a_pass(report: Report) -> Iterator[str]:
     uniform = [
         entry["column"]
         for entry in report["attacks"]["prediction"]["details"].get("columns", ())
-        if entry["coverage"] >= 0.01 and entry["accuracy"] >= 0.9
+        if entry["coverage"] >= MIN_UNIFORM_SHARE and entry["accuracy"] >= MIN_UNIFORM_ACCURACY
     ]
     if uniform and report["smallest_class"] > 1:
         yield (
@@ -162,5 +171,5 @@ def _after_a_pass(report: Report) -> Iterator[str]:
         )
 
 
-def _names(columns: Iterable[Report]) -> str:
+def _names(columns: Iterable[AuditedColumn]) -> str:
     return quoted(column["name"] for column in columns)

@@ -1,13 +1,12 @@
-"""The report's plain words, shared by the page and the terminal."""
+"""The report's sentences, which the page and the terminal share. Each function puts part of report.json into words."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from anonlib.attacks.tables.release import MOST_DELTA, MOST_EPSILON
+from anonlib.attacks.tables.release import MAX_DELTA, MAX_EPSILON
 from anonlib.releasing import USELESS_WARNING
+from anonlib.reports.audit import Attack, AuditDocument, BrokenRule, Doubt, SearchSettings, Verdict
 
-Report = Mapping[str, Any]
-
+# Each attack's title, and its aim.
 ATTACKS = {
     "reidentification": ("Re-identification", "Point at one row as a person's own."),
     "inference": ("Inference", "Work out a person's sensitive value from the rows that match them."),
@@ -46,7 +45,7 @@ DOUBTS = {
     "invented rows to a small group does not hide its people.",
     "uncounted": "The people who match each row could not all be counted, because there are too many matches.",
     "epsilon": f"Its ε for one person is {{epsilon:g}}. Differential privacy counts as a reason only up to an ε of "
-    f"{MOST_EPSILON} and a δ of {MOST_DELTA:g}.",
+    f"{MAX_EPSILON} and a δ of {MAX_DELTA:g}.",
     "changed": "Its manifest has no checksum that matches these contents, so the audit cannot rely on it.",
     "untrue": "The audit cannot confirm that the values in {columns} are true of the original's people, and no "
     "guarantee covers them.",
@@ -61,8 +60,8 @@ DOUBTS = {
     "stood in for a real control, and they can overstate a risk by that much.",
 }
 RESULTS = {"pass": "passed", "fail": "failed", "unproven": "not proven", "incomplete": "not fully examined"}
-MOSTLY_LOST = 0.5  # of a small group's labels
-MOST_NAMED = 5  # columns in one sentence
+MOSTLY_LOST = 0.5  # a small group counts as lost if less than this share of its people keep their label
+MAX_NAMED_COLUMNS = 5  # in one sentence
 
 
 def percent(share: float | None) -> str:
@@ -71,19 +70,19 @@ def percent(share: float | None) -> str:
 
 def quoted(names: Iterable[str]) -> str:
     listed = [f'"{name}"' for name in names]
-    more = f" and {len(listed) - MOST_NAMED} more" if len(listed) > MOST_NAMED else ""
-    return ", ".join(listed[:MOST_NAMED]) + more
+    more = f" and {len(listed) - MAX_NAMED_COLUMNS} more" if len(listed) > MAX_NAMED_COLUMNS else ""
+    return ", ".join(listed[:MAX_NAMED_COLUMNS]) + more
 
 
-def interval(result: Report) -> str:
+def interval(result: Attack | Verdict) -> str:
     return f"{percent(result['risk'])} ({percent(result['low'])} to {percent(result['high'])})"
 
 
-def limit(report: Report) -> str:
+def limit(report: AuditDocument) -> str:
     return f"{report['verdict']['max_risk'] * 100:g}%"
 
 
-def risk(report: Report, name: str) -> str:
+def risk(report: AuditDocument, name: str) -> str:
     """An attack's risk. Groups of 11 meet a limit of 9%, so 9.1% is written as the 1 in 11 that it is."""
     attack, verdict = report["attacks"][name], report["verdict"]
     if attack["error"]:
@@ -92,17 +91,17 @@ def risk(report: Report, name: str) -> str:
     return f"at most 1 in {verdict['least_crowd']}" if is_rounded else interval(attack)
 
 
-def headline(report: Report) -> str:
-    is_hollow = report["verdict"]["passed"] and report["utility"]["useless"]
-    return HEADLINES[report["verdict"]["status"]] + ", but is useless" * is_hollow
+def headline(report: AuditDocument) -> str:
+    title = HEADLINES[report["verdict"]["status"]]
+    return f"{title}, but is useless" if report["verdict"]["passed"] and report["utility"]["useless"] else title
 
 
-def explanation(report: Report) -> str:
+def explanation(report: AuditDocument) -> str:
     """Why the verdict is what it is."""
     verdict = report["verdict"]
     if verdict["passed"]:
         return f"No attack succeeds, and {_reason(report)}"
-    sentences = ["The safest release that was tried is described here."] * (verdict["status"] == "nothing")
+    sentences = ["The safest release that was tried is described here."] if verdict["status"] == "nothing" else []
     if verdict["people_at_risk"]:
         people = "person" if verdict["people_at_risk"] == 1 else "people"
         sentences.append(f"An attacker can single out {_how_many(verdict)} {people}, and one is too many.")
@@ -115,17 +114,18 @@ def explanation(report: Report) -> str:
         sentences += ["Some attacks could not run.", *errors]
     if verdict["status"] == "unproven":
         sentences.append("No attack clearly succeeds, but that is not enough for a pass.")
-    return " ".join(
-        sentences + [_doubt(report, doubt) for doubt in verdict["doubts"]] * (verdict["status"] != "incomplete")
-    )
+    if verdict["status"] != "incomplete":
+        sentences += [_doubt(report, doubt) for doubt in verdict["doubts"]]
+    return " ".join(sentences)
 
 
-def failed_attacks(report: Report) -> list[str]:
-    """Why attacks that decide could not run."""
+def failed_attacks(report: AuditDocument) -> list[str]:
+    """The error of each attack that counts toward the verdict and could not run."""
     return list(dict.fromkeys(one["error"] for one in report["attacks"].values() if one["error"] and one["decides"]))
 
 
-def _reason(report: Report) -> str:
+def _reason(report: AuditDocument) -> str:
+    """Why a release that passes is safe."""
     verdict = report["verdict"]
     if verdict["reason"] == "control":
         return f"the attacks were measured against {report['control_people']:,} real people who are not in it."
@@ -138,7 +138,7 @@ def _reason(report: Report) -> str:
     sentence = (
         f"SP-SV made this very file as {how}, with differential privacy. "
         f"Its ε, which limits what it can tell about any one person, is {report['total_epsilon']:g}; "
-        f"the audit accepts up to {MOST_EPSILON}."
+        f"the audit accepts up to {MAX_EPSILON}."
     )
     kept = [one["name"] for one in report["columns"] if one["known"] and "noise" not in one["done"]]
     if report["kind"] != "synth" and any(one["done"] != "left out" for one in report["columns"] if one["name"] in kept):
@@ -146,7 +146,7 @@ def _reason(report: Report) -> str:
     return sentence
 
 
-def _doubt(report: Report, doubt: Report) -> str:
+def _doubt(report: AuditDocument, doubt: Doubt) -> str:
     verdict = report["verdict"]
     return DOUBTS[doubt["kind"]].format(
         columns=quoted(doubt["columns"]),
@@ -158,20 +158,23 @@ def _doubt(report: Report, doubt: Report) -> str:
     )
 
 
-def _how_many(verdict: Report) -> str:
+def _how_many(verdict: Verdict) -> str:
     is_estimate = verdict["picked_out_by"] in ("copy", "position")
     prefix = "about " if is_estimate else "" if verdict["counted_all"] else "at least "
     return f"{prefix}{verdict['people_at_risk']:,}"
 
 
-def at_risk(report: Report) -> str:
+def at_risk(report: AuditDocument) -> str:
+    """Who can be singled out, and how."""
     verdict, everyone = report["verdict"], f"{report['people']:,}"
     if verdict["people_at_risk"]:
+        assert verdict["picked_out_by"] is not None
         why = SINGLED_OUT[verdict["picked_out_by"]].format(crowd=verdict["least_crowd"])
         return f"{_how_many(verdict).capitalize()} of the {everyone} people can be singled out, because {why}."
     if verdict["people_at_risk"] is None:
         return "Unknown. The audit singled out no one, but it cannot rule out that an attacker could."
     if verdict["reason"] == "classes" and verdict["least_crowd"] > 1:
+        assert verdict["smallest_crowd"] is not None
         others = verdict["smallest_crowd"] - 1
         who = f"each of the {everyone} people" if report["rows"] >= report["people"] else "everyone in the release"
         return f"No one can be singled out: {who} looks like at least {others:,} others."
@@ -181,11 +184,11 @@ def at_risk(report: Report) -> str:
     return f"{sentence}."
 
 
-def uses(report: Report) -> list[str]:
+def uses(report: AuditDocument) -> list[str]:
     """What the release is still good for, and what it is not."""
     utility, model, regression = report["utility"], report["utility"]["model"], report["utility"]["regression"]
     lost = percent(utility["information_loss"])
-    sentences = [USELESS_WARNING] * utility["useless"]
+    sentences = [USELESS_WARNING] if utility["useless"] else []
     if utility["loss_measure"] == "cells":
         sentences.append(f"Information loss is {lost}, where the original has 0% and a blank table 100%.")
     else:
@@ -201,7 +204,7 @@ def uses(report: Report) -> list[str]:
             f'A regression of "{regression["column"]}" finds {effects} in the original, and the release keeps {kept}.'
         )
     if model and model["original"]["auc"] is not None:
-        after, before = (model[table]["auc"] for table in ("release", "original"))
+        after, before = model["release"]["auc"], model["original"]["auc"]
         sentences.append(
             f'A model that predicts "{model["column"]}" scores {after:.2f} when trained on the release, and '
             f"{before:.2f} on the original (AUC ± {model['auc_margin']:.2f}; 0.5 is guessing, 1 is perfect)."
@@ -216,14 +219,14 @@ def uses(report: Report) -> list[str]:
     return sentences
 
 
-def broken_rule(rule: Report) -> str:
+def broken_rule(rule: BrokenRule) -> str:
     (one, other), rows = rule["columns"], f"{rule['share']:.0%} of the released rows"
     if rule["kind"] == "order":
         return f'"{one}" is {"after" if rule["is_date"] else "above"} "{other}" in {rows}, and never in the original.'
     return f'{rows} have values of "{one}" and "{other}" that never go together in the original.'
 
 
-def summary(report: Report) -> str:
+def summary(report: AuditDocument) -> str:
     """The verdict and each attack's risk, for the terminal."""
     lines = [f"{headline(report)}. {explanation(report)}"]
     lines += [f"Recipient: {report['verdict']['recipient']}. People at risk: {at_risk(report)}"]
@@ -234,21 +237,21 @@ def summary(report: Report) -> str:
     if "search" in report:
         search = report["search"]
         which = "Chosen" if report["verdict"]["passed"] else "Safest"
-        lines.append(f"{which} of {len(search['candidates'])} tried: {recipe(search['settings'])}.")
+        lines.append(f"{which} of {len(search['candidates'])} tried: {search_settings(search['settings'])}.")
     if report["baseline"] == "synthetic":
         lines.append("Baseline: synthetic stand-ins. A control of real people who are not in the original is better.")
     return "\n".join([*lines, *report["notes"], *(f"Next: {step}" for step in report["advice"][:1])])
 
 
-def recipe(settings: Report) -> str:
+def search_settings(settings: SearchSettings) -> str:
     """The settings of a release that `harden` tried, in words."""
     labels = {
-        "synth": "synthetic rows",
-        "k": "k = {}",
-        "l": "l = {}",
-        "entropy": "entropy {:g}",
-        "epsilon": "ε = {:g}",
-        "fuse": "{:.0%} synthetic rows added",
+        "synthetic rows": settings["synth"],
+        "k = {}": settings["k"],
+        "l = {}": settings["l"],
+        "entropy {:g}": settings["entropy"],
+        "ε = {:g}": settings["epsilon"],
+        "{:.0%} synthetic rows added": settings["fuse"],
     }
-    parts = [label.format(settings[key]) for key, label in labels.items() if settings.get(key)]
+    parts = [label.format(value) for label, value in labels.items() if value]
     return ", ".join([*parts, "no noise"] if settings["k"] else parts)

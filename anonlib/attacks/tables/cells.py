@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from anonlib.attacks.tables.codes import CODE, count_between, missing_code
+from anonlib.attacks.tables.codes import CODE, column_hashes, count_between, missing_code
 from anonlib.policy import Column, Grid
 from anonlib.privacy.mechanisms import Mechanism
 from anonlib.records.notation import Coverage, merged
 from anonlib.util.ragged import examples, renumber
 
-ERROR_RATE = 0.01  # the prior chance that a cell is wrong about its person, as in a synthetic table
-PLAUSIBLE = 0.05  # a true value fits a noised cell if its likelihood is at least this share of the shown value's
-SUPPORT = 256  # points of a prior over which noise is summed
+CELL_ERROR_RATE = 0.01  # the attacker's prior chance that a cell is wrong about its person, as in a synthetic table
+MIN_FITTING_LIKELIHOOD = 0.05  # a true value fits a noised cell if its likelihood is this share of the shown value's
+MAX_SUPPORT = 256  # points of a prior over which noise is summed
 
 
 def points(codes: np.ndarray, column: Column) -> Coverage:
@@ -24,14 +24,15 @@ def points(codes: np.ndarray, column: Column) -> Coverage:
 
 @dataclass(frozen=True, eq=False)
 class ReleasedCells:
-    """Cells that cover the true value. Below, `cells` are positions of distinct cells, and a `prior` is sorted codes.
+    """A column whose cells each cover their person's true value: as that value, a range, a set or `*`.
 
-    Arguments are broadcast against each other.
+    Each distinct cell is kept once. In the methods, `cells` are the numbers of distinct cells, and are broadcast
+    against `codes`. A `prior` is a sorted sample of the column's codes.
     """
 
     column: Column
     of_rows: np.ndarray  # the cell of each row
-    coverage: Coverage
+    coverage: Coverage  # the runs of codes that each cell covers
 
     @classmethod
     def exact(cls, column: Column, codes: np.ndarray) -> "ReleasedCells":
@@ -46,21 +47,27 @@ class ReleasedCells:
 
     @cached_property
     def first(self) -> np.ndarray:
+        """The lowest code that each cell covers."""
         return self.coverage.first[np.searchsorted(self.coverage.cell, np.arange(self.coverage.cells))]
 
     @cached_property
     def last(self) -> np.ndarray:
+        """The highest code that each cell covers."""
         return self.coverage.last[np.searchsorted(self.coverage.cell, np.arange(self.coverage.cells), "right") - 1]
 
     @cached_property
-    def is_vague(self) -> np.ndarray:
+    def is_generalised(self) -> np.ndarray:
         """For each cell, whether it covers several codes."""
         return self.first < self.last
 
     @cached_property
-    def hidden(self) -> np.ndarray:
+    def is_suppressed(self) -> np.ndarray:
         """For each row, whether its cell is `*`."""
         return (self.coverage.sizes() == self.coverage.codes)[self.of_rows]
+
+    def first_of_rows(self) -> np.ndarray:
+        """For each row, the lowest code that its cell covers. For an exact cell, that is its value."""
+        return self.first[self.of_rows]
 
     def bands(self) -> Coverage | None:
         """The runs of all cells but `*`, in the order of their codes; None if any two overlap."""
@@ -71,12 +78,12 @@ class ReleasedCells:
         return bands if (bands.first[1:] > bands.last[:-1]).all() else None
 
     def has_own_ranges(self, rows: int) -> bool:
-        """Whether the ranges or sets overlap, and most stand in fewer than so many rows.
+        """Whether the ranges or sets overlap, and most rows that have one share it with fewer than `rows` rows.
 
         Such a cell may have been drawn around its row's value, and then says much more than which values it covers.
         """
         counts = np.bincount(self.of_rows, minlength=self.coverage.cells)
-        counts = counts[self.is_vague & (self.coverage.sizes() < self.coverage.codes)]
+        counts = counts[self.is_generalised & (self.coverage.sizes() < self.coverage.codes)]
         return 2 * counts[counts < rows].sum() > counts.sum() and self.bands() is None
 
     def widened(self, steps: int) -> "ReleasedCells":
@@ -89,7 +96,8 @@ class ReleasedCells:
         return replace(self, coverage=merged(runs.cells, runs.codes, runs.cell, first, last))
 
     def likelihood(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        if not self.is_vague.any():
+        """P(cell | true code), up to a factor for each cell. Without noise it is whether the cell covers the code."""
+        if not self.is_generalised.any():
             return self.first[cells].astype(np.int32) == codes.astype(np.int32)
         if len(self.coverage.cell) == self.coverage.cells:
             return (self.first[cells] <= codes) & (codes <= self.last[cells])
@@ -101,9 +109,9 @@ class ReleasedCells:
 
     def chance(self, prior: np.ndarray) -> np.ndarray:
         """For each cell, its likelihood for a person drawn from `prior`."""
-        return np.maximum(self.held(prior), 0.5) / len(prior)
+        return np.maximum(self.count_covered(prior), 0.5) / len(prior)
 
-    def held(self, prior: np.ndarray) -> np.ndarray:
+    def count_covered(self, prior: np.ndarray) -> np.ndarray:
         """How many of the prior's codes each cell covers."""
         return self.coverage.total(count_between(prior, self.coverage.first, self.coverage.last))
 
@@ -117,17 +125,17 @@ class ReleasedCells:
         stop = np.searchsorted(prior, self.coverage.last, "right")
         runs = start < stop
         places = Coverage(self.coverage.cells, len(prior), self.coverage.cell[runs], start[runs], stop[runs] - 1)
-        held = places.known[cells]
+        covers_prior = places.known[cells]
         codes = np.empty(len(cells), np.int64)
-        codes[held] = prior[places.draw(cells[held], rng)]
-        codes[~held] = self.coverage.draw(cells[~held], rng)
+        codes[covers_prior] = prior[places.draw(cells[covers_prior], rng)]
+        codes[~covers_prior] = self.coverage.draw(cells[~covers_prior], rng)
         return codes
 
     def guess(self, rng: np.random.Generator) -> np.ndarray:
         """A code for each row, as an analyst with nothing but the release would fill it in."""
         codes = self.first[self.of_rows]
-        vague = np.flatnonzero(self.is_vague[self.of_rows])
-        codes[vague] = self.coverage.draw(self.of_rows[vague], rng)
+        generalised = np.flatnonzero(self.is_generalised[self.of_rows])
+        codes[generalised] = self.coverage.draw(self.of_rows[generalised], rng)
         return codes
 
 
@@ -148,7 +156,7 @@ class NoisedCells(ReleasedCells):
         return np.where(codes < outcomes, chances, 1 / outcomes)  # a missing value was replaced by any value
 
     def fits(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        return self.likelihood(cells, codes) >= PLAUSIBLE * self.likelihood(cells, self.first[cells])
+        return self.likelihood(cells, codes) >= MIN_FITTING_LIKELIHOOD * self.likelihood(cells, self.first[cells])
 
     def chance(self, prior: np.ndarray) -> np.ndarray:
         return self._chance(np.arange(self.coverage.cells), prior)
@@ -178,12 +186,27 @@ class NoisedCells(ReleasedCells):
 
 
 def _support(prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The prior as at most `MAX_SUPPORT` codes, and the probability of each."""
     values, counts = np.unique(prior, return_counts=True)
-    if len(values) > SUPPORT:
+    if len(values) > MAX_SUPPORT:
         values, counts = np.unique(
-            prior[(np.arange(SUPPORT) * 2 + 1) * len(prior) // (2 * SUPPORT)], return_counts=True
+            prior[(np.arange(MAX_SUPPORT) * 2 + 1) * len(prior) // (2 * MAX_SUPPORT)], return_counts=True
         )
     return values, counts / counts.sum()
+
+
+@dataclass(frozen=True)
+class ReleasedClasses:
+    """Equivalence classes: the groups of rows that look the same in some columns."""
+
+    of_rows: np.ndarray
+    example: np.ndarray  # one row of each class
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, columns: Sequence[ReleasedCells], rows: int) -> "ReleasedClasses":
+        of_rows = renumber(column_hashes([cells.of_rows for cells in columns], rows) >> np.uint64(1))
+        return cls(of_rows, examples(of_rows), np.bincount(of_rows))
 
 
 class Likelihoods:
@@ -192,20 +215,24 @@ class Likelihoods:
     def __init__(self, cells: ReleasedCells, prior: np.ndarray) -> None:
         self._cells, self._prior = cells, prior
         self._is_ordered = isinstance(cells.column.domain, Grid) and not isinstance(cells, NoisedCells)
-        self._rarity = ((1 - ERROR_RATE) / cells.chance(prior)).astype(np.float32)
+        self._ratio_if_true = ((1 - CELL_ERROR_RATE) / cells.chance(prior)).astype(np.float32)
         self._below, self._above = self._rank(cells.first), self._rank(cells.last + 1) + np.float32(1 / len(prior))
         self.cells = cells.coverage.cells
 
     def of(self, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Likelihood ratios, cells by codes. A wrong number counts for more the fewer people lie in between."""
+        """[cell, code]: the likelihood ratio.
+
+        A cell that does not cover the code may be an error. For a number, an error is likelier the fewer people lie
+        between the cell and the code.
+        """
         cells = cells[:, None]
-        ratios = np.multiply(self._cells.likelihood(cells, codes), self._rarity[cells], dtype=np.float32)
+        ratios = np.multiply(self._cells.likelihood(cells, codes), self._ratio_if_true[cells], dtype=np.float32)
         if not self._is_ordered:
-            ratios += np.float32(ERROR_RATE)
+            ratios += np.float32(CELL_ERROR_RATE)
             return ratios
         between = np.maximum(self._above[cells], self._rank(codes + 1) + np.float32(1 / len(self._prior)))
         between -= np.minimum(self._below[cells], self._rank(codes))
-        ratios += np.divide(np.float32(ERROR_RATE), between, out=between)
+        ratios += np.divide(np.float32(CELL_ERROR_RATE), between, out=between)
         return ratios
 
     def _rank(self, codes: np.ndarray) -> np.ndarray:

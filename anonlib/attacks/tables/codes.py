@@ -21,10 +21,10 @@ from anonlib.policy.domain import MAX_CODES
 from anonlib.records.fields import TruncatedCategory
 from anonlib.util import arrays
 
-CODE = np.int32  # of whole tables. It holds `MAX_CODES`, but not a product of two codes
-CACHED_ROWS = 1 << 14
+CODE = np.int32  # the type of a table of codes. It holds `MAX_CODES`, but not a product of two codes
+CACHED_ROWS = 1 << 14  # hashed at once, so that they stay in the processor's cache
 UNSEEN = "\x00unseen"  # the last of a derived domain's categories: any value that the original does not hold
-MOST_PLACES = 6
+MAX_DECIMAL_PLACES = 6
 _ANY_DATE = Grid(Decimal(0), Decimal(1), is_date=True)
 
 
@@ -65,7 +65,8 @@ def count_between(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.
 
 def occurrences(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     """How often each of `values` occurs in `among`."""
-    if values.dtype.kind == "i" and len(values) and len(among) and values.max() < len(among) > among.max():
+    # Small codes are counted in an array, and anything else in a hash table.
+    if values.dtype.kind == "i" and len(values) and len(among) and max(values.max(), among.max()) < len(among):
         return np.bincount(among, minlength=values.max() + 1)[values]  # codes, which are never negative
     distinct = pc.dictionary_encode(arrays.to_arrow(values))
     found = pc.index_in(arrays.to_arrow(among), distinct.dictionary).drop_null()
@@ -83,6 +84,7 @@ def share(flags: np.ndarray) -> float | None:
 
 
 def spell(column: Column, codes: np.ndarray) -> list[str]:
+    """The codes as a report writes them."""
     assert column.domain is not None
     return ["(missing)" if value is None else str(value) for value in column.domain.decode(codes).to_pylist()]
 
@@ -113,7 +115,7 @@ def with_domain(column: Column, blocks: Sequence[Block]) -> Column:
 
 
 def is_identifier(column: Column, rows: int) -> bool:
-    """Whether the column names people or events, as text that is different in most rows does."""
+    """Whether the column names people or events: it is an id, a pseudonym, or text that differs in most rows."""
     if column.role == "id" or column.treat == "pseudonym":
         return True
     return is_derived(column) and column.treat != "truncate" and missing_code(column) > rows / 2
@@ -124,8 +126,8 @@ def is_derived(column: Column) -> bool:
     return isinstance(column.domain, Categories) and column.domain.other == UNSEEN
 
 
-def blurs(column: Column, released: pa.Array, original: Sequence[Block]) -> bool:
-    """Whether the policy's domain would hide a leak, by giving one code to values that the release tells apart."""
+def hides_detail(column: Column, released: pa.Array, original: Sequence[Block]) -> bool:
+    """Whether the policy's domain gives one code to true values that the release tells apart, and so hides a leak."""
     if column.hierarchy or (isinstance(column.domain, Categories) and column.domain.other is None):
         return False
     shown = released.filter(pc.is_in(released, texts(original, column), skip_nulls=True))
@@ -168,7 +170,7 @@ def _grid(numbers: np.ndarray, is_date: bool) -> Grid | None:
     if len(numbers) < 2 or np.ptp(numbers) >= MAX_CODES or np.abs(numbers).max() >= 1e12:
         return None
     places = 0
-    while places < MOST_PLACES and np.ptp(numbers) * 10 ** (places + 1) < MAX_CODES:
+    while places < MAX_DECIMAL_PLACES and np.ptp(numbers) * 10 ** (places + 1) < MAX_CODES:
         if np.abs(numbers - numbers.round(places)).max() < 1e-9:
             break
         places += 1

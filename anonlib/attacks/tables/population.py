@@ -22,17 +22,22 @@ from anonlib.policy.loading import VISIT_NUMBER
 from anonlib.records import visits
 from anonlib.records.fields import Coded, Rows
 from anonlib.records.selection import per_person, pick_draws
+from anonlib.reports.audit import Recipient
 from anonlib.util import arrays
 from anonlib.util.ragged import examples, firsts, order_of, place_in_run, renumber
 
-LEAST_PEOPLE = 20
-NAMEABLE = 20  # a report gives no value, rule or share that rests on fewer people
-MOST_NAMED_VALUES = 16
+MIN_PEOPLE = 20  # in the original, and in a control
+MIN_PEOPLE_TO_REPORT = 20  # a report gives no value, rule or share that rests on fewer people
+MAX_NAMED_VALUES = 16  # of one column, in a report
+OVERLAP_TOLERANCE = 0.02  # the share of a control that may match the original beyond chance
+OVERLAP_Z = 6  # standard errors by which it may do so too
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    rows: np.ndarray
+    """The original or the control. A person may have several rows."""
+
+    rows: np.ndarray  # codes, [row, column]
     person: np.ndarray  # of each row, numbered from 0
     ids: pa.Array | None = None  # of each person
     input_rows: np.ndarray | None = None  # if only some rows were kept: for each, a row of its person in the input
@@ -43,7 +48,7 @@ class Table:
 
     @cached_property
     def records(self) -> np.ndarray:
-        """One row for each person: any of theirs, whatever its place in the file."""
+        """One row for each person, picked by a hash, so that it is not always their first or their last."""
         if self.people == len(self.rows):
             return self.rows
         draws, highest = cell_hashes(np.arange(len(self.rows)), 0), np.zeros(self.people, np.uint64)
@@ -65,8 +70,8 @@ class Table:
                 rows[:, position] = _visit_codes(times, person, column)
         return Table(rows, person, self.ids, examples(self.person)[person])
 
-    def holders(self, hashes: np.ndarray) -> np.ndarray:
-        """`hashes`, one for each row, deduplicated within each person."""
+    def once_per_person(self, hashes: np.ndarray) -> np.ndarray:
+        """The rows' `hashes`, without the repeats that one person has. Counting what is left counts people."""
         if self.people == len(self.rows):
             return hashes
         return hashes[examples(renumber((hashes + cell_hashes(self.person, self.rows.shape[1])) >> np.uint64(1)))]
@@ -83,8 +88,8 @@ class Population:
     control: Table | None
     unlisted: list[int]  # released although the policy does not release them
     identifiers: list[int]
-    recipient: str = "public"
-    most_rows: int = 1  # that one person has in the input
+    recipient: Recipient = "public"
+    max_rows_per_person: int = 1  # in the input, before any rows are selected
     coarsened: Collection[int] = ()  # the columns whose domains clamp, round or group some of the original's values
     vocabularies: Mapping[int, pa.StructArray] = field(default_factory=dict)  # `value_counts` of columns of categories
 
@@ -103,23 +108,23 @@ class Population:
         return [i for i, column in enumerate(self.columns) if column.role == "quasi"]
 
     @cached_property
-    def secrets(self) -> list[int]:
+    def sensitive(self) -> list[int]:
         return [i for i, column in enumerate(self.columns) if column.role == "sensitive"]
 
     def known_with(self, noised: Collection[int]) -> list[int]:
-        """The columns that the attacker knows, if these have noise.
+        """The columns that the attacker knows, given which columns are `noised`.
 
-        They are the quasi-identifiers, the order of a person's visits, any that should not be in a release at all and,
-        for the public, every `other` column without noise.
+        Every attacker knows the quasi-identifiers, the order of a person's visits, and any column that should not be in
+        a release at all. The public also knows every `other` column without noise. Nobody knows a sensitive column.
         """
         others = set(range(len(self.columns))) - {*noised} if self.recipient == "public" else set()
-        return sorted({*self.quasi, *self.unlisted, *self.identifiers, *self.visit_number, *others} - {*self.secrets})
+        return sorted({*self.quasi, *self.unlisted, *self.identifiers, *self.visit_number, *others} - {*self.sensitive})
 
     def pick(self, positions: Sequence[int]) -> list[Column]:
         return [self.columns[i] for i in positions]
 
     def released_as(self, published: Published) -> Self:
-        """The population cut to the rows that the policy's `rows` selects, unless the release evidently kept more."""
+        """The population with only the rows that the policy selects, unless the release evidently kept more."""
         manifest, sizes = published.manifest, np.bincount(self.original.person)
         most = np.minimum(sizes, self.policy.rows_per_person or 1).sum()
         if most == len(self.original.rows) or (published.rows > most and "row_rule" not in manifest):
@@ -139,34 +144,34 @@ class Population:
         control = self.control and self.control.released(self.columns, self.policy, release_id)
         return replace(self, original=self.original.released(self.columns, self.policy, release_id), control=control)
 
-    def common_values(self, position: int, most: int | None = MOST_NAMED_VALUES) -> dict[int, str]:
+    def common_values(self, position: int, most: int | None = MAX_NAMED_VALUES) -> dict[int, str]:
         """The codes and spelling of the values that a report may name, because many people share them."""
         if position not in self.listed:
             return {}
         values, counts = np.unique(self.original.records[:, position], return_counts=True)
         order = np.argsort(-counts, kind="stable")[:most]
-        common = values[order[counts[order] >= NAMEABLE]]
+        common = values[order[counts[order] >= MIN_PEOPLE_TO_REPORT]]
         return dict(zip(common.tolist(), spell(self.columns[position], common), strict=True))
 
     def twins_of(self, table: np.ndarray) -> np.ndarray:
         """How many of the original's people have the quasi-identifiers of each row."""
-        return occurrences(row_hashes(table, self.quasi), self._holders)
+        return occurrences(row_hashes(table, self.quasi), self._quasi_hashes)
 
     @cached_property
     def twins(self) -> np.ndarray:
         """For each of the original's people, how many others have their quasi-identifiers."""
         if self.original.people < len(self.original.rows):
             return self.twins_of(self.original.records) - 1
-        groups = renumber(self._holders >> np.uint64(1))
+        groups = renumber(self._quasi_hashes >> np.uint64(1))
         return np.bincount(groups)[groups] - 1
 
     @cached_property
-    def _holders(self) -> np.ndarray:
-        return self.original.holders(row_hashes(self.original.rows, self.quasi))
+    def _quasi_hashes(self) -> np.ndarray:
+        return self.original.once_per_person(row_hashes(self.original.rows, self.quasi))
 
 
 def read_population(
-    policy: Policy, original: Any, control: Any, release: Published | None = None, recipient: str = "public"
+    policy: Policy, original: Any, control: Any, release: Published | None = None, recipient: Recipient = "public"
 ) -> Population:
     """Read the columns that `release` has or, without one, those that the policy would release.
 
@@ -179,7 +184,7 @@ def read_population(
     origins = {
         name: listed.get(origin, Column(origin)) for name, origin in (release.origins if release else {}).items()
     }
-    # A second copy of a secret is a secret too.
+    # A copy of a sensitive column is sensitive too.
     unlisted = [Column(name, "sensitive" if one.role == "sensitive" else "other") for name, one in origins.items()]
     wanted = [column for column in policy.columns if _is_attacked(column, release)]
     visit_dates = None
@@ -198,7 +203,7 @@ def read_population(
     vocabularies = {
         i: pc.value_counts(codes.texts(tables[0], column))
         for i, column in enumerate(columns)
-        if release and not release.is_as_made and isinstance(column.domain, Categories)
+        if release and not release.is_verified and isinstance(column.domain, Categories)
     }
     if visit_dates:
         most_visits = max(int(np.bincount(table.person).max()) for table in read)
@@ -214,7 +219,7 @@ def read_population(
         unlisted=[i for i, column in enumerate(columns) if column.name in origins or column.role == "id"],
         identifiers=[i for i, column in enumerate(columns) if codes.is_identifier(column, sum(map(len, every_block)))],
         recipient=recipient,
-        most_rows=int(np.bincount(read[0].person).max()),
+        max_rows_per_person=int(np.bincount(read[0].person).max()),
         coarsened=coarsened,
         vocabularies=vocabularies,
     )
@@ -226,10 +231,9 @@ def read_population(
 
 def _is_attacked(column: Column, release: Published | None) -> bool:
     if column.role == "id" or column.treat == "pseudonym":  # these say nothing unless they were traced to true values
-        return release is not None and column in release and column.name not in release.disguised
-    if (
-        column.role == "survey_weight"
-    ):  # it is read only if `tracing` finds people's own, and then as an unlisted column
+        return release is not None and column in release and column.name not in release.untraced_ids
+    # A weight is read only if `tracing` finds that it is each person's own, and then as an unlisted column.
+    if column.role == "survey_weight":
         return False
     return release is None or column in release or column.role != "other"
 
@@ -246,8 +250,8 @@ def _with_copies(block: Block, origins: dict[str, Column]) -> Block:
 
 def _with_domain(column: Column, blocks: Sequence[Block], release: Published | None) -> Column:
     """The column's own domain, unless it has none or the release shows finer values than that domain has."""
-    may_be_finer = column.domain and release and column in release and not release.is_as_made
-    if may_be_finer and release and codes.blurs(column, release[column].dictionary, blocks):
+    may_be_finer = column.domain and release and column in release and not release.is_verified
+    if may_be_finer and release and codes.hides_detail(column, release[column].dictionary, blocks):
         column = Column(column.name, column.role)
     return column if column.domain else codes.with_domain(column, blocks)
 
@@ -279,15 +283,15 @@ def _visit_codes(times: np.ndarray, person: np.ndarray, column: Column) -> np.nd
 
 
 def _people(blocks: Sequence[Block], policy: Policy, name: str) -> tuple[np.ndarray, pa.Array | None]:
-    """`Table.person` and `Table.ids`."""
+    """The person of each row and the id of each person, as `Table` holds them. Without ids, each row is a person."""
     person, texts = np.arange(sum(map(len, blocks))), None
     if policy.id and len(person):
         ids = pc.dictionary_encode(codes.texts(blocks, policy.id))
         if ids.null_count:
             raise InputError(f'The {name} has rows with no "{policy.id.name}". Fill in the id, or remove those rows.')
         person, texts = arrays.to_numpy(ids.indices).astype(np.int64), ids.dictionary
-    if person.max(initial=-1) + 1 < LEAST_PEOPLE:
-        raise InputError(f"The {name} holds fewer than {LEAST_PEOPLE} people, too few to measure an attack on.")
+    if person.max(initial=-1) + 1 < MIN_PEOPLE:
+        raise InputError(f"The {name} holds fewer than {MIN_PEOPLE} people, too few to measure an attack on.")
     return person, texts
 
 
@@ -297,11 +301,12 @@ def _refuse_overlap(population: Population) -> None:
     if control is None:
         return
     overlaps = original.ids is not None and pc.any(pc.is_in(control.ids, original.ids)).as_py()
-    # An outsider has the row of someone in the original about as often as one of its own people has another's.
-    ours, theirs = (table.holders(row_hashes(table.rows, population.listed)) for table in (original, control))
+    # The rate of chance matches is the share of the original's people whose row equals someone else's. People from
+    # outside the original should match it no more often than that.
+    ours, theirs = (table.once_per_person(row_hashes(table.rows, population.listed)) for table in (original, control))
     expected, found = np.mean(occurrences(ours, ours) > 1), np.mean(occurrences(theirs, ours) > 0)
     spread = np.sqrt(expected * (1 - expected) * (2 / original.people + 1 / control.people))
-    overlaps |= found - expected > 0.02 + 6 * spread
+    overlaps |= found - expected > OVERLAP_TOLERANCE + OVERLAP_Z * spread
     if overlaps:
         raise InputError(
             "The control holds people who are also in the original, which would hide the risk. "

@@ -1,4 +1,7 @@
-"""A published release: its cells as text, which file it is, and whether it is still as SP-SV made it."""
+"""A published release: its cells as text, which file it is, and whether its manifest's checksum matches it.
+
+A release is "verified" if the checksum matches. It is then exactly what SP-SV wrote, and the manifest can be trusted.
+"""
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
@@ -32,12 +35,12 @@ class Published:
     rows: int
     policy: Policy  # the audit's roles, with the domains and treatments of any manifest
     manifest: dict[str, Any]  # empty unless one came with the release, and has as many rows
-    is_as_made: bool = False  # whether that manifest's checksum is that of the release
+    is_verified: bool = False  # whether that manifest's checksum is that of the release
     # The rest comes from `tracing`:
-    origins: Mapping[str, str] = field(default_factory=dict)  # the original's column for those outside the policy
+    origins: Mapping[str, str] = field(default_factory=dict)  # for a column outside the policy, its original column
     unexplained: Sequence[str] = ()  # the columns that are not known to come from any of the original's
-    disguised: Collection[str] = ()  # the ids and pseudonyms that could not be traced back to their true values
-    unvouched: Sequence[str] = ()  # those of them for which neither a manifest nor the key file vouches
+    untraced_ids: Collection[str] = ()  # the ids and pseudonyms that could not be traced back to their true values
+    unverified_pseudonyms: Sequence[str] = ()  # untraced ones that no manifest or key file shows to be keyed
 
     def __contains__(self, column: Column) -> bool:
         return column.name in self.texts
@@ -46,13 +49,13 @@ class Published:
         return self.texts[column.name]
 
     @property
-    def matching_manifest(self) -> dict[str, Any]:
+    def verified_manifest(self) -> dict[str, Any]:
         """The manifest if the audit may rely on its claims, and otherwise an empty one."""
-        return self.manifest if self.is_as_made else {}
+        return self.manifest if self.is_verified else {}
 
     def treatment_of(self, name: str) -> str | None:
         """The `treat` that SP-SV is known to have applied to a column."""
-        return self.matching_manifest.get("columns", {}).get(name, {}).get("treat")
+        return self.verified_manifest.get("columns", {}).get(name, {}).get("treat")
 
 
 def read_published(table: Any, policy: Policy, what: str = "release") -> Published:
@@ -76,15 +79,15 @@ def read_published(table: Any, policy: Policy, what: str = "release") -> Publish
     return Published(
         texts,
         rows,
-        _as_made(policy, manifest),
+        _policy_as_released(policy, manifest),
         manifest,
-        is_as_made=bool(manifest) and _is_as_made(release.inputs, sources, manifest),
+        is_verified=bool(manifest) and _checksum_matches(release.inputs, sources, manifest),
         unexplained=list(dict.fromkeys(unread)),
     )
 
 
 def header_columns(source: Source, policy: Policy) -> list[Column]:
-    """Each named column of `source`: the policy's, found as every command finds it, or else a bare one."""
+    """A `Column` for each named column of `source`: the policy's if it has one, and otherwise one with only a name."""
     listed: dict[int, Column] = {}
     # Exact names go first. A release may lack Q22, and its Q2_2 must not be taken for that.
     for column in sorted(policy.columns, key=lambda column: column.name not in source.names):
@@ -93,8 +96,8 @@ def header_columns(source: Source, policy: Policy) -> list[Column]:
     return [listed.get(position, Column(name)) for position, name in enumerate(source.names) if name_key(name)]
 
 
-def _as_made(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
-    """`policy`, with each column as the manifest describes it. A private command chooses domains of its own.
+def _policy_as_released(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
+    """`policy`, with each column as the manifest describes it, because a private command chooses its own domains.
 
     Roles stay those of `policy`, because they say what the auditor takes the attacker to know.
     """
@@ -103,16 +106,18 @@ def _as_made(policy: Policy, manifest: Mapping[str, Any]) -> Policy:
     if "policy" not in manifest:
         return policy
     made = Policy.load(manifest)
-    theirs = {fold(column.name): column for column in made.columns}
+    as_released = {fold(column.name): column for column in made.columns}
     columns = tuple(
-        replace(theirs.get(fold(ours.name), ours), name=ours.name, role=ours.role, weight=ours.weight)
-        for ours in policy.columns
+        replace(
+            as_released.get(fold(audited.name), audited), name=audited.name, role=audited.role, weight=audited.weight
+        )
+        for audited in policy.columns
     )
     numbered_by = policy.visit_number or (made.visit_number if VISIT_NUMBER in manifest.get("header", ()) else None)
     return replace(policy, columns=columns, epsilon_by=made.epsilon_by, visit_number=numbered_by)
 
 
-def _is_as_made(items: Sequence[Any], sources: Sequence[Source], manifest: Mapping[str, Any]) -> bool:
+def _checksum_matches(items: Sequence[Any], sources: Sequence[Source], manifest: Mapping[str, Any]) -> bool:
     if all(map(files.is_file, items)):
         if "checksum" in manifest:
             return manifest["checksum"] == checksums.of_files(item.open for item in items)
@@ -130,7 +135,7 @@ def _cells(sources: Sequence[Source]) -> pa.Table:
 
 def identify(table: Any, published: Published) -> AuditedFile:
     """What tells this release from any other: the hash of its files or, if it is in memory, of its cells."""
-    items, release_id = files.expand(inputs_of(table)), published.matching_manifest.get("release_id")
+    items, release_id = files.expand(inputs_of(table)), published.verified_manifest.get("release_id")
     if all(map(files.is_file, items)):
         return identify_files(items, release_id)
     digest = hashlib.sha256()

@@ -36,14 +36,14 @@ def describe(release: ParsedRelease, population: Population, count: Count) -> li
 
 
 def cell_loss(release: ParsedRelease, population: Population, count: Count) -> float | None:
-    """The mean loss of the quasi-identifiers, and of any noised or shuffled secrets. None if it cannot be measured.
+    """The mean loss of the quasi-identifiers, and of any noised or shuffled sensitive columns, if it can be measured.
 
     For true cells this is the normalised certainty penalty, as `kanon` and `check` report it.
     """
-    checked = release.published.matching_manifest.get("check", {})
+    checked = release.published.verified_manifest.get("check", {})
     if checked.get("ncp") is not None:
         return checked["ncp"] / 100
-    changed = [i for i in population.secrets if release.is_noised(i) or _is_shuffled(release, count, i)]
+    changed = [i for i in population.sensitive if release.is_noised(i) or _is_shuffled(release, count, i)]
     losses = [loss(release, population, count, i) for i in population.quasi + changed]
     measured = [one for one in losses if one is not None]
     return sum(measured) / len(measured) if len(measured) == len(losses) else None
@@ -69,14 +69,15 @@ def _is_shuffled(release: ParsedRelease, count: Count, position: int) -> bool:
 
 
 def _comes_from_true_values(release: ParsedRelease, count: Count, position: int) -> bool:
-    if release.published.is_as_made:
+    if release.published.is_verified:
         return not release.is_synthetic
     return count.readings.get(position) in ("value", "shift")
 
 
 def _what_was_done(release: ParsedRelease, population: Population, count: Count, position: int) -> str:
+    """The column's entry under "In the release" in the report."""
     cells = release.declared[position]
-    column, source = cells.column, "" if release.published.is_as_made else " (says the policy)"
+    column, source = cells.column, "" if release.published.is_verified else " (says the policy)"
     if column not in release.published:
         return "left out"
     if release.is_synthetic:
@@ -91,14 +92,12 @@ def _what_was_done(release: ParsedRelease, population: Population, count: Count,
         return "changed or invented"
     if holds_means(release, position):
         return "the mean of each class"
-    vague, hidden = cells.is_vague[cells.of_rows].mean(), cells.hidden.mean()
-    if vague and column.treat in ("truncate", "generalise", "fuzzy", "shift"):
+    generalised, suppressed = cells.is_generalised[cells.of_rows].mean(), cells.is_suppressed.mean()
+    if generalised and column.treat in ("truncate", "generalise", "fuzzy", "shift"):
         return treatment(column) + source * (column.treat == "shift")
-    if not vague:
-        return (
-            "true values, but some are rounded, clamped or grouped"
-            if position in population.coarsened
-            else "exact values"
-        )
-    shares = {"generalised": vague - hidden, "suppressed": hidden}
+    if not generalised and position in population.coarsened:
+        return "true values, but some are rounded, clamped or grouped"
+    if not generalised:
+        return "exact values"
+    shares = {"generalised": generalised - suppressed, "suppressed": suppressed}
     return ", ".join(f"{how} in {max(share, 0.001):.1%} of rows" for how, share in shares.items() if share > 0)

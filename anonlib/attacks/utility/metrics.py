@@ -12,16 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from anonlib.errors import InputError
 from anonlib.policy import Column, Grid
+from anonlib.reports.audit import ModelScores
 from anonlib.util.ragged import by_count
 
 DISTANCE_BINS = 10
 DEPENDENCE_BINS = 16
 TARGET_BINS = 4
-MOST_FEATURES = 16
-MOST_TARGET_CLASSES = 10  # a boosted model grows one tree per class and round
-MOST_FEATURE_CLASSES = 250  # scikit-learn's limit on a categorical feature is 255
-MOST_TRAINING_ROWS = 30_000
-DENSE_CELLS = 1 << 20
+MAX_FEATURES = 16
+MAX_TARGET_CLASSES = 10  # a boosted model grows one tree per class and round
+MAX_FEATURE_CLASSES = 250  # scikit-learn's limit on a categorical feature is 255
+MAX_TRAINING_ROWS = 30_000
+DENSE_CELLS = 1 << 20  # up to this many codes or pairs of them, an array has an entry for each
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def binning(real: np.ndarray, column: Column, bins: int) -> Callable[[np.ndarray
 
 
 def by_frequency(reference: np.ndarray, cells: np.ndarray, most: int) -> np.ndarray:
-    """Each cell's rank by frequency in `reference`, capped at `most` - 1."""
+    """Each cell's rank by frequency in `reference`, from 0 for the commonest. Rarer ones share the rank `most` - 1."""
     counts = np.bincount(reference, minlength=int(cells.max()) + 1)
     return by_count(counts, most)[cells]
 
@@ -116,20 +117,30 @@ def model_scores(
     The classes depend on `test` alone, so models trained on different tables are set the same task.
     """
     _require_rows(train, test)
-    if len(train) > MOST_TRAINING_ROWS:
-        train = train[rng.choice(len(train), MOST_TRAINING_ROWS, replace=False)]
+    if len(train) > MAX_TRAINING_ROWS:
+        train = train[rng.choice(len(train), MAX_TRAINING_ROWS, replace=False)]
     classify = binning(test[:, target], columns[target], TARGET_BINS)
     truth, labels = classify(test[:, target]), classify(train[:, target])
-    truth, labels = (by_frequency(truth, cells, MOST_TARGET_CLASSES) for cells in (truth, labels))
+    truth, labels = (by_frequency(truth, cells, MAX_TARGET_CLASSES) for cells in (truth, labels))
     varying = np.setdiff1d(np.flatnonzero(np.ptp(train, axis=0)), [target])
-    features = best_predictors(in_classes(train, columns), varying, labels, MOST_FEATURES)
-    chances = np.zeros((len(test), MOST_TARGET_CLASSES))
+    features = best_predictors(in_classes(train, columns), varying, labels, MAX_FEATURES)
+    chances = np.zeros((len(test), MAX_TARGET_CLASSES))
     if len(features) and np.ptp(labels):
         kept = [columns[i] for i in features]
         chances[:, np.unique(labels)] = _predict(train[:, features], labels, test[:, features], kept, rng)
     else:
-        chances[:] = np.bincount(labels, minlength=MOST_TARGET_CLASSES) / len(labels)
+        chances[:] = np.bincount(labels, minlength=MAX_TARGET_CLASSES) / len(labels)
     return _score(truth, chances)
+
+
+def scores_entry(scores: Scores) -> ModelScores:
+    return {
+        "accuracy": scores.accuracy,
+        "precision": scores.precision,
+        "recall": scores.recall,
+        "f1": scores.f1,
+        "auc": scores.auc,
+    }
 
 
 def auc(scores: np.ndarray, truth: np.ndarray) -> float | None:
@@ -166,7 +177,7 @@ def _predict(
         """Numbers stay codes, with missing above them all."""
         return np.column_stack(
             [
-                by_frequency(train[:, i], table[:, i], MOST_FEATURE_CLASSES) if is_category else table[:, i]
+                by_frequency(train[:, i], table[:, i], MAX_FEATURE_CLASSES) if is_category else table[:, i]
                 for i, is_category in enumerate(categorical)
             ]
         )

@@ -3,7 +3,8 @@ import os
 import numpy as np
 import pytest
 
-from anonlib.attacks import run
+from anonlib.attacks import AttackOptions, Auditor
+from anonlib.attacks.api import read_tables
 from anonlib.attacks.verdict import DECIDING
 from anonlib.policy import Policy
 
@@ -24,8 +25,8 @@ def judge():
     """The verdict of `anonlib.audit`, without the rest of its report."""
 
     def judge(table, release, policy, recipient="public", control=None, keys=None):
-        population, cells = run.read(table, release, control, Policy.load(policy), recipient, keys)
-        auditor = run.Auditor(population, run.Settings(recipient=recipient), lambda _: None)
+        population, cells = read_tables(table, release, control, Policy.load(policy), recipient, keys)
+        auditor = Auditor(population, AttackOptions(recipient=recipient), lambda _: None)
         return auditor.examine(cells, DECIDING[recipient]).verdict
 
     return judge

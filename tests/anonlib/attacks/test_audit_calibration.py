@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.attacks import run
+from anonlib.attacks import ATTACKS, AttackOptions, Auditor
+from anonlib.attacks.api import read_tables
+from anonlib.attacks.auditor import run_attacks
 from anonlib.attacks.result import Contrast, worst
+from anonlib.attacks.verdict import ON_INDIVIDUALS
 from anonlib.drafting import Options, draft
 from anonlib.policy import Policy
 from examples.make_hospital import admissions
@@ -19,9 +22,9 @@ DOUBT = 1e-4  # that one bound of one attack misses the true risk
 
 
 def risks(original, release, policy, control, alpha=0.025, recipient="public"):
-    population, cells = run.read(original, release, control, Policy.load(policy), recipient)
-    context = run.Auditor(population, run.Settings(targets=ROWS), print).context(cells)
-    return run.attack(context, run.ATTACKS, alpha)
+    population, cells = read_tables(original, release, control, Policy.load(policy), recipient)
+    context = Auditor(population, AttackOptions(targets=ROWS), print).context(cells)
+    return run_attacks(context, ATTACKS, alpha)
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +112,7 @@ def test_risk_falls_as_epsilon_shrinks(town, tables, tmp_path):
         )
         for e in (9, 4.5, 0.3)
     )
-    for name in run.ON_INDIVIDUALS:
+    for name in ON_INDIVIDUALS:
         assert loose[name].risk > middle[name].risk > tight[name].risk, name
         assert loose[name].risk > 0.7 and tight[name].risk < 0.1, name
 
@@ -170,7 +173,7 @@ def test_the_interval_covers_the_true_risk_95_times_in_100():
     for _ in range(repeats):
         ease = rng.random(800)
         hit = rng.random(800) < 0.6 * ease + 0.3 * member
-        trial = Contrast("all", np.ones(800, bool), member, ease[:, None], is_part=False).trial("", hit)
+        trial = Contrast("all", np.ones(800, bool), member, ease[:, None], is_subgroup=False).trial("", hit)
         result = worst([trial])
         missed += not result.low <= 0.3 <= result.high
         too_narrow += abs(result.risk - 0.3) > 0.7 * (result.high - result.risk)

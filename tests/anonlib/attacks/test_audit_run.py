@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 
 import anonlib
+from anonlib.attacks import ATTACKS, AttackOptions, Auditor, advise
 from anonlib.attacks.counting.count import Count
 from anonlib.attacks.result import Result
-from anonlib.attacks.run import ATTACKS, Auditor, Settings
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.attacks.verdict import ON_INDIVIDUALS, verdict
@@ -121,19 +121,22 @@ def test_the_verdict_follows_the_bounds_of_attacks_on_individuals(
 
 
 def test_a_sample_that_leaves_the_verdict_open_is_enlarged(town, original, control, monkeypatch):
-    monkeypatch.setattr("anonlib.attacks.run.TARGETS", 100)
-    monkeypatch.setattr("anonlib.attacks.run.LEAST_TARGETS", 100)
+    monkeypatch.setattr("anonlib.attacks.auditor.DEFAULT_TARGETS", 100)
+    monkeypatch.setattr("anonlib.attacks.auditor.MIN_TARGETS", 100)
     for max_risk, targets in ((0.9, 100), (0.01, 400)):
         report = anonlib.audit(original, town.people(600, 2), town.policy(), control=control, max_risk=max_risk)
         assert report["attacks"]["inference"]["targets"] == targets
 
 
 def test_a_closer_look_reuses_links_without_changing_them(town, original, control, monkeypatch):
-    monkeypatch.setattr("anonlib.attacks.run.TARGETS", 100)
-    monkeypatch.setattr("anonlib.attacks.run.LEAST_TARGETS", 100)
+    monkeypatch.setattr("anonlib.attacks.auditor.DEFAULT_TARGETS", 100)
+    monkeypatch.setattr("anonlib.attacks.auditor.MIN_TARGETS", 100)
     population = read_population(Policy.load(town.policy()), original, control)
-    auditor, release = Auditor(population, Settings(), print), ParsedRelease.exact(population, population.original.rows)
-    fresh = auditor.context(release, times=4)
+    auditor, release = (
+        Auditor(population, AttackOptions(), print),
+        ParsedRelease.exact(population, population.original.rows),
+    )
+    fresh = auditor.context(release, scale=4)
     reused = replace(fresh, earlier=auditor.context(release))
     assert reused.matches[0].links.presence == pytest.approx(fresh.matches[0].links.presence, abs=0.02)
 
@@ -180,7 +183,12 @@ def test_bad_input_is_refused_and_leaves_nothing(town, original, tmp_path, chang
 
 
 def test_a_release_is_read_under_the_domains_that_were_chosen_for_it(town, tmp_path):
-    """It leaves out a column, and has other lists than the draft. A saved generator still suits another release."""
+    """It leaves out a column, and has other lists than the draft. A saved generator still suits another release.
+
+    With 500 targets, the synthetic table's risk is measured as about 3%, and its interval reaches 5 points higher. That
+    spans the default limit in about half of the draws, and a fixed `targets` forbids a larger sample. So the limit is
+    set far above it.
+    """
     table = town.people(6000, 0).assign(pet=[f"pet {i % 300}" for i in range(6000)])
     policy = town.policy(1, pet={"role": "quasi", "values": sorted(set(table.pet)), "epsilon": 1})
     policy["columns"] = {name: entry | {"REPLACE": True} for name, entry in policy["columns"].items()}
@@ -199,6 +207,17 @@ def test_the_advice_for_a_wide_interval_works_when_followed(town, tmp_path):
     report = anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=40)
     advised = int(re.fullmatch(r"Attack more people, with targets=(\d+)\.", report["advice"][0])[1])
     assert anonlib.audit(table, release, policy, recipient="controlled", max_risk=0.02, targets=advised).passed
+
+
+@pytest.mark.parametrize(("people", "margin", "is_small"), [(100_001, 0.004, False), (300, 0.07, True)])
+def test_only_a_small_table_is_called_small(town, original, control, people, margin, is_small):
+    """Everyone was attacked, and an interval still ends just above the limit."""
+    report = anonlib.audit(original, control, town.policy(), control=town.people(600, 2), targets=20)
+    report |= {"people": people, "targets": people, "control_people": people}
+    report["verdict"].update(risk=0.091 - margin, high=0.091, doubts=[{"kind": "interval", "columns": []}])
+    report["verdict"].update(status="unproven", passed=False, succeeded=[], people_at_risk=0)
+    (step,) = advise(report)
+    assert ("too few" in step) == is_small and ("near the limit" in step) != is_small
 
 
 def test_the_report_names_the_file(town, original, tmp_path):

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from anonlib.attacks.attacker import linking, on_groups
 from anonlib.attacks.counting import join
-from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells
+from anonlib.attacks.tables.cells import Likelihoods, ReleasedCells, ReleasedClasses
 from anonlib.policy import Categories, Column, Grid
 from anonlib.records.notation import merged
 
@@ -24,7 +24,7 @@ def test_links_are_those_of_comparing_every_row_in_logs(sizes, monkeypatch):
     people = rng.integers(sizes, size=(700, len(sizes)))
     released, targets = people[:600], people[500:]
     columns = [ReleasedCells.exact(column(size), codes) for size, codes in zip(sizes, released.T, strict=True)]
-    priors, classes = np.sort(rng.integers(sizes, size=(2000, len(sizes))).T), linking.ReleasedClasses.of(columns, 600)
+    priors, classes = np.sort(rng.integers(sizes, size=(2000, len(sizes))).T), ReleasedClasses.of(columns, 600)
     logs = sum(
         np.log(Likelihoods(cells, prior).of(cells.of_rows, codes), dtype=float)
         for cells, prior, codes in zip(columns, priors, targets.T, strict=True)
@@ -60,7 +60,7 @@ def test_a_large_release_gets_nearly_the_same_links_from_a_sample_of_its_unremar
     rng, sizes = np.random.default_rng(0), [3000, 400, 30, 2]
     people = rng.integers(sizes, size=(40_050, len(sizes)))
     columns = [ReleasedCells.exact(column(size), codes) for size, codes in zip(sizes, people[50:].T, strict=True)]
-    arguments = people[:100], columns, np.sort(people.T), linking.ReleasedClasses.of(columns, 40_000)
+    arguments = people[:100], columns, np.sort(people.T), ReleasedClasses.of(columns, 40_000)
     sampled = linking.link(*arguments)
     monkeypatch.setattr(linking, "STRIDE", 1)
     whole = linking.link(*arguments)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib.attacks.counting import count
+from anonlib.attacks.counting import crowds
 from anonlib.io.writers import write_table
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.reidentification import least_crowd
@@ -349,8 +349,8 @@ def test_a_length_of_stay_gives_back_the_dates_that_it_lies_between(judge, rng):
 
 def test_a_count_that_is_cut_short_is_not_read_as_zero(rng, monkeypatch):
     monkeypatch.setattr("anonlib.attacks.counting.join.CHUNK_PAIRS", 8)
-    monkeypatch.setattr(count, "LEAST_COMPARISONS", 1)
-    monkeypatch.setattr(count, "COMPARISONS_PER_ROW", 0)
+    monkeypatch.setattr(crowds, "MIN_COMPARISONS", 1)
+    monkeypatch.setattr(crowds, "COMPARISONS_PER_ROW", 0)
     table = people(rng)
     report = anonlib.audit(table, shuffled(banded(table)), policy(), control=people(rng).assign(Id="C" + table.Id))
     assert (report["verdict"]["people_at_risk"], doubts(report["verdict"])) == (None, ["uncounted"])

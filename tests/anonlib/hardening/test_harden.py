@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import anonlib
-from anonlib.attacks import run as audit
+from anonlib.attacks import AttackOptions, Auditor
 from anonlib.attacks.tables.population import read_population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.errors import PolicyError, SpsvError
@@ -89,7 +89,7 @@ def test_fused_rows_do_not_count_toward_k(town, original, control):
 def test_confirmation_uses_people_that_the_search_did_not(town, original, control):
     population = read_population(Policy.load(town.policy()), original, control.assign(age=18 + control.index % 72))
     auditor, release = (
-        audit.Auditor(population, audit.Settings(), print),
+        Auditor(population, AttackOptions(), print),
         ParsedRelease.exact(population, population.original.rows),
     )
     first, second = (set(auditor.context(release, half).targets.person) - {-1} for half in (0, 1))

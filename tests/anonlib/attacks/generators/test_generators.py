@@ -193,7 +193,7 @@ def test_ctgan_yields_observed_values_with_gaps_and_rare_categories(ctgan):
     real, fake = table(600), draw(ctgan[0], 12_000)
     assert all(np.isin(fake[:, i], real[:, i]).all() for i in range(5))
     assert 0 < np.mean(fake[:, 0] == 200) < 1
-    assert len(ctgan[0].parts[4]["classes"]) == gan.MOST_CATEGORIES < len(np.unique(fake[:, 3]))
+    assert len(ctgan[0].parts[4]["classes"]) == gan.MAX_CATEGORIES < len(np.unique(fake[:, 3]))
 
 
 @needs_ctgan
