@@ -53,6 +53,16 @@ class Published:
         """The manifest if the audit may rely on its claims, and otherwise an empty one."""
         return self.manifest if self.is_verified else {}
 
+    @property
+    def numbering_columns(self) -> list[str]:
+        """The column that numbers the copies of a synthetic table, if there is one. It describes nobody.
+
+        Only a verified manifest can show that. In any other release, a column of that name could hold anything.
+        """
+        manifest = self.verified_manifest
+        has_copies = manifest.get("kind") == "synth" and manifest.get("copies", 1) > 1
+        return manifest["header"][:1] if has_copies else []
+
     def treatment_of(self, name: str) -> str | None:
         """The `treat` that SP-SV is known to have applied to a column."""
         return self.verified_manifest.get("columns", {}).get(name, {}).get("treat")

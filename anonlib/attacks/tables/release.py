@@ -120,7 +120,7 @@ def read_release(published: Published, population: Population) -> ParsedRelease:
 
     # 3. Any column that could not be read keeps the release from passing, because it could hold anything.
     examined = {column.name for column in (*population.columns, *population.policy.columns)}
-    unexamined = [name for name in published.texts if name not in examined]
+    unexamined = [name for name in published.texts if name not in examined and name not in published.numbering_columns]
     return ParsedRelease(
         published,
         literal,

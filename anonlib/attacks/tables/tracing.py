@@ -48,6 +48,8 @@ def trace(published: Published, original: Any, keys: Keys | None = None) -> Publ
     tracer = _Tracer(published, original, keys)
     listed = {column.name: column for column in published.policy.columns}
     for name in published.texts:
+        if name in published.numbering_columns:
+            continue
         column = listed.get(name)
         if column is None and not (name == VISIT_NUMBER and published.policy.visit_number):
             tracer.trace_unlisted(name)

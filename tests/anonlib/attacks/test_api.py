@@ -200,6 +200,18 @@ def test_a_release_is_read_under_the_domains_that_were_chosen_for_it(town, tmp_p
         assert report["total_epsilon"] == (6 if use == "save" else 1)
 
 
+def test_the_column_that_numbers_synthetic_copies_is_explained_only_by_a_matching_manifest(town, original, tmp_path):
+    release = anonlib.synth(pa.Table.from_pandas(original), town.policy(), epsilon=3, copies=3)
+    write_table(release, path := tmp_path / "r.csv", anonlib.manifest_of(release))
+    for audited in (release, path):
+        report = anonlib.audit(original, audited, town.policy(), targets=200, max_risk=0.9)
+        assert report["verdict"]["reason"] == "privacy" and report["rows"] == release.num_rows and not report["notes"]
+        assert "copy" not in [column["name"] for column in report["columns"]]
+    path.write_text(path.read_text().replace("\n1,", "\n2,", 1))
+    report = anonlib.audit(original, path, town.policy(), targets=200, max_risk=0.9)
+    assert not report.passed and report["verdict"]["unexplained"] == ["copy"]
+
+
 def test_the_advice_for_a_wide_interval_works_when_followed(town, tmp_path):
     table, policy = town.people(6000, 0), town.policy(1)
     (tmp_path / "key").write_text("ab" * 32)
