@@ -40,5 +40,8 @@ def by_class(classes: np.ndarray, values: np.ndarray, filled: np.ndarray | None 
 
 
 def of_shares(classes: np.ndarray, shares: np.ndarray, count: int, distinct: int) -> np.ndarray:
-    """The entropy of `count` classes. Each pair of a class and a value in it has one entry, with a share above 0."""
+    """The entropy of `count` classes, from an entry for each class and value that occur together.
+
+    An entry has its class, and the value's share of that class, which is above 0. `distinct` is m.
+    """
     return np.bincount(classes, -shares * np.log(shares), count) / np.log(max(distinct, 2))

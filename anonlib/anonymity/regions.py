@@ -82,7 +82,7 @@ def plan_regions(
     # A row with much text counts as several, so that one limit bounds both rows and bytes.
     loads = weights * np.maximum(1, found.text_bytes * (most / REGION_BYTES))
     with Heartbeat("cutting regions", progress):
-        part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.hold)
+        part, cuts = split(axes, codes, loads, most + 0.5, problem.k, problem.meets_criteria)
     rows, text_bytes = (np.bincount(part, each, cuts.parts) for each in (weights, weights * found.text_bytes))
     regions = Regions(cuts, np.arange(cuts.parts), rows, text_bytes)
     if len(regions) == 1 or not demands.values:

@@ -17,7 +17,8 @@ from anonlib.anonymity.method import Method
 from anonlib.anonymity.regions import Regions
 from anonlib.anonymity.sampling import Sampling
 from anonlib.anonymity.search.criteria import People
-from anonlib.anonymity.search.splitting import Cuts, neighbourhoods
+from anonlib.anonymity.search.nearby import neighbourhoods
+from anonlib.anonymity.search.splitting import Cuts
 from anonlib.engine.job import Executor, Packet
 from anonlib.io.readers import Source
 from anonlib.policy import Policy

@@ -1,8 +1,9 @@
-"""Grouping rows into classes that lose little, as pure numpy over codes. `partition.partition` is the way in.
+"""Grouping rows into classes that lose little, in numpy and on codes alone. Start reading at `partition.partition`.
 
-the problem    problem (units and classes), axes (what a class costs), criteria (what it must meet)
-first classes  sweep (hierarchies and one range), else growth or splitting, whichever loses less
-valid classes  repair merges those that fall short
-large classes  sketch stands in for a problem whose t needs thousands of rows in each
-better ones    splitting and stratified halve them; polish moves and swaps units between nearby classes
+A *unit* is some identical rows that move together, and `labels` gives the class of each unit. In order of use:
+
+    problem, axes, criteria    the units; what a class loses; what it must meet
+    sweep, growth, splitting   three ways to form first classes of k people
+    repair                     merges the classes that miss a criterion into `nearby` ones
+    polish                     lowers the loss by halving classes, and by moving and swapping units
 """

@@ -1,7 +1,8 @@
 """What it costs to release several values of one column as one cell.
 
-An axis turns codes into *extents*, arrays with one leading dimension of its own. `join` merges two extents, and `cost`
-is the weighted share of the column's domain that an extent covers.
+An axis is one quasi-identifier. An *extent* says which of its values a class covers, in a form that a single ufunc,
+`join`, can merge with another. `cost` is the share of the column's domain that an extent covers, times the column's
+weight. Arrays of extents have one extra leading dimension, which holds the one or two numbers of each.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 
 from anonlib.util.ragged import firsts
 
-_TABLED_LEAVES = 512
+_MOST_TABLED_LEAVES = 512  # up to this size, a tree looks up the cost of each pair of leaves in a table
 
 
 class Axis(Protocol):
@@ -26,7 +27,10 @@ class Axis(Protocol):
 
 
 class Line:
-    """Ordered values, released as a range. Missing lies a whole range beyond the last of them."""
+    """Ordered values, released as a range. Missing lies a whole range beyond the last of them.
+
+    An extent is (highest, -lowest), so that `np.maximum` joins both ends.
+    """
 
     join: np.ufunc = np.maximum
 
@@ -48,7 +52,10 @@ class Line:
 
 
 class Tree:
-    """Leaves of a hierarchy in depth-first order, so the first and last of a class decide their common ancestor."""
+    """Leaves of a hierarchy in depth-first order, so the first and last of a class decide their common ancestor.
+
+    An extent is (last × stride, size - first). `np.maximum` joins both, and their sum is an index into `_table`.
+    """
 
     join: np.ufunc = np.maximum
 
@@ -57,7 +64,8 @@ class Tree:
         self.nodes, self.size, self.weight = nodes, nodes.shape[1] - 1, weight
         leaves = np.stack([np.bincount(level)[level] for level in nodes])
         self.costs = (weight * np.where(leaves > 1, np.minimum(leaves / self.size, 1), 0)).astype(np.float32)
-        self._stride = self.size + 1 if self.size <= _TABLED_LEAVES else 1
+        self._stride = self.size + 1 if self.size <= _MOST_TABLED_LEAVES else 1
+        # For each level between the leaves and the root: the last leaf under the same node as each leaf.
         self._ends = [(np.cumsum(np.bincount(level)) - 1)[level].astype(np.int32) for level in nodes[1:-1]]
 
     @classmethod
@@ -74,7 +82,7 @@ class Tree:
         return self._table.take(extent[0] + extent[1])
 
     def node(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """The lowest node above both leaves, as its place in an array of levels by leaves."""
+        """The lowest node above both leaves, as a flat index into an array [level, leaf]."""
         first = first.astype(np.intp)
         levels = (last > first).astype(np.uint8)
         for ends in self._ends:
@@ -92,7 +100,10 @@ class Tree:
 
 
 class Bag:
-    """Unordered values, released as a set. Past 64 values some share a bit, which blurs costs but never the cells."""
+    """Unordered values, released as a set.
+
+    An extent has a bit for each value. Past 64 values some share a bit, which blurs the costs but never the cells.
+    """
 
     join: np.ufunc = np.bitwise_or
 
@@ -110,7 +121,7 @@ class Bag:
 
 
 class Boxes:
-    """One extent per axis for each of many rows or classes."""
+    """Bounding boxes, for many units or classes at once: each has an extent on every axis."""
 
     def __init__(self, axes: Sequence[Axis], extents: list[np.ndarray]) -> None:
         self.axes, self.extents = axes, extents
@@ -140,12 +151,12 @@ class Boxes:
         return total
 
     def cost_with(self, codes: np.ndarray) -> np.ndarray:
-        """The cost of every box (columns of the result) once it is stretched to each of the points `codes` (rows)."""
+        """The cost of every box once it is stretched to each of the points `codes`, as [point, box]."""
         total = np.zeros((codes.shape[1], self.extents[0].shape[1]), np.float32)
         for axis, extent, column in zip(self.axes, self.extents, codes, strict=True):
             values = np.sort(column)
             values = values[firsts(values)]
-            few = len(values) < len(column) // 2
+            few = len(values) < len(column) // 2  # then it pays to work out the costs once for each distinct value
             costs = axis.cost(axis.join(axis.extent(values if few else column)[:, :, None], extent[:, None, :]))
             total += costs.take(np.searchsorted(values, column), axis=0) if few and len(values) > 1 else costs
         return total

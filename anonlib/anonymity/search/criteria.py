@@ -2,7 +2,7 @@
 
 Each criterion survives a union: two classes that meet it still do as one. People and their values only add up, entropy
 is concave, and distance from the whole table is convex. So classes may be merged freely, and it does no harm when
-classes from different regions or levels are spelled alike.
+classes from different regions look alike in the release.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from anonlib import entropy
 from anonlib.util.grouping import group_in_order
 from anonlib.util.ragged import firsts
 
-_ROUNDING = 1e-12
+_FLOAT_ALLOWANCE = 1e-12  # for rounding. It is far below the checker's, so what passes here passes there
 
 
 class Members(NamedTuple):
@@ -23,11 +23,11 @@ class Members(NamedTuple):
 
     group: np.ndarray  # the class of each member, ascending
     groups: int
-    rows: np.ndarray
+    rows: np.ndarray  # that each member stands for
     people: np.ndarray | None  # None: each member is a different person
     sensitive: np.ndarray  # codes, [column, member]
 
-    def one_each(self) -> np.ndarray | slice:
+    def one_per_person(self) -> np.ndarray | slice:
         """One member for each person in each class."""
         if self.people is None:
             return slice(None)
@@ -64,13 +64,16 @@ class People:
     k: int
 
     def shortfall(self, members: Members) -> np.ndarray:
-        people = np.bincount(members.group[members.one_each()], minlength=members.groups)
+        people = np.bincount(members.group[members.one_per_person()], minlength=members.groups)
         return np.maximum(1 - people / self.k, 0)
 
 
 @dataclass(frozen=True)
 class Distinct:
-    """At least l different values, each from a different person."""
+    """At least l different values, each from a different person.
+
+    Only one value of each person is counted. That can underrate a class, but never overrates it.
+    """
 
     column: int
     l: int  # noqa: E741
@@ -78,7 +81,7 @@ class Distinct:
 
     def shortfall(self, members: Members) -> np.ndarray:
         members = members.filled(self.column, self.empty)
-        chosen = members.one_each()
+        chosen = members.one_per_person()
         values = members.sensitive[self.column][chosen]
         size = int(values.max(initial=0)) + 1
         keys = np.sort(members.group[chosen] * size + values)
@@ -88,11 +91,11 @@ class Distinct:
 
 @dataclass(frozen=True)
 class Entropy:
-    """Shannon entropy H >= least * ln(values)."""
+    """Normalised entropy: -Σ p ln p / ln(values) is at least `least`."""
 
     column: int
     least: float
-    values: int
+    values: int  # distinct, in the whole table
     empty: int | None = None  # as for `Distinct`
 
     def measure(self, members: Members) -> np.ndarray:
@@ -100,30 +103,33 @@ class Entropy:
         return entropy.of_shares(group, share, members.groups, self.values)
 
     def shortfall(self, members: Members) -> np.ndarray:
-        return np.maximum(self.least - _ROUNDING - self.measure(members), 0)
+        return np.maximum(self.least - _FLOAT_ALLOWANCE - self.measure(members), 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Closeness:
-    """An earth mover's distance of at most t from `whole`, the share of each value in the whole table."""
+    """An earth mover's distance of at most t from `table_shares`, the share of each value in the whole table."""
 
     column: int
     t: float
-    whole: np.ndarray
+    table_shares: np.ndarray
     ordered: bool
 
     def shortfall(self, members: Members) -> np.ndarray:
         group, value, share = members.shares(self.column)
-        moved = self._along(group, value, share) if self.ordered else np.maximum(share - self.whole[value], 0)
-        return np.maximum(np.bincount(group, moved, members.groups) - self.t - _ROUNDING, 0)
+        if self.ordered:
+            moved = self._ordered_distance(group, value, share)
+        else:
+            moved = np.maximum(share - self.table_shares[value], 0)
+        return np.maximum(np.bincount(group, moved, members.groups) - self.t - _FLOAT_ALLOWANCE, 0)
 
     @cached_property
     def _curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The whole table's cumulative shares, and the area under them before each value."""
-        curve = np.cumsum(self.whole)
+        curve = np.cumsum(self.table_shares)
         return curve, np.concatenate([[0], np.cumsum(curve)])
 
-    def _along(self, group: np.ndarray, value: np.ndarray, share: np.ndarray) -> np.ndarray:
+    def _ordered_distance(self, group: np.ndarray, value: np.ndarray, share: np.ndarray) -> np.ndarray:
         """The area between the two cumulative curves, from each value that a class holds to its next."""
         curve, area = self._curve
         first = firsts(group)

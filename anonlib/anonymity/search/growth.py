@@ -1,20 +1,19 @@
-"""Greedy search that grows classes around random seeds, for problems with too many generalisations for `sweep`."""
+"""Greedy search that grows classes around random seeds. It suits any axes, and takes what `sweep` leaves."""
 
 import math
 
 import numpy as np
 
-from anonlib.anonymity.search.nearby import batches
+from anonlib.anonymity.search.nearby import batches, neighbourhoods
 from anonlib.anonymity.search.problem import Problem
-from anonlib.anonymity.search.splitting import neighbourhoods
 from anonlib.util.ragged import disjoint, firsts, ranks_of
 from anonlib.util.threads import checkpoint
 
-_NEIGHBOURHOOD = 1024  # units
-_CANDIDATES = 3  # times k: the units nearest a seed, from which its class is grown
-_KEPT = 0.25  # the share of a round's classes that is cheap enough to keep
-_STEPS = 16  # a class of more units takes in several at a time
-_MANY = 50_000  # units, beyond which growth makes do with half the seeds and half the neighbourhood
+_NEIGHBOURHOOD_UNITS = 1024
+_CANDIDATES_PER_K = 3  # a class is grown from the 3k units nearest its seed
+_KEPT_SHARE = 0.25  # of a round's proposed classes, the cheapest
+_MOST_STEPS = 16  # a class of more units than this takes in several at each step
+_MOST_UNITS_AT_FULL_EFFORT = 50_000  # beyond this, there are half as many seeds and neighbourhoods are half as large
 
 
 def grow(problem: Problem, rng: np.random.Generator) -> np.ndarray:
@@ -23,21 +22,23 @@ def grow(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     Each round proposes classes and keeps the cheapest. A proposal that lost none of its members stays for the next
     round, and those members need no new one.
     """
-    labels, k, classes = np.full(len(problem), -1), problem.k, 0
-    effort = 1 if len(problem) > _MANY else 2
+    labels, k = np.full(len(problem), -1), problem.k
+    classes = 0
+    effort = 1 if len(problem) > _MOST_UNITS_AT_FULL_EFFORT else 2
     members, costs = np.empty((0, k), np.intp), np.empty(0, np.float32)
     while len(free := np.flatnonzero(labels < 0)) >= k:
         intact = (labels[members] < 0).all(axis=1)
         wanted = min(len(free), max(16, effort * len(free) // k - int(intact.sum())))
+        # New seeds are random, but come first from the units that the fewest standing proposals cover.
         covered = np.bincount(members[intact].ravel(), minlength=len(problem))[free]
         seeds = np.argpartition(covered + rng.random(len(free)), wanted - 1)[:wanted]
         new_members, new_costs = _proposals(problem.subset(free), seeds, effort, rng)
         complete = np.isfinite(new_costs)
         members = np.concatenate([members[intact], free[new_members[complete]]])
         costs = np.concatenate([costs[intact], new_costs[complete]])
-        if len(costs) <= wanted // 50:  # what is left belongs to a few people
+        if len(costs) <= wanted // 50:  # hardly any proposal found k people, so the rest belongs to a few
             break
-        cheap = np.argsort(costs)[: math.ceil(_KEPT * len(costs))]
+        cheap = np.argsort(costs)[: math.ceil(_KEPT_SHARE * len(costs))]
         claimant = np.repeat(np.arange(len(cheap)), k)
         won = cheap[disjoint(members[cheap].ravel(), claimant, ranks_of(costs[cheap]), len(problem))]
         labels[members[won]] = classes + np.arange(len(won))[:, None]
@@ -50,15 +51,16 @@ def _proposals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The members [class, k] and the cost of a class around each seed. The cost is infinite if it lacks k people."""
     k, count = problem.k, len(problem)
-    area = neighbourhoods(problem.axes, problem.codes, max(_NEIGHBOURHOOD * effort // 2, 32 * k), rng)
-    wanted = min(_CANDIDATES * k, count)
-    near, barred = np.zeros((len(seeds), wanted), np.intp), np.full((len(seeds), wanted), np.inf, np.float32)
+    area = neighbourhoods(problem.axes, problem.codes, max(_NEIGHBOURHOOD_UNITS * effort // 2, 32 * k), rng)
+    wanted = min(_CANDIDATES_PER_K * k, count)
+    near = np.zeros((len(seeds), wanted), np.intp)  # each seed's candidates
+    penalty = np.full((len(seeds), wanted), np.inf, np.float32)  # 0 for a candidate that is there and not yet taken
     for asking, offered in batches(area[seeds], area):
         nearest = _nearest(problem, seeds[asking], offered if len(offered) >= wanted else np.arange(count), wanted)
-        near[asking, : nearest.shape[1]], barred[asking, : nearest.shape[1]] = nearest, 0
+        near[asking, : nearest.shape[1]], penalty[asking, : nearest.shape[1]] = nearest, 0
     parts = np.array_split(np.arange(len(seeds)), min(len(seeds), math.ceil(len(seeds) * wanted / (1 << 15))))
-    members, costs = zip(*(_grown(problem, seeds[part], near[part], barred[part]) for part in parts), strict=True)
-    enough = np.count_nonzero(barred == 0, axis=1) >= k
+    members, costs = zip(*(_grown(problem, seeds[part], near[part], penalty[part]) for part in parts), strict=True)
+    enough = np.count_nonzero(penalty == 0, axis=1) >= k
     return np.concatenate(members), np.where(enough, np.concatenate(costs), np.inf)
 
 
@@ -78,15 +80,15 @@ def _nearest(problem: Problem, seeds: np.ndarray, offered: np.ndarray, count: in
     return offered.take(keys[:, :count] & low_bits)
 
 
-def _grown(problem: Problem, seeds: np.ndarray, near: np.ndarray, barred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each box takes in the candidates that stretch it least, until it holds k."""
+def _grown(problem: Problem, seeds: np.ndarray, near: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Members and cost of each seed's class, whose box takes in the candidates that stretch it least."""
     checkpoint()
     k, candidates, box = problem.k, problem.points.take(near), problem.points.take(seeds[:, None])
     each, members = np.arange(len(seeds))[:, None], []
-    for count in map(len, np.array_split(np.arange(k), min(k, _STEPS))):
-        costs = box.join(candidates).cost() + barred
+    for count in map(len, np.array_split(np.arange(k), min(k, _MOST_STEPS))):
+        costs = box.join(candidates).cost() + penalty
         best = costs.argmin(axis=1)[:, None] if count == 1 else np.argpartition(costs, count - 1)[:, :count]
-        barred[each, best] = np.inf
+        penalty[each, best] = np.inf
         members.append(near[each, best])
         box = box.join(problem.points.take(members[-1]).merge_runs(np.zeros(1, np.intp)))
     return np.hstack(members), box.cost()[:, 0]

@@ -11,10 +11,12 @@ from anonlib.anonymity.search.criteria import Criterion, Distinct, Members, Peop
 from anonlib.util.ragged import order_of, spans
 from anonlib.util.threads import checkpoint
 
+_BATCH_MEMBERS = 1 << 18
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Units to be grouped. A unit is a row, or the rows of one person that agree in every column named here."""
+    """Units to be grouped. A unit is some rows that agree in every column here, and it counts as one person."""
 
     axes: Sequence[Axis]
     codes: np.ndarray  # int32 [axis, unit]
@@ -32,13 +34,13 @@ class Problem:
         return max(c.k if isinstance(c, People) else c.l if isinstance(c, Distinct) else 1 for c in self.criteria)
 
     @property
-    def size_suffices(self) -> bool:
-        """Whether any `k` units make a class."""
+    def any_k_units_suffice(self) -> bool:
+        """Whether any `k` units make a valid class, so that no criterion needs to be tested."""
         return self.people is None and all(isinstance(criterion, People) for criterion in self.criteria)
 
     @property
-    def only_counts(self) -> bool:
-        """Whether a valid class stays valid whatever joins it."""
+    def joining_is_safe(self) -> bool:
+        """Whether a valid class stays valid whatever joins it. That holds for k and l, but not for entropy and t."""
         return all(isinstance(criterion, People | Distinct) for criterion in self.criteria)
 
     @cached_property
@@ -60,7 +62,7 @@ class Problem:
         members = self.members(units, group, groups)
         return np.sum([criterion.shortfall(members) for criterion in self.criteria], axis=0)
 
-    def hold(self, units: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    def meets_criteria(self, units: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
         """Which candidate classes meet every criterion. Their units may come in any order."""
         order = order_of(group)
         return self.shortfall(units[order], group[order], groups) == 0
@@ -71,9 +73,9 @@ class Classes:
 
     def __init__(self, problem: Problem, labels: np.ndarray) -> None:
         self.problem, self.labels = problem, labels
-        self.units = order_of(labels)
+        self.units = order_of(labels)  # class after class
         self.sizes = np.bincount(labels)
-        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.starts = np.cumsum(self.sizes) - self.sizes  # of each class in `units`
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -88,6 +90,7 @@ class Classes:
 
     @cached_property
     def costs(self) -> np.ndarray:
+        """What each row of each class loses."""
         return self.boxes.cost()
 
     def loss(self) -> float:
@@ -103,7 +106,8 @@ class Classes:
 
     @staticmethod
     def batches(sizes: np.ndarray) -> list[np.ndarray]:
-        """Positions in `sizes`, in batches of about 2**18 members, to bound memory."""
-        return (
-            np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(np.cumsum(sizes) >> 18)) + 1) if len(sizes) else []
-        )
+        """Positions in `sizes`, in batches of about `_BATCH_MEMBERS` members, to bound memory."""
+        if not len(sizes):
+            return []
+        batch = np.cumsum(sizes) // _BATCH_MEMBERS
+        return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(batch)) + 1)

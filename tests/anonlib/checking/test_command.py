@@ -53,6 +53,12 @@ def test_it_loads_neither_the_search_nor_a_heavy_library(files):
     )
 
 
+def test_only_the_top_of_kanon_imports_the_checker():
+    search = Path(anonlib.__file__).parent / "anonymity"
+    importers = [path for path in search.rglob("*.py") if "anonlib.checking" in path.read_text()]
+    assert importers == [search / "run.py"]
+
+
 def test_agrees_with_the_reference_scorer_on_adult(shared):
     scorer = runpy.run_path(str(shared / "tools/score_kanon.py"))
     policy, folder = shared / "policies/adult-kanon.toml", shared / "data/adult-arx"

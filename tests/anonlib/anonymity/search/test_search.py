@@ -7,11 +7,9 @@ from anonlib.anonymity.search import repair, sweep
 from anonlib.anonymity.search.axes import Bag, Line, Tree
 from anonlib.anonymity.search.criteria import Closeness, Distinct, Entropy, Members, People
 from anonlib.anonymity.search.partition import partition
-from anonlib.anonymity.search.polish import Exchange
+from anonlib.anonymity.search.polish import Exchange, stratified_split
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.anonymity.search.splitting import split
-from anonlib.anonymity.search.stratified import stratified_split
-from anonlib.util.ragged import disjoint, tuple_numbers
 
 
 def tree(leaves, fan):
@@ -71,7 +69,7 @@ def test_a_sweep_that_outgrows_its_memory_hands_over(monkeypatch):
 
 def test_a_stubborn_class_needs_no_round_for_each_neighbour(monkeypatch):
     rounds, hosts = [], repair.cheapest_hosts
-    monkeypatch.setattr(repair, "_PATIENCE", 2)
+    monkeypatch.setattr(repair, "_PAIRWISE_ROUNDS", 2)
     monkeypatch.setattr(repair, "cheapest_hosts", lambda *arguments: rounds.append(1) or hosts(*arguments))
     values = np.append(np.arange(1000) % 2, np.zeros(1000, int))  # only all 500 even pairs can make up for the rest
     problem = problem_of([Line(2000)], [np.arange(2000)], 2, Entropy(0, 0.811, 2), sensitive=values[None])
@@ -116,22 +114,7 @@ def test_one_person_supplies_one_value():
 def test_the_shortest_window_of_different_people(distinct):
     people = np.random.default_rng(0).integers(5, size=200).tolist()
     ends = [next((j for j in range(i, 200) if len(set(people[i : j + 1])) == distinct), 200) for i in range(200)]
-    assert sweep._reach(np.array(people), distinct).tolist() == ends
-
-
-def test_claims_are_settled_as_if_one_at_a_time():
-    rng = np.random.default_rng(0)
-    claims, rank, taken, expected = rng.integers(90, size=(200, 3)), rng.permutation(200), set(), []
-    for claimant in np.argsort(rank):
-        if taken.isdisjoint(claims[claimant]):
-            taken.update(claims[claimant])
-            expected.append(claimant)
-    assert disjoint(claims.ravel(), np.arange(600) // 3, rank, 90).tolist() == sorted(expected)
-
-
-def test_tuples_too_wide_for_a_word_keep_their_order():
-    columns = np.random.default_rng(0).integers(2, size=(9, 300)) << 30
-    assert np.array_equal(tuple_numbers(columns), np.unique(columns, axis=1, return_inverse=True)[1].ravel())
+    assert sweep._window_ends(np.array(people), distinct).tolist() == ends
 
 
 @pytest.mark.parametrize(("leaves", "fan"), [(27, 3), (1000, 10)])
@@ -143,7 +126,7 @@ def test_a_tree_costs_the_share_of_leaves_under_the_lowest_common_node(leaves, f
 
 
 def test_a_mix_that_no_straight_cut_keeps_is_dealt_out():
-    """One column decides the secret, so every class must span it; the other need span only half its range."""
+    """One column decides the sensitive value, so every class must span it; the other need span only half its range."""
     side, place = np.divmod(np.random.default_rng(0).permutation(1280), 640)
     criterion = Entropy(0, 0.99, 2)
     problem = problem_of([Line(2), Line(128)], [side, place // 10 + side * 64], 10, criterion, sensitive=side[None])

@@ -12,9 +12,9 @@ import pytest
 
 import anonlib
 from anonlib.anonymity import job, regions, sampling
-from anonlib.anonymity.search import criteria, sketch
+from anonlib.anonymity.search import criteria
 from anonlib.anonymity.search.axes import Line
-from anonlib.anonymity.search.partition import partition
+from anonlib.anonymity.search.partition import partition, sketch
 from anonlib.anonymity.search.problem import Classes, Problem
 from anonlib.util.threads import in_parallel
 
@@ -33,13 +33,13 @@ def test_a_tight_t_reads_each_row_a_few_times_and_loses_no_more(monkeypatch):
     sketched = Classes(problem, partition(problem, np.random.default_rng(0)))
     few = sum(read)
     assert not sketched.shortfall().any()
-    monkeypatch.setattr(sketch, "LEAST_UNITS", 10**9)
+    monkeypatch.setattr("anonlib.anonymity.search.partition.LEAST_UNITS_TO_SKETCH", 10**9)
     whole = Classes(problem, partition(problem, np.random.default_rng(0)))
     assert 3 * few < sum(read) - few and sketched.loss() < 1.15 * whole.loss()
 
 
 def test_no_sketch_is_used_where_small_classes_meet_t():
-    assert sketch.sketch(costs(20_000, 0)) is None
+    assert sketch(costs(20_000, 0)) is None
 
 
 @pytest.mark.parametrize("role", ["other", "sensitive"])
