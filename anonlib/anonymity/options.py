@@ -25,7 +25,7 @@ class KanonOptions(DiversityOptions, KeyOptions):
     ] = None
     method: Annotated[Literal["local", "paper"], Option("local loses least; paper is Majeed and Hwang's")] = "local"
     clean: Annotated[
-        bool, Option("method paper cleans by default: it drops duplicates and outliers, and fills empty cells")
+        bool, Option("method paper: unless turned off, drop duplicates and outliers and fill empty cells")
     ] = True
     epsilon: Annotated[
         float | None, Option("method paper: Laplace noise for numeric quasi-identifiers", "E", Number(above=0))
