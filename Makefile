@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hadoop lint hadoop-up hadoop-down bench paper
+.PHONY: app demo test test-hadoop lint hadoop-up hadoop-down bench paper
 
 .venv/base: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,9 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -e '.[ctgan]'
 	touch $@
+
+app: .venv/base
+	$(BIN)/spsv app
 
 demo: .venv/base
 	PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh

@@ -13,6 +13,7 @@ from mr.cli.terminal import exit_status, reserve_streams
 from mr.runtime.process import tune_process
 
 COMMANDS = {
+    "app": "do it all in the browser, step by step",
     "init": "draft a policy from a table",
     "risk": "report who in a raw table is unique, and why",
     "explain": "say what a policy releases and guarantees",

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import anonlib
+from anonlib.app.hospital import admissions
 from anonlib.attacks import ATTACKS, AttackOptions, Auditor
 from anonlib.attacks.api import read_tables
 from anonlib.attacks.auditor import run_attacks
@@ -15,7 +16,6 @@ from anonlib.attacks.result import Contrast, worst
 from anonlib.attacks.verdict import ON_INDIVIDUALS
 from anonlib.drafting import Options, draft
 from anonlib.policy import Policy
-from examples.make_hospital import admissions
 
 ROWS = 2000
 DOUBT = 1e-4  # that one bound of one attack misses the true risk

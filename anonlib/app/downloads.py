@@ -1,0 +1,78 @@
+"""The two downloads. Each has a fixed list of files, so that nothing private can stray into the recipient's."""
+
+import json
+import shlex
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from anonlib.app import dictionary
+from anonlib.app.purposes import Plan
+from anonlib.util.arguments import Argument, as_flag
+
+RELEASE, MANIFEST, WORKBOOK, DICTIONARY = "release.csv", "release.manifest.json", "table.xlsx", "dictionary.html"
+POLICY, REPORT, COMMANDS, SUMMARY = "policy.toml", "report.html", "commands.txt", "summary.txt"
+FOR_RECIPIENT, TO_KEEP = "for-the-recipient.zip", "PRIVATE-do-not-share.zip"
+CONTENTS = {
+    FOR_RECIPIENT: (RELEASE, MANIFEST, WORKBOOK, DICTIONARY),
+    TO_KEEP: (REPORT, "report.json", POLICY, COMMANDS, SUMMARY),
+}
+_SCRIPTS = {"release": "mr/job.py", "kanon": "mr/kanon.py", "synth": "mr/synth.py", "aggregate": "mr/aggregate.py"}
+
+
+def pack_for_recipient() -> None:
+    Path(DICTIONARY).write_text(dictionary.page(json.loads(Path(MANIFEST).read_bytes())), encoding="utf-8")
+    _pack(FOR_RECIPIENT)
+
+
+def pack_to_keep(commands: str, summary: Sequence[str]) -> None:
+    Path(COMMANDS).write_text(commands, encoding="utf-8")
+    if summary:
+        Path(SUMMARY).write_text("\n".join(summary) + "\n", encoding="utf-8")
+    _pack(TO_KEEP)
+
+
+def _pack(name: str) -> None:
+    with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for member in CONTENTS[name]:
+            if Path(member).exists():
+                archive.write(member)
+
+
+def commands(plan: Plan, inputs: Sequence[str], key_file: Path, release_id: str | None) -> str:
+    """The commands that repeat a run. With no `release_id`, the run was a search that found nothing."""
+    paths = [f"./{path}" if path.startswith("-") else path for path in inputs]
+    keys = {"policy": POLICY, "key_file": key_file}
+    attacks = {**keys, "recipient": plan.recipient, "outcome": plan.outcome, "out": "audit"}
+    if release_id is None:
+        only = "noise" if plan.method == "release" else plan.method
+        return f"# Search again.\n{_line(['spsv', 'harden'], {**attacks, 'only': only}, paths)}\n"
+    flags = {**keys, **plan.keywords, "release_id": release_id}
+    on_hdfs = [f"hdfs:///data/{Path(path).name}" for path in paths]
+    lines = [
+        "# Run these in the folder of policy.toml. The key file stays on this computer: whoever has it and the",
+        "# manifest can take the noise back out. A repeat is charged to the study's ledger again.",
+        "",
+        "# Make the same release again.",
+        _line(["spsv", plan.method], {**flags, "output": RELEASE}, paths),
+    ]
+    if plan.method != "aggregate":
+        lines += ["", "# Audit it.", _line(["spsv", "audit"], {**attacks, "original": paths, "release": RELEASE}, [])]
+    job = ["python", _SCRIPTS[plan.method], "-r", "hadoop"]
+    lines += ["", "# Make it on a Hadoop cluster, from a checkout of SP-SV and a copy of the table on HDFS."]
+    lines.append(_line(job, {**flags, "output_dir": f"hdfs:///releases/{release_id}"}, on_hdfs))
+    return "\n".join(lines) + "\n"
+
+
+def _line(program: Sequence[str], keywords: Mapping[str, Any], inputs: Sequence[str]) -> str:
+    """Each value stays one word in a shell, and is never taken for a flag."""
+    words = list(program)
+    for name, given in keywords.items():
+        flag = as_flag(Argument(name))
+        for value in filter(None, given if isinstance(given, list) else [given]):
+            if value is True:
+                words.append(flag)
+            else:
+                words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+    return shlex.join([*words, *inputs])

@@ -1,0 +1,127 @@
+"""The four steps. A GET shows a page and changes no choice; `forms.py` has the POSTs."""
+
+from pathlib import Path
+from typing import Any, cast
+
+from flask import Blueprint, current_app, redirect, render_template, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+
+from anonlib.app import downloads, purposes, studies
+from anonlib.app.choices import as_toml
+from anonlib.app.session import Session
+from anonlib.drafting import DraftedColumn
+from anonlib.policy import Grid, Policy
+
+pages = Blueprint("pages", __name__)
+# The report and the dictionary carry their own styles, and run nothing.
+STANDALONE = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+
+
+def current() -> Session:
+    return cast(Session, current_app.config["SESSION"])
+
+
+def go(page: str, **arguments: Any) -> ResponseReturnValue:
+    return redirect(url_for(f"pages.{page}", **arguments), 303)
+
+
+def show(page: str, **content: Any) -> str:
+    session, spent = current(), None
+    with session.beside("study"):
+        spent = session.study.spent() if session.study else None
+    problems = {**(session.table.problems if session.table else {}), **session.problems}
+    shared = {"page": page, "state": session, "table": session.table, "problems": problems, "spent": spent}
+    return render_template(f"{page}.html", **shared, **content)
+
+
+@pages.get("/")
+def start() -> ResponseReturnValue:
+    return show("start")
+
+
+@pages.get("/columns")
+def columns() -> ResponseReturnValue:
+    session, counts = current(), None
+    if session.table is None or session.table.draft is None:
+        return go("start")
+    with session.beside("counts"):
+        counts = session.table.counts()
+    return show("columns", lines=session.table.lines(), counts=counts, editing=request.args.get("edit"))
+
+
+@pages.get("/purpose")
+def purpose() -> ResponseReturnValue:
+    session, counts = current(), None
+    table = session.table
+    if table is None or table.draft is None or session.study is None:
+        return go("start")
+    with session.beside("counts"):
+        counts = table.counts()
+    if table.question or table.problems or "counts" in session.problems:  # it must be seen before anything is made
+        return go("columns")
+    if not table.is_settled or counts is None:
+        return show("purpose", is_ready=False)
+
+    document = table.document
+    chosen = session.purpose.within(document)
+    recommended, why = purposes.recommend(chosen, document, counts)
+    method = chosen.method or recommended
+    options, amount = purposes.options(chosen, method, document, counts), chosen.amount(method, document)
+    losses, is_pricing, left = {}, method == "kanon" and not session.pricing().is_done(), None
+    if method == "kanon" and not is_pricing:
+        with session.beside("pricing"):
+            losses = {choice["k"]: choice["ncp"] for choice in session.pricing().result()}
+    with session.beside("study"):
+        left = session.study.left()
+    listed = Policy.load(document).with_role("quasi", "sensitive", "other")
+    return show(
+        "purpose",
+        is_ready=True,
+        chosen=chosen,
+        method=method,
+        recommended=recommended,
+        why=why,
+        options=options,
+        option=next(option for option in options if option.amount == amount),
+        losses=losses,
+        is_pricing=is_pricing,
+        left=left,
+        names=[column.name for column in listed if column.domain],
+        numbers=[column.name for column in listed if isinstance(column.domain, Grid) and not column.domain.is_date],
+        studies=studies.names_in(session.studies),
+    )
+
+
+@pages.get("/result")
+def result() -> ResponseReturnValue:
+    session = current()
+    if session.run:
+        session.run.is_done(within=0.2)
+        session.refresh()
+    if not (session.run or session.result or session.problems.keys() & {"run", "cancelled"}):
+        return go("purpose")
+    return show("result", result=session.result)
+
+
+@pages.get("/result/<name>")
+def file(name: str) -> ResponseReturnValue:
+    """One of the result's downloads or pages. The release itself is only in the recipient's download."""
+    found = current().result
+    offered = (downloads.FOR_RECIPIENT, downloads.TO_KEEP, downloads.REPORT, downloads.DICTIONARY)
+    if found is None or name not in offered or not (found.folder / name).is_file():
+        return go("result")
+    if name in downloads.CONTENTS:
+        own_name = f"{Path(name).stem}-{found.order.study.name.replace(' ', '-')}.zip"
+        return send_file(found.folder / name, "application/zip", as_attachment=True, download_name=own_name)
+    return (found.folder / name).read_bytes(), {"Content-Security-Policy": STANDALONE}
+
+
+@pages.get("/policy.toml")
+def policy() -> ResponseReturnValue:
+    session = current()
+    if session.table is None or session.study is None or not session.table.is_settled:
+        return go("columns")
+    session.study.keep()
+    reasons = [DraftedColumn(line.name, line.role, line.reason) for line in session.table.lines()]
+    text = as_toml(session.table.document | {"budget": session.study.section}, reasons)
+    return text, {"Content-Type": "application/toml", "Content-Disposition": "attachment; filename=policy.toml"}

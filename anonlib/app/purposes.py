@@ -1,0 +1,167 @@
+"""Who gets the data and what they need: the method that follows, and what each of its settings would cost.
+
+Nothing here reads the table. The forecasts come from the policy, and the cost of each k from `risk`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import ROUND_FLOOR, Decimal
+from typing import Any, Literal, NamedTuple
+
+from anonlib import explaining
+from anonlib.aggregation import AggregateOptions
+from anonlib.app.choices import Document
+from anonlib.errors import PolicyError, SpsvError
+from anonlib.policy import Categories, Policy
+from anonlib.privacy import ledger
+from anonlib.reports.risk import RiskCounts
+
+
+class Method(NamedTuple):
+    title: str
+    use: str
+    usual: tuple[float, ...]  # values of k or of ε; the first is the default
+
+
+# Each is named like its function in anonlib.
+METHODS = {
+    "kanon": Method(
+        "True rows", "Real records, with ranges in place of details that could identify.", (11, 25, 50, 100)
+    ),
+    "synth": Method(
+        "Synthetic rows", "Invented people with the same patterns, for models and analysis.", (1, 0.5, 2, 4)
+    ),
+    "release": Method("Noised rows", "A row for each person, with cells changed at random.", (2, 4, 8)),
+    "aggregate": Method("A table of figures", "Counts, means or medians by group, ready to print.", (1, 0.1, 0.5, 2)),
+}
+Recipient = Literal["public", "controlled"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run: `anonlib.<method>(table, document, **keywords)`."""
+
+    method: str
+    keywords: Mapping[str, Any]
+    document: Document
+    recipient: Recipient
+    outcome: str | None
+
+    def forecast(self, counts: RiskCounts) -> explaining.Explanation | None:
+        """None for true rows, which have no noise."""
+        policy = Policy.load(self.document)
+        if self.method == "synth":
+            return explaining.of_synth(policy, counts["people"], self.keywords["epsilon"])
+        if self.method == "aggregate":
+            return explaining.of_aggregate(policy, counts["people"], AggregateOptions(**self.keywords))
+        if self.method == "release":
+            return explaining.of_release(policy, min(counts["rows"], counts["people"] * (policy.rows_per_person or 1)))
+        return None
+
+    def check(self) -> None:
+        """Refuse rows that could not be audited, before they cost anything."""
+        if self.method != "aggregate" and not Policy.load(self.document).with_role("sensitive"):
+            raise PolicyError("The audit needs a secret to go for. Go back to Columns, and make one of them sensitive.")
+
+
+@dataclass(frozen=True)
+class Purpose:
+    recipient: Recipient = "public"
+    method: str | None = None  # None follows the recommendation
+    amounts: Mapping[str, float] = field(default_factory=dict)  # the k or ε chosen for each method
+    is_diverse: bool = True
+    has_bands: bool = False
+    outcome: str = ""
+    by: tuple[str, ...] | None = None
+    mean: str = ""
+    median: str = ""
+
+    def within(self, document: Document) -> "Purpose":
+        """Without the columns that the policy no longer releases, and with a first choice of groups."""
+        listed = Policy.load(document).with_role("sensitive", "quasi", "other")
+        names = {column.name for column in listed}
+        lists = sorted((c for c in listed if isinstance(c.domain, Categories)), key=lambda c: c.role != "sensitive")
+        by = [column.name for column in lists[:1]] if self.by is None else [name for name in self.by if name in names]
+        outcome, mean, median = (name if name in names else "" for name in (self.outcome, self.mean, self.median))
+        return replace(self, by=tuple(by), outcome=outcome, mean=mean, median=median)
+
+    def amount(self, method: str, document: Document) -> float:
+        default = float(total_epsilon(document)) if method == "release" else METHODS[method].usual[0]
+        return self.amounts.get(method, default)
+
+    def plan(self, method: str, document: Document, amount: float | None = None) -> Plan:
+        amount = self.amount(method, document) if amount is None else amount
+        keywords: dict[str, Any] = {}
+        if method == "kanon":
+            keywords = {"k": int(amount), "l": 2 if self.is_diverse else None, "bands": self.has_bands}
+        elif method == "synth":
+            keywords = {"epsilon": amount, "outcome": self.outcome}
+        elif method == "aggregate":
+            figures = {"count": True, "mean": self.mean, "median": self.median}
+            keywords = {"epsilon": amount, "by": list(self.by or ()), "totals": bool(self.by), **figures}
+        else:
+            document = with_total_epsilon(document, amount)
+        given = {name: value for name, value in keywords.items() if value}
+        return Plan(method, given, document, self.recipient, self.outcome or None)
+
+
+@dataclass(frozen=True)
+class Option:
+    """One value of k or ε, and what to expect of it."""
+
+    amount: float
+    forecast: explaining.Explanation | None
+    problem: str = ""
+
+
+def options(purpose: Purpose, method: str, document: Document, counts: RiskCounts) -> list[Option]:
+    usual = [amount for amount in METHODS[method].usual if method != "kanon" or amount <= counts["people"]]
+    if method == "release":  # a policy with no noise has a total of 0, and nothing to scale
+        usual = [*usual, float(own)] if (own := total_epsilon(document)) else []
+    found = []
+    for amount in sorted({*usual, purpose.amount(method, document)}):
+        try:
+            found.append(Option(amount, purpose.plan(method, document, amount).forecast(counts)))
+        except SpsvError as error:
+            found.append(Option(amount, None, str(error)))
+    return found
+
+
+def recommend(purpose: Purpose, document: Document, counts: RiskCounts) -> tuple[str, str]:
+    """A method for rows, and why, after docs/choosing.md."""
+    if purpose.recipient == "controlled":
+        return "kanon", "Under an agreement, true rows serve best: every cell can be believed, and no ε is spent."
+    try:
+        forecast = explaining.of_synth(Policy.load(document), counts["people"], METHODS["synth"].usual[0])
+    except SpsvError:
+        return "kanon", "Synthetic rows cannot be made from these columns, and true rows can."
+    if forecast.is_mostly_noise:
+        return "kanon", f"{counts['people']:,} people are too few for so many columns: noise would drown the patterns."
+    return "synth", (
+        f"The public may know anything about a person, and synthetic rows stay safe whatever they know. "
+        f"{counts['people']:,} people are enough for these columns."
+    )
+
+
+def total_epsilon(document: Document) -> Decimal:
+    """Of all the columns of one row."""
+    return ledger.total(column.epsilon or 0 for column in Policy.load(document).columns)
+
+
+def with_total_epsilon(document: Document, total: float) -> Document:
+    """The policy with each column's ε scaled alike, and rounded down so that they add up to `total` at most."""
+    before = total_epsilon(document)
+    if not before or before == ledger.exact(total):
+        return document
+
+    def scaled(epsilon: Any) -> Any:
+        if isinstance(epsilon, Mapping):
+            return {level: scaled(one) for level, one in epsilon.items()}
+        share = ledger.exact(epsilon) * ledger.exact(total) / before
+        return float(share.quantize(Decimal(1).scaleb(share.adjusted() - 5), ROUND_FLOOR))
+
+    columns = {
+        name: entry | {"epsilon": scaled(entry["epsilon"])} if "epsilon" in entry else entry
+        for name, entry in document["columns"].items()
+    }
+    return document | {"columns": columns}

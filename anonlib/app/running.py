@@ -1,0 +1,169 @@
+"""The tasks that make a release. Each runs in a new folder, and leaves the release, its report and the downloads."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import anonlib
+from anonlib import AuditReport
+from anonlib.app import downloads
+from anonlib.app.charts import Chart
+from anonlib.app.choices import as_toml
+from anonlib.app.downloads import POLICY, RELEASE
+from anonlib.app.purposes import Plan, with_total_epsilon
+from anonlib.app.reading import SAMPLE_ROWS
+from anonlib.app.studies import Study
+from anonlib.app.tasks import announce
+from anonlib.app.words import described
+from anonlib.drafting import DraftedColumn
+from anonlib.io.readers import cells
+from anonlib.io.writers import workbook, write_table
+from anonlib.policy import InputSettings, Policy
+from anonlib.policy.domain import fold
+from anonlib.records.notation import read_cells
+from anonlib.util.arguments import as_flag, naming
+from anonlib.util.messages import log
+
+SHOWN_ROWS = {"aggregate": 200}  # and 8 of any other result
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a run needs. It stays with the result, which therefore outlasts any change to the choices."""
+
+    plan: Plan
+    study: Study
+    paths: Sequence[Path]
+    inputs: Sequence[str]  # the files as a command would name them
+    columns: Sequence[DraftedColumn]
+    charts: Sequence[Chart | None]  # of those columns
+
+    def write_policy(self) -> None:
+        document = self.plan.document | {"budget": self.study.section}
+        Path(POLICY).write_text(as_toml(document, self.columns), encoding="utf-8")
+
+
+@dataclass
+class Result:
+    order: Order
+    folder: Path
+    manifest: Mapping[str, Any] | None = None  # None if a search found nothing that passes
+    report: AuditReport | None = None  # None for a table of figures, or if the audit could not run
+    problem: str = ""  # why it could not
+    notes: list[str] = field(default_factory=list)  # the run's summary, which holds exact figures
+    first_rows: list[list[str]] = field(default_factory=list)
+    charts: dict[str, tuple[Chart, Chart]] = field(default_factory=dict)  # before and after
+
+    @property
+    def may_be_handed_over(self) -> bool:
+        """Rows need a pass. A table of figures has no rows to attack, and rests on its guarantee."""
+        return self.order.plan.method == "aggregate" or bool(self.report and self.report.passed)
+
+
+def make(order: Order) -> Result:
+    """Make the release, which charges the study's ledger, and then audit it."""
+    plan, result = order.plan, Result(order, Path.cwd())
+    order.write_policy()
+    with _summaries(result.notes):
+        frame = getattr(anonlib, plan.method)(order.paths, POLICY, key_file=order.study.key_file, **plan.keywords)
+    table, result.manifest = pa.Table.from_pandas(frame, preserve_index=False), anonlib.manifest_of(frame)
+    write_table(table, RELEASE, dict(result.manifest))
+    if plan.method == "aggregate" and table.num_rows <= workbook.MAX_ROWS:
+        workbook.write_for_print(table, result.manifest, Path(downloads.WORKBOOK))
+    if plan.method != "aggregate":
+        announce("Attacking the release")
+        try:
+            with naming(as_flag, force=True):  # the report is the one that the command writes
+                result.report = anonlib.audit(order.paths, RELEASE, POLICY, **_for_the_attacks(order))
+        except Exception as error:  # the release is paid for, so it is still shown
+            result.problem = described(error)
+    return _finished(result, table)
+
+
+def search(order: Order) -> Result:
+    """Look for settings of the same method that pass. Only a release that passes is charged or shown."""
+    plan = order.plan
+    if plan.method == "synth":  # `harden` starts from the policy's total ε, which must not be more than was chosen
+        order = replace(order, plan=replace(plan, document=with_total_epsilon(plan.document, plan.keywords["epsilon"])))
+    order.write_policy()
+    only: Any = "noise" if plan.method == "release" else plan.method
+    with naming(as_flag, force=True):
+        found = anonlib.harden(order.paths, POLICY, only=only, **_for_the_attacks(order))
+    if found.release is None:
+        return _finished(Result(order, Path.cwd(), report=found.report), None)
+    order = replace(order, plan=_as_found(order.plan, found.report["search"]["settings"]))
+    order.write_policy()
+    result = Result(order, Path.cwd(), found.manifest, found.report)
+    return _finished(result, pa.Table.from_pandas(found.release, preserve_index=False))
+
+
+def _for_the_attacks(order: Order) -> dict[str, Any]:
+    plan = order.plan
+    return {"recipient": plan.recipient, "outcome": plan.outcome, "key_file": order.study.key_file, "out": "."}
+
+
+def _as_found(plan: Plan, settings: Mapping[str, Any]) -> Plan:
+    if plan.method == "kanon":
+        return replace(plan, keywords={name: settings[name] for name in ("k", "l", "entropy") if settings[name]})
+    if plan.method == "synth":
+        return replace(plan, keywords={**plan.keywords, "epsilon": settings["epsilon"]})
+    rows = Policy.load(plan.document).rows_per_person or 1
+    return replace(plan, document=with_total_epsilon(plan.document, settings["epsilon"] / rows))
+
+
+@contextmanager
+def _summaries(lines: list[str]) -> Iterator[None]:
+    """Gather what the library logs. Its warnings repeat lines of the summary."""
+    handler = BufferingHandler(capacity=10_000)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    with warnings.catch_warnings(action="ignore"):
+        yield
+    log.removeHandler(handler)
+    lines += [line for record in handler.buffer for line in record.getMessage().splitlines()]
+
+
+def _finished(result: Result, table: pa.Table | None) -> Result:
+    announce("Packing the downloads")
+    order = result.order
+    if table is not None:
+        head = table.slice(0, SHOWN_ROWS.get(order.plan.method, 8))
+        result.first_rows = [[cell or "" for cell in row.values()] for row in _as_text(head).to_pylist()]
+    if table is not None and order.plan.method != "aggregate":
+        result.charts = _before_and_after(result, _as_text(table.slice(0, SAMPLE_ROWS)))  # the order is random
+    if result.may_be_handed_over:
+        downloads.pack_for_recipient()
+    release_id = result.manifest["release_id"] if result.manifest else None
+    downloads.pack_to_keep(downloads.commands(order.plan, order.inputs, order.study.key_file, release_id), result.notes)
+    return result
+
+
+def _as_text(table: pa.Table) -> pa.Table:
+    return pa.table([cells.spelled(cells.whole(column)) for column in table.columns], table.column_names)
+
+
+def _before_and_after(result: Result, released: pa.Table) -> dict[str, tuple[Chart, Chart]]:
+    assert result.manifest is not None
+    policy, charts = Policy.load(result.manifest), {}
+    before = {fold(column.name): chart for column, chart in zip(result.order.columns, result.order.charts, strict=True)}
+    for column in policy.columns:
+        if column.name in released.column_names and (chart := before.get(fold(column.name))):
+            texts = cells.whole(released[column.name])
+            if result.order.plan.method == "kanon" and column.role == "quasi" and column.domain and column.keeps_values:
+                # A cell such as 20..29 is drawn as one of the values that it stands for.
+                labels = texts.dictionary_encode(null_encoding="encode")
+                coverage, places = read_cells(labels.dictionary, column), labels.indices.to_numpy()
+                codes = coverage.draw(places[coverage.known[places]], np.random.default_rng(0))
+                texts = cells.spelled(column.domain.decode(codes))
+            texts = pc.if_else(pc.equal(texts, ""), None, texts)
+            charts[column.name] = chart, chart.refilled(texts, InputSettings())
+    return charts

@@ -1,0 +1,173 @@
+"""All that the app remembers. It lives in the server, so a reload or a second tab loses nothing.
+
+Requests take turns, and only a request changes a session. Tasks run beside it, and `refresh` takes in what they found.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import anonlib
+from anonlib.app import running, studies
+from anonlib.app.choices import Choices, Document, read_saved
+from anonlib.app.purposes import Plan, Purpose
+from anonlib.app.running import Order, Result
+from anonlib.app.studies import Study
+from anonlib.app.table import OpenTable
+from anonlib.app.tasks import Task
+from anonlib.app.words import described
+from anonlib.drafting import DraftedColumn
+from anonlib.errors import InputError, SpsvError
+from anonlib.policy import Budget
+from anonlib.reports.risk import RiskChoice
+
+CANCELLED = "The run was cancelled, and nothing of it was shown. What it had already charged stays in the ledger."
+
+
+class Session:
+    def __init__(self, folder: Path, studies: Path) -> None:
+        self.folder, self.studies = folder, studies
+        self.table: OpenTable | None = None
+        self.study: Study | None = None
+        self.purpose = Purpose()
+        self.run: Task[Result] | None = None
+        self.result: Result | None = None
+        self.problems: dict[str, str] = {}  # by the field beside which each belongs
+        self._pricing: tuple[Document, Task[list[RiskChoice]]] | None = None
+        self._run_folder = folder
+
+    @contextmanager
+    def beside(self, field: str) -> Iterator[None]:
+        """Show any error of the block beside this field."""
+        try:
+            yield
+        except (SpsvError, OSError) as error:
+            message = re.sub(re.escape(str(self.folder)) + r"[/\\]\w+[/\\]", "", described(error))
+            self.problems[field] = self.table.without_folders(message) if self.table else message
+
+    def forget_problems(self) -> None:
+        """When the user does something new. Why a file cannot be read stays until it is read again."""
+        self.problems = {}
+        if self.table and self.table.draft:
+            self.table.problems = {}
+
+    def refresh(self) -> None:
+        if self.table:
+            self.table.refresh()
+        if self.run and self.run.is_done():
+            task, self.run, earlier = self.run, None, self.result
+            with self.beside("run"):
+                self.result = task.result()
+            if self.result is earlier:  # the run failed
+                shutil.rmtree(self._run_folder, ignore_errors=True)
+            elif earlier:
+                shutil.rmtree(earlier.folder, ignore_errors=True)
+
+    def close(self) -> None:
+        self.cancel()
+        self._stop_pricing()
+        if self.table:
+            self.table.close()
+
+    def open_uploads(self, uploads: Sequence[tuple[str, IO[bytes]]]) -> None:
+        folder, paths = self._new_folder(), []
+        for name, content in uploads:
+            paths.append(folder / (re.sub(r"[^\w .()-]", "_", name)[-120:].strip(" .") or "table"))
+            with paths[-1].open("xb") as file:
+                shutil.copyfileobj(content, file, 1 << 20)
+        self.open(paths)
+
+    def open_hospital(self) -> None:
+        from anonlib.app import hospital
+
+        path = self._new_folder() / "invented-hospital.csv"
+        with path.open("w", encoding="utf-8", newline="") as file:
+            hospital.export(file)
+        self.open([path])
+
+    def open(self, paths: Sequence[Path]) -> None:
+        """Open a table, which may be in several parts, or a saved policy, or both."""
+        policies = [path for path in paths if path.suffix.lower() == ".toml"]
+        parts = [path for path in paths if path not in policies]
+        if len(policies) > 1:
+            raise InputError("Choose one policy at most.")
+        if not parts and not (policies and self.table):
+            raise InputError("Choose the table first, or together with its policy." if policies else "Choose a file.")
+        if parts and self.run:
+            raise InputError("A release is being made from the open file. Wait for it, or cancel it under Result.")
+        saved, budget = read_saved(policies[0], not self._is_copy(policies[0])) if policies else (None, None)
+        if parts:
+            self._replace_table(parts, Choices(saved=saved), budget)
+        elif self.table and self.study:
+            self.study = Study.of_budget(self.studies, self.study.name, budget) if budget else self.study
+            self.table.change(Choices(saved=saved), "file")
+
+    def _replace_table(self, paths: Sequence[Path], choices: Choices, budget: Budget | None) -> None:
+        name = studies.name_for(paths[0].name.partition(".")[0]) or "study"
+        self.study = Study.of_budget(self.studies, name, budget) if budget else Study.named(self.studies, name)
+        self._stop_pricing()
+        if self.table:
+            self.table.close()
+            if self._is_copy(self.table.paths[0]):
+                shutil.rmtree(self.table.paths[0].parent, ignore_errors=True)
+        self.table, self.purpose = OpenTable(paths, self.folder, choices), Purpose(self.purpose.recipient)
+
+    def pricing(self) -> Task[list[RiskChoice]]:
+        """What each k would cost under the policy as it stands."""
+        assert self.table is not None
+        document = self.table.document
+        if self._pricing is None or self._pricing[0] != document:
+            self._stop_pricing()
+            self._pricing = document, Task("Pricing each k", self.folder, price, self.table.paths, document)
+        return self._pricing[1]
+
+    def _stop_pricing(self) -> None:
+        if self._pricing:
+            self._pricing[1].cancel()
+        self._pricing = None
+
+    def make(self, plan: Plan) -> None:
+        assert self.table is not None and self.study is not None
+        lines, paths = self.table.lines(), self.table.paths
+        inputs = [path.name if self._is_copy(path) else str(path) for path in paths]
+        columns = [DraftedColumn(line.name, line.role, line.reason) for line in lines]
+        order = Order(plan, self.study, paths, inputs, columns, [line.chart for line in lines])
+        self._start("Making the release", running.make, order)
+
+    def search(self) -> None:
+        """Look for settings that pass, for the release that did not."""
+        assert self.result is not None
+        order = self.result.order
+        if self.study and self.study.folder == order.study.folder:  # its limit may have been raised since
+            order = replace(order, study=self.study)
+        self._start("Looking for settings that pass", running.search, order)
+
+    def _start(self, stage: str, function: Callable[[Order], Result], order: Order) -> None:
+        if self.run:  # a second click must not spend the budget twice
+            return
+        order.study.keep()
+        if self._pricing and not self._pricing[1].is_done():
+            self._stop_pricing()
+        self._run_folder = self._new_folder()
+        self.run = Task(stage, self._run_folder, function, order)
+
+    def cancel(self) -> None:
+        if self.run:
+            self.run.cancel()
+            shutil.rmtree(self._run_folder, ignore_errors=True)
+            self.run, self.problems["cancelled"] = None, CANCELLED
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def _is_copy(self, path: Path) -> bool:
+        return path.is_relative_to(self.folder)
+
+
+def price(paths: Sequence[Path], document: Document) -> list[RiskChoice]:
+    return anonlib.risk(paths, document)["choices"]

@@ -1,0 +1,70 @@
+"""Long work, in a process of its own, so that the pages stay quick and Cancel is immediate."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from anonlib.app.words import as_control, described
+from anonlib.engine.worker_process import WorkerProcess
+from anonlib.errors import SpsvError
+from anonlib.util.arguments import naming
+from anonlib.util.progress import Progress
+
+R = TypeVar("R")
+_STAGE = "stage"
+
+
+class Task(Generic[R]):
+    """`function(*arguments)`, which starts at once. Its working folder and its temporary files are in `folder`."""
+
+    def __init__(self, stage: str, folder: Path, function: Callable[..., R], *arguments: Any) -> None:
+        self.stage, self.detail = stage, ""
+        self._start, self._outcome, self._worker = time.monotonic(), Future[R](), WorkerProcess()
+        threading.Thread(target=self._run, args=(folder, function, arguments), daemon=True).start()
+
+    @property
+    def seconds(self) -> int:
+        return int(time.monotonic() - self._start)
+
+    def is_done(self, within: float = 0) -> bool:
+        return bool(wait([self._outcome], within).done)
+
+    def result(self) -> R:
+        """What the function returned. Any failure is raised as a `SpsvError`."""
+        return self._outcome.result()
+
+    def cancel(self) -> None:
+        self._worker.kill()
+
+    def _run(self, *call: Any) -> None:
+        try:
+            self._outcome.set_result(self._worker.call(_in_child, call, self._hear))
+        except Exception as error:
+            self._outcome.set_exception(SpsvError(described(error)))
+        finally:
+            self._worker.kill()
+
+    def _hear(self, state: str) -> None:
+        title, _, text = state.partition(": ")
+        self.stage, self.detail = (text, "") if title == _STAGE else (self.stage, text)
+
+
+def announce(stage: str) -> None:
+    """Within a task: say which part of the work begins."""
+    Progress(_STAGE, enabled=False).show(stage)
+
+
+def _in_child(folder: Path, function: Callable[..., R], arguments: tuple[Any, ...]) -> R:
+    os.chdir(folder)
+    # A process that is killed cannot tidy up, so all that it leaves must be where the app will remove it.
+    tempfile.tempdir = os.environ["TMPDIR"] = str(folder)
+    try:
+        with naming(as_control):
+            return function(*arguments)
+    except Exception as error:
+        raise SpsvError(described(error)) from None
