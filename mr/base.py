@@ -211,6 +211,7 @@ class BlockJob(JobAdapter):
         mapper, combiner, reducer = (
             Stage(name, step[name], step[f"{name}_init"], step[f"{name}_final"]) for name in contract.STAGES
         )
+        mapper = mapper if job.reads_input else program.mapper
         reducers = program.reducers if job.is_preliminary else [*program.reducers[:-1], reducer]
         is_ours = not self.changed_stages()
         return Program(mapper, combiner if step["combiner"] else program.combiner, reducers, is_thread_safe=is_ours)

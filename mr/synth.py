@@ -2,7 +2,7 @@
 
 python mr/synth.py --policy policy.toml --epsilon 1 [-r hadoop] patients.csv
 
-The mapper runs in all three passes. In the last, its block lists chunks of rows to be written, and holds no data.
+The mapper serves the passes that count, and the reducer the pass that samples. That last pass never sees the data.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ class MRSynth(BlockJob):
     stages: SampleJob
 
     def mapper(self, origin: tuple[int, int], block: Block) -> Iterator[Packet | Count]:
-        """Encode the rows, and send each person's to the reducer that counts one of them. Or hand out the chunks."""
+        """Encode the rows, and send all rows of a person to one task, which counts that person once."""
         return self.stages.map(block)
 
     def reducer(self, chunk: int, packets: Iterable[Packet]) -> Iterator[Item]:

@@ -80,9 +80,8 @@ def _guarantee(layout: Layout, criteria: PrivacyCriteria) -> list[str]:
     """What holds for the release, and then what is outside that guarantee."""
     person = layout.policy.id
     quasi = ", ".join(field.column.name for field in layout.quasi.values())
-    lines = [
-        f"Rows that agree in {quasi} belong to at least {criteria.k:,} {'people' if person else 'rows, each a person'}."
-    ]
+    counting = "" if person else ", where each row is a person"
+    lines = [f"Rows that agree in {quasi} belong to at least {criteria.k:,} people{counting}."]
     phrases = {
         "l": "at least {} different values" + (" from different people" if person else ""),
         "entropy": "a normalised entropy of at least {}",

@@ -93,22 +93,22 @@ class Options(BaseOptions):
         Sequence[str] | None, Option("the column names of a file without a header", "A,B", parse=_parse_names)
     ] = None
     missing: Annotated[
-        Sequence[str] | None, Option("a cell that means missing; give as many as needed", "TEXT", gather=list)
+        Sequence[str] | None, Option("a cell that means missing; may be repeated", "TEXT", gather=list)
     ] = None
     amounts: Annotated[
         Sequence[str] | None,
-        Option("a labelled code that is a real amount; give as many as needed", "LABEL", gather=list),
+        Option("a labelled code that is a real amount; may be repeated", "LABEL", gather=list),
     ] = None
     delimiter: Annotated[str | None, Option("the character between cells, or tab", "C")] = None
     quote: Annotated[str | None, Option("the character around cells, or none", "C")] = None
-    escape: Annotated[str | None, Option("the character that escapes a quote, such as a backslash, or none", "C")] = (
+    escape: Annotated[str | None, Option("what escapes a quote, such as a backslash, or none", "C")] = (
         None
     )
     encoding: Annotated[str | None, Option("the file's encoding, such as cp1252", "NAME")] = None
     decimal: Annotated[str | None, Option("the decimal mark: a point or a comma", "MARK")] = None
     date_format: Annotated[str | None, Option("such as %d/%m/%Y, or excel for day numbers", "F")] = None
     skip_lines: Annotated[int | None, Option("how many lines stand above the table", "N")] = None
-    header_rows: Annotated[int | None, Option("how many rows the header has; the names are in the first", "N")] = None
+    header_rows: Annotated[int | None, Option("the rows of the header; the first holds the names", "N")] = None
     sheet: Annotated[str | None, Option("the sheet to read, if the file is a workbook", "NAME")] = None
 
     @naming(as_option)

@@ -57,6 +57,7 @@ class Job:
     header: Sequence[str] = ()  # the columns of the tables it writes
     combines: bool = False  # whether a combiner may run on its mapper's packets
     command: str | None = None  # the command whose job script spells out its stages, if any does
+    reads_input: bool = True  # if not, its source only lists pieces of work, and no job script's mapper sees it
     is_preliminary: bool = False  # whether it only prepares a later job of that command
     # Before a first pass, Spark stores a snapshot of the policy's columns. These two say that it needs less, or more.
     is_last_pass: bool = False  # whether no job reads its sources afterwards

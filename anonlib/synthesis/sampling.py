@@ -131,6 +131,7 @@ class Sampler:
 class SampleJob(Job):
     name = "sampling"
     command = "synth"
+    reads_input = False
     columns = (CHUNK,)
 
     def __init__(self, axes: Sequence[Axis], samplers: Sequence[Sampler], rows: int, prf: Prf) -> None:

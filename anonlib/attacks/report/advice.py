@@ -82,14 +82,14 @@ def _for_known_columns(report: AuditDocument) -> Iterator[str]:
     has_noise = any("noise" in column["done"] for column in known)
     if verdict["picked_out_by"] == "row" and not has_noise and not others:
         yield f"Make the release with spsv kanon under this policy, with a k of at least {verdict['least_crowd']}."
-    revealing = sorted(known, key=lambda column: -column["bits"])[:3]
-    yield f"Blur {_names(revealing)} first: nothing else tells as much about who a row belongs to."
     if report["kind"] == "synth":
         yield "Lower ε for spsv synth."
     elif has_noise:
         yield "Lower ε for the noised columns, and give noise or a treatment to those left exact."
     elif not verdict["people_at_risk"]:
-        yield f"Make classes larger with spsv kanon. The smallest holds {report['smallest_class']:,} rows."
+        yield f"Give spsv kanon a larger k. The smallest class now holds {report['smallest_class']:,} rows."
+    revealing = sorted(known, key=lambda column: -column["bits"])[:3]
+    yield f"Blur {_names(revealing)} first: nothing else tells as much about who a row belongs to."
 
 
 def _for_doubt(report: AuditDocument, doubt: Doubt) -> str:
@@ -108,7 +108,7 @@ def _for_doubt(report: AuditDocument, doubt: Doubt) -> str:
         case "epsilon":
             return f"Make the release with an ε of at most {MAX_EPSILON} in all, or {control}."
         case "changed":
-            return f"Audit the release as SP-SV wrote it on this machine, with its manifest, or {control}."
+            return f"Audit the release as SP-SV wrote it, with its manifest, or {control}."
         case "extra_rows":
             return "Release each row of the original once at most."
         case "own_ranges":

@@ -239,7 +239,7 @@ def summary(report: AuditDocument) -> str:
         which = "Chosen" if report["verdict"]["passed"] else "Safest"
         lines.append(f"{which} of {len(search['candidates'])} tried: {search_settings(search['settings'])}.")
     if report["baseline"] == "synthetic":
-        lines.append("Baseline: synthetic stand-ins. A control of real people who are not in the original is better.")
+        lines.append("Baseline: synthetic stand-ins. A control of some thousands of other real people is better.")
     return "\n".join([*lines, *report["notes"], *(f"Next: {step}" for step in report["advice"][:1])])
 
 
