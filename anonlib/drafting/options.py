@@ -101,9 +101,7 @@ class Options(BaseOptions):
     ] = None
     delimiter: Annotated[str | None, Option("the character between cells, or tab", "C")] = None
     quote: Annotated[str | None, Option("the character around cells, or none", "C")] = None
-    escape: Annotated[str | None, Option("what escapes a quote, such as a backslash, or none", "C")] = (
-        None
-    )
+    escape: Annotated[str | None, Option("what escapes a quote, such as a backslash, or none", "C")] = None
     encoding: Annotated[str | None, Option("the file's encoding, such as cp1252", "NAME")] = None
     decimal: Annotated[str | None, Option("the decimal mark: a point or a comma", "MARK")] = None
     date_format: Annotated[str | None, Option("such as %d/%m/%Y, or excel for day numbers", "F")] = None

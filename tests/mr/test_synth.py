@@ -28,3 +28,17 @@ def test_the_stages_can_be_called_by_hand():
     [block] = prepare(job)
     [table] = job.reducer(0, shuffle(job, job.mapper(block.origin, block))[0])
     assert table.num_rows == 9
+
+
+def test_a_subclasss_mapper_sees_the_input_and_nothing_else():
+    seen = set()
+
+    class Watching(MRSynth):
+        def mapper(self, origin, block):
+            seen.update(block.table.column_names)
+            return super().mapper(origin, block)
+
+    flags = ["--policy", "examples/patients.toml", "--epsilon", "1", "--rows", "9", "examples/patients.csv"]
+    with Watching(["-r", "inline", "--no-conf", *flags]).make_runner() as runner:
+        runner.run()
+    assert "Age" in seen and "chunk" not in seen
