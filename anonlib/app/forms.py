@@ -131,12 +131,6 @@ def domain(key: str) -> ResponseReturnValue:
     return go("columns", edit=key)
 
 
-@forms.post("/columns")
-def columns_done() -> ResponseReturnValue:
-    """Like any form, this puts away the messages that the user has seen."""
-    return go("purpose")
-
-
 @forms.post("/purpose")
 def purpose() -> ResponseReturnValue:
     """Take the whole form, and start the run if its button was the one pressed."""
@@ -183,13 +177,12 @@ def _choose_study() -> None:
     session = current()
     assert session.study is not None
     named = Study.named(session.studies, request.form.get("study", session.study.name))
-    if named.name != session.study.name:  # the limit in the form is still that of the other study
+    if named.name != session.study.name:
         session.study = named
-    elif "limit" in request.form and session.study.has_own_ledger:
-        limit = _number(request.form["limit"], "The limit")
-        if limit != session.study.budget.epsilon:
-            session.study = Study.named(session.studies, named.name, limit)
-            session.study.keep()
+    # A limit that the user has not touched may be that of the study before, and must not replace this one's.
+    if (limit := request.form.get("limit")) not in (None, request.form.get("shown_limit")):
+        session.study = Study.named(session.studies, named.name, _number(str(limit), "The limit"))
+        session.study.keep()
 
 
 @forms.post("/search")

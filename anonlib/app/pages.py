@@ -9,8 +9,10 @@ from flask.typing import ResponseReturnValue
 from anonlib.app import downloads, purposes, studies
 from anonlib.app.choices import as_toml
 from anonlib.app.session import Session
+from anonlib.app.table import OpenTable
 from anonlib.drafting import DraftedColumn
 from anonlib.policy import Grid, Policy
+from anonlib.reports.risk import RiskCounts
 
 pages = Blueprint("pages", __name__)
 # The report and the dictionary carry their own styles, and run nothing.
@@ -39,25 +41,31 @@ def start() -> ResponseReturnValue:
     return show("start")
 
 
+def _counts(table: OpenTable) -> RiskCounts | None:
+    """None while they are being counted, or if they cannot be."""
+    current().problems.pop("counts", None)
+    with current().beside("counts"):
+        return table.counts()
+    return None
+
+
 @pages.get("/columns")
 def columns() -> ResponseReturnValue:
-    session, counts = current(), None
-    if session.table is None or session.table.draft is None:
+    session = current()
+    if (table := session.table) is None or table.draft is None:
         return go("start")
-    with session.beside("counts"):
-        counts = session.table.counts()
-    return show("columns", lines=session.table.lines(), counts=counts, editing=request.args.get("edit"))
+    session.pause_pricing()
+    table.has_unseen_refusal = False
+    return show("columns", lines=table.lines(), counts=_counts(table), editing=request.args.get("edit"))
 
 
 @pages.get("/purpose")
 def purpose() -> ResponseReturnValue:
-    session, counts = current(), None
-    table = session.table
-    if table is None or table.draft is None or session.study is None:
+    session = current()
+    if (table := session.table) is None or table.draft is None or session.study is None:
         return go("start")
-    with session.beside("counts"):
-        counts = table.counts()
-    if table.question or table.problems or "counts" in session.problems:  # it must be seen before anything is made
+    counts = _counts(table)
+    if table.question or table.has_unseen_refusal or (table.is_settled and "counts" in session.problems):
         return go("columns")
     if not table.is_settled or counts is None:
         return show("purpose", is_ready=False)

@@ -29,6 +29,7 @@ from anonlib.io.readers import cells
 from anonlib.io.writers import workbook, write_table
 from anonlib.policy import InputSettings, Policy
 from anonlib.policy.domain import fold
+from anonlib.privacy import ledger
 from anonlib.records.notation import read_cells
 from anonlib.util.arguments import as_flag, naming
 from anonlib.util.messages import log
@@ -92,12 +93,14 @@ def make(order: Order) -> Result:
 def search(order: Order) -> Result:
     """Look for settings of the same method that pass. Only a release that passes is charged or shown."""
     plan = order.plan
-    if plan.method == "synth":  # `harden` starts from the policy's total ε, which must not be more than was chosen
-        order = replace(order, plan=replace(plan, document=with_total_epsilon(plan.document, plan.keywords["epsilon"])))
     order.write_policy()
+    policy = Policy.load(POLICY)
+    if plan.method == "synth":  # `harden` tries no ε that the budget cannot afford, and so none above the chosen one
+        most = min(order.study.budget.epsilon, float(ledger.total([order.study.spent(), plan.keywords["epsilon"]])))
+        policy = replace(policy, budget=replace(order.study.budget, epsilon=most))
     only: Any = "noise" if plan.method == "release" else plan.method
     with naming(as_flag, force=True):
-        found = anonlib.harden(order.paths, POLICY, only=only, **_for_the_attacks(order))
+        found = anonlib.harden(order.paths, policy, only=only, **_for_the_attacks(order))
     if found.release is None:
         return _finished(Result(order, Path.cwd(), report=found.report), None)
     order = replace(order, plan=_as_found(order.plan, found.report["search"]["settings"]))

@@ -126,6 +126,11 @@ class Session:
             self._pricing = document, Task("Pricing each k", self.folder, price, self.table.paths, document)
         return self._pricing[1]
 
+    def pause_pricing(self) -> None:
+        """Free the processor for work that the user is waiting for. Finished prices are kept."""
+        if self._pricing and not self._pricing[1].is_done():
+            self._stop_pricing()
+
     def _stop_pricing(self) -> None:
         if self._pricing:
             self._pricing[1].cancel()
@@ -151,8 +156,7 @@ class Session:
         if self.run:  # a second click must not spend the budget twice
             return
         order.study.keep()
-        if self._pricing and not self._pricing[1].is_done():
-            self._stop_pricing()
+        self.pause_pricing()
         self._run_folder = self._new_folder()
         self.run = Task(stage, self._run_folder, function, order)
 

@@ -50,6 +50,7 @@ class OpenTable:
         self.draft: Draft | None = None
         self.question: Question | None = None
         self.problems: dict[str, str] = {}  # by the field beside which each belongs
+        self.has_unseen_refusal = False
         self.task: Task[Reading] | None = None
         self._drafted = choices  # the choices behind `draft`
         self._field, self._serial = "file", secrets.token_hex(3)
@@ -118,6 +119,7 @@ class OpenTable:
 
     def _take_back(self, problem: str) -> None:
         """Undo the role that the draft refused, and try the other changes again. Failing that, undo them all."""
+        self.has_unseen_refusal = True
         new = dict(self.choices.roles.items() - self._drafted.roles.items())
         line = next((line for line in self.lines() if line.name in new and problem.startswith(f'"{line.name}"')), None)
         if line is None:

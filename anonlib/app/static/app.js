@@ -124,6 +124,7 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("change", ({ target }) => {
+  if (target.name === "amount") target.form.elements.custom.value = "";
   if (target.id === "all") for (const tick of ticks()) tick.checked = target.checked && !tick.closest("tr").hidden;
   else if (target.form?.hasAttribute("data-auto")) send(target.form);
 });
