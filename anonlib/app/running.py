@@ -19,7 +19,7 @@ from anonlib.app import downloads
 from anonlib.app.charts import Chart
 from anonlib.app.choices import as_toml
 from anonlib.app.downloads import POLICY, RELEASE
-from anonlib.app.purposes import Plan, with_total_epsilon
+from anonlib.app.purposes import Plan
 from anonlib.app.reading import SAMPLE_ROWS
 from anonlib.app.studies import Study
 from anonlib.app.tasks import announce
@@ -101,9 +101,9 @@ def search(order: Order) -> Result:
     only: Any = "noise" if plan.method == "release" else plan.method
     with naming(as_flag, force=True):
         found = anonlib.harden(order.paths, policy, only=only, **_for_the_attacks(order))
-    if found.release is None:
+    if found.release is None or found.manifest is None:
         return _finished(Result(order, Path.cwd(), report=found.report), None)
-    order = replace(order, plan=_as_found(order.plan, found.report["search"]["settings"]))
+    order = replace(order, plan=_as_found(order.plan, found.report["search"]["settings"], found.manifest))
     order.write_policy()
     result = Result(order, Path.cwd(), found.manifest, found.report)
     return _finished(result, pa.Table.from_pandas(found.release, preserve_index=False))
@@ -114,13 +114,17 @@ def _for_the_attacks(order: Order) -> dict[str, Any]:
     return {"recipient": plan.recipient, "outcome": plan.outcome, "key_file": order.study.key_file, "out": "."}
 
 
-def _as_found(plan: Plan, settings: Mapping[str, Any]) -> Plan:
+def _as_found(plan: Plan, settings: Mapping[str, Any], manifest: Mapping[str, Any]) -> Plan:
+    """The plan whose command makes the release that the search found."""
     if plan.method == "kanon":
         return replace(plan, keywords={name: settings[name] for name in ("k", "l", "entropy") if settings[name]})
     if plan.method == "synth":
         return replace(plan, keywords={**plan.keywords, "epsilon": settings["epsilon"]})
-    rows = Policy.load(plan.document).rows_per_person or 1
-    return replace(plan, document=with_total_epsilon(plan.document, settings["epsilon"] / rows))
+    used, columns = manifest["policy"]["columns"], dict(plan.document["columns"])
+    for name in columns.keys() & used.keys():
+        if "epsilon" in used[name]:
+            columns[name] = columns[name] | {"epsilon": used[name]["epsilon"]}
+    return replace(plan, document=plan.document | {"columns": columns})
 
 
 @contextmanager

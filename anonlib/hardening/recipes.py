@@ -64,6 +64,8 @@ def _scaled(entry: dict[str, Any], scale: float) -> dict[str, Any]:
     def times(epsilon: float) -> float:
         return float(ledger.exact(epsilon) * ledger.exact(scale))
 
+    if scale == 1:  # even 1.0 for 1 would change the keys, and the command could not repeat the release
+        return entry
     match entry.get("epsilon"):
         case None:
             return entry

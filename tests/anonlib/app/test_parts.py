@@ -45,7 +45,7 @@ def test_the_dictionary_explains_every_column_and_label(patients):
     assert "Mysuru" in entries["City"].labels["Inland"] and "Udupi" not in entries["City"].labels["Inland"]
     assert "a..b" in entries["Age"].labels and "a..b" not in entries["Disease"].labels
 
-    figures = anonlib.aggregate(patients, document, by="Gender", epsilon=1, mean="Age", totals=True)
+    figures = anonlib.aggregate(patients[:1500], document, by="Gender", epsilon=1, mean="Age", totals=True)
     entries = {entry.name: entry for entry in dictionary.entries(anonlib.manifest_of(figures))}
     assert list(entries) == list(figures) and "total" in entries["Gender"].labels["*"]
     assert entries["mean_Age"].meaning == "The mean of Age." and "low end of the 95%" in entries["mean_Age_low"].meaning
