@@ -46,7 +46,7 @@ class Chart:
             text = "Nearly all different" if self.distinct else ""
         else:
             share, value = max(zip(self.shares, self.values, strict=False))
-            text = f"{self.distinct:,} value{'s' * (self.distinct > 1)}; {share:.0%} {value}"
+            text = f"{self.distinct:,} value{'s' * (self.distinct > 1)}; {share:.0%} “{value}”"
         return "; ".join(filter(None, [text, f"{self.shares[-1]:.0%} empty" * (self.shares[-1] >= 0.005)]))
 
     def distance(self, other: "Chart") -> float:
@@ -74,12 +74,12 @@ class Chart:
         return f"{number:.0f}" if self.is_whole or abs(number) >= 1000 else f"{number:.3g}"
 
 
-def chart_of(texts: pa.Array, settings: InputSettings) -> Chart:
-    """`texts` are a column's cells, null where they are missing."""
+def chart_of(texts: pa.Array, settings: InputSettings, is_list: bool = False) -> Chart:
+    """`texts` are a column's cells, null where they are missing. Those of a list are no numbers, but codes."""
     filled = texts.drop_null()
     counted = pc.value_counts(filled)
     values, counts = counted.field("values"), counted.field("counts").to_numpy()
-    for as_dates in (False, True) if len(values) > MOST_BARS else ():
+    for as_dates in (False, True) if len(values) > MOST_BARS and not is_list else ():
         numbers = _numbers(filled, settings, as_dates)
         if len(numbers) >= LEAST_READ * len(filled):
             return _of_numbers(numbers, as_dates).refilled(texts, settings)

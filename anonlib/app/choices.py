@@ -6,7 +6,7 @@ makes the few edits for which `init` has no keyword.
 
 import datetime
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -110,15 +110,14 @@ def read_saved(path: Path, is_in_place: bool) -> tuple[Document, Budget | None]:
     return _without(document, "budget"), policy.budget
 
 
-def as_toml(document: Document, columns: Sequence[DraftedColumn]) -> str:
+def as_toml(document: Document, reasons: Mapping[str, str]) -> str:
     """The text of a policy, with the reason for each role."""
-    reasons = {column.name: [column.reason] for column in columns}
     lines = [*toml_text.comment("A policy written by `spsv app`, which can open it again."), ""]
     lines.append(f"version = {document['version']}")
     for section, settings in _without(document, "version", "columns").items():
         lines += toml_text.table([section], _inlined(settings))
     for name, entry in document["columns"].items():
-        lines += toml_text.table(["columns", name], _inlined(entry), reasons.get(name, ()))
+        lines += toml_text.table(["columns", name], _inlined(entry), [reasons.get(name, "")])
     return "\n".join(lines) + "\n"
 
 

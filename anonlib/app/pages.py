@@ -10,7 +10,6 @@ from anonlib.app import downloads, purposes, studies
 from anonlib.app.choices import as_toml
 from anonlib.app.session import Session
 from anonlib.app.table import OpenTable
-from anonlib.drafting import DraftedColumn
 from anonlib.policy import Grid, Policy
 from anonlib.reports.risk import RiskCounts
 
@@ -94,6 +93,7 @@ def purpose() -> ResponseReturnValue:
         losses=losses,
         is_pricing=is_pricing,
         left=left,
+        most_epsilon=studies.EPSILON,
         names=[column.name for column in listed if column.domain],
         numbers=[column.name for column in listed if isinstance(column.domain, Grid) and not column.domain.is_date],
         studies=studies.names_in(session.studies),
@@ -130,6 +130,5 @@ def policy() -> ResponseReturnValue:
     if session.table is None or session.study is None or not session.table.is_settled:
         return go("columns")
     session.study.keep()
-    reasons = [DraftedColumn(line.name, line.role, line.reason) for line in session.table.lines()]
-    text = as_toml(session.table.document | {"budget": session.study.section}, reasons)
+    text = as_toml(session.table.document | {"budget": session.study.section}, session.table.reasons())
     return text, {"Content-Type": "application/toml", "Content-Disposition": "attachment; filename=policy.toml"}

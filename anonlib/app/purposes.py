@@ -3,7 +3,7 @@
 Nothing here reads the table. The forecasts come from the policy, and the cost of each k from `risk`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_FLOOR, Decimal
 from typing import Any, Literal, NamedTuple
@@ -12,7 +12,7 @@ from anonlib import explaining
 from anonlib.aggregation import AggregateOptions
 from anonlib.app.choices import Document
 from anonlib.errors import PolicyError, SpsvError
-from anonlib.policy import Categories, Policy
+from anonlib.policy import Categories, Column, Policy
 from anonlib.privacy import ledger
 from anonlib.reports.risk import RiskCounts
 
@@ -80,8 +80,7 @@ class Purpose:
         """Without the columns that the policy no longer releases, and with a first choice of groups."""
         listed = Policy.load(document).with_role("sensitive", "quasi", "other")
         names = {column.name for column in listed}
-        lists = sorted((c for c in listed if isinstance(c.domain, Categories)), key=lambda c: c.role != "sensitive")
-        by = [column.name for column in lists[:1]] if self.by is None else [name for name in self.by if name in names]
+        by = _first_groups(listed) if self.by is None else [name for name in self.by if name in names]
         outcome, mean, median = (name if name in names else "" for name in (self.outcome, self.mean, self.median))
         return replace(self, by=tuple(by), outcome=outcome, mean=mean, median=median)
 
@@ -103,6 +102,12 @@ class Purpose:
             document = with_total_epsilon(document, amount)
         given = {name: value for name, value in keywords.items() if value}
         return Plan(method, given, document, self.recipient, self.outcome or None)
+
+
+def _first_groups(columns: Sequence[Column]) -> list[str]:
+    """The shortest list of values, of a sensitive column if there is one."""
+    lists = [(c.role != "sensitive", c.domain.size, c.name) for c in columns if isinstance(c.domain, Categories)]
+    return [min(lists)[-1]] if lists else []
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ def recommend(purpose: Purpose, document: Document, counts: RiskCounts) -> tuple
     if forecast.is_mostly_noise:
         return "kanon", f"{counts['people']:,} people are too few for so many columns: noise would drown the patterns."
     return "synth", (
-        f"The public may know anything about a person, and synthetic rows stay safe whatever they know. "
+        "The public may know anything about a person, and this guarantee holds whatever they know. "
         f"{counts['people']:,} people are enough for these columns."
     )
 

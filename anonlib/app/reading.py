@@ -12,12 +12,13 @@ import pyarrow as pa
 import anonlib
 from anonlib import encoding
 from anonlib.app.charts import Chart, chart_of
-from anonlib.app.choices import Choices, Document, Draft
+from anonlib.app.choices import Choices, Document, Draft, domain_of
 from anonlib.app.tasks import announce
 from anonlib.drafting import DraftedColumn, Question
 from anonlib.errors import InputError, SpsvError
 from anonlib.io.readers import Block, Source, map_blocks, open_inputs
 from anonlib.policy import Column, InputSettings, Policy
+from anonlib.policy.domain import fold
 from anonlib.policy.section import Section
 
 FIRST_ROWS = 8
@@ -62,7 +63,7 @@ def read(paths: Sequence[Path], choices: Choices, known: Sample | None) -> Readi
         return replace(reading, sample=known)
     announce("Drawing the columns")
     try:
-        reading.sample = _sample(paths, settings, list(choices.saved["columns"]) if choices.saved else [])
+        reading.sample = _sample(paths, settings, reading.draft)
     except SpsvError as error:
         if reading.draft:
             return Reading(None, problem=str(error))
@@ -105,8 +106,10 @@ def _from_saved(paths: Sequence[Path], choices: Choices) -> Draft:
     return Draft(document, tuple(columns))
 
 
-def _sample(paths: Sequence[Path], settings: Document, expected: Sequence[str]) -> Sample:
-    sources = open_inputs(paths, InputSettings.parse(Section("How the file is read", settings), expected))
+def _sample(paths: Sequence[Path], settings: Document, draft: Draft | None) -> Sample:
+    entries = draft.document["columns"] if draft else {}
+    lists = {fold(name) for name, entry in entries.items() if "values" in domain_of(entry)}
+    sources = open_inputs(paths, InputSettings.parse(Section("How the file is read", settings), entries))
     names, share = sources[0].names, SAMPLE_ROWS / max(sum(source.estimated_rows for source in sources), 1)
     readable = [name for name in names if _is_readable(name, sources)]
 
@@ -116,7 +119,9 @@ def _sample(paths: Sequence[Path], settings: Document, expected: Sequence[str]) 
 
     lengths, heads, parts = zip(*map_blocks(some_rows, sources, readable), strict=True)
     head, cells = pa.concat_tables(heads).slice(0, FIRST_ROWS).to_pylist(), pa.concat_tables(parts)
-    charts = {name: chart_of(cells[name].combine_chunks(), sources[0].settings) for name in readable}
+    charts = {
+        name: chart_of(cells[name].combine_chunks(), sources[0].settings, fold(name) in lists) for name in readable
+    }
     first_rows = [[row.get(name) or "" for name in names] for row in head]
     notes = [note for source in sources for note in source.notes]
     return Sample(settings, names, sum(lengths), first_rows, list(map(charts.get, names)), notes)

@@ -3,34 +3,30 @@
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import anonlib
 from anonlib import AuditReport
 from anonlib.app import downloads
 from anonlib.app.charts import Chart
 from anonlib.app.choices import as_toml
+from anonlib.app.comparison import before_and_after
 from anonlib.app.downloads import POLICY, RELEASE
 from anonlib.app.purposes import Plan
-from anonlib.app.reading import SAMPLE_ROWS
 from anonlib.app.studies import Study
 from anonlib.app.tasks import announce
 from anonlib.app.words import described
-from anonlib.drafting import DraftedColumn
+from anonlib.errors import SpsvError
 from anonlib.io.readers import cells
 from anonlib.io.writers import workbook, write_table
-from anonlib.policy import InputSettings, Policy
-from anonlib.policy.domain import fold
+from anonlib.policy import Policy
 from anonlib.privacy import ledger
-from anonlib.records.notation import read_cells
 from anonlib.util.arguments import as_flag, naming
 from anonlib.util.messages import log
 
@@ -45,12 +41,11 @@ class Order:
     study: Study
     paths: Sequence[Path]
     inputs: Sequence[str]  # the files as a command would name them
-    columns: Sequence[DraftedColumn]
-    charts: Sequence[Chart | None]  # of those columns
+    reasons: Mapping[str, str]  # for each column's role
 
     def write_policy(self) -> None:
         document = self.plan.document | {"budget": self.study.section}
-        Path(POLICY).write_text(as_toml(document, self.columns), encoding="utf-8")
+        Path(POLICY).write_text(as_toml(document, self.reasons), encoding="utf-8")
 
 
 @dataclass
@@ -145,8 +140,9 @@ def _finished(result: Result, table: pa.Table | None) -> Result:
     if table is not None:
         head = table.slice(0, SHOWN_ROWS.get(order.plan.method, 8))
         result.first_rows = [[cell or "" for cell in row.values()] for row in _as_text(head).to_pylist()]
-    if table is not None and order.plan.method != "aggregate":
-        result.charts = _before_and_after(result, _as_text(table.slice(0, SAMPLE_ROWS)))  # the order is random
+    if table is not None and result.manifest and order.plan.method != "aggregate":
+        with suppress(SpsvError):  # a release that is paid for must not be lost for want of a chart
+            result.charts = before_and_after(order.paths, Policy.load(POLICY), table, result.manifest)
     if result.may_be_handed_over:
         downloads.pack_for_recipient()
     release_id = result.manifest["release_id"] if result.manifest else None
@@ -156,21 +152,3 @@ def _finished(result: Result, table: pa.Table | None) -> Result:
 
 def _as_text(table: pa.Table) -> pa.Table:
     return pa.table([cells.spelled(cells.whole(column)) for column in table.columns], table.column_names)
-
-
-def _before_and_after(result: Result, released: pa.Table) -> dict[str, tuple[Chart, Chart]]:
-    assert result.manifest is not None
-    policy, charts = Policy.load(result.manifest), {}
-    before = {fold(column.name): chart for column, chart in zip(result.order.columns, result.order.charts, strict=True)}
-    for column in policy.columns:
-        if column.name in released.column_names and (chart := before.get(fold(column.name))):
-            texts = cells.whole(released[column.name])
-            if result.order.plan.method == "kanon" and column.role == "quasi" and column.domain and column.keeps_values:
-                # A cell such as 20..29 is drawn as one of the values that it stands for.
-                labels = texts.dictionary_encode(null_encoding="encode")
-                coverage, places = read_cells(labels.dictionary, column), labels.indices.to_numpy()
-                codes = coverage.draw(places[coverage.known[places]], np.random.default_rng(0))
-                texts = cells.spelled(column.domain.decode(codes))
-            texts = pc.if_else(pc.equal(texts, ""), None, texts)
-            charts[column.name] = chart, chart.refilled(texts, InputSettings())
-    return charts

@@ -21,7 +21,6 @@ from anonlib.app.studies import Study
 from anonlib.app.table import OpenTable
 from anonlib.app.tasks import Task
 from anonlib.app.words import described
-from anonlib.drafting import DraftedColumn
 from anonlib.errors import InputError, SpsvError
 from anonlib.policy import Budget
 from anonlib.reports.risk import RiskChoice
@@ -138,10 +137,9 @@ class Session:
 
     def make(self, plan: Plan) -> None:
         assert self.table is not None and self.study is not None
-        lines, paths = self.table.lines(), self.table.paths
+        paths = self.table.paths
         inputs = [path.name if self._is_copy(path) else str(path) for path in paths]
-        columns = [DraftedColumn(line.name, line.role, line.reason) for line in lines]
-        order = Order(plan, self.study, paths, inputs, columns, [line.chart for line in lines])
+        order = Order(plan, self.study, paths, inputs, self.table.reasons())
         self._start("Making the release", running.make, order)
 
     def search(self) -> None:

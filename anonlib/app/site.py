@@ -39,7 +39,7 @@ def application(session: Session, token: str, port: int, ended: threading.Event)
     site.config.update(SESSION=session, ENDED=ended, MAX_FORM_PARTS=100_000, MAX_FORM_MEMORY_SIZE=64 << 20)
     site.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     site.jinja_env.add_extension("jinja2.ext.do")
-    site.jinja_env.filters.update(count="{:,}".format, amount=ledger.spell, prose=_prose)
+    site.jinja_env.filters.update(count="{:,}".format, amount=ledger.spell, prose=_prose, breakable=_breakable)
     site.jinja_env.globals.update(words=words, report_words=report_words, METHODS=purposes.METHODS, files=downloads)
     site.register_blueprint(pages)
     site.register_blueprint(forms)
@@ -98,4 +98,9 @@ class _Guard:
 
 def _prose(text: str) -> Markup:
     """A sentence of the library's, escaped, with its `commands` in another type."""
-    return Markup(re.sub(r"`(spsv \w+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`(spsv \w+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _breakable(name: str) -> Markup:
+    """A column's name, which may wrap after an underscore."""
+    return Markup("_<wbr>").join(name.split("_"))

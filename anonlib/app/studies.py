@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from anonlib.attacks.tables.release import MAX_DELTA, MAX_EPSILON
 from anonlib.errors import PolicyError
 from anonlib.policy import Budget
 from anonlib.policy.section import is_number
@@ -16,7 +17,8 @@ from anonlib.privacy import ledger
 from anonlib.privacy.keys import write_key
 from anonlib.util.staging import staged, writing
 
-EPSILON, DELTA = 10.0, 1e-6  # the most that an audit accepts as the reason for a pass
+# The limit of a new study is the most that an audit accepts as the reason for a pass.
+EPSILON, DELTA = MAX_EPSILON, MAX_DELTA
 LONGEST_NAME = 60
 _LEDGER, _LIMIT, _KEY = "spent.ledger", "limit.json", "secret.key"
 

@@ -143,6 +143,9 @@ class OpenTable:
             lines.append(Line(f"c{self._serial}-{place}", column.name, role, reason, entry, chart))
         return lines
 
+    def reasons(self) -> dict[str, str]:
+        return {line.name: line.reason for line in self.lines()}
+
     def _role_of(self, name: str) -> tuple[str | None, str] | None:
         """The role and reason of a column, where the draft's own would be out of date or would name a keyword."""
         roles, answers, before = self.choices.roles, self.choices.answers, self._drafted.answers

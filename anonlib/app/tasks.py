@@ -51,7 +51,7 @@ class Task(Generic[R]):
 
     def _hear(self, state: str) -> None:
         title, _, text = state.partition(": ")
-        self.stage, self.detail = (text, "") if title == _STAGE else (self.stage, text)
+        self.stage, self.detail = (text, "") if title == _STAGE else (self.stage, text.replace("buckets", "parts"))
 
 
 def announce(stage: str) -> None:

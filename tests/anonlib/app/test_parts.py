@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -10,6 +11,7 @@ import anonlib
 from anonlib.app import dictionary
 from anonlib.app.charts import chart_of
 from anonlib.app.choices import as_toml, read_saved
+from anonlib.app.comparison import before_and_after
 from anonlib.app.purposes import total_epsilon, with_total_epsilon
 from anonlib.policy import InputSettings, Policy
 
@@ -29,7 +31,16 @@ def test_a_chart_shows_each_kind_of_column():
     assert chart([None]).caption == "100% empty"
     wards = chart(["b", "b", "b", "a"])
     other = wards.refilled(pa.array(["a", "a", "c", None]), InputSettings())
-    assert (wards.caption, other.shares, wards.distance(other)) == ("2 values; 75% b", (0.5, 0, 0.25, 0.25), 0.75)
+    assert (wards.caption, other.shares, wards.distance(other)) == ("2 values; 75% “b”", (0.5, 0, 0.25, 0.25), 0.75)
+
+
+def test_before_and_after_compare_people_and_spread_ranges(patients, tmp_path):
+    with_flu = patients[patients["Disease"] == "Flu"]
+    pd.concat([patients, *[with_flu] * 5]).to_csv(path := tmp_path / "t.csv", index=False)
+    policy = anonlib.init(path).as_policy()
+    rows = anonlib.kanon(path, policy, 20)
+    charts = before_and_after([path], policy, pa.Table.from_pandas(rows), anonlib.manifest_of(rows))
+    assert charts["Disease"][0] == charts["Disease"][1] and charts["Age"][0].distance(charts["Age"][1]) < 0.2
 
 
 def test_the_dictionary_explains_every_column_and_label(patients):
@@ -54,7 +65,7 @@ def test_the_dictionary_explains_every_column_and_label(patients):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/**/*.toml")), ids=lambda path: path.name)
 def test_a_saved_policy_is_written_back_with_the_same_meaning(path):
     document, _ = read_saved(path, is_in_place=True)
-    assert Policy.load(tomllib.loads(as_toml(document, []))).document == Policy.load(path).document
+    assert Policy.load(tomllib.loads(as_toml(document, {}))).document == Policy.load(path).document
 
 
 def test_rules_and_levels_are_written_back_and_scaled():
@@ -66,6 +77,6 @@ def test_rules_and_levels_are_written_back_and_scaled():
         "synth": {"never": [{"Age": "0..14", "Level": ["open"]}]},
         "columns": {"Level": level, "Age": age, "Beds": {"role": "quasi", "range": [0, 9], "epsilon": 1}},
     }
-    assert tomllib.loads(as_toml(document, [])) == document
+    assert tomllib.loads(as_toml(document, {})) == document
     scaled = with_total_epsilon(document, 2)
     assert 1.9999 < total_epsilon(scaled) <= 2 and scaled["columns"]["Age"]["epsilon"]["strict"] == 0.666666
