@@ -23,11 +23,11 @@ class Bins:
     stand_in: int | None  # a bin of empty cells in a column without `blank`: its rows draw from all other cells
 
     @classmethod
-    def of(cls, axis: Axis, counts: np.ndarray, sigma: float, most: int = MAX_CATEGORY_BINS) -> Self:
+    def of(cls, axis: Axis, counts: np.ndarray, sigma: float, most: int = MAX_CATEGORY_BINS, fewest: int = 2) -> Self:
         """`counts` are estimates for the axis's cells, and `sigma` is the noise that a table of bins will get."""
         least = LEAST_SIGMAS * sigma
         if axis.is_range:
-            wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), 2, min(MAX_RANGE_BINS, most)))
+            wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), fewest, min(MAX_RANGE_BINS, most)))
             labels = np.append(_runs(counts[:-1], wanted, least), -1)
         else:
             labels = np.append(_groups(axis, counts[:-1], least, most), -2)

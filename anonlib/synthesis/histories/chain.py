@@ -25,7 +25,7 @@ REDRAWS = 4  # of a value that should differ from the one before, and came out t
 @dataclass
 class Factor:
     given: Columns  # slots that are known before the draw
-    subject: int  # the slot of the column's value, or of its move
+    subject: int  # the slot of the column's value, move or recall
     logs: np.ndarray  # for each bin of the subject and each cell of `given`
 
 
@@ -38,6 +38,14 @@ class Options(NamedTuple):
     bins: np.ndarray | None  # of the value; None if option i is bin i
     codes: np.ndarray | None = None  # None if they are drawn afterwards
     is_impossible: np.ndarray | None = None
+    recalls: np.ndarray | None = None
+
+
+class Past(NamedTuple):
+    """What one column was in the earlier rows of some people."""
+
+    codes: np.ndarray  # in the last of them
+    is_seen: np.ndarray  # for each bin and each person, whether any was in that bin
 
 
 class Values:
@@ -73,6 +81,7 @@ class Chain:
         person, starts = [bins.take(longest_first) for bins in person], starts.take(longest_first)
         lengths = sizes.take(longest_first)
         last: dict[int, np.ndarray] = {}
+        is_seen = [np.zeros((len(one), len(sizes)), bool) for one in layout.values]
         for position in range(sizes.max(initial=0)):
             alive = np.count_nonzero(lengths > position)
             rows, rows_after = starts[:alive] + position, lengths[:alive] - 1 - position
@@ -82,36 +91,40 @@ class Chain:
             last = {column: before[:alive] for column, before in last.items()}
             records |= {layout.before(column): layout.values[column].of(before) for column, before in last.items()}
             for column in layout.columns.order:
-                last[column] = codes[column][rows] = self.draw(column, records, last.get(column), rows_after, stream)
+                past = Past(last[column], is_seen[column][:, :alive]) if position else None
+                last[column] = codes[column][rows] = self.draw(column, records, past, rows_after, stream)
+                is_seen[column][records[layout.value(column)], np.arange(alive)] = True
         return Histories(sizes, codes)
 
     def draw(
-        self, column: int, records: Records, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream
+        self, column: int, records: Records, past: Past | None, rows_after: np.ndarray, stream: Stream
     ) -> np.ndarray:
-        """A column's codes in some rows, given its codes `before` them if any. This adds its slots to `records`."""
+        """A column's codes in some rows, given its `past` if it has one. This adds its slots to `records`."""
         layout = self.layout
-        if before is not None and layout.columns.courses[column] is Course.CONSTANT:
-            codes = before
+        if past and layout.columns.courses[column] is Course.CONSTANT:
+            codes = past.codes
         else:
-            options = self.options(column, before, rows_after, stream)
+            options = self.options(column, past, rows_after, stream)
             picks = self._pick(self.logs(column, records, options), stream)
             if options.codes is not None:
                 codes = np.take_along_axis(options.codes, picks[None], 0)[0]
-            elif before is None:
+            elif past is None:
                 codes = self._values[column].within(picks, stream)
             else:
-                codes = self._moved(column, before, picks, stream)
+                codes = self._moved(column, past.codes, picks, stream)
             records[layout.move(column)] = picks
         records[layout.value(column)] = layout.values[column].of(codes)
         return codes
 
-    def options(self, column: int, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream) -> Options:
+    def options(self, column: int, past: Past | None, rows_after: np.ndarray, stream: Stream) -> Options:
         binned = self.layout.values[column]
         if column in self._steps:
-            return self._rising_options(column, before, rows_after, stream)
-        if before is None:
+            return self._rising_options(column, past.codes if past else None, rows_after, stream)
+        if past is None:
             return Options(None)
-        return Options(np.vstack([_every(len(binned), len(before)), binned.of(before)]))
+        bins = np.vstack([_every(len(binned), len(past.codes)), binned.of(past.codes)])
+        is_seen = np.vstack([past.is_seen, np.ones(len(past.codes), bool)])
+        return Options(bins, recalls=bins + is_seen * np.uint16(len(binned)))
 
     def _rising_options(
         self, column: int, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream
@@ -137,7 +150,10 @@ class Chain:
         value, move, rows = layout.value(column), layout.move(column), len(records[layout.rows_before])
         sums = {slot: np.zeros((layout.sizes[slot], rows), np.int32) for slot in (value, move)}
         for factor in (self.first if options.bins is None else self.later)[column]:
-            sums[factor.subject] += factor.logs.take(layout.cells(records, factor.given), axis=1)
+            if factor.subject == layout.recall(column):  # nothing is given in a table of recalls
+                sums[move] += factor.logs[:, 0].take(options.recalls)
+            else:
+                sums[factor.subject] += factor.logs.take(layout.cells(records, factor.given), axis=1)
         logs = sums[value] if options.bins is None else sums[move] + np.take_along_axis(sums[value], options.bins, 0)
         if options.is_impossible is not None:
             logs -= options.is_impossible * np.int32(IMPOSSIBLE)

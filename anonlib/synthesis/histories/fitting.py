@@ -13,16 +13,15 @@ import numpy as np
 
 from anonlib.privacy.samplers import Stream
 from anonlib.synthesis.curator import Columns
-from anonlib.synthesis.histories.chain import LOG_UNIT, Chain, Factor, Options
-from anonlib.synthesis.histories.joining import Histories
-from anonlib.synthesis.histories.records import Records, later_rows, masses
+from anonlib.synthesis.histories.chain import LOG_UNIT, Chain, Factor, Options, Past
+from anonlib.synthesis.histories.joining import Histories, owners, positions
+from anonlib.synthesis.histories.records import Records
 from anonlib.synthesis.model import TINY
 
 FIRST_SWEEPS, LATER_SWEEPS, RAKINGS = 5, 2, 6
 MAX_RATIO = 30.0  # by which one step changes a factor
 MAX_LOG = 12
 TRACE = 1e-5  # the share of all records that is added to both counts of a ratio
-DAMPING = 0.7  # of the changes after the first simulation, whose records a change makes out of date
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Target:
     given: Columns
     subject: int
     counts: np.ndarray  # for each bin of the subject and each cell of `given`
+    slack: float = 0.0  # lets a noisy table give way where it contradicts others, or their factors would drift apart
 
 
 class Fitter:
@@ -47,14 +47,15 @@ class Fitter:
     def fit_first(self, targets: Sequence[Target]) -> None:
         """`targets` are of all rows. Later rows start with the same factors."""
         chain, layout = self.chain, self.layout
-        rows, weights = self._thinned(masses(self._sizes))
+        rows, weights = self._thinned(all_masses := layout.columns.masses(self._sizes))
         records = layout.given_records(self._person, self._sizes, rows)
-        sizes, positions = np.repeat(self._sizes, self._sizes)[rows], Histories(self._sizes, []).positions()[rows]
-        later_weights = weights * (positions > 0) * sizes / np.maximum(sizes - 1, 1)
+        later, later_masses = layout.columns.later_rows(self._sizes)
+        later_weights = weights * (np.bincount(later, later_masses, len(all_masses)) / all_masses)[rows]
+        rows_after = self._rows_after(rows)
         for column in layout.columns.order:
             own = [target for target in targets if target.column == column]
             chain.first[column] = [_flat_factor(target) for target in own]
-            options = chain.options(column, None, sizes - 1 - positions, self._stream)
+            options = chain.options(column, None, rows_after, self._stream)
             fit = _Fit(chain, column, records, options, weights)
             fit.run(chain.first[column], own, FIRST_SWEEPS, 1.0)
             chain.later[column] = [replace(factor) for factor in chain.first[column]]
@@ -62,32 +63,60 @@ class Fitter:
                 replace(target, counts=fit.counts(target, later_weights) + TRACE * _shares(target.counts))
                 for target in own
             ]
-            chain.draw(column, records, None, sizes - 1 - positions, self._stream)
+            chain.draw(column, records, None, rows_after, self._stream)
 
-    def add_moves(self, targets: Sequence[Target]) -> None:
-        """Tables of later rows, whose subject is a move. They are fitted first, so the values have the last word."""
-        for target in targets:
-            self._later[target.column].insert(0, target)
-            self.chain.later[target.column].insert(0, _flat_factor(target))
+    def set_moves(self, targets: Sequence[Target]) -> None:
+        """Take these tables of moves and recalls, in place of any before. One that was there keeps its factor.
 
-    def fit_later(self, simulations: int, is_first_fit: bool = False) -> None:
-        for simulation in range(simulations):
-            histories, rows, records, weights = self.simulated()
-            rows_after = np.repeat(self._sizes, self._sizes)[rows] - 1 - histories.positions()[rows]
-            damping = 1.0 if is_first_fit and not simulation else DAMPING
+        They are fitted first, so that the tables of values have the last word.
+        """
+        for column, factors in enumerate(self.chain.later):
+            values = len(self.chain.first[column])
+            known = {(factor.subject, factor.given): factor for factor in factors}
+            own = [target for target in targets if target.column == column]
+            factors[:-values] = [known.get((one.subject, one.given), _flat_factor(one)) for one in own]
+            self._later[column][:-values] = own
+
+    def fit_later(self, simulations: int) -> None:
+        for _ in range(simulations):
+            histories, rows, records, weights = self._simulated()
+            rows_after, whose = self._rows_after(rows), owners(self._sizes).take(rows)
             for column in self.layout.columns.changing if len(rows) else ():
-                before = histories.codes[column].take(rows - 1).astype(np.int64)
-                options = self.chain.options(column, before, rows_after, self._stream)
+                is_seen = self.layout.first_rows(column, histories).take(whose, axis=1) < rows
+                past = Past(histories.codes[column].take(rows - 1), is_seen)
+                options = self.chain.options(column, past, rows_after, self._stream)
+                gain = self._gain(column, records, positions(self._sizes).take(rows), weights)
                 fit = _Fit(self.chain, column, records, options, weights)
-                fit.run(self.chain.later[column], self._later[column], LATER_SWEEPS, damping)
-                self.chain.draw(column, records, before, rows_after, self._stream)
+                fit.run(self.chain.later[column], self._later[column], LATER_SWEEPS, gain)
+                self.chain.draw(column, records, past, rows_after, self._stream)
 
-    def simulated(self) -> tuple[Histories, np.ndarray, Records, np.ndarray]:
+    def _gain(self, column: int, records: Records, rows_before: np.ndarray, weights: np.ndarray) -> float:
+        """How many times over a change to a column's values shows in the next histories, as each row hands it on.
+
+        A fit to fixed records sees only the first effect. If it closed the whole gap, the next histories would overshoot.
+        """
+        now, last = (records[slot].astype(float) for slot in (self.layout.value(column), self.layout.before(column)))
+        if self.layout.values[column].axis.is_range:
+            changes, by_chance = (now - last) ** 2, (now - last[::-1]) ** 2  # the reversed rows are other people's
+        else:
+            changes, by_chance = now != last, now != last[::-1]
+        kept = np.clip(1 - np.average(changes, weights=weights) / max(by_chance.mean(), TRACE), 0, 1 - TRACE)
+        return float(np.average((1 - kept**rows_before) / (1 - kept), weights=weights))
+
+    def expected(self, tables: Sequence[Columns]) -> list[np.ndarray]:
+        """The shares of each table's cells among the later rows of the chain's histories."""
+        _, _, records, weights = self._simulated()
+        return [_shares(self.layout.counts(records, weights, [table])) for table in tables]
+
+    def _simulated(self) -> tuple[Histories, np.ndarray, Records, np.ndarray]:
         """Fresh histories, some of their later rows, and the records and weights of those."""
         histories = self.chain.simulate(self._person, self._sizes, self._stream)
-        rows, their_masses = later_rows(histories)
+        rows, their_masses = self.layout.columns.later_rows(self._sizes)
         kept, weights = self._thinned(their_masses)
         return histories, rows[kept], self.layout.later_records(self._person, histories, rows[kept]), weights
+
+    def _rows_after(self, rows: np.ndarray) -> np.ndarray:
+        return np.repeat(np.cumsum(self._sizes), self._sizes)[rows] - 1 - rows
 
     def _thinned(self, their_masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A systematic sample of records by their mass, and the weight of each."""
@@ -112,21 +141,28 @@ class _Fit:
         every = np.arange(len(logs))[:, None]
         self._value = self._layout.value(column)
         self._bins = {self._value: every if options.bins is None else options.bins, self._layout.move(column): every}
+        if options.recalls is not None:
+            self._bins[self._layout.recall(column)] = options.recalls
 
-    def run(self, factors: Sequence[Factor], targets: Sequence[Target], sweeps: int, damping: float) -> None:
+    def run(self, factors: Sequence[Factor], targets: Sequence[Target], sweeps: int, gain: float) -> None:
+        """Change the factors, so as to close all the gap to each table of moves, and 1 / `gain` of any other."""
         cells = [self._cells(target) for target in targets]
         wanted = [self._raked(target) for target in targets]
-        changes = [np.zeros(counts.size) for counts in wanted]
+        for target, shares in zip(targets, wanted, strict=True):
+            if target.subject == self._value and gain > 1:
+                shares += (self.counts(target, self._weights).reshape(-1) - shares) * (1 - 1 / gain)
+        thetas = [factor.logs.reshape(-1) / LOG_UNIT for factor in factors]
         for _ in range(sweeps):
-            for cell, counts, change in zip(cells, wanted, changes, strict=True):
-                now = np.bincount(cell.reshape(-1), (self._chances * self._weights).reshape(-1), counts.size)
-                ratios = np.clip((counts + TRACE) / (now + TRACE), 1 / MAX_RATIO, MAX_RATIO)
-                change += np.log(ratios)
-                self._chances *= ratios.take(cell)
+            for target, cell, shares, theta in zip(targets, cells, wanted, thetas, strict=True):
+                now = np.bincount(cell.reshape(-1), (self._chances * self._weights).reshape(-1), shares.size)
+                # A Newton step towards shares - now = slack × θ, as in `anonlib.synthesis.model`.
+                ratios = 1 + (shares - now - target.slack * theta) / (now + target.slack + TRACE)
+                step = np.clip(theta + np.log(ratios.clip(1 / MAX_RATIO, MAX_RATIO)), -MAX_LOG, MAX_LOG) - theta
+                theta += step
+                self._chances *= np.exp(step).take(cell)
                 self._chances /= self._chances.sum(axis=0)
-        for factor, change in zip(factors, changes, strict=True):
-            logs = factor.logs + damping * LOG_UNIT * change.reshape(factor.logs.shape)
-            factor.logs = np.rint(np.maximum(logs - logs.max(axis=0), -2 * MAX_LOG * LOG_UNIT)).astype(np.int32)
+        for factor, theta in zip(factors, thetas, strict=True):
+            factor.logs = np.rint(theta * LOG_UNIT).astype(np.int32).reshape(factor.logs.shape)
 
     def counts(self, target: Target, weights: np.ndarray) -> np.ndarray:
         """The shares of the target's cells that the chances give, under other weights."""

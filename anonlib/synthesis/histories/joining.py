@@ -24,6 +24,16 @@ ORPHANS = "rows with no person"
 COUNTS = "counts"
 
 
+def owners(sizes: np.ndarray) -> np.ndarray:
+    """For each row of people who have so many, the place of its person."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def positions(sizes: np.ndarray) -> np.ndarray:
+    """For each row of people who have so many, how many of its person's come before it."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
 @dataclass(frozen=True)
 class Histories:
     """The rows that some people have in one table: person after person, and each person's in their order."""
@@ -31,15 +41,11 @@ class Histories:
     sizes: np.ndarray  # each person's number of rows, which may be 0
     codes: list[np.ndarray]  # of each column
 
-    def positions(self) -> np.ndarray:
-        """For each row, how many of its person's come before it."""
-        return np.arange(self.sizes.sum()) - np.repeat(np.cumsum(self.sizes) - self.sizes, self.sizes)
-
     def at_most(self, most: int, keeps_last: bool) -> "Histories":
         if self.sizes.max(initial=0) <= most:
             return self
         dropped_first = np.repeat(np.maximum(self.sizes - most, 0), self.sizes) * keeps_last
-        places = self.positions() - dropped_first
+        places = positions(self.sizes) - dropped_first
         is_kept = (places >= 0) & (places < most)
         return Histories(np.minimum(self.sizes, most), [codes[is_kept] for codes in self.codes])
 
@@ -105,10 +111,10 @@ class JoinJob(Job):
     def _tally(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Item]:
         held = sorted(packets, key=attrgetter("origin"))
         rows = [self._rows(place, held) for place in range(len(self.tables))]
-        owners = _owners([one.digests for one in rows], [table.is_people for table in self.tables])
-        count = max(int(owner.max(initial=-1)) for owner in owners) + 1
+        numbers = _person_numbers([one.digests for one in rows], [table.is_people for table in self.tables])
+        count = max(int(owner.max(initial=-1)) for owner in numbers) + 1
         own, histories = [], []
-        for place, (table, found, owner) in enumerate(zip(self.tables, rows, owners, strict=True)):
+        for place, (table, found, owner) in enumerate(zip(self.tables, rows, numbers, strict=True)):
             if table.is_people:
                 own = found.take(np.argsort(owner)).cells
             else:
@@ -149,7 +155,7 @@ class JoinJob(Job):
         return np.split(self._sum(packets), np.cumsum([tally.length for tally in self.tallies])[:-1])
 
 
-def _owners(digests: Sequence[np.ndarray], is_people: Sequence[bool]) -> list[np.ndarray]:
+def _person_numbers(digests: Sequence[np.ndarray], is_people: Sequence[bool]) -> list[np.ndarray]:
     """For each table, the number of each row's person, from 0 with no gaps. It is -1 if the people do not list them."""
     order, starts = people.group(np.concatenate(digests))
     numbers = np.empty(len(order), np.int64)

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import combinations
 
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
+from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.counting import SingleCounts, TableCounts
 from anonlib.synthesis.curator import Curator, Step
@@ -21,6 +22,7 @@ from anonlib.synthesis.learning import Learned, learn
 SHAPES = Fraction(6, 100)  # of ρ
 ROW_COLUMN_WEIGHT = 3  # a column of rows gets the ρ of so many columns of people, as it has more relations to keep
 COUNT_WEIGHT = 2  # so does a number of rows, since all that is counted by row rests on it
+
 
 NamedSteps = tuple[str | None, Sequence[Step], Sequence[str]]  # a table, some steps, and the names of their places
 
@@ -54,15 +56,22 @@ def learn_histories(
         passes.limit(name, shape.most)
 
     own_columns = len(own.columns) if own else 0
-    people_weight = own_columns + COUNT_WEIGHT * len(of_rows)
+    row_columns = (
+        sum(len(table.columns) for table in of_rows) if own_columns else 0
+    )  # each inherits the people's errors
+    people_weight = own_columns + COUNT_WEIGHT * len(of_rows) + row_columns // 2
     weights = {table.name: ROW_COLUMN_WEIGHT * len(table.columns) + own_columns for table in of_rows if table.columns}
     each = rho * (1 - SHAPES) / (people_weight + sum(weights.values()))
 
     axes = [*(own.axes() if own else ()), *(whole_numbers(f"rows of {n}", shape.most) for n, shape in shapes.items())]
     names = [axis.name for axis in axes]
     own_outcomes = [names.index(column) for table, column in outcomes if own and table == own.name]
-    required = [pair for pair in combinations(range(len(axes)), 2) if not set(pair).isdisjoint(own_outcomes)]
+    foremost = own_outcomes or range(own_columns, len(axes))  # which are measured against all other columns
+    required = [pair for pair in combinations(range(len(axes)), 2) if pair[0] in foremost or pair[1] in foremost]
     scales = Scales.of(each * people_weight, [axis.cells for axis in axes], len(required))
+    if own_columns:  # a wrong number of rows makes as many wrong rows, so those columns get less noise
+        sharper = [scale_for(cost(one) * COUNT_WEIGHT) for one in scales.singles[own_columns:]]
+        scales = replace(scales, singles=(*scales.singles[:own_columns], *sharper))
     curator = Curator(noise_keys.within(noise_keys.scope, "people"), scales.rho)
 
     def count(counts: TableCounts) -> None:

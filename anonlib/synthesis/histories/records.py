@@ -16,7 +16,7 @@ from anonlib.synthesis.axes import Axis, axes_of
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.counting import FULL_MASS, TableCounts, histogram
 from anonlib.synthesis.curator import Columns
-from anonlib.synthesis.histories.joining import Histories, Joined
+from anonlib.synthesis.histories.joining import Histories, Joined, owners, positions
 from anonlib.synthesis.histories.shapes import Course, Shape
 from anonlib.synthesis.order import difference_of
 
@@ -24,14 +24,13 @@ View = Callable[[Joined], tuple[Sequence[np.ndarray], np.ndarray | None]]  # it 
 Records = dict[int, np.ndarray]  # the bin of each record, for some of the slots of a `Layout`
 
 
-def masses(sizes: np.ndarray) -> np.ndarray:
-    """The mass of each record of people who have so many. Rounding down keeps a person's sum within FULL_MASS."""
-    return np.repeat(FULL_MASS // np.maximum(sizes, 1), sizes).astype(float)
+def masses(sizes: np.ndarray, typical: int) -> np.ndarray:
+    """The mass of each record of people who have so many. Rounding down keeps a person's sum within FULL_MASS.
 
-
-def later_rows(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have one before them, and their masses among those."""
-    return np.flatnonzero(histories.positions()), masses(np.maximum(histories.sizes - 1, 0))
+    Someone with fewer than the `typical` number counts for less than a whole person. Most analyses count rows, and this
+    brings the tables closer to theirs, with no more noise on the people who matter most to them.
+    """
+    return np.repeat(FULL_MASS // np.maximum(sizes, max(typical, 1)), sizes).astype(float)
 
 
 def whole_numbers(name: str, most: int, blank: bool = False) -> Axis:
@@ -60,7 +59,7 @@ class RowColumns:
     """The columns of one table of rows as they are modelled. A date that follows the leader is its distance from it."""
 
     def __init__(self, place: int, axes: Sequence[Axis], shape: Shape) -> None:
-        self.place, self.courses, self.axes = place, shape.courses, list(axes)
+        self.place, self.courses, self.axes, self.typical = place, shape.courses, list(axes), shape.typical
         for column in shape.followers:
             assert shape.leader is not None
             self.axes[column] = axes[column].as_difference(difference_of(axes, shape.leader, column))
@@ -81,13 +80,20 @@ class RowColumns:
         ]
         return Histories(real.sizes, codes)
 
+    def masses(self, sizes: np.ndarray) -> np.ndarray:
+        return masses(sizes, self.typical)
+
+    def later_rows(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have one before them, and their masses among those."""
+        return np.flatnonzero(positions(sizes)), masses(np.maximum(sizes - 1, 0), self.typical - 1)
+
     def all_rows(self, joined: Joined) -> tuple[list[np.ndarray], np.ndarray]:
         histories = self.histories(joined)
-        return histories.codes, masses(histories.sizes)
+        return histories.codes, self.masses(histories.sizes)
 
     def all_steps(self, joined: Joined) -> tuple[list[np.ndarray], np.ndarray]:
         histories = self.histories(joined)
-        rows, their_masses = later_rows(histories)
+        rows, their_masses = self.later_rows(histories.sizes)
         return [self.step(column, histories.codes[column], rows) for column in self.rising], their_masses
 
     def step(self, column: int, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -99,10 +105,11 @@ class RowColumns:
 
 
 class Layout:
-    """The slots of a record: the person's columns, the numbers of rows before and after, and three for each column.
+    """The slots of a record: the person's columns, the numbers of rows before and after, and four for each column.
 
-    Those three are its value, its value in the row before, and its move. The move of a rising column is its step. That
-    of any other is its new bin, or one more bin that stands for the very same value as before.
+    Those are its value, its value in the row before, its move and its recall. The move of a rising column is its step.
+    That of any other is its new bin, or one more bin that stands for the very same value as before. The recall is the
+    value's bin, plus the number of bins if an earlier row of the person was in that bin too.
     """
 
     def __init__(
@@ -110,16 +117,19 @@ class Layout:
         person: Sequence[Binned],
         places: Binned,
         columns: RowColumns,
+        count: int,
         values: Sequence[Binned],
         steps: Sequence[Binned],
     ) -> None:
         self.person, self.places, self.columns, self.values = person, places, columns, values
+        self.count = count  # the slot of the person's number of rows in this table
         self.steps = dict(zip(columns.rising, steps, strict=True))
         self.rows_before, self.rows_after, self.given = len(person), len(person) + 1, len(person) + 2
         moves = [len(self.steps[n]) if n in self.steps else len(one) + 1 for n, one in enumerate(values)]
         self.sizes = [*map(len, [*person, places, places, *values, *values]), *moves]
+        self.sizes += [2 * len(one) for one in values]
         self.names = [*(one.axis.name for one in person), "rows before", "rows after"]
-        self.names += [f"{one.axis.name}{suffix}" for suffix in ("", " before", " move") for one in values]
+        self.names += [f"{one.axis.name}{suffix}" for suffix in ("", " before", " move", " recall") for one in values]
 
     def value(self, column: int) -> int:
         return self.given + column
@@ -130,6 +140,20 @@ class Layout:
     def move(self, column: int) -> int:
         return self.given + 2 * len(self.values) + column
 
+    def recall(self, column: int) -> int:
+        return self.given + 3 * len(self.values) + column
+
+    def column_of(self, slot: int) -> int:
+        return (slot - self.given) % len(self.values)
+
+    def first_rows(self, column: int, histories: Histories) -> np.ndarray:
+        """For each bin of a column and each person, the first of their rows in it; past all rows if there is none."""
+        people, rows = len(histories.sizes), len(histories.codes[column])
+        cells = self.values[column].of(histories.codes[column]) * np.intp(people) + owners(histories.sizes)
+        first = np.full(len(self.values[column]) * people, rows)
+        np.minimum.at(first, cells, np.arange(rows))
+        return first.reshape(-1, people)
+
     def person_bins(self, codes: Sequence[np.ndarray]) -> list[np.ndarray]:
         """From the codes that `of_people` gives."""
         return [
@@ -139,11 +163,11 @@ class Layout:
 
     def given_records(self, person: Sequence[np.ndarray], sizes: np.ndarray, rows: np.ndarray | slice) -> Records:
         """What is known of some rows before they are drawn. `person` has the bins of people with `sizes` rows."""
-        owners = np.repeat(np.arange(len(sizes)), sizes)[rows]
-        positions = Histories(sizes, []).positions()[rows]
-        records = {slot: bins.take(owners) for slot, bins in enumerate(person)}
-        records[self.rows_before] = self.places.of(positions)
-        records[self.rows_after] = self.places.of(sizes.take(owners) - 1 - positions)
+        whose = owners(sizes)[rows]
+        before = positions(sizes)[rows]
+        records = {slot: bins.take(whose) for slot, bins in enumerate(person)}
+        records[self.rows_before] = self.places.of(before)
+        records[self.rows_after] = self.places.of(sizes.take(whose) - 1 - before)
         return records
 
     def records(self, person: Sequence[np.ndarray], histories: Histories) -> Records:
@@ -153,14 +177,17 @@ class Layout:
 
     def later_records(self, person: Sequence[np.ndarray], histories: Histories, rows: np.ndarray) -> Records:
         """Of `rows`, each of which must have one before it."""
-        records = self.given_records(person, histories.sizes, rows)
+        records, whose = self.given_records(person, histories.sizes, rows), owners(histories.sizes).take(rows)
         for column, (binned, codes) in enumerate(zip(self.values, histories.codes, strict=True)):
             now, before = codes.take(rows), codes.take(rows - 1)
             records[self.value(column)], records[self.before(column)] = binned.of(now), binned.of(before)
             if column in self.steps:
                 records[self.move(column)] = self.steps[column].of(self.columns.step(column, codes, rows))
-            else:
-                records[self.move(column)] = np.where(now == before, len(binned), records[self.value(column)])
+            elif column in self.columns.changing:
+                bins = records[self.value(column)]
+                records[self.move(column)] = np.where(now == before, len(binned), bins)
+                is_seen = self.first_rows(column, histories)[bins, whose] < rows
+                records[self.recall(column)] = bins + is_seen * np.uint16(len(binned))
         return records
 
     def size(self, table: Columns) -> int:
@@ -208,6 +235,6 @@ class RecordCounts:
         layout = self._layout
         person, histories = layout.person_bins(of_people(joined)[0]), layout.columns.histories(joined)
         if not self._of_later_rows:
-            return layout.counts(layout.records(person, histories), masses(histories.sizes), self.tables)
-        rows, their_masses = later_rows(histories)
+            return layout.counts(layout.records(person, histories), layout.columns.masses(histories.sizes), self.tables)
+        rows, their_masses = layout.columns.later_rows(histories.sizes)
         return layout.counts(layout.later_records(person, histories, rows), their_masses, self.tables)

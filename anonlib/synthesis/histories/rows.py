@@ -19,19 +19,18 @@ from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.bins import Bins, most_bins
 from anonlib.synthesis.candidates import worth_counting
 from anonlib.synthesis.columns import Survey, first_look
-from anonlib.synthesis.counting import FULL_MASS, SingleCounts
+from anonlib.synthesis.counting import FULL_MASS, SingleCounts, histogram
 from anonlib.synthesis.curator import Columns, Curator, Step
 from anonlib.synthesis.histories.chain import Chain
 from anonlib.synthesis.histories.fitting import Fitter, Target
-from anonlib.synthesis.histories.joining import Passes
-from anonlib.synthesis.histories.moves import MoveScales, learn_moves, move_tables
+from anonlib.synthesis.histories.joining import Passes, positions
+from anonlib.synthesis.histories.moves import learn_moves, move_tables, typical_sigma
 from anonlib.synthesis.histories.records import (
     Binned,
     Layout,
     RecordCounts,
     RowColumns,
     Viewed,
-    masses,
     whole_numbers,
 )
 from anonlib.synthesis.histories.shapes import Course, length_edges
@@ -39,11 +38,17 @@ from anonlib.synthesis.learning import LAST_SWEEPS, Learned, Rounds
 from anonlib.synthesis.model import Model
 from anonlib.synthesis.pairs import pair_shares
 from anonlib.synthesis.sampling import Sampler
+from anonlib.util.ragged import renumber
 
-MOVES = Fraction(35, 100)  # of a table's ρ, if all its columns change from row to row
+MOVES = Fraction(30, 100)  # of a table's ρ, if all its columns change from row to row
 SINGLES = Fraction(15, 100)  # of the rest
-STEPS = Fraction(1, 3)  # of a rising column's part of MOVES, for its steps by themselves
+STEPS = Fraction(1, 6)  # of a rising column's part of MOVES, for its steps by themselves
 OUTCOME_WEIGHT = 2  # a table of an outcome gets the ρ of so many rounds
+FEW_CELLS = 12  # a range with no more cells keeps each as a bin, if it has enough people
+ROUNDS_PER_COLUMN = 3  # and one more for each given column, up to as many again
+GIVEN_PAIRS, GIVEN_CELLS = 2, 20_000  # for each given column, and the cells that all such pairs may add to the model
+TIMES_MEASURED = 0, 1, 3  # without being selected: a pair of columns of which none, one or both are outcomes
+PLACES = 3  # about so many bins at most for the number of rows before or after a row, besides that for 0
 MAX_TRIPLES = 100
 IMPLIED_PAIRS = 4  # of a column, that the chain keeps although they were not measured
 # A fit uses enough simulated records that their chance matters less than the noise, or than that of the real rows.
@@ -59,7 +64,8 @@ class RowScales(Scales):
 
     @property
     def rounds(self) -> int:
-        return 2 * len(self.singles) + min(self.given, 3 * len(self.singles))
+        own = ROUNDS_PER_COLUMN * len(self.singles)
+        return own + min(self.given, own)
 
     @property
     def of_required(self) -> Fraction:
@@ -97,24 +103,26 @@ class RowLearner:
         with_rows, surveyed = denoising.people(self._rows.steps), len(self._rows.steps)
         required = self._required(given, outcomes)
         scales = RowScales(self._rows.left, (Fraction(1),) * len(columns.axes), len(required), self._rows.left, given)
-        sigma, move_scales = float(scales.measure), None
-        if columns.changing:
-            move_scales = MoveScales.of(self._moves.left, len(columns.changing))
+        sigma = float(scales.measure)
+        move_sigma = typical_sigma(self._moves.left, len(columns.changing)) if columns.changing else sigma
 
         records = int(np.clip(min(RECORDS_PER_SIGMA / sigma, RECORDS_PER_PERSON) * with_rows, *RECORDS))
         simulated = _simulated_people(people, self._count_slot(people), records, stream)
         sizes = simulated[self._count_slot(people)].astype(np.int64)
         layout = Layout(
             [Binned(*one) for one in zip(people.survey.axes, people.bins, strict=True)],
-            _places(sizes, people.survey.axes[self._count_slot(people)].field.domain.size - 1, with_rows, sigma),
+            _places(
+                columns, sizes, people.survey.axes[self._count_slot(people)].field.domain.size - 1, with_rows, sigma
+            ),
             columns,
+            self._count_slot(people),
             _binned(values, sigma),
-            _binned(steps, float(move_scales.measure)) if steps and move_scales else [],
+            _binned(steps, move_sigma) if steps else [],
         )
         person = layout.person_bins(simulated)
         model = _given_model(layout, person, sizes, values, with_rows, sigma)
         candidates = _candidates(layout, model, sigma, required)
-        moves = move_tables(layout, with_rows, float(move_scales.measure)) if move_scales else []
+        moves = move_tables(layout, with_rows, move_sigma)
         counts = RecordCounts(layout, candidates, False), RecordCounts(layout, moves, True)
         totals = self._passes.count("counting pairs of rows", counts, self._name)
         for curator, one, total in zip((self._rows, self._moves), counts, totals, strict=True):
@@ -122,17 +130,19 @@ class RowLearner:
 
         if candidates:
             axes = [one.axis for one in (*layout.person, layout.places, layout.places, *layout.values)]
+            for column, step in layout.steps.items():  # categories that rise are as smooth as a range is
+                axes[layout.value(column)] = step.axis
             rounds = Rounds(self._rows, model, axes, candidates)
-            for table in range(len(required)):
-                rounds.measure([table], scales.of_required, pair_shares(model))
+            for table in required:
+                rounds.measure([candidates.index(table)], scales.of_required, pair_shares(model))
             rounds.run(scales)
         model.fit(LAST_SWEEPS)
 
         chain = Chain(layout, {column: _top(layout.values[column], sigma) for column in columns.rising})
         fitter = Fitter(chain, person, sizes, records, stream)
         fitter.fit_first(_targets(layout, model))
-        if move_scales:
-            learn_moves(self._moves, moves, move_scales, fitter)
+        if moves:
+            learn_moves(self._moves, moves, fitter)
         taken = [
             (self._rows.steps[:surveyed], [axis.name for axis in columns.axes]),
             (self._steps.steps, [axis.name for axis in columns.steps]),
@@ -163,7 +173,8 @@ class RowLearner:
         """Each outcome with every other column, but never two of the person's."""
         values = range(person + 2, person + 2 + len(self._columns.axes))
         pairs = combinations([*range(person), *values], 2)
-        return [pair for pair in pairs if pair[1] in values and not set(pair).isdisjoint(outcomes)]
+        times = {pair: TIMES_MEASURED[len({*pair} & {*outcomes})] for pair in pairs if pair[1] in values}
+        return [pair for pair in times for _ in range(times[pair])]
 
 
 def _simulated_people(people: Learned, count_slot: int, records: int, stream: Stream) -> list[np.ndarray]:
@@ -181,22 +192,27 @@ def _simulated_people(people: Learned, count_slot: int, records: int, stream: St
 def _binned(surveyed: Survey, sigma: float) -> list[Binned]:
     axes, counts = [one.axis for one in surveyed.singles], [one.counts for one in surveyed.estimates]
     most = most_bins(axes, counts, sigma)
-    return [Binned(axis, Bins.of(axis, one, sigma, most)) for axis, one in zip(axes, counts, strict=True)]
+    fewest = [axis.cells if axis.cells <= FEW_CELLS else 2 for axis in axes]
+    return [Binned(axis, Bins.of(axis, one, sigma, most, n)) for axis, one, n in zip(axes, counts, fewest, strict=True)]
 
 
-def _places(sizes: np.ndarray, most: int, people: float, sigma: float) -> Binned:
+def _places(columns: RowColumns, sizes: np.ndarray, most: int, people: float, sigma: float) -> Binned:
     """Bins for the number of a person's rows before a row, which is distributed as the number after it is."""
     axis = whole_numbers("rows before or after", most)
     axis = replace(axis, edges=np.append(length_edges(most), most + 2))
-    below = (np.minimum(axis.edges[:, None], sizes) / sizes).mean(axis=1)
-    return Binned(axis, Bins.of(axis, (np.diff(below) + denoising.FLOOR) * people, sigma))
+    counts = histogram(axis.cells_of(positions(sizes)), columns.masses(sizes), axis.cells)
+    bins = Bins.of(axis, counts := (counts / counts.sum() + denoising.FLOOR) * people, sigma, PLACES)
+    of_cell = renumber(
+        np.append(0, bins.of_cell[1:] + 1)
+    )  # a first or last row is unlike the rest, however few they are
+    return Binned(axis, replace(bins, of_cell=of_cell, counts=np.bincount(of_cell, counts)))
 
 
 def _given_model(
     layout: Layout, person: Sequence[np.ndarray], sizes: np.ndarray, values: Survey, people: float, sigma: float
 ) -> Model:
     """A model in which the row's columns are unrelated, and what is given has the strongest relations of `person`."""
-    records, weights = layout.given_records(person, sizes, slice(None)), masses(sizes)
+    records, weights = layout.given_records(person, sizes, slice(None)), layout.columns.masses(sizes)
 
     def counts(*table: int) -> np.ndarray:
         return (layout.counts(records, weights, [table]) / weights.sum() + denoising.FLOOR) * people
@@ -209,12 +225,13 @@ def _given_model(
         model.anchor(layout.value(column), one.bins.counts, np.bincount(one.bins.of_cell, estimate.variances))
 
     pairs = {pair: counts(*pair) for pair in combinations(range(layout.given), 2)}
-    groups = list(range(layout.given))
-    for first, second in sorted(pairs, key=lambda pair: -_dependence(pairs[pair].reshape(len(given[pair[0]]), -1))):
-        if (joined := groups[first]) != groups[second]:  # Kruskal's spanning tree, which keeps the model small
-            groups = [groups[second] if group == joined else group for group in groups]
-            traits = [np.ones((len(given[slot]), 1)) for slot in (first, second)]
-            model.add((first, second), pairs[first, second], (sigma / 4) ** 2, traits)
+    strengths = {pair: _dependence(pairs[pair].reshape(len(given[pair[0]]), -1)) for pair in pairs}
+    strongest = sorted(pairs, key=lambda pair: -strengths[pair])[: GIVEN_PAIRS * layout.given]
+    room = model.cells + GIVEN_CELLS
+    for table in [(layout.count, layout.rows_before, layout.rows_after), *strongest]:
+        if model.cells + model.growth()(table) <= room:
+            model.add(table, counts(*table), (sigma / 4) ** 2, [np.ones((len(given[slot]), 1)) for slot in table])
+            model.fit(1)
     model.fit(LAST_SWEEPS)
     return model
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.samplers import Stream
-from anonlib.synthesis.histories.joining import Histories
+from anonlib.synthesis.histories.joining import Histories, positions
 from anonlib.synthesis.histories.learning import LearnedHistories
 from anonlib.synthesis.histories.tables import Table
 from anonlib.synthesis.sampling import SampleJob, Sampler
@@ -40,7 +40,7 @@ class HistoryJob(SampleJob):
         if self._count_slot is not None:
             histories = self._histories(chunk, person, person[self._count_slot].astype(np.int64))
             ids, codes = np.repeat(ids, histories.sizes), histories.codes
-            row_keys = (ids - 1) * self.axes[self._count_slot].field.domain.size + histories.positions() + 1
+            row_keys = (ids - 1) * self.axes[self._count_slot].field.domain.size + positions(histories.sizes) + 1
         named = {table.id.name: ids} | dict(zip(self._fields, codes, strict=True))
         return [named.get(name, row_keys) for name in self.header]
 

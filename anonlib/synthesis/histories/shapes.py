@@ -14,7 +14,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.privacy.zcdp import scale_for
 from anonlib.records.fields import Coded
 from anonlib.synthesis.curator import Curator
-from anonlib.synthesis.histories.joining import Histories, Joined, is_date
+from anonlib.synthesis.histories.joining import Histories, Joined, is_date, positions
 
 NOISE_SIGMAS = 3  # a noisy count below this may be of nobody
 CLEAR_SIGMAS = 4.5  # noise alone passes this in one of 300,000 cells
@@ -101,7 +101,7 @@ class Checksum:
     def of(self, joined: Joined) -> np.ndarray:
         of_people = self._mixed([*joined.own, *(one.sizes for one in joined.histories)])
         for histories in joined.histories:
-            of_rows = self._mixed([histories.positions(), *histories.codes])
+            of_rows = self._mixed([positions(histories.sizes), *histories.codes])
             sums = np.append(np.uint64(0), np.cumsum(of_rows))[np.append(0, np.cumsum(histories.sizes))]
             of_people = self._mixed([of_people, np.diff(sums)])
         return of_people.view(np.uint32).reshape(-1, 2).sum(axis=0, dtype=np.int64)
@@ -117,6 +117,7 @@ class Checksum:
 @dataclass(frozen=True)
 class Shape:
     most: int  # rows of a person
+    typical: int  # rows of a person who has any
     courses: list[Course]
     leader: int | None  # the column of dates that orders the rows
     followers: list[int]  # the dates that are never before the leader in one row
@@ -125,7 +126,7 @@ class Shape:
     def measured(cls, curator: Curator, rho: Fraction, counts: ShapeCounts) -> Self:
         """Spend up to `rho` on the `counts`, which the curator holds."""
         length_sigma = scale_for(rho * LENGTH_SHARE)
-        most = _most_rows(curator.measure(0, length_sigma) / float(length_sigma), counts.edges)
+        most, typical = _lengths(curator.measure(0, length_sigma) / float(length_sigma), counts.edges)
         sigma = scale_for(rho * (1 - LENGTH_SHARE) / max(len(counts.fields) + len(counts.dates[1:]), 1))
 
         def in_sigmas(*table: int) -> np.ndarray:
@@ -142,16 +143,22 @@ class Shape:
                 if before < NOISE_SIGMAS and never_before > 2 * NOISE_SIGMAS:
                     courses[column] = Course.FREE  # what is modelled is its distance from the leader
                     followers.append(column)
-        return cls(most, courses, leader, followers)
+        return cls(most, typical, courses, leader, followers)
 
 
-def _most_rows(in_sigmas: np.ndarray, edges: np.ndarray) -> int:
-    """The end of the cell after the last that is clear of the noise, since a tail has too few people to show."""
+def _lengths(in_sigmas: np.ndarray, edges: np.ndarray) -> tuple[int, int]:
+    """The most rows of a person, and the typical number.
+
+    The most is the end of the last cell that is likely to hold people. Beyond it, noise would invent more long
+    histories than there are real ones, and each of those has many rows.
+    """
     clear = np.flatnonzero(in_sigmas > CLEAR_SIGMAS)
-    last = int(clear[-1]) if len(clear) else 1
-    while last + 2 < len(in_sigmas) and in_sigmas[last + 1] > NOISE_SIGMAS / 2:
+    last = int(clear[-1]) if len(clear) else min(2, len(in_sigmas) - 1)
+    while last + 1 < len(in_sigmas) and in_sigmas[last + 1] > NOISE_SIGMAS / 2:
         last += 1
-    return int(edges[min(last + 2, len(edges) - 1)]) - 1
+    middles, people = (edges[:-1] + edges[1:] - 1)[1 : last + 1] / 2, in_sigmas[1 : last + 1].clip(1e-9)
+    mean = middles @ people / people.sum() if last else 1
+    return max(int(edges[last + 1]) - 1, 1), max(round(mean), 1)
 
 
 def _course(in_sigmas: dict[Course, float]) -> Course:

@@ -48,6 +48,29 @@ def test_histories_keep_their_lengths_relations_and_order(clinic, synth, people,
     assert 7 <= visits["patient"].value_counts().max() <= manifest["rows_per_person"] < 16
 
 
+def _one_column(values, rows_each):
+    table = pd.DataFrame({"id": np.arange(len(values)) // rows_each, "code": values})
+    columns = {"id": {"role": "id"}, "code": {"role": "sensitive", "values": list("01234567")}}
+    return table, {"version": 1, "release": {"rows_per_person": rows_each}, "columns": columns}
+
+
+def test_a_value_that_nobody_has_twice_does_not_come_back(synth):
+    """With only the row before to go by, a fifth of the rows would repeat an earlier one."""
+    values = np.random.default_rng(0).random((4000, 8)).argsort(axis=1)[:, :5].reshape(-1)
+    assert synth(*_one_column(values, 5), epsilon=10).duplicated().mean() < 0.03
+
+
+def test_long_histories_of_a_lasting_value_do_not_drift(synth):
+    random = np.random.default_rng(0)
+    fresh = pd.Series(random.choice(4, 200_000, p=[0.1, 0.2, 0.3, 0.4]))
+    values = fresh.where((random.random(len(fresh)) < 0.1) | (fresh.index % 50 == 0)).ffill().astype(int)
+    made = synth(*_one_column(values, 50), epsilon=10)
+    assert made["code"].value_counts(normalize=True)[[*"0123"]].tolist() == pytest.approx(
+        [0.1, 0.2, 0.3, 0.4], abs=0.04
+    )
+    assert (made["code"] == made["code"].shift()).mean() == pytest.approx((values.diff() == 0).mean(), abs=0.02)
+
+
 def test_rows_with_no_person_are_left_out_and_counted(clinic, synth, summary):
     real = clinic.tables(300)
     orphans = real["visits"].assign(patient=7, ward="D")

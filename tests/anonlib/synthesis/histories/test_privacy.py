@@ -53,7 +53,7 @@ def test_a_person_with_thousands_of_rows_is_not_seen_unless_their_weight_is_unbo
 
     monkeypatch.setattr(rows, "_simulated_people", stop)
     if not is_bounded:
-        monkeypatch.setattr(records, "masses", lambda sizes: np.full(sizes.sum(), float(FULL_MASS)))
+        monkeypatch.setattr(records, "masses", lambda sizes, _: np.full(sizes.sum(), float(FULL_MASS)))
     others = pd.DataFrame({"id": np.arange(500).repeat(300), "drug": np.tile(["a", "b"], 75_000)})
     target = pd.DataFrame({"id": [-1] * 3000, "drug": "rare"})
     columns = {"id": {"role": "id"}, "drug": {"role": "sensitive", "values": ["rare", "a", "b"]}}
