@@ -150,7 +150,7 @@ class Chain:
         value, move, rows = layout.value(column), layout.move(column), len(records[layout.rows_before])
         sums = {slot: np.zeros((layout.sizes[slot], rows), np.int32) for slot in (value, move)}
         for factor in (self.first if options.bins is None else self.later)[column]:
-            if factor.subject == layout.recall(column):  # nothing is given in a table of recalls
+            if options.recalls is not None and factor.subject == layout.recall(column):  # nothing is given in it
                 sums[move] += factor.logs[:, 0].take(options.recalls)
             else:
                 sums[factor.subject] += factor.logs.take(layout.cells(records, factor.given), axis=1)

@@ -93,7 +93,7 @@ class Fitter:
     def _gain(self, column: int, records: Records, rows_before: np.ndarray, weights: np.ndarray) -> float:
         """How many times over a change to a column's values shows in the next histories, as each row hands it on.
 
-        A fit to fixed records sees only the first effect. If it closed the whole gap, the next histories would overshoot.
+        A fit to fixed records sees only the first effect. If it closed the whole gap, the histories would overshoot.
         """
         now, last = (records[slot].astype(float) for slot in (self.layout.value(column), self.layout.before(column)))
         if self.layout.values[column].axis.is_range:

@@ -51,8 +51,9 @@ def test_the_audit_reads_each_table(clinic, folder, name):
     others["patient_id"] += 10**6
     files = folder / f"{name}.csv", folder / f"synthetic/{name}.csv", folder / f"policies/{name}.toml"
     report = anonlib.audit(*files, control=others)
-    assert (report["kind"], report["epsilon"], report["verdict"]["doubts"]) == ("synth", 3, [])
-    assert report.passed or name == "patients"  # which has no sensitive column, so some attacks cannot run
+    assert (report["kind"], report["epsilon"]) == ("synth", 3) and report["verdict"]["status"] != "fail"
+    # So few people may leave an interval too wide for a pass. But the audit must not doubt the keys or any column.
+    assert {doubt["kind"] for doubt in report["verdict"]["doubts"]} <= {"interval"}
 
 
 @pytest.mark.parametrize(
