@@ -6,6 +6,7 @@ that the column must keep. Tasks run this, so it uses only integers, and every m
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from anonlib.synthesis.sampling import draw_of_cells
 
 LOG_UNIT = 64  # logarithms are integers, in units of 1 / LOG_UNIT
 IMPOSSIBLE = 1 << 24  # taken off the log of an option that breaks a rule
+QUANTILES = 2**13  # of each bin of a rising column, and of its steps
 REDRAWS = 4  # of a value that should differ from the one before, and came out the same
 
 
@@ -52,15 +54,30 @@ class Values:
     """Draws a code within a bin."""
 
     def __init__(self, binned: Binned) -> None:
-        self._draw, self._axis = draw_of_cells(0, binned.bins), binned.axis
+        self._draw, self._axis, self._bins = draw_of_cells(0, binned.bins), binned.axis, len(binned)
 
     def within(self, bins: np.ndarray, stream: Stream) -> np.ndarray:
-        points = (bins.astype(np.int64) << 32) + stream.below(2**32, bins.size).reshape(bins.shape)
-        cells = self._draw.values.take(np.searchsorted(self._draw.ends, points, "right")).astype(np.int64)
+        return self._at((bins.astype(np.int64) << 32) + stream.below(2**32, len(bins)))
+
+    def in_every_bin(self, rows: int, stream: Stream) -> np.ndarray:
+        """A code for each bin and each row. That is many draws, so they come from a table of quantiles."""
+        return self._quantiles.take(stream.below(QUANTILES, rows), axis=1)
+
+    @cached_property
+    def _quantiles(self) -> np.ndarray:
+        middles = (2 * np.arange(QUANTILES) + 1) * (2**31 // QUANTILES)
+        return self._at((np.arange(self._bins)[:, None] << 32) + middles)
+
+    def _at(self, points: np.ndarray) -> np.ndarray:
+        """The codes at these points of the `Draw`. A cell of several codes shares its stretch evenly among them."""
+        places = np.searchsorted(self._draw.ends, points, "right")
+        cells = self._draw.values.take(places).astype(np.int64)
         if not self._axis.is_coarse:
             return cells
-        widths = np.diff(self._axis.edges).take(cells)
-        return self._axis.edges.take(cells) + (stream.below(2**32, bins.size).reshape(bins.shape) * widths >> 32)
+        starts, ends = np.append(0, self._draw.ends).take(places), self._draw.ends.take(places)
+        return self._axis.edges.take(cells) + (points - starts) * np.diff(self._axis.edges).take(cells) // (
+            ends - starts
+        )
 
 
 class Chain:
@@ -122,7 +139,8 @@ class Chain:
             return self._rising_options(column, past.codes if past else None, rows_after, stream)
         if past is None:
             return Options(None)
-        bins = np.vstack([_every(len(binned), len(past.codes)), binned.of(past.codes)])
+        every = np.broadcast_to(np.arange(len(binned), dtype=np.uint8)[:, None], past.is_seen.shape)
+        bins = np.vstack([every, binned.of(past.codes)])
         is_seen = np.vstack([past.is_seen, np.ones(len(past.codes), bool)])
         return Options(bins, recalls=bins + is_seen * np.uint16(len(binned)))
 
@@ -133,11 +151,11 @@ class Chain:
         binned, least_step = self.layout.values[column], int(self.layout.columns.courses[column] is Course.STRICT)
         empty, highest = binned.axis.domain.size, np.maximum(self._tops[column] - least_step * rows_after, 0)
         if before is None:
-            codes = self._values[column].within(_every(len(binned), len(rows_after)), stream)
+            codes = self._values[column].in_every_bin(len(rows_after), stream)
             is_too_high = (codes > highest) & (codes != empty)
             return Options(None, np.where(is_too_high, highest, codes), is_too_high)
         moves = self.layout.steps[column]
-        steps = self._steps[column].within(_every(len(moves), len(before)), stream)
+        steps = self._steps[column].in_every_bin(len(before), stream)
         is_empty = (steps == moves.axis.domain.size) | (before == empty)
         lowest = np.minimum(before.astype(np.int64) + least_step, empty - 1)
         wanted = before + steps
@@ -171,7 +189,3 @@ class Chain:
             codes[rows] = self._values[column].within(moves.take(rows), stream)
             rows = rows[codes[rows] == before[rows]]
         return codes
-
-
-def _every(options: int, rows: int) -> np.ndarray:
-    return np.broadcast_to(np.arange(options, dtype=np.uint8)[:, None], (options, rows))

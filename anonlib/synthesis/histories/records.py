@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 
 from anonlib.policy import Column, Grid, Policy
-from anonlib.synthesis.axes import Axis, axes_of
+from anonlib.synthesis.axes import MAX_LOOKUP, Axis, axes_of
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.counting import FULL_MASS, TableCounts, histogram
 from anonlib.synthesis.curator import Columns
@@ -34,8 +35,12 @@ def masses(sizes: np.ndarray, typical: int) -> np.ndarray:
 
 
 def whole_numbers(name: str, most: int, blank: bool = False) -> Axis:
-    """An axis from 0 to `most`, for something that is derived from the tables."""
-    return axes_of(Policy(()), [Column(name, domain=Grid(Decimal(0), Decimal(max(most, 1))), blank=blank)])[0]
+    """An axis from 0 to `most`, for something that is derived from the tables.
+
+    As a treated column, it is never compared with others: that most people have fewer visits than years is no order.
+    """
+    grid = Grid(Decimal(0), Decimal(max(most, 1)))
+    return axes_of(Policy(()), [Column(name, domain=grid, blank=blank, treat="count")])[0]
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,13 @@ class Binned:
         return len(self.bins)
 
     def of(self, codes: np.ndarray) -> np.ndarray:
+        if self.axis.edges[-1] <= MAX_LOOKUP:
+            return self._of_code.take(codes)
         return self.bins.of_cell.astype(np.uint8).take(self.axis.cells_of(codes))
+
+    @cached_property
+    def _of_code(self) -> np.ndarray:
+        return self.bins.of_cell.astype(np.uint8).repeat(np.diff(self.axis.edges))
 
 
 def of_people(joined: Joined) -> tuple[list[np.ndarray], None]:
