@@ -88,10 +88,16 @@ class AggregateOptions(KeyOptions):
         return bool(self.sum) and self.groups_per_person is None and self.rows_per_group is None
 
     def with_default_bounds(self, policy: Policy) -> Self:
-        """A bound that is not given is 1. For a sum it is `auto`, if the policy says that people have several rows."""
-        if self.sums_all_rows and (policy.rows != "merge" or policy.rows_per_person):
-            return replace(self, groups_per_person="auto" if self.by else 1, rows_per_group="auto")
-        return replace(self, groups_per_person=self.groups_per_person or 1, rows_per_group=self.rows_per_group or 1)
+        """A bound that is not given is 1, unless the policy says that people have several rows.
+
+        They may then be in several groups, so that bound is `auto`. For a sum, the bound on their rows is `auto` too.
+        """
+        has_several_rows = policy.rows != "merge" or policy.rows_per_person is not None
+        groups: Bound = "auto" if has_several_rows and self.by else 1
+        rows: Bound = "auto" if has_several_rows and self.sums_all_rows else 1
+        return replace(
+            self, groups_per_person=self.groups_per_person or groups, rows_per_group=self.rows_per_group or rows
+        )
 
 
 def columns(policy: Policy, names: Names) -> tuple[Column, ...]:

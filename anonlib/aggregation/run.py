@@ -40,7 +40,10 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, q
     # The domains and then the bounds are chosen privately. The plan is made again after each choice.
     draft, chosen = policy, None
     if allowance:
-        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=True, tail_steps=2)
+        amounts = [measure.column for measure in plan.measures if measure.code is None]
+        chosen = domains.choose(
+            executor, sources, policy, keys, marked, allowance, all_rows=True, tail_steps=2, amounts=amounts
+        )
         chosen.require(chosen.left_out)
     policy = with_rate_values(chosen.policy if chosen else draft, draft, query)
     if policy is not draft:

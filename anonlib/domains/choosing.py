@@ -1,6 +1,6 @@
 """From a policy with REPLACE marks to one with privately chosen domains, and the account of that choice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -65,13 +65,14 @@ class Chosen:
         if not self.left_out:
             return []
         names = ", ".join(self.left_out)
-        return [f"Left out, because too few people share any of their values: {names}. {_remedy(self.allowance)}"]
+        remedy = _remedy(self.allowance)
+        return [f"Left out, because too few people share any of their values, or any but 0: {names}. {remedy}"]
 
     def require(self, names: Iterable[str]) -> None:
         """Stop if one of these columns, which the user asked for by name, was left out."""
         if lost := [name for name in names if name in self.left_out]:
             raise NothingClear(
-                f'Too few people share any value of "{lost[0]}" to choose its domain privately. '
+                f'Too few people share any value of "{lost[0]}", or any but 0, to choose its domain privately. '
                 + _remedy(self.allowance)
             )
 
@@ -107,10 +108,12 @@ def choose(
     *,
     all_rows: bool,
     tail_steps: int,
+    amounts: Collection[Column] = (),
 ) -> Chosen:
     """Spend `allowance` on the domains of `columns`, in equal parts. This is one pass over the data.
 
-    `all_rows` says that the result uses several rows of a person. For `tail_steps`, see `choose_range`.
+    `all_rows` says that the result uses several rows of a person. `amounts` are the columns that are of no use if only
+    their zeros can be seen. For those and for `tail_steps`, see `choose_range`.
     """
     keys = keys.within("domains", [_kind(column) for column in columns], all_rows, tail_steps)
     job = DomainJob(policy, keys, columns, all_rows, sum(source.estimated_rows for source in sources))
@@ -124,7 +127,7 @@ def choose(
     for column, exact in zip(columns, histograms, strict=True):
         if isinstance(column.domain, Grid):
             steps = min(tail_steps, WEIGHT_TAIL_STEPS) if column.role == "survey_weight" else tail_steps
-            domains[column.name] = choose_range(column, exact, each, stream, steps)
+            domains[column.name] = choose_range(column, exact, each, stream, steps, column in amounts)
         elif chosen := choose_list(column, exact, each, stream):
             domains[column.name] = chosen.keys
             lists[column.name] = {

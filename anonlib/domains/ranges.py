@@ -20,6 +20,9 @@ COARSE_SHARE, REFINING_SHARES = Fraction(1, 2), (Fraction(1, 4), Fraction(1, 4))
 # How often an empty cell may pass for a filled one. The farther a cell lies from the others, the more it would stretch
 # the range, so each further cell has a fraction of the chance of the one before, down to the least.
 NEXT_CELL_CHANCE, FURTHER_CELL_FRACTION, LEAST_CHANCE = 0.005, 0.1, 1e-7
+# A minority may lie far above everyone else, as the few who have a cost lie above those who have none. It is sought in
+# runs of this many cells, up to so many cells beyond the others. Noise alone passes for it in about 1 column of 1,000.
+MINORITY_WIDTHS, MINORITY_REACH, MINORITY_CHANCE = (1, 2, 4, 8), 24, 1.5e-5
 FULL_PART_CHANCE = 1e-4  # a cell is cut into parts that, if evenly filled, pass the ceiling for this chance
 EMPTY_PART_CHANCE = 0.02  # that any empty part of a cell passes for a filled one
 NEIGHBOUR_CHANCE = 0.1  # that the empty part next to a filled one does
@@ -46,9 +49,12 @@ class Density:
 
 
 def choose_range(
-    column: Column, exact: Histogram, allowance: Allowance, stream: Stream, tail_steps: int
+    column: Column, exact: Histogram, allowance: Allowance, stream: Stream, tail_steps: int, needs_amounts: bool
 ) -> dict[str, Any] | None:
     """The policy keys of the column's domain, or None if no cell is clear of the noise.
+
+    With `needs_amounts`, it is also None if only zero is clear. Any other values are then hidden by the noise, and
+    clamping them would give a sum of about 0 with a narrow interval.
 
     A tail has too few people to show through the noise, so the range is extended past the last clear cell. If a cell
     needs t people to be clear, the range aims to leave t / TAIL_FACTOR ** `tail_steps` people outside.
@@ -63,6 +69,12 @@ def choose_range(
     cells = _clear_cells(noisy[:-1], coarse, exact.votes)
     if not len(cells):
         return None
+    if not scale.is_date:
+        cells = np.append(cells, _minority_above(cells[-1], noisy[:-1], coarse, exact.votes))
+    visible = coarse.noise_ceiling(NEXT_CELL_CHANCE, exact.votes)
+    is_only_zero = not scale.is_date and starts[cells].tolist() == [0]
+    if needs_amounts and is_only_zero and visible > exact.votes:
+        return None
 
     # Two finer ones find where the people lie within those cells.
     counts = np.zeros(len(starts) - 1)
@@ -73,7 +85,6 @@ def choose_range(
     density = Density(scale.first_units(keys), counts)
 
     # The rest uses noisy counts alone: extend each end along its tail.
-    visible = coarse.noise_ceiling(NEXT_CELL_CHANCE, exact.votes)
     steps = min(tail_steps, math.log(max(visible / exact.votes, 1), TAIL_FACTOR))  # never aim below one person
     low, high = -_end(density.mirrored(), visible, steps), _end(density, visible, steps) - 1
     if not scale.is_date:  # a range crosses 0 only if people were seen on both sides
@@ -108,6 +119,24 @@ def _clear_cells(noisy: np.ndarray, allowance: Allowance, votes: int) -> np.ndar
             if noisy[cell] >= thresholds[min(abs(cell - last), len(thresholds)) - 1]:
                 clear.append(last := cell)
     return np.sort(clear)
+
+
+def _minority_above(last: int, noisy: np.ndarray, allowance: Allowance, votes: int) -> np.ndarray:
+    """The filled cells of the run above cell `last` whose total stands out most from the noise, if any run does.
+
+    Such people can make up most of a sum, although each of their cells is too thin to be clear by itself.
+    """
+    above, noise = noisy[last + 1 : last + 1 + MINORITY_REACH], allowance.noise(votes)
+    widths = [width for width in MINORITY_WIDTHS if width <= len(above)]
+    ceilings = noise.half_width([float(noise.scale)], np.array(widths, int), 2 * MINORITY_CHANCE)
+    best, run = 1.0, np.zeros(0, int)
+    for width, ceiling in zip(
+        widths, np.maximum(ceilings, allowance.noise_ceiling(MINORITY_CHANCE, votes)), strict=True
+    ):
+        totals = np.convolve(above, np.ones(width), "valid")
+        if totals.max() / ceiling > best:
+            best, run = totals.max() / ceiling, totals.argmax() + np.arange(width)
+    return last + 1 + run[above[run] > 0]
 
 
 def _refine(

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from anonlib.drafting import domains, questions, shapes
-from anonlib.drafting.names import COORDINATES, NAMES, SERIAL_NUMBER, UNSURE, Kind, Meaning
+from anonlib.drafting.names import COORDINATES, NAMES, SERIAL_NUMBER, UNSURE, Kind, Meaning, words
 from anonlib.drafting.options import Options
 from anonlib.drafting.scan import OddCells, ParseReport
 from anonlib.drafting.values import YEARS, Parsed, Values
@@ -166,6 +166,8 @@ class ColumnCandidate:
     @property
     def _is_plainly_measured(self) -> bool:
         """Whether the values overrule a name that suggests codes, as those of `Lot area` or `Years smoked` do."""
+        if words(self.name).endswith("code"):  # codes that were numbered in order can look just like measurements
+            return False
         numbers = self.values.distribution
         is_smooth = len(numbers.values) >= ENOUGH_TO_SEE_HEAPS and not numbers.heaps_like_codes
         return is_smooth and numbers.distinct > SHORT_LIST_VALUES and numbers.has_thin_tails and not numbers.is_long_id

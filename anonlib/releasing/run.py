@@ -51,7 +51,9 @@ def run_release(
     chosen = None
     if allowance:
         all_rows = policy.rows_per_person is not None
-        chosen = domains.choose(executor, sources, policy, keys, marked, allowance, all_rows=all_rows, tail_steps=1)
+        chosen = domains.choose(
+            executor, sources, policy, keys, marked, allowance, all_rows=all_rows, tail_steps=1, amounts=marked
+        )
     policy = coarsened(chosen.policy, chosen.names) if chosen else coarsened(policy)
 
     columns = in_input_order(released_columns(policy), sources)
@@ -109,8 +111,8 @@ def _notes(job: ReleaseJob, output: StagedOutput, input_names: Sequence[str]) ->
     for place, field in enumerate(job.fields):
         if (empty := output.counts[EMPTY_CELLS.format(place)]) and not field.column.blank:
             notes.append(
-                f"{field.column.name} was empty in {empty:,} rows, which got a random value so that this stays hidden. "
-                "With a public domain, blank = true lets estimates tell them apart."
+                f"{field.column.name} was empty, or read as empty, in {empty:,} rows. They got a random value, so that "
+                "this stays hidden. With a public domain, blank = true lets estimates tell them apart."
             )
     if not job.keys.from_file and any(column.treat in ("pseudonym", "shift") for column in job.columns):
         notes.append(

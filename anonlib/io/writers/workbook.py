@@ -155,6 +155,14 @@ def _notes(manifest: Mapping[str, Any]) -> list[str]:
     notes = [manifest["guarantee"]]
     if not manifest.get("survey_weight"):
         notes.append("The intervals allow for the noise that protects people, and not for sampling error.")
+    if manifest.get("person"):
+        groups, rows = manifest["groups_per_person"], manifest["rows_per_group"]
+        notes.append(
+            f"A person counts in at most {groups:,} of these groups, picked at random if they are in more, and "
+            + ("once in each." if rows == 1 else f"with at most {rows:,} rows in each.")
+        )
+    if manifest.get("domains", {}).get("lists"):
+        notes.append("Categories with very few people are not listed, and may be missing from the totals.")
     if least := manifest.get("min_count"):
         notes.append(
             f"A cell is empty if its noisy number of people is under {least:,}"

@@ -56,6 +56,12 @@ def test_a_huge_epsilon_reaches_every_value(patients, draft, run):
     assert columns["Age"]["blank"] and columns["Age"]["step"] == 1 and "blank" not in columns["Cost"]
 
 
+def test_with_no_bounds_given_a_person_counts_in_each_of_their_groups(patients, draft, run):
+    table = patients(30_000).assign(Id=lambda rows: rows["Id"] // 6)
+    result, _ = run("aggregate", table, draft(sections={"release": {"rows": "random"}}), epsilon=100, by="Disease")
+    np.testing.assert_allclose(result["count"], table.groupby("Disease")["Id"].nunique(), atol=2)
+
+
 @pytest.mark.filterwarnings("ignore:The bounds")
 def test_at_a_huge_epsilon_figures_are_those_of_the_raw_rows(patients, draft, run):
     table = patients().assign(Id=lambda rows: rows["Id"] // 6)
@@ -64,6 +70,23 @@ def test_at_a_huge_epsilon_figures_are_those_of_the_raw_rows(patients, draft, ru
     groups = table.groupby("Disease")["Cost"]
     np.testing.assert_allclose(result["sum_Cost"], groups.sum(), rtol=1e-4)
     np.testing.assert_allclose(result["quantile_Cost_0.75"], groups.quantile(0.75), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_minority_far_above_the_zeros_is_in_the_sum(draft, run, seed):
+    costs = np.append(np.zeros(19_700), np.random.default_rng(seed).lognormal(9, 1, 300).round(2))
+    policy = draft(**ALONE, x={"role": "sensitive", "range": [0, 1], "step": 0.01})
+    result, _ = run("aggregate", pd.DataFrame({"x": costs}), policy, epsilon=1, sum="x")
+    assert result["sum_x"][0] == pytest.approx(costs.sum(), rel=0.5)
+
+
+def test_a_sum_stops_if_only_the_zeros_can_be_seen(draft, run):
+    table = pd.DataFrame({"x": [0] * 5000 + [3000] * 20, "Age": 40})
+    policy = draft(Id=None, Seen=None, Disease=None, Cost=None, x={"role": "other", "range": [0, 1]})
+    with pytest.raises(anonlib.NothingClear, match='"x", or any but 0'):
+        run("aggregate", table, policy, epsilon=1, sum="x")
+    assert run("aggregate", table, policy, epsilon=1, median="x")[0]["median_x"][0] == 0
+    assert run("aggregate", table[:5000], policy, epsilon=1e4, sum="x")[0]["sum_x"][0] == pytest.approx(0, abs=1)
 
 
 def test_a_coded_end_stays(domain_of):
@@ -84,7 +107,7 @@ def test_rare_codes_go_under_their_prefix_and_the_rest_into_other(draft, run, su
 
 def test_a_column_of_which_nothing_is_clear_is_left_out_with_a_notice(patients, draft):
     table, policy = patients().assign(Disease=lambda rows: rows["Id"] // 3), draft()
-    with pytest.warns(UserWarning, match="too few people share any of their values: Disease"):
+    with pytest.warns(UserWarning, match="too few people share any of their values, or any but 0: Disease"):
         result = anonlib.release(table, policy)
     manifest = anonlib.manifest_of(result)
     assert list(result) == ["Age", "Seen", "Cost"] and "Disease" not in manifest["policy"]["columns"]

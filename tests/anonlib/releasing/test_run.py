@@ -71,7 +71,7 @@ def test_a_missing_cell_is_protected_like_a_value(key, summary):
     released = anonlib.release(table, columns, **key)
     assert fits(released.a, np.mean([laplace_shares(true, 9, 2.0) for true in range(10)], axis=0))
     assert fits(released.b.fillna(10).astype(int), mechanism_for(Policy.load(columns).column("b")).matrix()[10])
-    assert "a was empty in 40,000 rows" in summary()
+    assert "a was empty, or read as empty, in 40,000 rows" in summary()
     assert "empty" not in json.dumps(released.attrs["manifest"])
 
 
