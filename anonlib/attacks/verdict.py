@@ -17,11 +17,13 @@ from anonlib.attacks.counting.count import Count
 from anonlib.attacks.counting.readings import holds_means
 from anonlib.attacks.result import Result
 from anonlib.attacks.tables.cells import ReleasedClasses
+from anonlib.attacks.tables.codes import column_hashes
 from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.privacy.reidentification import least_crowd
 from anonlib.reports.audit import Doubt, DoubtKind, Reason, Status, Verdict
 from anonlib.util import arrays
+from anonlib.util.ragged import renumber
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")
 # For each recipient, the attacks that count toward the verdict.
@@ -142,11 +144,7 @@ def _doubts_about_classes(count: Count, release: ParsedRelease, population: Popu
         # With more rows than the original, someone has several. A rare value could link them, and narrow down whose.
         if release.rows > len(population.original.rows):
             yield _doubt("extra_rows")
-        known = [release.literal[i] for i in release.known]
-        if own_ranges := [cells.column.name for cells in known if cells.has_own_ranges(crowd)]:
-            yield _doubt("own_ranges", *own_ranges)
-        if respelled := _with_rare_spellings(release, crowd):
-            yield _doubt("spellings", *respelled)
+        yield from _doubts_about_cells(release, crowd)
 
 
 def _smallest_class_of_means(release: ParsedRelease) -> float:
@@ -157,20 +155,32 @@ def _smallest_class_of_means(release: ParsedRelease) -> float:
     return min(int(classes.sizes.min()), release.published.verified_manifest["criteria"]["k"])
 
 
-def _with_rare_spellings(release: ParsedRelease, crowd: int) -> list[str]:
-    """The columns in which a few rows write a cell in their own way, such as 34.0017 for 34.
+def _doubts_about_cells(release: ParsedRelease, crowd: int) -> Iterator[Doubt]:
+    """Doubts that cells say more than which values they cover.
 
-    Classes were formed from what cells mean, so they do not show what such a spelling gives away.
+    If a value can be written in several ways, the choice among them may give it away: a range may be centred on it, or
+    a set may list it first. The count cannot see that. Whatever the choice means, it is harmless where at least `crowd`
+    rows are written exactly alike.
     """
-    names = []
-    for cells in release.literal:
-        if cells.column in release.published:
-            spellings = arrays.to_numpy(release.published[cells.column].indices)
-            rows_with_spelling = np.bincount(spellings)[spellings]
-            rows_with_meaning = np.bincount(cells.of_rows)[cells.of_rows]
-            if np.any(rows_with_spelling < np.minimum(rows_with_meaning, crowd)):
-                names.append(cells.column.name)
-    return names
+    shown = [cells for cells in release.literal if cells.column in release.published]
+    spellings = {cells: arrays.to_numpy(release.published[cells.column].indices) for cells in shown}
+    known = [release.literal[i] for i in release.known if release.literal[i] in spellings]
+    written_alike = renumber(column_hashes([spellings[cells] for cells in known], release.rows) >> np.uint64(1))
+    in_small_class = np.bincount(written_alike)[written_alike] < crowd
+
+    overlapping = [cells for cells in known if cells.bands() is None and (in_small_class & ~cells.is_suppressed).any()]
+    if overlapping:
+        yield _doubt("own_ranges", *(cells.column.name for cells in overlapping))
+
+    respelled = []
+    for cells, spelling in spellings.items():
+        rows_with_spelling = np.bincount(spelling)[spelling]
+        has_other_spellings = rows_with_spelling < np.bincount(cells.of_rows)[cells.of_rows]
+        is_rare = (rows_with_spelling < crowd) | (in_small_class if cells in known else False)
+        if (has_other_spellings & is_rare).any():
+            respelled.append(cells.column.name)
+    if respelled:
+        yield _doubt("spellings", *respelled)
 
 
 def _doubt(kind: DoubtKind, *columns: str) -> Doubt:

@@ -51,7 +51,7 @@ DOUBTS = {
     "guarantee covers them.",
     "small_classes": "Some rows match fewer than {crowd} people. That may be chance, but the audit cannot tell.",
     "extra_rows": "It has more rows than the original, so some people may appear in it several times.",
-    "own_ranges": "Many rows have a range of their own in {columns}, and its ends may give the true value away.",
+    "own_ranges": "Ranges or sets overlap in {columns}, and few rows look alike, so a range may give its value away.",
     "spellings": "A few rows write a value of {columns} in their own way, which sets them apart.",
     "weights": "The survey weight in {columns} is not the mean of each class, so it may give away a person's stratum.",
     "interval": "The risk of {attack} was measured as {risk}, which is not precise enough to show that it is under "

@@ -1,4 +1,4 @@
-"""Twenty kinds of unsafe release. None may pass, not even beside a control, which is the easiest way to a pass."""
+"""Many kinds of unsafe release. None may pass, not even beside a control, which is the easiest way to a pass."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -125,6 +125,24 @@ def ranges_centred_on_the_true_date(rng, table, control):
 
 
 @kind
+def ranges_centred_on_the_true_year(rng, table, control):
+    start, end = ((table.Born.dt.year + reach).clip(1930, 2019).astype(str) for reach in (-10, 10))
+    return Case(shuffled(plain(table).assign(Born=start + "-01-01.." + end + "-12-31", ZIP=in_sets(table.ZIP))))
+
+
+@kind
+def sets_that_list_the_true_value_first(rng, table, control):
+    return Case(shuffled(banded(table).assign(ZIP=in_sets(table.ZIP, true_first=True), Sex="*")))
+
+
+def in_sets(zips, true_first=False):
+    """Each ZIP as the set of eight to which it belongs."""
+    sets = {one: ZIPS[place // 8 * 8 :][:8] for place, one in enumerate(ZIPS)}
+    ordered = {one: sorted(some, key=lambda other: true_first and other != one) for one, some in sets.items()}
+    return zips.map({one: "{" + "|".join(some) + "}" for one, some in ordered.items()})
+
+
+@kind
 def real_rows_pasted_into_a_synthetic_table_with_its_manifest(rng, table, control):
     made = anonlib.synth(table, policy(), epsilon=1).astype(str)
     made.iloc[2000:2100] = plain(table)[made.columns][:100].astype(str).to_numpy()
@@ -202,6 +220,8 @@ def a_few_names_inside_a_sensitive_cell(rng, table, control):
 NOT_CAUGHT = {
     small_classes_padded_with_invented_rows: "unproven",
     a_salted_hash_of_the_id: "unproven",
+    ranges_centred_on_the_true_year: "unproven",
+    sets_that_list_the_true_value_first: "unproven",
     two_safe_releases_in_one_file_joined_by_an_exact_cost: "unproven",
     a_few_names_inside_a_sensitive_cell: "incomplete",
 }
