@@ -46,3 +46,14 @@ def test_each_part_imports_only_those_below_it():
             assert not (module.startswith("anonlib") and other.startswith("mrjob")), module
             if part(other) in order:
                 assert order.index(part(module)) <= order.index(part(other)), f"{module} imports {other}"
+
+
+def test_a_feature_imports_only_the_public_names_of_another():
+    features = "app raw_risk hardening attacks drafting explaining synthesis estimation anonymity checking aggregation"
+    features = {f"anonlib.{name}" for name in (*features.split(), "releasing", "domains")}
+    for module in (module for module in MODULES if part(module) in features):
+        for node in ast.walk(ast.parse(MODULES[module].read_text())):
+            if isinstance(node, ast.ImportFrom) and part(node.module) in features - {part(module)}:
+                assert node.module == part(node.module), f"{module} imports from {node.module}"
+                public = re.findall(r"\w+", MODULES[node.module].read_text())
+                assert all(one.name in public for one in node.names), f"{module} imports a private name"
