@@ -5,7 +5,7 @@ them: which exact values the heaps have, which pairs of columns have an order, a
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -13,15 +13,18 @@ import numpy as np
 from anonlib.policy import Categories, Grid
 from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis import denoising, heaps, order
-from anonlib.synthesis.accounting import DIFFERENCES, HEAPS, ORDER, Scales
+from anonlib.synthesis.accounting import DIFFERENCES, HEAPS, ORDER, TAILS, Scales
 from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.counting import TableCounts, histogram
 from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.denoising import Estimate, Noisy
 from anonlib.synthesis.order import Pair
-from anonlib.synthesis.ranges import Looks
+from anonlib.synthesis.ranges import Looks, skew_of
 
 OTHER_SIGMAS = 3.7  # noise alone passes this once in 10,000 times
+LONG_TAIL_SKEW = 3.5  # one outer decile is so many times as far from the median as the other. An exponential has 2.7
+RANGE_NOISE, LONG_TAIL_NOISE = 1 / 150, 1 / 400  # the noise that a range can bear, as a share of its people
+LONG_TAIL_WEIGHT = 5  # in sharing out the budget
 
 Count = Callable[[TableCounts], object]  # it passes over the data, and has the curator hold the result
 
@@ -56,7 +59,7 @@ class Survey:
     estimates: list[Estimate]
     people: float
     stated: Sequence[Pair] = ()
-    found: Sequence[Pair] = ()
+    found: Mapping[Pair, float] = field(default_factory=dict)  # with the likeness of the two columns' spreads
 
     @property
     def axes(self) -> list[Axis]:
@@ -84,14 +87,16 @@ def first_look(curator: Curator, axes: Sequence[Axis], scales: Scales) -> Survey
 def closer_look(
     curator: Curator, survey: Survey, scales: Scales, count: Count, chains: Sequence[Sequence[int]], kept: Sequence[int]
 ) -> Survey:
-    """Find heaps and orders, beside the `chains` that are known to rise. This may take a pass over the data.
+    """Look again at tails. Find heaps and orders, beside the `chains` that are known to rise.
 
-    A difference takes the place of a column in `kept` only as a last resort.
+    This may take a pass over the data. A difference takes the place of a column in `kept` only as a last resort.
     """
+    survey = _with_sharper_tails(curator, survey, scales)
     axes, stated = survey.axes, order.stated_pairs(chains)
     candidates = order.short_list(axes, survey.estimates, stated, scales.rho * ORDER)
-    possible = [*stated, *(pair for candidate in candidates for pair in candidate.directions)]
-    spanned = [pair for pair in possible if order.replaceable(axes, survey.estimates, pair)]
+    alike = sorted(candidates, key=lambda candidate: -candidate.likeness)
+    possible = [*stated, *(pair for candidate in alike for pair in candidate.directions)]
+    spanned = [pair for pair in possible if order.replaceable(axes, survey.estimates, pair)][: order.MAX_DIFFERENCES]
     closer = CloserCounts(axes, _suspects(survey.singles, scales), candidates, spanned)
     if closer.tables:
         count(closer)
@@ -104,11 +109,7 @@ def closer_look(
         looks = suspects.measured(curator, table, sigma, looks)
         heaped[place] = Single(axes[place].cut_around(looks.heaps), looks)
 
-    found = []
-    for table, candidate in enumerate(candidates, len(closer.suspects)):
-        sigma = _at_most(candidate.ample_sigma, scales.rho * ORDER / len(candidates))
-        if pair := candidate.found(curator.measure(table, sigma), float(sigma)):
-            found.append(pair)
+    found = order.tested(curator, dict(enumerate(candidates, len(closer.suspects))), scales.rho * ORDER)
     survey = replace(survey.with_singles(heaped), stated=stated, found=found)
 
     spans, wanted = {}, {*spanned} & {*survey.order}
@@ -124,6 +125,24 @@ def closer_look(
             for place, pair in order.replacements(survey.axes, survey.estimates, differences, kept).items()
         }
     )
+
+
+def _with_sharper_tails(curator: Curator, survey: Survey, scales: Scales) -> Survey:
+    """Count ranges again where the noise would move their mean. A long tail gets more, as a few people decide it."""
+    wanted = {}
+    for place, (single, estimate) in enumerate(zip(survey.singles, survey.estimates, strict=True)):
+        if isinstance(single.noisy, Looks) and single.noisy.second:
+            edges = single.axis.edges[:-1]
+            counts = np.where(edges[:-1] == single.axis.zero, 0, estimate.counts[:-1])  # zeros say nothing of the tail
+            is_long = not 1 / LONG_TAIL_SKEW < skew_of(counts, edges) < LONG_TAIL_SKEW
+            sigma = Fraction(max(round(counts.sum() * (LONG_TAIL_NOISE if is_long else RANGE_NOISE)), 1))
+            if sigma < scales.singles[place]:
+                wanted[place] = single.noisy, sigma, LONG_TAIL_WEIGHT if is_long else 1
+    changed, weights = {}, sum(weight for _, _, weight in wanted.values())
+    for place, (looks, sigma, weight) in wanted.items():
+        axis, sigma = survey.singles[place].axis, _at_most(sigma, scales.rho * TAILS * weight / weights)
+        changed[place] = Single(axis, looks.repeated(curator, place, axis, sigma))
+    return survey.with_singles(changed)
 
 
 def _single(curator: Curator, table: int, axis: Axis, sigma: Fraction) -> Single:

@@ -9,7 +9,7 @@ import numpy as np
 from anonlib.synthesis.curator import Step
 
 FLOOR = 1e-6  # the share of people that is spread over all categories, so that none is impossible
-OFF_SIGMAS = 4  # a noisy count that is this far from what was expected stands as it is
+OFF_SIGMAS = 4.75  # a noisy count that is this far from what was expected stands as it is
 AGREEMENT = 2.0  # standard errors within which wider and narrower averages must agree
 SMALL_SIGMAS, POOLING_STEPS = 6, 6
 MAX_PRIOR_CELLS = 2048

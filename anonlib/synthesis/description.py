@@ -16,6 +16,7 @@ from anonlib.synthesis.curator import Step
 from anonlib.util.arguments import Argument
 
 HISTORIES = "With rows_per_person the rows are histories, which need about twice as many people as is said here."
+SHOWN_ORDERS = 6
 _COARSENING = ("treat", "length", "level", "sets")
 
 
@@ -75,7 +76,11 @@ def order(survey: Survey) -> list[SynthOrder]:
 
 def order_found(pairs: Sequence[SynthOrder]) -> list[str]:
     found = [f"{pair['low']} <= {pair['high']}" for pair in pairs if not pair["stated"]]
-    return [f"Found and kept this order in every row: {'; '.join(found)}."] if found else []
+    if len(found) > SHOWN_ORDERS:
+        found[SHOWN_ORDERS:] = [f"and {len(found) - SHOWN_ORDERS} more in the manifest"]
+    return [f"Noisy counts show next to no exception to this order, so every row has it: {'; '.join(found)}."] * bool(
+        found
+    )
 
 
 def mostly_noise(survey: Survey) -> list[str]:

@@ -21,7 +21,8 @@ from anonlib.synthesis.order import Pair, difference_of
 from anonlib.synthesis.pairs import pair_shares
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
-ORDER_CELLS = 300_000  # what the orders between columns may add
+ORDER_CELLS = 150_000  # what the orders between columns may add
+LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns are likely in different units, and the order is chance
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 COLUMNS_PER_PICK = 10  # for so many columns, one more table is selected before the model is fitted again
 SWEEPS, LAST_SWEEPS, COPY_SWEEPS = 2, 30, 20
@@ -60,12 +61,15 @@ def learn(
     learned, sigma = independent(survey, scales), float(scales.measure)
     axes, model, bins = survey.axes, learned.model, learned.bins
     lists = {column for column, axis in enumerate(axes) if not axis.is_range}
-    if candidates := worth_counting([one.counts for one in bins], sigma, required, lists):
+    # A difference is crossed with its other column, or their sum would not be distributed as it should.
+    based = [tuple(sorted((gap.low, gap.high))) for axis in axes if (gap := axis.difference)]
+    if candidates := worth_counting([one.counts for one in bins], sigma, [*required, *based], lists):
         rounds, pairs = Rounds(curator, model, axes, candidates), pair_shares(model)
         count(CrossCounts(axes, [one.of_cell for one in bins], candidates))
         for table in range(len(required)):
             rounds.measure([table], scales.of_required, pairs)
-        rounds.run(scales)
+        rounds.measure([candidates.index(columns) for columns in based], scales.measure, pairs)
+        rounds.run(scales, done=len(based))
     model.fit(LAST_SWEEPS)
     return learned
 
@@ -87,7 +91,8 @@ def independent(survey: Survey, scales: Scales) -> Learned:
         return tree.cells_in(sizes, tree.cliques_of(sizes, [*(columns for columns, _ in possible), *more]))
 
     room = min(cells_with() + ORDER_CELLS, MAX_CELLS)
-    for pair in survey.order:  # an order for which there is no room is restored in the rows
+    alike = [pair for pair in survey.order if survey.found.get(pair, 1) >= LEAST_LIKENESS]
+    for pair in alike:  # any other order, and one for which there is no room, is restored in the rows
         if not any(axes[column].difference for column in pair) and cells_with(columns := tuple(sorted(pair))) <= room:
             in_order = _in_order(axes, bins, pair)
             possible.append((columns, in_order if pair == columns else in_order.T))
@@ -112,9 +117,9 @@ class Rounds:
         self.curator, self.model, self.axes, self.candidates = curator, model, axes, candidates
         self.expectations = Expectations(model.sizes, candidates)
 
-    def run(self, scales: Scales) -> None:
+    def run(self, scales: Scales, done: int = 0) -> None:
         """Each round selects a table and measures it. On a wide table, several rounds share one look at the model."""
-        first, picks, done = self.model.cells, max(len(self.axes) // COLUMNS_PER_PICK, 1), 0
+        first, picks = self.model.cells, max(len(self.axes) // COLUMNS_PER_PICK, 1)
         while done < scales.rounds:
             rounds = min(picks, scales.rounds - done)
             room = first + MODEL_CELLS * (done + rounds) // scales.rounds - self.model.cells
@@ -124,18 +129,21 @@ class Rounds:
             done += max(len(selected), 1)
 
     def measure(self, tables: Sequence[int], sigma: Fraction, pairs: np.ndarray) -> None:
+        if not tables:
+            return
         self.model.make_room([self.candidates[table] for table in tables])
-        for table in tables:
-            noisy, columns = self.curator.measure(table, sigma), self.candidates[table]
+        answers = [self.curator.measure(table, sigma) for table in tables]
+        self.model.people = denoising.people(self.curator.steps)
+        for table, noisy in zip(tables, answers, strict=True):
+            columns = self.candidates[table]
             traits = [trends.traits(pairs, self.model.sizes, one, self.axes[one].is_range) for one in columns]
-            self.model.people = denoising.people(self.curator.steps)
             self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits)
         self.model.fit(SWEEPS)
 
     def _select(self, rounds: int, room: int, scales: Scales, pairs: np.ndarray) -> list[int]:
         """Up to so many tables that the model fits badly, and that add at most `room` cells to it.
 
-        No two have a column in common, since measuring one may mend the other.
+        Each has at most one column of those before it, since measuring them may mend a table with two.
         """
         expected = self.expectations.of(self.model, pairs)
         # The L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
@@ -148,7 +156,7 @@ class Rounds:
         def fits(table: int) -> bool:
             """Working out a growth is slow. That of the table alone is remembered, and rules most tables out."""
             columns = self.candidates[table]
-            if not taken.isdisjoint(columns):
+            if len(taken.intersection(columns)) > 1:
                 return False
             return self.model.holds(columns) or (alone(columns) <= room and together(columns) <= room)
 

@@ -6,7 +6,7 @@ a stay is better known than its last day, the model holds the difference in plac
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
@@ -17,12 +17,14 @@ import numpy as np
 from anonlib.policy import Grid
 from anonlib.privacy.zcdp import scale_for
 from anonlib.synthesis.axes import Axis, Difference
+from anonlib.synthesis.curator import Curator
 from anonlib.synthesis.denoising import Estimate
 
 BELOW, EQUAL, ABOVE, EMPTY = range(4)  # the cells of a pair's table
-MAX_PAIRS = 400
+MAX_PAIRS, MAX_DIFFERENCES = 2000, 300
 LEAST_BROKEN = 0.004  # the share of rows that unrelated columns would have out of order, for a pair to be worth a test
-BROKEN_SIGMAS = 7  # the same in people, in units of the test's noise
+BROKEN_SIGMAS = 5  # the same in people, in units of the noise of the first test
+SCREENING_SIGMAS, CONFIRMING_SIGMAS = 2, 5  # by which the two tests must rule out that a pair is unrelated
 ZERO_SIGMAS = 3  # a noisy count of people out of order that is below this may be 0
 SLIPS = 0.02  # of the people that unrelated columns would have out of order: so many are taken for slips in the data
 MARGIN = 0.03  # of all people, beside the noise, by which estimated distributions may contradict an order
@@ -41,6 +43,7 @@ class Candidate:
     second: int
     directions: dict[Pair, float]  # each order that may hold, and the share of rows that unrelated columns would break
     people: float  # at most so many have both values
+    likeness: float  # the narrower column's spread over the other's. Columns in different units seldom come near 1
 
     @property
     def stake(self) -> float:
@@ -51,13 +54,34 @@ class Candidate:
         """Less noise than this would not make the test any surer."""
         return Fraction(max(round(SLIPS * self.stake / ZERO_SIGMAS), 1))
 
-    def found(self, noisy: np.ndarray, sigma: float) -> Pair | None:
-        """The order that the noisy table shows, if any. It shows none if the noise could hide unrelated columns."""
+    def shown(self, noisy: np.ndarray, sigma: float, sure_sigmas: float) -> Pair | None:
+        """An order that the noisy table allows, with `sure_sigmas` fewer people out of order than if unrelated."""
         for pair, share in self.directions.items():
             unrelated, broken = share * noisy[:EMPTY].sum(), noisy[ABOVE if pair.low == self.first else BELOW]
-            if unrelated >= 2 * ZERO_SIGMAS * sigma and broken <= ZERO_SIGMAS * sigma + SLIPS * unrelated:
+            if broken <= ZERO_SIGMAS * sigma + SLIPS * unrelated and unrelated - max(broken, 0) >= sure_sigmas * sigma:
                 return pair
         return None
+
+
+def tested(curator: Curator, candidates: Mapping[int, Candidate], rho: Fraction) -> dict[Pair, float]:
+    """The orders that hold, with their likeness, given the curator's table of each candidate. The weightiest is first.
+
+    Half of `rho` screens them all. The other half goes to the few that pass, so it tests them far more sharply.
+    """
+    passed: dict[int, tuple[float, Pair, float]] = {}
+    for sure_sigmas in (SCREENING_SIGMAS, CONFIRMING_SIGMAS):
+        passed = {}
+        for table, candidate in candidates.items():
+            sigma = max(candidate.ample_sigma, scale_for(rho / 2 / len(candidates)))
+            noisy = curator.measure(table, sigma)
+            if pair := candidate.shown(noisy, float(sigma), sure_sigmas):
+                passed[table] = (
+                    candidate.directions[pair] * candidate.likeness * noisy[:EMPTY].sum(),
+                    pair,
+                    candidate.likeness,
+                )
+        candidates = {table: candidates[table] for table in passed}
+    return {pair: likeness for _, pair, likeness in sorted(passed.values(), reverse=True)}
 
 
 def difference_of(axes: Sequence[Axis], low: int, high: int) -> Difference:
@@ -90,10 +114,12 @@ def short_list(
         pairs = Pair(first, second), Pair(second, first)
         shares = {pair: ranked[pair.low].share_above(ranked[pair.high]) for pair in pairs}
         if directions := {pair: share for pair, share in shares.items() if share >= LEAST_BROKEN}:
-            candidates.append(Candidate(first, second, directions, min(ranked[first].filled, ranked[second].filled)))
+            narrow, wide = sorted(ranked[one].spread for one in (first, second))
+            people = min(ranked[first].filled, ranked[second].filled)
+            candidates.append(Candidate(first, second, directions, people, narrow / wide))
     candidates.sort(key=lambda candidate: -candidate.stake)
     for count, candidate in enumerate(candidates[:MAX_PAIRS]):
-        if candidate.stake < BROKEN_SIGMAS * scale_for(rho / (count + 1)):
+        if candidate.stake < BROKEN_SIGMAS * scale_for(rho / 2 / (count + 1)):
             return candidates[:count]
     return candidates[:MAX_PAIRS]
 
@@ -107,6 +133,7 @@ class _Ranked:
         self.is_date, self.filled, self.empty = grid.is_date, float(sums[-1]), float(estimate.counts[-1])
         cells = np.searchsorted(sums, (np.arange(128) + 0.5) / 128 * self.filled)
         self.values = grid.numbers((axis.edges[cells] + axis.edges[cells + 1] - 1) // 2)
+        self.spread = float(self.values.std()) + float(grid.step)
         self.margin = MARGIN * self.filled + math.sqrt(estimate.variances.sum())
 
     def share_above(self, high: "_Ranked") -> float:

@@ -15,15 +15,16 @@ from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis import denoising
 from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.curator import Curator
-from anonlib.synthesis.tails import MISFIT, Tail
+from anonlib.synthesis.tails import MISFIT, Tail, usual_shape
 
 EVEN_RUNS = 16  # of the first look. Nearer to 0 than the first of them, each run is half as wide as the next
 ONE_LOOK_CELLS = 24  # a range with no more cells than this is counted once, cell by cell
 FIRST_SHARE = Fraction(1, 3)  # of the column's budget
 PART_SIGMAS = 3  # people in a part, in units of its noise
-CLEAR_SIGMAS = 2.5  # for a run of the first look to help in placing the tails
+LIKELY_SIGMAS = 1  # for a run of the first look to help in placing the tails, if its neighbours do too
+CLEAR_SIGMAS = 2.5  # for a heap at 0, and for the people beside a column's heaps, to be more than noise
 SPIKE_SIGMAS = 3.5  # above what its neighbours suggest, for a part to keep its noisy count
-TAIL_SIGMAS = 30  # people in each tail, in units of the noise, unless that is over half of them
+TAIL_SIGMAS = 50  # people in each tail, in units of the noise, unless that is over half of them
 TRACE = 1e-12  # the share of people that is spread over all cells, so that none is impossible
 
 
@@ -35,6 +36,7 @@ class Parts:
     noisy: np.ndarray
     variances: np.ndarray
     runs: np.ndarray  # for each part, its run in the first look
+    zero: int | None  # the code of 0, if the range has it
 
     def typical(self) -> np.ndarray:
         """The count that each part would have at the median density of it and its four neighbours."""
@@ -45,7 +47,10 @@ class Parts:
     def spikes(self) -> np.ndarray:
         """Which parts stand far above their neighbours."""
         typical = self.typical()
-        return self.noisy - typical > np.maximum(SPIKE_SIGMAS * np.sqrt(self.variances + typical), typical / 2)
+        # Among empty parts, a false spike would be people with values far from everyone's, so the bar is higher.
+        sigmas = np.where(typical**2 > self.variances, SPIKE_SIGMAS, denoising.OFF_SIGMAS)
+        sigmas[self.edges[:-1] == self.zero] = CLEAR_SIGMAS
+        return self.noisy - typical > np.maximum(sigmas * np.sqrt(self.variances + typical), typical / 2)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Looks:
     """What was measured of a range. The last count of each look is that of the empty value."""
 
     edges: np.ndarray  # of the parts, in codes
+    zero: int | None
     runs: np.ndarray  # for each part and then the empty value, its run in the first look
     first: denoising.Noisy
     second: denoising.Noisy | None  # None if each run is one cell
@@ -65,7 +71,7 @@ class Looks:
         no_heaps = np.zeros(0, np.int64), denoising.Noisy(np.zeros(0), 0.0)
         if axis.cells <= ONE_LOOK_CELLS:
             only = denoising.Noisy(curator.measure(table, sigma), float(sigma))
-            return cls(axis.edges[:-1], np.arange(axis.cells), only, None, *no_heaps)
+            return cls(axis.edges[:-1], axis.zero, np.arange(axis.cells), only, None, *no_heaps)
         coarse, fine = (scale_for(cost(sigma) * share) for share in (FIRST_SHARE, 1 - FIRST_SHARE))
         starts = _first_runs(axis)
         first = denoising.Noisy(curator.measure(table, coarse, starts), float(coarse))
@@ -75,7 +81,14 @@ class Looks:
         ranks = np.arange(len(runs)) - (np.cumsum(parts) - parts)[runs]
         starts = starts[runs] + ranks * lengths[runs] // parts[runs]
         second = denoising.Noisy(curator.measure(table, fine, starts), float(fine))
-        return cls(axis.edges[starts], runs, first, second, *no_heaps)
+        return cls(axis.edges[starts], axis.zero, runs, first, second, *no_heaps)
+
+    def repeated(self, curator: Curator, table: int, axis: Axis, sigma: Fraction) -> Self:
+        """With the first look taken once more, and the two averaged by their precision."""
+        again, before = curator.measure(table, sigma, _first_runs(axis)), self.first
+        weight = before.sigma**2 / (before.sigma**2 + float(sigma) ** 2)
+        first = denoising.Noisy(before.counts + weight * (again - before.counts), float(sigma) * weight**0.5)
+        return replace(self, first=first)
 
     def perturbed(self, random: np.random.Generator) -> Self:
         second = self.second and self.second.perturbed(random)
@@ -91,7 +104,8 @@ class Looks:
             gains = (own / (self.first.sigma**2 + own * np.bincount(self.runs)))[self.runs]
             gaps = self.first.counts - np.bincount(self.runs, self.second.counts)
             noisy, variances = self.second.counts + gains * gaps[self.runs], own * (1 - gains)
-        return Parts(self.edges, noisy[:-1], variances[:-1], self.runs[:-1]), float(noisy[-1]), float(variances[-1])
+        parts = Parts(self.edges, noisy[:-1], variances[:-1], self.runs[:-1], self.zero)
+        return parts, float(noisy[-1]), float(variances[-1])
 
     def estimate(self, axis: Axis, people: float) -> denoising.Estimate:
         """The counts of the cells of `axis`, in which each heap must be a cell by itself."""
@@ -101,7 +115,7 @@ class Looks:
         edges = axis.edges[:-1]
         part_of = np.searchsorted(parts.edges, edges[:-1], "right") - 1
         spread_out, heaped, doubt = self._heaps_apart(parts, edges, part_of)
-        smooth = _smooth(spread_out, edges, part_of)
+        smooth = _smooth(spread_out, edges, part_of, np.bincount(part_of, heaped * (edges[:-1] != axis.zero)))
 
         # Heaps and empty values have few counts, and so little noise. What they leave is the best total of the rest.
         rest, noise = people - empty - heaped.sum(), np.sqrt(doubt + 2 * variance)
@@ -128,6 +142,13 @@ class Looks:
         return replace(parts, noisy=parts.noisy - excess), heaped, extra.sum() + parts.variances[is_spike].sum()
 
 
+def skew_of(counts: np.ndarray, edges: np.ndarray) -> float:
+    """How many times farther the top decile is from the median than the bottom decile is."""
+    below = np.append(0, np.cumsum(counts + TRACE))
+    lower, upper = np.diff(np.interp(np.array([0.1, 0.5, 0.9]) * below[-1], below, edges))
+    return float(upper / lower)
+
+
 def _first_runs(axis: Axis) -> np.ndarray:
     """The first cell of each run. Zero, the two ends and the empty value are runs by themselves."""
     size = axis.domain.size
@@ -138,8 +159,11 @@ def _first_runs(axis: Axis) -> np.ndarray:
     return np.unique(np.searchsorted(axis.edges, np.clip(np.concatenate(cuts), 0, size)))
 
 
-def _smooth(parts: Parts, edges: np.ndarray, part_of: np.ndarray) -> np.ndarray:
-    """The people in each cell: the bulk as its neighbours suggest, and each tail by a curve."""
+def _smooth(parts: Parts, edges: np.ndarray, part_of: np.ndarray, heaped: np.ndarray) -> np.ndarray:
+    """The people in each cell: the bulk as its neighbours suggest, and each tail by a curve.
+
+    `heaped` has the people of each part who are left out of `parts`. They count only towards the column's skew.
+    """
     widths, run_noise = np.diff(parts.edges), np.sqrt(np.bincount(parts.runs, parts.variances))
     in_run = np.bincount(parts.runs, parts.noisy)
     expected = denoising.local_means(parts.noisy, parts.variances, widths) + TRACE
@@ -148,11 +172,11 @@ def _smooth(parts: Parts, edges: np.ndarray, part_of: np.ndarray) -> np.ndarray:
     densities = np.log((expected + np.sqrt(parts.variances) / 4) / widths)
     shape = np.exp(np.interp((edges[:-1] + edges[1:]) / 2, centres, densities)) * np.diff(edges)
 
-    significance = in_run / run_noise
-    clear = expected * (significance >= min(CLEAR_SIGMAS, significance.max()))[parts.runs]
+    clear = expected * _clear_runs(in_run / run_noise)[parts.runs]
+    skew = skew_of(clear + heaped, parts.edges)
     in_tail = np.zeros(len(widths), bool)
     for outwards in (1, -1):
-        places, start, tail = _tail(parts, clear, outwards)
+        places, start, tail = _tail(parts, clear, outwards, skew**outwards)
         if tail is not None:
             cells = np.flatnonzero(np.isin(part_of, places))[::outwards]
             curve = tail.counts(np.abs(edges[cells + (outwards < 0)] - start))
@@ -167,7 +191,15 @@ def _smooth(parts: Parts, edges: np.ndarray, part_of: np.ndarray) -> np.ndarray:
     return shape * (counts / np.bincount(part_of, shape))[part_of]
 
 
-def _tail(parts: Parts, clear: np.ndarray, outwards: int) -> tuple[np.ndarray, int, Tail | None]:
+def _clear_runs(sigmas: np.ndarray) -> np.ndarray:
+    """The runs that surely hold people, and those that likely do and are joined to one of them by others like them."""
+    is_likely = sigmas >= min(LIKELY_SIGMAS, sigmas.max())
+    stretch = np.cumsum(~is_likely)
+    in_stretch = np.bincount(stretch, sigmas * is_likely) / np.sqrt(np.bincount(stretch, is_likely) + TRACE)
+    return is_likely & (in_stretch >= min(denoising.OFF_SIGMAS, in_stretch.max()))[stretch]
+
+
+def _tail(parts: Parts, clear: np.ndarray, outwards: int, skew: float) -> tuple[np.ndarray, int, Tail | None]:
     """The parts of the upper (1) or lower (-1) tail, from the inside out; the code of its threshold; and its curve."""
     places = np.arange(len(clear))[::outwards]
     beyond = np.cumsum(clear[places][::-1])[::-1]
@@ -179,5 +211,6 @@ def _tail(parts: Parts, clear: np.ndarray, outwards: int) -> tuple[np.ndarray, i
     inner = parts.edges[places + (outwards < 0)]
     distances = np.abs(inner - inner[0])
     median = np.interp(-beyond[0] / 2, -beyond, distances) if beyond[0] > 0 else distances[1] / 2
-    tail = Tail.fitted(distances, parts.noisy[places], parts.variances[places], max(float(median), 0.5))
+    usual = usual_shape(skew, (beyond[0] + TRACE) / (clear.sum() + TRACE))
+    tail = Tail.fitted(distances, parts.noisy[places], parts.variances[places], max(float(median), 0.5), usual)
     return places, int(inner[0]), tail

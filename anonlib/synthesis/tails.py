@@ -10,9 +10,13 @@ from typing import Self
 
 import numpy as np
 
-SHAPES = np.array([-1, -0.75, -0.55, -0.4, -0.25, -0.12, 0.01, 0.12, 0.25, 0.35, 0.45, 0.55, 0.65])[:, None, None]
-USUAL_SHAPE, SHAPE_SPREAD = 0.0, 0.5  # the prior, which decides where the counts cannot
-MEDIANS = np.geomspace(1 / 5, 5, 49)[None, :, None]  # tried, as multiples of a first guess
+SHAPES = np.array([-1, -0.75, -0.55, -0.4, -0.25, -0.1, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 1, 1.2, 1.4, 1.7, 2])
+TEMPERING = 0.1  # how fast a power law steepens on the way out. At this rate it stays close to a log-normal tail
+# The prior on the shape decides where the counts cannot. Its middle follows the log of the column's skew, by a parabola
+# through the shapes of normal, exponential and log-normal tails. A lighter tail is more readily believed than a heavier.
+SHAPE_BY_SKEW = np.polynomial.Polynomial([-0.3, 0.2, 0.18])
+SPREAD_BELOW, SPREAD_ABOVE = 0.35, 0.25
+MEDIANS = np.geomspace(1 / 5, 5, 49)[:, None]  # tried, as multiples of a first guess
 MISFIT = 0.15  # the share by which a true count may differ from any such curve
 OUTLIER_SIGMAS = 4.0  # a cell that is farther than this from a curve counts against it no more
 LAST_PERSON = 0.5  # the curve ends where it leaves fewer people than this, so a generous range adds nobody
@@ -25,17 +29,19 @@ class Tail:
     median: float  # of the distance from the threshold
 
     @classmethod
-    def fitted(cls, distances: np.ndarray, noisy: np.ndarray, variances: np.ndarray, median: float) -> Self:
-        """The likeliest tail. Cell i starts at `distances[i]` from the threshold, and `median` is a first guess."""
-        shares = -np.diff(_beyond(distances, SHAPES, MEDIANS * median), append=0.0)
-        weights = shares / (variances + (MISFIT * noisy) ** 2)
-        people = np.maximum((weights * noisy).sum(axis=2) / (weights * shares).sum(axis=2), 0)
-        expected = people[..., None] * shares
-        errors = (noisy - expected) ** 2 / (variances + (MISFIT * (noisy + expected) / 2) ** 2)
-        misfit = np.minimum(errors, OUTLIER_SIGMAS**2).sum(axis=2)
-        misfit += ((SHAPES[..., 0] - USUAL_SHAPE) / SHAPE_SPREAD) ** 2
-        shape, scale = np.unravel_index(misfit.argmin(), misfit.shape)
-        return cls(float(people[shape, scale]), float(SHAPES.flat[shape]), float(MEDIANS.flat[scale] * median))
+    def fitted(
+        cls, distances: np.ndarray, noisy: np.ndarray, variances: np.ndarray, median: float, usual: float
+    ) -> Self:
+        """Cell i starts at `distances[i]` from the threshold, and `median` is a first guess, and `usual` the prior shape."""
+        medians = MEDIANS * median
+        _, misfits = _fit(_beyond(distances, SHAPES[:, None, None], medians), noisy, variances)
+        apart = SHAPES - usual
+        misfits += (apart / np.where(apart < 0, SPREAD_BELOW, SPREAD_ABOVE))[:, None] ** 2
+        chances = np.exp((misfits.min() - misfits) / 2).sum(axis=1) * np.gradient(SHAPES)
+        shape = np.array(chances @ SHAPES / chances.sum() or 0.01)  # the posterior mean. The formula has a hole at 0
+        people, misfits = _fit(_beyond(distances, shape, medians), noisy, variances)
+        best = misfits.argmin()
+        return cls(float(people[best]), float(shape), float(medians.flat[best]))
 
     def counts(self, distances: np.ndarray) -> np.ndarray:
         """The people in each cell. The last cell also gets those beyond it, as values are clamped to the range."""
@@ -43,6 +49,26 @@ class Tail:
         return -np.diff(np.where(beyond >= LAST_PERSON, beyond, 0), append=0.0)
 
 
+def usual_shape(skew: float, share: float) -> float:
+    """The shape to expect of a tail that holds this `share` of a column's people.
+
+    `skew` is how many times farther the column's last decile on this side is from its median than that on the other.
+    """
+    shape = min(float(SHAPE_BY_SKEW(np.log(max(skew, 1)))), SHAPES[-1])
+    return shape / (1 + 2 * TEMPERING * max(shape, 0) * np.log(max(0.5 / share, 1)))
+
+
+def _fit(beyond: np.ndarray, noisy: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each curve, the number of people that fits the counts best, and the χ² that is left."""
+    shares = -np.diff(beyond, append=0.0)
+    weights = shares / (variances + (MISFIT * noisy) ** 2)
+    people = np.maximum((weights * noisy).sum(axis=-1) / (weights * shares).sum(axis=-1), 0)
+    expected = people[..., None] * shares
+    errors = (noisy - expected) ** 2 / (variances + (MISFIT * (noisy + expected) / 2) ** 2)
+    return people, np.minimum(errors, OUTLIER_SIGMAS**2).sum(axis=-1)
+
+
 def _beyond(distances: np.ndarray, shape: np.ndarray, median: np.ndarray) -> np.ndarray:
     """The share of a tail that lies beyond each distance."""
-    return np.maximum(1 + (2.0**shape - 1) * distances / median, 1e-12) ** (-1 / shape)
+    depth = np.log(np.maximum(1 + (2.0**shape - 1) * distances / median, 1e-12)) / shape
+    return np.exp(-depth * (1 + TEMPERING * np.maximum(shape, 0) * depth))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from heapq import heappop, heappush
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,15 +25,23 @@ def cliques_of(sizes: Sequence[int], tables: Iterable[Columns]) -> list[Columns]
         for column in table:
             near[column].update(table)
     cells = {column: math.prod([sizes[one] for one in others]) for column, others in enumerate(near)}
+    queue = sorted((count, column) for column, count in cells.items())
     found: list[set[int]] = []
+    holding: list[list[set[int]]] = [[] for _ in sizes]  # the cliques so far that hold each column
     while cells:
-        column = min(cells, key=cells.__getitem__)
+        count, column = heappop(queue)
+        if cells.get(column) != count:  # the column is gone, or has a newer entry
+            continue
         del cells[column]
-        if not any(map(near[column].issubset, found)):
-            found.append(near[column])
-        for other in near[column] - {column}:
-            near[other] = (near[other] | near[column]) - {column}
+        clique = near[column]
+        is_new = not any(map(clique.issubset, holding[column]))
+        found += [clique] * is_new
+        for other in clique - {column}:
+            holding[other] += [clique] * is_new
+            near[other] |= clique
+            near[other].remove(column)
             cells[other] = math.prod([sizes[one] for one in near[other]])
+            heappush(queue, (cells[other], other))
     return [tuple(sorted(clique)) for clique in found]
 
 
@@ -47,9 +56,10 @@ def joined(cliques: Sequence[Columns]) -> list[Clique]:
     while best:
         columns = max(best, key=lambda clique: len(best[clique][1]))
         tree.append(Clique(columns, *best.pop(columns)))
+        held = set(columns)
         for other, (_, before) in best.items():
-            if len(shared := tuple(column for column in other if column in columns)) >= len(before):
-                best[other] = len(tree) - 1, shared
+            if len(shared := held.intersection(other)) >= len(before):
+                best[other] = len(tree) - 1, tuple(sorted(shared))
     return tree
 
 

@@ -12,25 +12,37 @@ from anonlib.synthesis.axes import Axis, Difference
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.order import Pair, difference_of
 
+EXCHANGES = 32  # other rows that are tried for a value which is far out of order
+STRIDE = 40_507  # between those rows: a prime, so that they differ and lie far apart
+
 
 class Ordering:
+    """The model keeps rows out of bins that are wholly out of order, if it has room to. This mends the rest."""
+
     def __init__(self, axes: Sequence[Axis], bins: Sequence[Bins], pairs: Sequence[Pair]) -> None:
         self._pairs = [difference_of(axes, *pair) for pair in pairs]
         self._differences = {place: axis.difference for place, axis in enumerate(axes) if axis.difference}
-        ordered = {place for pair in pairs for place in pair}
+        # The emptiest column comes first, since moving its values disturbs the fewest relations.
+        ordered = sorted({place for pair in pairs for place in pair}, key=lambda place: bins[place].weights[:-1].sum())
+        self._spans = {place: bins[place].spans(axes[place]) for place in ordered if not axes[place].difference}
         # A value that a `never` rule names may move only within its bin, as no bin straddles a rule.
-        self._limits = {place: bins[place].spans(axes[place]) for place in ordered if axes[place].banned}
+        self._ruled = {place for place in ordered if axes[place].banned}
 
     def restore(self, codes: list[np.ndarray], bins: Sequence[np.ndarray]) -> None:
-        """Change `codes` in place. `bins` has each row's bin in each column."""
+        """Change `codes` in place, by the gentlest means first. `bins` has each row's bin in each column."""
+        spans = {place: (least[bins[place]], most[bins[place]]) for place, (least, most) in self._spans.items()}
+        drawn = [pair for pair in self._pairs if {pair.low, pair.high} <= spans.keys()]
+        for pair in drawn:
+            if self._ruled.isdisjoint((pair.low, pair.high)):
+                _swap(codes, pair, spans[pair.low][0], spans[pair.high][1])
+        for place in self._spans:
+            if place not in self._ruled:
+                _exchange(codes, place, drawn)
         waiting = dict(self._differences)
         while waiting:  # the differences form a forest, so some column's base is always ready
             place = next(one for one, pair in waiting.items() if pair.low + pair.high - one not in waiting)
             codes[place] = _followed(codes, place, waiting.pop(place))
-        for pair in self._pairs:
-            if not {pair.low, pair.high} & self._limits.keys():
-                _swap(codes, pair)
-        limits = {place: (least[bins[place]], most[bins[place]]) for place, (least, most) in self._limits.items()}
+        limits = {place: spans[place] for place in self._ruled}
         for _ in range(2 * len(self._pairs)):
             were_broken = [_clamp(codes, pair, limits) for pair in self._pairs]
             if not any(were_broken):
@@ -54,14 +66,38 @@ def _broken(codes: Sequence[np.ndarray], pair: Difference) -> np.ndarray:
     return np.flatnonzero(has_both & (gaps < 0))
 
 
-def _swap(codes: list[np.ndarray], pair: Difference) -> None:
+def _swap(codes: list[np.ndarray], pair: Difference, least_low: np.ndarray, most_high: np.ndarray) -> None:
     """Two values from overlapping bins may come out in the wrong order. Unlike a clamp, a swap adds no ties."""
     rows = _broken(codes, pair)
+    rows = rows[pair.low_grid.numbers(least_low[rows]) <= pair.high_grid.numbers(most_high[rows])]
     low, high = pair.low_grid.numbers(codes[pair.low][rows]), pair.high_grid.numbers(codes[pair.high][rows])
-    codes[pair.low][rows], codes[pair.high][rows] = (
-        _code_at_most(pair.low_grid, high),
-        _code_at_least(pair.high_grid, low),
-    )
+    codes[pair.low][rows] = _code_at_most(pair.low_grid, high)
+    codes[pair.high][rows] = _code_at_least(pair.high_grid, low)
+
+
+def _exchange(codes: list[np.ndarray], place: int, pairs: Sequence[Difference]) -> None:
+    """Trade a value that is out of order for another row's, if both rows are then in order. No count changes."""
+    column = codes[place]
+    least, most, empty = np.zeros(len(column), np.int64), np.full(len(column), np.iinfo(np.int64).max), 0
+    for pair in pairs:
+        if place == pair.low:
+            limit, empty = _code_at_most(pair.low_grid, pair.high_grid.numbers(codes[pair.high])), pair.low_grid.size
+            np.minimum(most, limit, out=most, where=codes[pair.high] < pair.high_grid.size)
+        elif place == pair.high:
+            limit, empty = _code_at_least(pair.high_grid, pair.low_grid.numbers(codes[pair.low])), pair.high_grid.size
+            np.maximum(least, limit, out=least, where=codes[pair.low] < pair.low_grid.size)
+
+    def fits(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        return (values == empty) | ((least[rows] <= values) & (values <= most[rows]))
+
+    is_broken = ~fits(column, slice(None))
+    for attempt in range(1, EXCHANGES + 1):
+        if not len(rows := np.flatnonzero(is_broken)):
+            break
+        others = (rows + attempt * STRIDE) % len(column)
+        suits = fits(column[rows], others) & fits(column[others], rows) & ~is_broken[others]
+        rows, others = rows[suits], others[suits]
+        column[rows], column[others], is_broken[rows] = column[others], column[rows], False
 
 
 def _clamp(codes: list[np.ndarray], pair: Difference, limits: dict[int, tuple[np.ndarray, np.ndarray]]) -> bool:
