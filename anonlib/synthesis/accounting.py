@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Self
@@ -25,6 +25,7 @@ DOMAINS = Fraction(1, 4)  # of ρ, if every column is marked REPLACE
 REQUIRED = Fraction(2, 3)  # of what the single columns leave, for the tables of an outcome
 WEIGHED_CELLS = 8, 128  # a column's share of SINGLES grows as the root of its cells, between these
 ROUNDS_PER_COLUMN = 2
+FEW = 80  # people for each unit of σ. With fewer, half as many rounds with less noise do as well, and take less time
 ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of half its average count
 
 
@@ -56,6 +57,7 @@ class Scales:
     singles: tuple[Fraction, ...]  # of each column by itself
     required: int  # the number of tables that are measured without being selected, such as those of an outcome
     for_tables: Fraction  # the ρ of those, and of the rounds
+    rounds: int
 
     @classmethod
     def of(cls, rho: Fraction, cells: Sequence[int], required: int) -> Self:
@@ -63,11 +65,12 @@ class Scales:
         weights = [math.isqrt(min(max(size, WEIGHED_CELLS[0]), WEIGHED_CELLS[1]) << 16) for size in cells]
         alone = rho * (1 - TAILS - HEAPS if len(cells) == 1 else SINGLES)
         singles = tuple(scale_for(alone * weight / sum(weights)) for weight in weights)
-        return cls(rho, singles, required, rho - alone)
+        return cls(rho, singles, required, rho - alone, ROUNDS_PER_COLUMN * len(cells) if len(cells) > 1 else 0)
 
-    @property
-    def rounds(self) -> int:
-        return ROUNDS_PER_COLUMN * len(self.singles) if len(self.singles) > 1 else 0
+    def within(self, rho: Fraction, people: float) -> Self:
+        """The scales for the `rho` that the single columns have left, and for a noisy number of people."""
+        scales = replace(self, for_tables=rho)
+        return replace(scales, rounds=self.rounds // 2) if people < FEW * scales.measure else scales
 
     @property
     def of_required(self) -> Fraction:

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from anonlib.errors import PolicyError
-from anonlib.policy import Column, Domain, Grid, Policy
+from anonlib.policy import Column, Domain, Grid, Hierarchy, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records.fields import Coded, field_for
 
@@ -63,6 +63,13 @@ class Axis:
     @property
     def is_range(self) -> bool:
         return isinstance(self.domain, Grid)
+
+    @property
+    def hierarchy(self) -> Hierarchy | None:
+        """That of a column of codes, if it has a level between them and its root."""
+        column = self.field.column
+        has_levels = column.hierarchy and column.hierarchy.height > 1 and column.keeps_values and not self.is_range
+        return column.hierarchy if has_levels else None
 
     @property
     def zero(self) -> int | None:

@@ -79,26 +79,30 @@ def most_bins(axes: Sequence[Axis], counts: Sequence[np.ndarray], sigma: float) 
 def _groups(axis: Axis, counts: np.ndarray, least: float, most: int) -> np.ndarray:
     """A label for each category. One with `least` people is a group by itself. The label -1 takes what is left.
 
-    Rarer ones climb their hierarchy. At each level, those under one parent are joined with their neighbours in the
-    list, until each group has `least` people.
+    Rarer ones climb their hierarchy. At each level, the families under one parent are joined with their neighbours in
+    the list, until each group has about `least` people.
     """
-    column = axis.field.column
-    hierarchy = column.hierarchy if column.keeps_values else None
-    parents = [hierarchy.labels(level) for level in range(1, hierarchy.height + 1)] if hierarchy else []
+    paths = axis.hierarchy.paths if axis.hierarchy else ()
     while True:
         labels = np.where(counts >= least, np.arange(len(counts)), -1)
-        for level in parents:
-            families = defaultdict(list)
+        for level in range(1, len(paths[0]) if paths else 0):
+            under: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
             for cell in np.flatnonzero(labels < 0).tolist():
-                families[level[cell]].append(cell)
-            for cells in map(np.array, families.values()):
-                sums = np.cumsum(counts[cells])
-                if groups := int(sums[-1] // least):
-                    ranks = ((sums - counts[cells] / 2) * groups / sums[-1]).astype(np.int64).clip(max=groups - 1)
-                    labels[cells] = cells[np.searchsorted(ranks, ranks)]
+                under[paths[cell][level]][paths[cell][level - 1]].append(cell)
+            for families in under.values():
+                _join(list(families.values()), counts, least, labels)
         if len(np.unique(labels[labels >= 0])) <= most:
             return labels
         least *= 1.1
+
+
+def _join(families: Sequence[list[int]], counts: np.ndarray, least: float, labels: np.ndarray) -> None:
+    """Label the cells of the families in as many even groups as they can fill. A group's label is its first cell."""
+    sizes = np.array([counts[cells].sum() for cells in families])
+    if groups := int(sizes.sum() // least):
+        ranks = np.minimum((np.cumsum(sizes) - sizes / 2) * groups // sizes.sum(), groups - 1)
+        for cells, first in zip(families, np.searchsorted(ranks, ranks).tolist(), strict=True):
+            labels[cells] = families[first][0]
 
 
 def _runs(counts: np.ndarray, wanted: int, least: float) -> np.ndarray:

@@ -61,7 +61,7 @@ def categories(noisy: Noisy, people: float) -> np.ndarray:
     return counts * people / counts.sum()
 
 
-def noise_share(counts: np.ndarray, sigma: float) -> float:
+def noise_share(counts: np.ndarray, sigma: np.ndarray | float) -> float:
     """About what share of these estimated counts is noise. A count below σ is nothing else."""
     return float(np.minimum(counts, sigma).sum() / counts.sum())
 

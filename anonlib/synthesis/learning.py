@@ -1,6 +1,6 @@
 """From a curator's noisy answers to a model: single columns, their bins, then rounds of select, measure and fit."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from anonlib.errors import PolicyError
+from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis import denoising, tree, trends
 from anonlib.synthesis.accounting import Scales
 from anonlib.synthesis.axes import Axis
@@ -25,6 +26,8 @@ ORDER_CELLS = 150_000  # what the orders between columns may add
 LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns are likely in different units, and the order is chance
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 COLUMNS_PER_PICK = 10  # for so many columns, one more table is selected before the model is fitted again
+MANY_CODES, SHORT_LIST = 30, 3  # bins
+TABLES_PER_CODE, ROUNDS_PER_CODE_TABLE = 2, 3  # such a table gets the budget of several rounds, to show its empty cells
 SWEEPS, LAST_SWEEPS, COPY_SWEEPS = 2, 30, 20
 
 
@@ -57,7 +60,7 @@ def learn(
     `order` lists the chains of columns that are known to rise.
     """
     survey = closer_look(curator, first_look(curator, axes, scales), scales, count, order, outcomes)
-    scales = replace(scales, for_tables=curator.left)
+    scales = scales.within(curator.left, survey.people)
     learned, sigma = independent(survey, scales), float(scales.measure)
     axes, model, bins = survey.axes, learned.model, learned.bins
     lists = {column for column, axis in enumerate(axes) if not axis.is_range}
@@ -69,7 +72,7 @@ def learn(
         for table in range(len(required)):
             rounds.measure([table], scales.of_required, pairs)
         rounds.measure([candidates.index(columns) for columns in based], scales.measure, pairs)
-        rounds.run(scales, done=len(based))
+        rounds.run(scales, done=len(based) + rounds.for_codes(scales))
     model.fit(LAST_SWEEPS)
     return learned
 
@@ -128,6 +131,21 @@ class Rounds:
             self.measure(selected, scales.measure, pairs)
             done += max(len(selected), 1)
 
+    def for_codes(self, scales: Scales) -> int:
+        """Cross each column of many codes with the short lists that it depends on most. Returns the rounds spent.
+
+        Such a table has too many cells to win a round, yet it shows which codes a sex or a status rules out.
+        """
+        sizes, done = self.model.sizes, 0
+        coded = [column for column, axis in enumerate(self.axes) if axis.hierarchy and sizes[column] >= MANY_CODES]
+        for column in (coded * TABLES_PER_CODE)[: scales.rounds // 4 // ROUNDS_PER_CODE_TABLE]:
+            short = {tuple(sorted((column, other))) for other, size in enumerate(sizes) if size <= SHORT_LIST}
+            pairs = pair_shares(self.model)
+            selected = self._select(1, MODEL_CELLS, scales, pairs, among=short - self.model.measured.keys())
+            self.measure(selected, scale_for(cost(scales.measure) * ROUNDS_PER_CODE_TABLE), pairs)
+            done += len(selected) * ROUNDS_PER_CODE_TABLE
+        return done
+
     def measure(self, tables: Sequence[int], sigma: Fraction, pairs: np.ndarray) -> None:
         if not tables:
             return
@@ -137,10 +155,13 @@ class Rounds:
         for table, noisy in zip(tables, answers, strict=True):
             columns = self.candidates[table]
             traits = [trends.traits(pairs, self.model.sizes, one, self.axes[one].is_range) for one in columns]
-            self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits)
+            coded = [place for place, column in enumerate(columns) if self.axes[column].hierarchy]
+            self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits, coded)
         self.model.fit(SWEEPS)
 
-    def _select(self, rounds: int, room: int, scales: Scales, pairs: np.ndarray) -> list[int]:
+    def _select(
+        self, rounds: int, room: int, scales: Scales, pairs: np.ndarray, among: Set[Columns] | None = None
+    ) -> list[int]:
         """Up to so many tables that the model fits badly, and that add at most `room` cells to it.
 
         Each has at most one column of those before it, since measuring them may mend a table with two.
@@ -156,7 +177,7 @@ class Rounds:
         def fits(table: int) -> bool:
             """Working out a growth is slow. That of the table alone is remembered, and rules most tables out."""
             columns = self.candidates[table]
-            if len(taken.intersection(columns)) > 1:
+            if len(taken.intersection(columns)) > 1 or (among is not None and columns not in among):
                 return False
             return self.model.holds(columns) or (alone(columns) <= room and together(columns) <= room)
 

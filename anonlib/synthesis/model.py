@@ -33,6 +33,7 @@ class Measured:
     theta: np.ndarray
     centre: np.ndarray | float = 0.0  # θ₀, the trend
     traits: Sequence[np.ndarray] = ()
+    coded: Sequence[int] = ()  # the axes whose bins are codes in the order of their hierarchy
 
     def set_prior(self, shape: tuple[int, ...], random: np.random.Generator | None = None) -> None:
         """Choose θ₀ and λ for the noisy counts. With `random`, θ₀ is drawn from the prior, and is not its middle."""
@@ -43,7 +44,8 @@ class Measured:
         centre = np.log(factors)
         if random:
             centre += random.normal(0, np.sqrt(np.minimum(spread / (expected + 0.5), 1)))
-        is_zero = structural_zeros(self.noisy, expected, spread * expected, self.variance, shape)
+        noisy, expected, spreads = (cells.reshape(shape) for cells in (self.noisy, expected, spread * expected))
+        is_zero = structural_zeros(noisy, expected, spreads, self.variance, self.coded).reshape(-1)
         self.centre = np.where(is_zero, ZERO_THETA, centre)
         self.slack = np.where(is_zero, ZERO_SLACK, self.variance / spread)
 
@@ -80,7 +82,14 @@ class Model:
         self.measured[column,] = Measured(counts, 0.0, counts, variances / (counts + 1), np.zeros(len(counts)))
         self._homes[self._home((column,))].append((column,))
 
-    def add(self, columns: Columns, noisy: np.ndarray, variance: float, traits: Sequence[np.ndarray]) -> None:
+    def add(
+        self,
+        columns: Columns,
+        noisy: np.ndarray,
+        variance: float,
+        traits: Sequence[np.ndarray],
+        coded: Sequence[int] = (),
+    ) -> None:
         """Take in a measurement. One of a table that was measured before is averaged with that."""
         if (known := self.measured.get(columns)) is None:
             self.make_room([columns])
@@ -91,7 +100,7 @@ class Model:
         else:
             weight = known.variance / (known.variance + variance)
             known.noisy, known.variance = known.noisy + weight * (noisy - known.noisy), weight * variance
-        known.traits = traits
+        known.traits, known.coded = traits, coded
         known.set_prior(self._shape(columns))
 
     def make_room(self, tables: Sequence[Columns]) -> None:

@@ -20,6 +20,7 @@ from anonlib.synthesis.tails import MISFIT, Tail, usual_shape
 EVEN_RUNS = 16  # of the first look. Nearer to 0 than the first of them, each run is half as wide as the next
 ONE_LOOK_CELLS = 24  # a range with no more cells than this is counted once, cell by cell
 FIRST_SHARE = Fraction(1, 3)  # of the column's budget
+SHORT_RUN, SHORT_RUN_SIGMAS = 8, 2.5  # a run of so few values, with so many people, is counted value by value
 PART_SIGMAS = 3  # people in a part, in units of its noise
 LIKELY_SIGMAS = 1  # for a run of the first look to help in placing the tails, if its neighbours do too
 CLEAR_SIGMAS = 2.5  # for a heap at 0, and for the people beside a column's heaps, to be more than noise
@@ -47,8 +48,9 @@ class Parts:
     def spikes(self) -> np.ndarray:
         """Which parts stand far above their neighbours."""
         typical = self.typical()
-        # Among empty parts, a false spike would be people with values far from everyone's, so the bar is higher.
-        sigmas = np.where(typical**2 > self.variances, SPIKE_SIGMAS, denoising.OFF_SIGMAS)
+        # In a run that seemed empty, a false spike would be people with values far from everyone's: the bar is higher.
+        is_peopled = (typical**2 > self.variances) | (np.bincount(self.runs)[self.runs] > 1)
+        sigmas = np.where(is_peopled, SPIKE_SIGMAS, denoising.OFF_SIGMAS)
         sigmas[self.edges[:-1] == self.zero] = CLEAR_SIGMAS
         return self.noisy - typical > np.maximum(sigmas * np.sqrt(self.variances + typical), typical / 2)
 
@@ -77,6 +79,8 @@ class Looks:
         first = denoising.Noisy(curator.measure(table, coarse, starts), float(coarse))
         lengths = np.diff(starts, append=axis.cells)
         parts = np.clip((first.counts - first.sigma) / (PART_SIGMAS * float(fine)), 1, lengths).astype(np.int64)
+        is_short = np.diff(axis.edges[starts], append=axis.edges[-1]) <= SHORT_RUN
+        parts = np.where(is_short & (first.counts > SHORT_RUN_SIGMAS * first.sigma), lengths, parts)
         runs = np.arange(len(starts)).repeat(parts)
         ranks = np.arange(len(runs)) - (np.cumsum(parts) - parts)[runs]
         starts = starts[runs] + ranks * lengths[runs] // parts[runs]
@@ -126,7 +130,9 @@ class Looks:
         in_part = np.bincount(part_of, counts[:-1])
         variances = (np.minimum(parts.variances, in_part**2 + 1) / in_part)[part_of] * counts[:-1]
         in_run = np.bincount(parts.runs, in_part)
-        noise_share = denoising.noise_share(in_run, np.sqrt(variance))
+        noise_share = denoising.noise_share(
+            in_run, np.sqrt(np.bincount(parts.runs, parts.variances).clip(max=self.first.sigma**2))
+        )
         return denoising.Estimate(counts, np.append(variances, variance), noise_share)
 
     def _heaps_apart(self, parts: Parts, edges: np.ndarray, part_of: np.ndarray) -> tuple[Parts, np.ndarray, float]:

@@ -12,8 +12,8 @@ import numpy as np
 
 SHAPES = np.array([-1, -0.75, -0.55, -0.4, -0.25, -0.1, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 1, 1.2, 1.4, 1.7, 2])
 TEMPERING = 0.1  # how fast a power law steepens on the way out. At this rate it stays close to a log-normal tail
-# The prior on the shape decides where the counts cannot. Its middle follows the log of the column's skew, by a parabola
-# through the shapes of normal, exponential and log-normal tails. A lighter tail is more readily believed than a heavier.
+# The prior on the shape decides where the counts cannot. Its middle is a parabola in the log of the column's skew,
+# through the shapes of normal, exponential and log-normal tails. It favours lighter tails over heavier ones.
 SHAPE_BY_SKEW = np.polynomial.Polynomial([-0.3, 0.2, 0.18])
 SPREAD_BELOW, SPREAD_ABOVE = 0.35, 0.25
 MEDIANS = np.geomspace(1 / 5, 5, 49)[:, None]  # tried, as multiples of a first guess
@@ -32,7 +32,7 @@ class Tail:
     def fitted(
         cls, distances: np.ndarray, noisy: np.ndarray, variances: np.ndarray, median: float, usual: float
     ) -> Self:
-        """Cell i starts at `distances[i]` from the threshold, and `median` is a first guess, and `usual` the prior shape."""
+        """Cell i starts at `distances[i]` from the threshold. `median` and the `usual` shape are first guesses."""
         medians = MEDIANS * median
         _, misfits = _fit(_beyond(distances, SHAPES[:, None, None], medians), noisy, variances)
         apart = SHAPES - usual

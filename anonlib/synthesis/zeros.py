@@ -5,18 +5,27 @@ a cell is empty with some chance, which is estimated from the whole table, and o
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 USUAL_SHARE, USUAL_WEIGHT = 0.1, 10  # the prior on the share of empty cells, which counts for so many cells
 STEPS = 20  # of expectation-maximisation
+KINSHIP = 0.6
+ODDS, CODE_ODDS = (
+    4,
+    0.5,
+)  # for a cell to be taken as empty. An impossible code does more harm than a rare one that is lost
 TELLING_SIGMAS = 1.5  # a cell that was expected to hold fewer people cannot show by itself that it is empty
 
 
 def structural_zeros(
-    noisy: np.ndarray, expected: np.ndarray, spreads: np.ndarray, variance: float, shape: tuple[int, ...]
+    noisy: np.ndarray, expected: np.ndarray, spreads: np.ndarray, variance: float, coded: Sequence[int]
 ) -> np.ndarray:
-    """Which cells are more likely empty than not. True counts vary about the `expected` with variance `spreads`."""
+    """Which cells are likely empty. True counts vary about the `expected` with variance `spreads`.
+
+    The arrays have the table's shape. Along its `coded` axes neighbours are relatives, which tend to be empty together.
+    """
     total = spreads + variance
     log_ratio = (np.log(total / variance) + (noisy - expected) ** 2 / total - noisy**2 / variance) / 2
     ratio, share = np.exp(np.clip(log_ratio, -50, 50)), USUAL_SHARE
@@ -25,15 +34,32 @@ def structural_zeros(
     for _ in range(STEPS):
         chances = share * telling / (share * telling + 1 - share)
         share = (chances.sum() + USUAL_SHARE * USUAL_WEIGHT) / (len(telling) + USUAL_WEIGHT)
-    is_zero = is_telling & (share * ratio > 1 - share)
+    for axis in coded:
+        ratio = ratio * np.moveaxis(_support(np.moveaxis(ratio, axis, 0), share), 0, axis)
+    is_zero = is_telling & (share * ratio > (1 - share) * (CODE_ODDS if coded else ODDS))
     if _is_sparse(noisy, expected, variance):
         is_zero |= ~_is_clear(noisy, variance)
-    return _leaving_every_bin(is_zero.reshape(shape)).reshape(-1)
+    return _leaving_every_bin(is_zero)
+
+
+def _support(ratio: np.ndarray, share: float) -> np.ndarray:
+    """The factor by which the cells before and after it raise each cell's odds of being empty.
+
+    Along the first axis the cells are a Markov chain: each copies the one before with the chance KINSHIP.
+    """
+    factors, usual = np.ones(ratio.shape), share / (1 - share)
+    for places in (range(len(ratio)), range(len(ratio) - 1, -1, -1)):
+        odds = np.full(ratio.shape[1:], usual)
+        for place in places:
+            factors[place] *= odds / usual
+            chance = KINSHIP * (1 - 1 / (1 + odds * ratio[place])) + (1 - KINSHIP) * share
+            odds = chance / (1 - chance)
+    return factors
 
 
 def _is_clear(noisy: np.ndarray, variance: float) -> np.ndarray:
     """The cells above what noise alone is likely to reach anywhere in the table."""
-    return noisy > math.sqrt(variance * (2 * math.log(len(noisy)) + 2))
+    return noisy > math.sqrt(variance * (2 * math.log(noisy.size) + 2))
 
 
 def _is_sparse(noisy: np.ndarray, expected: np.ndarray, variance: float) -> bool:
