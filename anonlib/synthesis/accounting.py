@@ -17,15 +17,15 @@ from anonlib.util.arguments import Argument
 
 DELTA = 1e-9
 MIN_EPSILON, MAX_EPSILON = 0.001, 100_000
-SINGLES = Fraction(15, 100)  # of ρ
+SINGLES = Fraction(18, 100)  # of ρ
 SELECTING = Fraction(8, 85)  # of a round
 # The most that each closer look may take of ρ. What they do not need goes to the rounds.
 TAILS, HEAPS, ORDER, DIFFERENCES = Fraction(12, 100), Fraction(6, 100), Fraction(6, 100), Fraction(6, 100)
 DOMAINS = Fraction(1, 4)  # of ρ, if every column is marked REPLACE
 REQUIRED = Fraction(2, 3)  # of what the single columns leave, for the tables of an outcome
-WEIGHED_CELLS = 8, 128  # a column's share of SINGLES grows as the root of its cells, between these
+WEIGHED_CELLS = 6, 128  # a column's share of SINGLES grows as the root of its cells, between these
 ROUNDS_PER_COLUMN = 2
-FEW = 80  # people for each unit of σ. With fewer, half as many rounds with less noise do as well, and take less time
+FEW = 150  # people for each unit of σ. With fewer, half as many rounds with less noise do as well, and take less time
 ENOUGH = 50  # people for each unit of σ: a table of 25 cells then has noise of half its average count
 
 

@@ -19,7 +19,7 @@ from anonlib.synthesis.tails import MISFIT, Tail, usual_shape
 
 EVEN_RUNS = 16  # of the first look. Nearer to 0 than the first of them, each run is half as wide as the next
 ONE_LOOK_CELLS = 24  # a range with no more cells than this is counted once, cell by cell
-FIRST_SHARE = Fraction(1, 3)  # of the column's budget
+FIRST_SHARE, SHORT_FIRST_SHARE = Fraction(1, 3), Fraction(1, 6)  # of the budget of a long range, and of a short one
 SHORT_RUN, SHORT_RUN_SIGMAS = 8, 2.5  # a run of so few values, with so many people, is counted value by value
 PART_SIGMAS = 3  # people in a part, in units of its noise
 LIKELY_SIGMAS = 1  # for a run of the first look to help in placing the tails, if its neighbours do too
@@ -74,7 +74,8 @@ class Looks:
         if axis.cells <= ONE_LOOK_CELLS:
             only = denoising.Noisy(curator.measure(table, sigma), float(sigma))
             return cls(axis.edges[:-1], axis.zero, np.arange(axis.cells), only, None, *no_heaps)
-        coarse, fine = (scale_for(cost(sigma) * share) for share in (FIRST_SHARE, 1 - FIRST_SHARE))
+        share = FIRST_SHARE if axis.cells > EVEN_RUNS * SHORT_RUN else SHORT_FIRST_SHARE
+        coarse, fine = scale_for(cost(sigma) * share), scale_for(cost(sigma) * (1 - share))
         starts = _first_runs(axis)
         first = denoising.Noisy(curator.measure(table, coarse, starts), float(coarse))
         lengths = np.diff(starts, append=axis.cells)
