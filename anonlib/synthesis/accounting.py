@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Self
@@ -57,7 +57,7 @@ class Scales:
     singles: tuple[Fraction, ...]  # of each column by itself
     required: int  # the number of tables that are measured without being selected, such as those of an outcome
     for_tables: Fraction  # the ρ of those, and of the rounds
-    rounds: int
+    rounds_per_column: int = field(default=ROUNDS_PER_COLUMN, kw_only=True)
 
     @classmethod
     def of(cls, rho: Fraction, cells: Sequence[int], required: int) -> Self:
@@ -65,12 +65,16 @@ class Scales:
         weights = [math.isqrt(min(max(size, WEIGHED_CELLS[0]), WEIGHED_CELLS[1]) << 16) for size in cells]
         alone = rho * (1 - TAILS - HEAPS if len(cells) == 1 else SINGLES)
         singles = tuple(scale_for(alone * weight / sum(weights)) for weight in weights)
-        return cls(rho, singles, required, rho - alone, ROUNDS_PER_COLUMN * len(cells) if len(cells) > 1 else 0)
+        return cls(rho, singles, required, rho - alone)
 
     def within(self, rho: Fraction, people: float) -> Self:
         """The scales for the `rho` that the single columns have left, and for a noisy number of people."""
         scales = replace(self, for_tables=rho)
-        return replace(scales, rounds=self.rounds // 2) if people < FEW * scales.measure else scales
+        return replace(scales, rounds_per_column=1) if people < FEW * scales.measure else scales
+
+    @property
+    def rounds(self) -> int:
+        return self.rounds_per_column * len(self.singles) if len(self.singles) > 1 else 0
 
     @property
     def of_required(self) -> Fraction:
