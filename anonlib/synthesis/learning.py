@@ -20,8 +20,10 @@ from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.model import MAX_CELLS, Model
 from anonlib.synthesis.order import Pair, difference_of
 from anonlib.synthesis.pairs import pair_shares
+from anonlib.util.arguments import Argument
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
+MAX_OUTCOME_CELLS = MAX_CELLS // 2  # of the model with the tables of all outcomes, which form one clique
 ORDER_CELLS = 150_000  # what the orders between columns may add
 LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns are likely in different units, and the order is chance
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
@@ -63,6 +65,8 @@ def learn(
     scales = scales.within(curator.left, survey.people)
     learned, sigma = independent(survey, scales), float(scales.measure)
     axes, model, bins = survey.axes, learned.model, learned.bins
+    if required and model.cells + model.growth(required)(required[0]) > MAX_OUTCOME_CELLS:
+        raise PolicyError(f"{Argument('outcome')} names more columns than can be crossed with all others. Name fewer.")
     lists = {column for column, axis in enumerate(axes) if not axis.is_range}
     # A difference is crossed with its other column, or their sum would not be distributed as it should.
     based = [tuple(sorted((gap.low, gap.high))) for axis in axes if (gap := axis.difference)]
@@ -72,7 +76,7 @@ def learn(
         for table in range(len(required)):
             rounds.measure([table], scales.of_required, pairs)
         rounds.measure([candidates.index(columns) for columns in based], scales.measure, pairs)
-        rounds.run(scales, done=len(based) + rounds.for_codes(scales))
+        rounds.run(scales, done=len(based) + rounds.for_codes(scales, (scales.rounds - len(based)) // 4))
     model.fit(LAST_SWEEPS)
     return learned
 
@@ -131,14 +135,15 @@ class Rounds:
             self.measure(selected, scales.measure, pairs)
             done += max(len(selected), 1)
 
-    def for_codes(self, scales: Scales) -> int:
+    def for_codes(self, scales: Scales, most: int) -> int:
         """Cross each column of many codes with the short lists that it depends on most. Returns the rounds spent.
 
-        Such a table has too many cells to win a round, yet it shows which codes a sex or a status rules out.
+        Such a table has too many cells to win a round, yet it shows which codes a sex or a status rules out. The
+        rounds are no more than `most`.
         """
         sizes, done = self.model.sizes, 0
         coded = [column for column, axis in enumerate(self.axes) if axis.hierarchy and sizes[column] >= MANY_CODES]
-        for column in (coded * TABLES_PER_CODE)[: scales.rounds // 4 // ROUNDS_PER_CODE_TABLE]:
+        for column in (coded * TABLES_PER_CODE)[: most // ROUNDS_PER_CODE_TABLE]:
             short = {tuple(sorted((column, other))) for other, size in enumerate(sizes) if size <= SHORT_LIST}
             pairs = pair_shares(self.model)
             selected = self._select(1, MODEL_CELLS, scales, pairs, among=short - self.model.measured.keys())
