@@ -27,8 +27,8 @@ from anonlib.privacy import ledger
 from anonlib.privacy.mechanisms import mechanism_for
 from anonlib.records import selection
 from anonlib.releasing import coarsened, description
-from anonlib.synthesis.accounting import DELTA
-from anonlib.synthesis.description import forecast as synth_forecast
+from anonlib.synthesis import DELTA
+from anonlib.synthesis import forecast as synth_forecast
 from anonlib.util.arguments import Argument, as_keyword, naming
 from anonlib.util.messages import two_digits
 

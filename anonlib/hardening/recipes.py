@@ -24,10 +24,7 @@ from anonlib.privacy.keys import Keys
 from anonlib.records import weights
 from anonlib.records.fields import released_columns
 from anonlib.releasing import coarsened, description, run_release
-from anonlib.synthesis.accounting import DELTA, MAX_EPSILON, MIN_EPSILON
-from anonlib.synthesis.axes import MAX_COLUMNS
-from anonlib.synthesis.run import SynthOptions
-from anonlib.synthesis.run import run as synth
+from anonlib.synthesis import DELTA, MAX_COLUMNS, MAX_EPSILON, MIN_EPSILON, SynthOptions, run_synth
 from anonlib.util.arguments import Argument
 
 K_VALUES = (2, 3, 4, 5, 7, 11, 14, 20, 28, 40, 55, 75, 100, 140, 200, 280, 400, 600, 1000, 2000, 5000)
@@ -121,7 +118,7 @@ def make(recipe: Recipe, inputs: Sequence[Any], policy: Policy, keys: Keys) -> M
     with LocalExecutor(memory) as executor:
         try:
             if recipe.synth:
-                synth(executor, inputs, replace(policy, budget=None), keys, recipe.synth)
+                run_synth(executor, inputs, replace(policy, budget=None), keys, recipe.synth)
             elif recipe.k is None:
                 run_release(executor, inputs, recipe.policy(policy), keys)
             else:

@@ -18,3 +18,18 @@ adaptive composition. The curator adds the costs as fractions, and refuses to pa
 allows for (ε, δ). The bins, the model, the manifest, and the rows with their number, order and parts are computed from
 the answers and the policy alone, so they cost nothing more, and may use floats.
 """
+
+from typing import TYPE_CHECKING
+
+from anonlib.util.lazy import LazyNames
+
+if TYPE_CHECKING:
+    from anonlib.synthesis.accounting import DELTA as DELTA
+    from anonlib.synthesis.accounting import MAX_EPSILON as MAX_EPSILON
+    from anonlib.synthesis.accounting import MIN_EPSILON as MIN_EPSILON
+    from anonlib.synthesis.axes import MAX_COLUMNS as MAX_COLUMNS
+    from anonlib.synthesis.description import forecast as forecast
+    from anonlib.synthesis.run import SynthOptions as SynthOptions
+    from anonlib.synthesis.run import run_synth as run_synth
+else:
+    __getattr__ = LazyNames(__name__).load

@@ -57,7 +57,7 @@ class SynthOptions(KeyOptions):
         rho_for(self.epsilon, self.delta)
 
 
-def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, options: SynthOptions) -> Outcome:
+def run_synth(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, options: SynthOptions) -> Outcome:
     epsilon, delta, copies = float(options.epsilon), float(options.delta), int(options.copies)
     outcomes = _outcomes(policy, options.outcome)
     if copies > 1 and any(fold(column.name) == COPY for column in synthetic_columns(policy)):

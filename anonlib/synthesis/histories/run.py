@@ -22,8 +22,7 @@ from anonlib.synthesis.histories.joining import Passes
 from anonlib.synthesis.histories.learning import learn_histories
 from anonlib.synthesis.histories.sampling import HistoryJob
 from anonlib.synthesis.histories.tables import outcomes_in, tables_of
-from anonlib.synthesis.run import SynthOptions
-from anonlib.synthesis.run import run as run_plain
+from anonlib.synthesis.run import SynthOptions, run_synth
 from anonlib.util.arguments import Argument
 
 ONLY_TABLE = "table"  # the name of a table that is given alone
@@ -32,7 +31,7 @@ ONLY_TABLE = "table"  # the name of a table that is given alone
 def run_one(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, options: SynthOptions) -> Outcome:
     """One synthetic table: of histories if the policy gives a person several rows, and otherwise a plain one."""
     if (policy.rows_per_person or 1) == 1:
-        return run_plain(executor, inputs, policy, keys, options)
+        return run_synth(executor, inputs, policy, keys, options)
     return run(executor, {ONLY_TABLE: inputs}, {ONLY_TABLE: policy}, keys, options, is_linked=False)
 
 
