@@ -13,10 +13,11 @@ from typing import Any
 
 import tomlkit
 
-from anonlib.drafting import DraftedColumn, toml_text
+from anonlib.drafting import DraftedColumn
 from anonlib.errors import PolicyError
 from anonlib.policy import Budget, Policy
 from anonlib.privacy import ledger
+from anonlib.util import toml_text
 
 Document = dict[str, Any]
 NOISE_KEYS = ("epsilon", "mechanism", "sensitivity")

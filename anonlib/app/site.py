@@ -19,7 +19,7 @@ from anonlib.app import downloads, purposes, words
 from anonlib.app.forms import forms
 from anonlib.app.pages import go, pages
 from anonlib.app.session import Session
-from anonlib.attacks.report import words as report_words
+from anonlib.attacks import words as report_words
 from anonlib.privacy import ledger
 from anonlib.util.arguments import naming
 

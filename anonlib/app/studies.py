@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from anonlib.attacks.tables.release import MAX_DELTA, MAX_EPSILON
+from anonlib.attacks import MAX_DELTA, MAX_EPSILON
 from anonlib.errors import PolicyError
 from anonlib.policy import Budget
 from anonlib.policy.section import is_number

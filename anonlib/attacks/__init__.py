@@ -8,7 +8,7 @@ An audit (`api.run`) has these steps:
 4. `verdict` decides whether the release passes. `auditor` runs steps 2 to 4.
 5. `utility` measures what the release is still good for, and `report` puts it all into words.
 
-The names below are those that users and `harden` may import. They load on first use.
+The names below are those that users, `harden` and the app may import. They load on first use.
 """
 
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from anonlib.attacks.auditor import Findings as Findings
     from anonlib.attacks.auditor import population_for_saved_generator as population_for_saved_generator
     from anonlib.attacks.options import AttackOptions as AttackOptions
+    from anonlib.attacks.report import words as words
     from anonlib.attacks.report.advice import advise as advise
     from anonlib.attacks.report.document import AuditReport as AuditReport
     from anonlib.attacks.report.document import build_document as build_document
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from anonlib.attacks.tables.published import identify as identify
     from anonlib.attacks.tables.published import identify_files as identify_files
     from anonlib.attacks.tables.published import read_published as read_published
+    from anonlib.attacks.tables.release import MAX_DELTA as MAX_DELTA
+    from anonlib.attacks.tables.release import MAX_EPSILON as MAX_EPSILON
     from anonlib.attacks.tables.release import ParsedRelease as ParsedRelease
     from anonlib.attacks.tables.release import read_release as read_release
     from anonlib.attacks.tables.tracing import trace as trace

@@ -10,10 +10,10 @@ from anonlib.drafting.entry import Entry, Origin
 from anonlib.drafting.hierarchies import Rows
 from anonlib.drafting.inspection import Inspection
 from anonlib.drafting.options import Options
-from anonlib.drafting.toml_text import comment, spell, table
 from anonlib.policy import Grid
 from anonlib.policy.loading import DOMAIN_DELTA, DOMAIN_EPSILON, VERSION
 from anonlib.util.arguments import Argument
+from anonlib.util.toml_text import comment, spell, table
 
 COLUMN_EPSILON = 1  # the default for each column
 MOST_EPSILON = 8  # the default total never exceeds this, however many columns share it

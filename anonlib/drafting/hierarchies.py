@@ -12,8 +12,8 @@ from anonlib.drafting.domains import date_of
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.names import words
 from anonlib.drafting.options import Options
-from anonlib.drafting.toml_text import spell
 from anonlib.policy import Grid
+from anonlib.util.toml_text import spell
 
 MOST_LEAVES = 100_000
 

@@ -14,9 +14,9 @@ from anonlib.drafting.columns import MOST_UNKNOWN_VALUES, ColumnCandidate
 from anonlib.drafting.entry import Entry
 from anonlib.drafting.evidence import CodedColumn, determines
 from anonlib.drafting.names import UNSURE
-from anonlib.drafting.toml_text import spell
 from anonlib.drafting.values import RARE_IN_A_CLASS, Rarity, Values
 from anonlib.policy import Grid
+from anonlib.util.toml_text import spell
 
 DERIVED_R_SQUARED = 0.98  # a column that the quasi-identifiers explain this well is computed from them
 MOST_FITTED_ROWS, LEAST_ROWS_PER_TERM = 3000, 5

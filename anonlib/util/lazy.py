@@ -33,7 +33,7 @@ class LazyNames:
             raise AttributeError(f"module {self._package!r} has no attribute {name!r}")
         if self.homes[name] == self._package:
             return import_module(f"{self._package}.{name}")
-        return getattr(import_module(self.homes[name]), name)
+        return getattr(__import__(self.homes[name], fromlist=[name]), name)  # as `from` does, so it may be a module
 
     def names(self) -> list[str]:
         """The package's `__dir__`."""

@@ -4,7 +4,7 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anonlib.drafting import toml_text
+from anonlib.util import toml_text
 
 
 def test_every_invisible_character_is_escaped_in_names_and_values():

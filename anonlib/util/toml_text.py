@@ -1,4 +1,4 @@
-"""A draft's layout on top of tomlkit: wrapped comments, wrapped lists, and no invisible characters."""
+"""A policy's layout on top of tomlkit: wrapped comments, wrapped lists, and no invisible characters."""
 
 import re
 import textwrap
