@@ -7,6 +7,7 @@ that the column must keep. Tasks run this, so it uses only integers, and every m
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from anonlib.synthesis.sampling import draw_of_cells
 LOG_UNIT = 64  # logarithms are integers, in units of 1 / LOG_UNIT
 IMPOSSIBLE = 1 << 24  # taken off the log of an option that breaks a rule
 QUANTILES = 2**13  # of each bin of a rising column, and of its steps
+BLOCK = 2**13  # so many people are drawn together: the chances of their options fit in the processor's cache
 REDRAWS = 4  # of a value that should differ from the one before, and came out the same
 
 
@@ -55,6 +57,7 @@ class Values:
 
     def __init__(self, binned: Binned) -> None:
         self._draw, self._axis, self._bins = draw_of_cells(0, binned.bins), binned.axis, len(binned)
+        self._dtype = np.int32 if binned.axis.domain.size < 2**30 else np.int64  # it holds the sum of two codes
 
     def within(self, bins: np.ndarray, stream: Stream) -> np.ndarray:
         return self._at((bins.astype(np.int64) << 32) + stream.below(2**32, len(bins)))
@@ -66,7 +69,7 @@ class Values:
     @cached_property
     def _quantiles(self) -> np.ndarray:
         middles = (2 * np.arange(QUANTILES) + 1) * (2**31 // QUANTILES)
-        return self._at((np.arange(self._bins)[:, None] << 32) + middles)
+        return self._at((np.arange(self._bins)[:, None] << 32) + middles).astype(self._dtype)
 
     def _at(self, points: np.ndarray) -> np.ndarray:
         """The codes at these points of the `Draw`. A cell of several codes shares its stretch evenly among them."""
@@ -91,15 +94,26 @@ class Chain:
         self._exp = np.rint(2**22 * np.exp(-np.arange(16 * LOG_UNIT + 1) / LOG_UNIT)).astype(np.int32)
 
     def simulate(self, person: Sequence[np.ndarray], sizes: np.ndarray, stream: Stream) -> Histories:
-        """The rows of people with these bins and numbers of rows: first everyone's first row, and so on."""
-        layout, starts = self.layout, np.cumsum(sizes) - sizes
-        codes = [np.empty(sizes.sum(), np.min_scalar_type(one.axis.domain.size)) for one in layout.values]
-        longest_first = np.argsort(-sizes, kind="stable")
-        person, starts = [bins.take(longest_first) for bins in person], starts.take(longest_first)
-        lengths = sizes.take(longest_first)
+        """The rows of people with these bins and numbers of rows."""
+        starts, longest_first = np.cumsum(sizes) - sizes, np.argsort(-sizes, kind="stable")
+        codes = [np.empty(sizes.sum(), np.min_scalar_type(one.axis.domain.size)) for one in self.layout.values]
+        for some in np.split(longest_first, range(BLOCK, len(sizes), BLOCK)):
+            self._fill(codes, [bins.take(some) for bins in person], starts.take(some), sizes.take(some), stream)
+        return Histories(sizes, codes)
+
+    def _fill(
+        self,
+        codes: Sequence[np.ndarray],
+        person: Sequence[np.ndarray],
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        stream: Stream,
+    ) -> None:
+        """Draw the first row of some people, then the second, and so on. The longest histories must come first."""
+        layout = self.layout
         last: dict[int, np.ndarray] = {}
-        is_seen = [np.zeros((len(one), len(sizes)), bool) for one in layout.values]
-        for position in range(sizes.max(initial=0)):
+        is_seen = [np.zeros((len(one), len(lengths)), bool) for one in layout.values]
+        for position in range(lengths.max(initial=0)):
             alive = np.count_nonzero(lengths > position)
             rows, rows_after = starts[:alive] + position, lengths[:alive] - 1 - position
             records = {slot: bins[:alive] for slot, bins in enumerate(person)}
@@ -111,7 +125,6 @@ class Chain:
                 past = Past(last[column], is_seen[column][:, :alive]) if position else None
                 last[column] = codes[column][rows] = self.draw(column, records, past, rows_after, stream)
                 is_seen[column][records[layout.value(column)], np.arange(alive)] = True
-        return Histories(sizes, codes)
 
     def draw(
         self, column: int, records: Records, past: Past | None, rows_after: np.ndarray, stream: Stream
@@ -124,7 +137,7 @@ class Chain:
             options = self.options(column, past, rows_after, stream)
             picks = self._pick(self.logs(column, records, options), stream)
             if options.codes is not None:
-                codes = np.take_along_axis(options.codes, picks[None], 0)[0]
+                codes = _in_each_row(options.codes, picks)
             elif past is None:
                 codes = self._values[column].within(picks, stream)
             else:
@@ -157,8 +170,8 @@ class Chain:
         moves = self.layout.steps[column]
         steps = self._steps[column].in_every_bin(len(before), stream)
         is_empty = (steps == moves.axis.domain.size) | (before == empty)
-        lowest = np.minimum(before.astype(np.int64) + least_step, empty - 1)
-        wanted = before + steps
+        before, highest = before.astype(steps.dtype), highest.astype(steps.dtype)
+        lowest, wanted = np.minimum(before + least_step, empty - 1), before + steps
         codes = np.where(is_empty, empty, np.maximum(np.minimum(wanted, highest), lowest))  # if no option is possible
         return Options(binned.of(codes), codes, (codes != wanted) & ~is_empty)
 
@@ -172,13 +185,20 @@ class Chain:
                 sums[move] += factor.logs[:, 0].take(options.recalls)
             else:
                 sums[factor.subject] += factor.logs.take(layout.cells(records, factor.given), axis=1)
-        logs = sums[value] if options.bins is None else sums[move] + np.take_along_axis(sums[value], options.bins, 0)
+        logs = sums[value] if options.bins is None else sums[move]
+        if options.recalls is not None:  # option i is bin i, but for the last
+            logs[:-1] += sums[value]
+            logs[-1] += _in_each_row(sums[value], records[layout.before(column)])
+        elif options.bins is not None:
+            logs += _in_each_row(sums[value], options.bins)
         if options.is_impossible is not None:
             logs -= options.is_impossible * np.int32(IMPOSSIBLE)
         return logs
 
     def _pick(self, logs: np.ndarray, stream: Stream) -> np.ndarray:
-        ends = np.cumsum(self._exp.take(logs.max(axis=0) - logs, mode="clip"), axis=0, dtype=np.int32)
+        ends = self._exp.take(logs.max(axis=0) - logs, mode="clip")
+        for before, option in pairwise(ends):  # several times faster than `cumsum` along this axis
+            option += before
         points = (stream.below(2**32, logs.shape[1]) * ends[-1] >> 32).astype(np.int32)
         return (ends <= points).sum(axis=0, dtype=np.uint8)
 
@@ -189,3 +209,9 @@ class Chain:
             codes[rows] = self._values[column].within(moves.take(rows), stream)
             rows = rows[codes[rows] == before[rows]]
         return codes
+
+
+def _in_each_row(table: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """For each row, the entries at its `lines` in its own column of `table`."""
+    rows = table.shape[1]
+    return table.reshape(-1).take(lines * np.intp(rows) + np.arange(rows))

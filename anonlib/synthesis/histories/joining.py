@@ -4,24 +4,27 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from anonlib.engine import input_order, input_warnings
-from anonlib.engine.job import Count, Executor, Item, Job, Packet, Reducer
+from anonlib.engine.job import Collected, Count, Executor, Item, Job, Packet, Reducer
+from anonlib.engine.local import LocalExecutor
 from anonlib.engine.packets import join, scatter
 from anonlib.io.readers import Block, Source
-from anonlib.policy import Column, Grid
+from anonlib.policy import Column, Grid, Policy
 from anonlib.privacy.keys import Keys
 from anonlib.records import people, selection
 from anonlib.records.by_person import Rows, per_person
 from anonlib.records.fields import Coded
 from anonlib.synthesis.histories.tables import Table
 from anonlib.util import ragged
+from anonlib.util.threads import in_parallel
 
 ORPHANS = "rows with no person"
-COUNTS = "counts"
+COUNTS, JOINED = "counts", "joined"
+MAX_KEPT_CELLS = 10**8  # a run in one process keeps so many codes in memory, and then reads its input only once
 
 
 def owners(sizes: np.ndarray) -> np.ndarray:
@@ -41,7 +44,9 @@ class Histories:
     sizes: np.ndarray  # each person's number of rows, which may be 0
     codes: list[np.ndarray]  # of each column
 
-    def at_most(self, most: int, keeps_last: bool) -> "Histories":
+    def within(self, policy: Policy) -> "Histories":
+        """With no more rows of a person than the policy allows."""
+        most, keeps_last = policy.rows_per_person or 1, policy.rows == "last"
         if self.sizes.max(initial=0) <= most:
             return self
         dropped_first = np.repeat(np.maximum(self.sizes - most, 0), self.sizes) * keeps_last
@@ -56,6 +61,19 @@ class Joined:
 
     own: list[np.ndarray]  # their codes in each column of the table of people
     histories: list[Histories]  # one for each other table
+
+    def pack(self) -> tuple[np.ndarray, ...]:
+        return *self.own, *(array for one in self.histories for array in (one.sizes, *one.codes))
+
+    @classmethod
+    def unpack(cls, packed: Sequence[np.ndarray], tables: Sequence[Table]) -> Self:
+        """Of each history it keeps as many rows as the `tables` now allow."""
+        arrays, histories = iter(packed), []
+        own = [next(arrays) for table in tables if table.is_people for _ in table.columns]
+        for table in tables:
+            if not table.is_people:
+                histories.append(Histories(next(arrays), [next(arrays) for _ in table.columns]).within(table.policy))
+        return cls(own, histories)
 
 
 class Tally(Protocol):
@@ -83,9 +101,10 @@ class JoinJob(Job):
         sources: Mapping[str, Sequence[Source]],
         keys: Keys,
         tallies: Sequence[Tally],
+        keeps: bool = False,
     ) -> None:
-        """The sources of all tables must have different indices."""
-        self.name, self.tables, self.keys, self.tallies = name, tables, keys, tallies
+        """The sources of all tables must have different indices. If it `keeps`, it also yields the joined people."""
+        self.name, self.tables, self.keys, self.tallies, self._keeps = name, tables, keys, tallies, keeps
         self._fields = [[axis.field for axis in table.axes()] for table in tables]
         self._columns = [[table.id, *table.columns] for table in tables]
         self._table_of = {source.index: place for place, table in enumerate(tables) for source in sources[table.name]}
@@ -123,6 +142,8 @@ class JoinJob(Job):
         if count:
             joined = Joined(own, histories)
             yield Packet(0, COUNTS, (np.concatenate([tally.of(joined) for tally in self.tallies]),))
+            if self._keeps:
+                yield Packet(1 + bucket, JOINED, joined.pack())
 
     def _rows(self, place: int, packets: Sequence[Packet]) -> Rows:
         """The rows of one table in input order, or one row of each person if it is the table of people."""
@@ -138,17 +159,14 @@ class JoinJob(Job):
         order = ragged.order_of(ragged.tuple_keys([owner + 1, *dates]))[orphans[0] :]
         if rows.cells and not dates and sizes[0].max(initial=0) > 1:
             input_order.require("Some person has several rows and no date, so their history goes by their order")
-        policy = self.tables[place].policy
-        assert policy.rows_per_person is not None
-        histories = Histories(sizes[0], [codes.take(order) for codes in rows.cells])
-        return histories.at_most(policy.rows_per_person, policy.rows == "last")
+        return Histories(sizes[0], [codes.take(order) for codes in rows.cells]).within(self.tables[place].policy)
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
-        yield Packet(0, COUNTS, (self._sum(packets),))
+        yield from packets if bucket else [Packet(0, COUNTS, (self._sum(packets),))]
 
     def _sum(self, packets: Iterable[Packet]) -> np.ndarray:
         nothing = np.zeros(sum(tally.length for tally in self.tallies), np.int64)
-        return sum((packet.arrays[0] for packet in packets), nothing)
+        return sum((packet.arrays[0] for packet in packets if packet.kind == COUNTS), nothing)
 
     def split(self, packets: Iterable[Packet]) -> list[np.ndarray]:
         """The total of each tally, from what `reduce` yields."""
@@ -184,6 +202,7 @@ class Passes:
     ) -> None:
         self.tables, self._executor, self._sources, self._keys = list(tables), executor, sources, keys
         self._counts: Counter[str] = Counter()
+        self._kept: list[Packet] = []
 
     def limit(self, name: str, most: int) -> None:
         """From now on, keep at most so many rows of a person in that table."""
@@ -194,23 +213,38 @@ class Passes:
 
     def count_first(self, name: str, tallies: Sequence[Tally]) -> list[np.ndarray]:
         """The total of each tally, in a pass that reads everything."""
-        totals, self._counts = self._run(name, tallies, self.tables)
+        cells = sum(
+            source.estimated_rows * len(table.header) for table in self.tables for source in self._sources[table.name]
+        )
+        keeps = isinstance(self._executor, LocalExecutor) and cells <= MAX_KEPT_CELLS
+        totals, collected = self._run(JoinJob(name, self.tables, self._sources, self._keys, tallies, keeps))
+        self._counts, self._kept = collected.counts, [one for one in collected.packets if one.kind == JOINED]
         return totals
 
     def count(self, name: str, tallies: Sequence[Tally], of_rows: str | None) -> list[np.ndarray]:
         """The same, for tallies that need the columns of at most one table of rows. Of the others it reads the ids."""
+        if self._kept:
+            return self._count_kept(tallies)
         tables = [
             one if one.is_people or one.name == of_rows else replace(one, policy=replace(one.policy, columns=(one.id,)))
             for one in self.tables
         ]
-        return self._run(name, tallies, tables)[0]
+        return self._run(JoinJob(name, tables, self._sources, self._keys, tallies))[0]
 
-    def _run(
-        self, name: str, tallies: Sequence[Tally], tables: Sequence[Table]
-    ) -> tuple[list[np.ndarray], Counter[str]]:
-        job = JoinJob(name, tables, self._sources, self._keys, tallies)
-        collected = self._executor.collect(job, [source for table in tables for source in self._sources[table.name]])
-        return job.split(collected.packets), collected.counts
+    def _count_kept(self, tallies: Sequence[Tally]) -> list[np.ndarray]:
+        def count(packet: Packet) -> list[np.ndarray]:
+            joined = Joined.unpack(packet.arrays, self.tables)
+            return [tally.of(joined) for tally in tallies]
+
+        totals = [np.zeros(tally.length, np.int64) for tally in tallies]
+        for counts in in_parallel(count, self._kept):
+            totals = [total + more for total, more in zip(totals, counts, strict=True)]
+        return totals
+
+    def _run(self, job: JoinJob) -> tuple[list[np.ndarray], Collected]:
+        sources = [source for table in self.tables for source in self._sources[table.name]]
+        collected = self._executor.collect(job, sources)
+        return job.split(collected.packets), collected
 
     def notes(self) -> list[str]:
         """What was read. These figures are exact, so they are for the data holder alone."""

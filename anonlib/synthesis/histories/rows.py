@@ -16,6 +16,7 @@ from anonlib.privacy.samplers import Stream
 from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis import denoising
 from anonlib.synthesis.accounting import Scales
+from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins, most_bins
 from anonlib.synthesis.candidates import worth_counting
 from anonlib.synthesis.columns import Survey, first_look
@@ -45,6 +46,7 @@ SINGLES = Fraction(15, 100)  # of the rest
 STEPS = Fraction(1, 6)  # of a rising column's part of MOVES, for its steps by themselves
 OUTCOME_WEIGHT = 2  # a table of an outcome gets the ρ of so many rounds
 FEW_CELLS = 12  # a range with no more cells keeps each as a bin, if it has enough people
+MOST_BINS = 16  # of a range. With more, tables would be selected for the chance in the real rows, and crowd out others
 ROUNDS_PER_COLUMN = 3  # and one more for each given column, up to as many again
 GIVEN_PAIRS, GIVEN_CELLS = 2, 20_000  # for each given column, and the cells that all such pairs may add to the model
 TIMES_MEASURED = 0, 1, 3  # without being selected: a pair of columns of which none, one or both are outcomes
@@ -110,7 +112,7 @@ class RowLearner:
         simulated = _simulated_people(people, self._count_slot(people), records, stream)
         sizes = simulated[self._count_slot(people)].astype(np.int64)
         layout = Layout(
-            [Binned(*one) for one in zip(people.survey.axes, people.bins, strict=True)],
+            _binned_people(people, sigma),
             _places(
                 columns, sizes, people.survey.axes[self._count_slot(people)].field.domain.size - 1, with_rows, sigma
             ),
@@ -192,8 +194,22 @@ def _simulated_people(people: Learned, count_slot: int, records: int, stream: St
 def _binned(surveyed: Survey, sigma: float) -> list[Binned]:
     axes, counts = [one.axis for one in surveyed.singles], [one.counts for one in surveyed.estimates]
     most = most_bins(axes, counts, sigma)
-    fewest = [axis.cells if axis.cells <= FEW_CELLS else 2 for axis in axes]
-    return [Binned(axis, Bins.of(axis, one, sigma, most, n)) for axis, one, n in zip(axes, counts, fewest, strict=True)]
+    return [_in_bins(axis, one, sigma, most) for axis, one in zip(axes, counts, strict=True)]
+
+
+def _in_bins(axis: Axis, counts: np.ndarray, sigma: float, most: int) -> Binned:
+    fewest = axis.cells if axis.cells <= FEW_CELLS else 2
+    return Binned(axis, Bins.of(axis, counts, sigma, min(most, MOST_BINS) if axis.is_range else most, fewest))
+
+
+def _binned_people(people: Learned, sigma: float) -> list[Binned]:
+    """The bins of the model of people, but for those of a range that has too many."""
+    return [
+        _in_bins(axis, estimate.counts, sigma, MOST_BINS)
+        if axis.is_range and len(bins) > MOST_BINS
+        else Binned(axis, bins)
+        for axis, estimate, bins in zip(people.survey.axes, people.survey.estimates, people.bins, strict=True)
+    ]
 
 
 def _places(columns: RowColumns, sizes: np.ndarray, most: int, people: float, sigma: float) -> Binned:
