@@ -28,12 +28,12 @@ class Stream:
         if bound == 1:
             return np.zeros(count, np.int64)
         share = np.uint64((2**64 - 1) // bound)
-        draws = self._words(count) // share
+        draws = self.words(count) // share
         while len(rejected := np.flatnonzero(draws >= bound)):
-            draws[rejected] = self._words(len(rejected)) // share
+            draws[rejected] = self.words(len(rejected)) // share
         return draws.view(np.int64)
 
-    def _words(self, count: int) -> np.ndarray:
+    def words(self, count: int) -> np.ndarray:
         counters = np.zeros(((count + 1) // 2, 2), np.uint64)
         counters[:, 0] = np.arange(self._used, self._used + len(counters), dtype=np.uint64)
         self._used += len(counters)

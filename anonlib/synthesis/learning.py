@@ -164,6 +164,10 @@ class Rounds:
             self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits, coded)
         self.model.fit(SWEEPS)
 
+    def error_left(self, expected: np.ndarray, sigma: float) -> np.ndarray:
+        """The error that measuring would leave in each cell. Noise in a nearly empty cell is mostly fitted away."""
+        return np.minimum(NOISE_LEFT * sigma, expected + 0.5)
+
     def _select(
         self, rounds: int, room: int, scales: Scales, pairs: np.ndarray, among: Set[Columns] | None = None
     ) -> list[int]:
@@ -172,9 +176,7 @@ class Rounds:
         Each has at most one column of those before it, since measuring them may mend a table with two.
         """
         expected = self.expectations.of(self.model, pairs)
-        # The L1 error that measuring would leave. Noise in a nearly empty cell is mostly fitted away.
-        noise = np.minimum(NOISE_LEFT * float(scales.measure), expected + 0.5)
-        penalties = np.add.reduceat(noise, self.expectations.starts[:-1])
+        penalties = np.add.reduceat(self.error_left(expected, float(scales.measure)), self.expectations.starts[:-1])
         selected: list[int] = []
         taken: set[int] = set()
         alone = together = self.model.growth()

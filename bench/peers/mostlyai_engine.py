@@ -15,7 +15,7 @@ from opacus.accountants.utils import get_noise_multiplier
 EPOCHS, BATCH, TRAINING_SHARE, DELTA = 15, 256, 0.9, 1e-5
 
 
-def trained(workspace: Path, people: int, epsilon: float, **tables: Any) -> Path:
+def trained(workspace: Path, people: int, epsilon: float, tables: dict[str, Any]) -> Path:
     engine.split(workspace_dir=workspace, trn_val_split=TRAINING_SHARE, **tables)
     engine.analyze(workspace_dir=workspace, value_protection=False)
     engine.encode(workspace_dir=workspace)
@@ -39,14 +39,14 @@ def main(people_path: str, events_path: str, output: str, epsilon: str) -> None:
     people, events = (pd.read_csv(path, dtype=str) for path in (people_path, events_path))
     folder, budget = Path(output), (len(people), float(epsilon) / 2)
     own = {"tgt_data": people, "tgt_primary_key": "id", "tgt_encoding_types": categories(people)}
-    workspace = trained(folder / "people", *budget, **own)
+    workspace = trained(folder / "people", *budget, own)
     engine.generate(workspace_dir=workspace, sample_size=len(people), device="cpu")
     made = pd.read_parquet(workspace / "SyntheticData")
     made.to_csv(folder / "people.csv", index=False)
 
     rows = {"tgt_data": events, "tgt_context_key": "id", "tgt_encoding_types": categories(events)}
     context = {"ctx_data": people, "ctx_primary_key": "id", "ctx_encoding_types": categories(people)}
-    workspace = trained(folder / "events", *budget, **rows, **context)
+    workspace = trained(folder / "events", *budget, rows | context)
     engine.generate(workspace_dir=workspace, ctx_data=made, device="cpu")
     pd.read_parquet(workspace / "SyntheticData").to_csv(folder / "events.csv", index=False)
 

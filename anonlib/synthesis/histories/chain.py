@@ -15,6 +15,7 @@ import numpy as np
 from anonlib.privacy.samplers import Stream
 from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.histories.joining import Histories
+from anonlib.synthesis.histories.nearness import Nearness
 from anonlib.synthesis.histories.records import Binned, Layout, Records
 from anonlib.synthesis.histories.shapes import Course
 from anonlib.synthesis.sampling import draw_of_cells
@@ -56,31 +57,30 @@ class Values:
     """Draws a code within a bin."""
 
     def __init__(self, binned: Binned) -> None:
-        self._draw, self._axis, self._bins = draw_of_cells(0, binned.bins), binned.axis, len(binned)
-        self._dtype = np.int32 if binned.axis.domain.size < 2**30 else np.int64  # it holds the sum of two codes
+        draw, edges = draw_of_cells(0, binned.bins), binned.axis.edges
+        self._bins, self._ends, self._stretches = len(binned), draw.ends, np.diff(draw.ends, prepend=0)
+        self._codes, self._widths = edges.take(draw.values), np.diff(edges).take(draw.values)
+        self._dtype = np.int32 if edges[-1] < 2**30 else np.int64  # it holds the sum of two codes
+        self.has_choice = np.bincount((draw.ends - 1).clip(0) >> 32, self._widths * (self._stretches > 0)) > 1
 
-    def within(self, bins: np.ndarray, stream: Stream) -> np.ndarray:
-        return self._at((bins.astype(np.int64) << 32) + stream.below(2**32, len(bins)))
+    def at(self, bins: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The codes at `points` below 2³² in these bins. A cell of several codes shares its stretch evenly."""
+        points = (bins.astype(np.int64) << 32) + points
+        places = np.searchsorted(self._ends, points, "right")
+        if self._widths.max() == 1:
+            return self._codes.take(places)
+        stretches = self._stretches.take(places)
+        within = points - self._ends.take(places) + stretches
+        return self._codes.take(places) + within * self._widths.take(places) // stretches
 
     def in_every_bin(self, rows: int, stream: Stream) -> np.ndarray:
         """A code for each bin and each row. That is many draws, so they come from a table of quantiles."""
-        return self._quantiles.take(stream.below(QUANTILES, rows), axis=1)
+        return self._quantiles.take(_uniform(stream, rows) % QUANTILES, axis=1)
 
     @cached_property
     def _quantiles(self) -> np.ndarray:
         middles = (2 * np.arange(QUANTILES) + 1) * (2**31 // QUANTILES)
-        return self._at((np.arange(self._bins)[:, None] << 32) + middles).astype(self._dtype)
-
-    def _at(self, points: np.ndarray) -> np.ndarray:
-        """The codes at these points of the `Draw`. A cell of several codes shares its stretch evenly among them."""
-        places = np.searchsorted(self._draw.ends, points, "right")
-        cells = self._draw.values.take(places).astype(np.int64)
-        if not self._axis.is_coarse:
-            return cells
-        starts, ends = np.append(0, self._draw.ends).take(places), self._draw.ends.take(places)
-        return self._axis.edges.take(cells) + (points - starts) * np.diff(self._axis.edges).take(cells) // (
-            ends - starts
-        )
+        return self.at(np.arange(self._bins)[:, None], middles).astype(self._dtype)
 
 
 class Chain:
@@ -89,6 +89,7 @@ class Chain:
         self.layout, self._tops = layout, tops
         self.first: list[list[Factor]] = [[] for _ in layout.values]  # of each column, in a person's first row
         self.later: list[list[Factor]] = [[] for _ in layout.values]
+        self.nearness: dict[int, Nearness | None] = {}  # of the columns that move freely
         self._values = [Values(one) for one in layout.values]
         self._steps = {column: Values(one) for column, one in layout.steps.items()}
         self._exp = np.rint(2**22 * np.exp(-np.arange(16 * LOG_UNIT + 1) / LOG_UNIT)).astype(np.int32)
@@ -139,7 +140,7 @@ class Chain:
             if options.codes is not None:
                 codes = _in_each_row(options.codes, picks)
             elif past is None:
-                codes = self._values[column].within(picks, stream)
+                codes = self._values[column].at(picks, _uniform(stream, len(picks)))
             else:
                 codes = self._moved(column, past.codes, picks, stream)
             records[layout.move(column)] = picks
@@ -199,16 +200,24 @@ class Chain:
         ends = self._exp.take(logs.max(axis=0) - logs, mode="clip")
         for before, option in pairwise(ends):  # several times faster than `cumsum` along this axis
             option += before
-        points = (stream.below(2**32, logs.shape[1]) * ends[-1] >> 32).astype(np.int32)
+        points = (_uniform(stream, logs.shape[1]) * ends[-1] >> 32).astype(np.int32)
         return (ends <= points).sum(axis=0, dtype=np.uint8)
 
     def _moved(self, column: int, before: np.ndarray, moves: np.ndarray, stream: Stream) -> np.ndarray:
         """The last move keeps the value. Any other gives a different one, in its bin."""
         codes, rows = before.copy(), np.flatnonzero(moves < len(self.layout.values[column]))
+        values, nearness = self._values[column], self.nearness.get(column)
         for _ in range(REDRAWS):
-            codes[rows] = self._values[column].within(moves.take(rows), stream)
-            rows = rows[codes[rows] == before[rows]]
+            bins, points = moves.take(rows), _uniform(stream, len(rows))
+            codes[rows] = values.at(bins, nearness.points(before.take(rows), bins, points) if nearness else points)
+            if not len(rows := rows[(codes[rows] == before[rows]) & values.has_choice.take(bins)]):
+                break
         return codes
+
+
+def _uniform(stream: Stream, count: int) -> np.ndarray:
+    """Integers below 2³², four from each block of the stream."""
+    return stream.words((count + 1) // 2).view("<u4")[:count].astype(np.int64)
 
 
 def _in_each_row(table: np.ndarray, lines: np.ndarray) -> np.ndarray:

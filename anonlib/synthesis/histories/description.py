@@ -99,8 +99,9 @@ class Account:
         for course, words in _COURSES.items():
             if found := [name for name, one in zip(names, shape.courses, strict=True) if one is course]:
                 lines.append(f"{words}: {', '.join(found)}.")
-        if shape.leader is not None and shape.followers:
-            lines.append(f"Never before {names[shape.leader]}: {', '.join(names[one] for one in shape.followers)}.")
+        for side, dates in (("before", shape.followers), ("after", shape.forerunners)):
+            if shape.leader is not None and dates:
+                lines.append(f"Never {side} {names[shape.leader]}: {', '.join(names[one] for one in dates)}.")
         return lines
 
     def warnings(self) -> list[str]:

@@ -19,7 +19,7 @@ from anonlib.synthesis.histories.shapes import Checksum, Shape, ShapeCounts
 from anonlib.synthesis.histories.tables import Table
 from anonlib.synthesis.learning import Learned, learn
 
-SHAPES = Fraction(6, 100)  # of ρ
+SHAPES, SHAPES_AT_MOST = Fraction(6, 100), Fraction(14, 100)  # of ρ: a first look, and with closer ones
 ROW_COLUMN_WEIGHT = 3  # a column of rows gets the ρ of so many columns of people, as it has more relations to keep
 COUNT_WEIGHT = 2  # so does a number of rows, since all that is counted by row rests on it
 
@@ -51,7 +51,8 @@ def learn_histories(
     """`outcomes` are the names of tables and of their columns."""
     of_rows = [table for table in passes.tables if not table.is_people]
     own = next((table for table in passes.tables if table.is_people), None)
-    shapes, noise_keys, steps = _shapes(passes, of_rows, keys, rho * SHAPES)
+    shapes, noise_keys, steps = _shapes(passes, of_rows, keys, rho)
+    left = rho - sum(cost(step.scale) for _, taken, _ in steps for step in taken)
     for name, shape in shapes.items():
         passes.limit(name, shape.most)
 
@@ -61,7 +62,7 @@ def learn_histories(
     )  # each inherits the people's errors
     people_weight = own_columns + COUNT_WEIGHT * len(of_rows) + row_columns // 2
     weights = {table.name: ROW_COLUMN_WEIGHT * len(table.columns) + own_columns for table in of_rows if table.columns}
-    each = rho * (1 - SHAPES) / (people_weight + sum(weights.values()))
+    each = left / (people_weight + sum(weights.values()))
 
     axes = [*(own.axes() if own else ()), *(whole_numbers(f"rows of {n}", shape.most) for n, shape in shapes.items())]
     names = [axis.name for axis in axes]
@@ -114,8 +115,8 @@ def _shapes(
     shapes, steps = {}, list[NamedSteps]()
     for table, one, total in zip(tables, counts, totals, strict=True):
         share = rho * len(one.tables) / sum(len(other.tables) for other in counts)
-        curator = Curator(noise_keys.within(noise_keys.scope, "shape", table.name), share)
+        curator = Curator(noise_keys.within(noise_keys.scope, "shape", table.name), share * SHAPES_AT_MOST)
         curator.hold(one.tables, one.sizes, total)
-        shapes[table.name] = Shape.measured(curator, share, one)
+        shapes[table.name] = Shape.measured(curator, share * SHAPES, one)
         steps.append((table.name, curator.steps, [column.name for column in table.columns]))
     return shapes, noise_keys, steps

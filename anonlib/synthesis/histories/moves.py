@@ -16,6 +16,7 @@ from anonlib.synthesis.accounting import SELECTING
 from anonlib.synthesis.candidates import CELLS_PER_SIGMA, MAX_TABLE_CELLS
 from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.histories.fitting import Fitter, Target
+from anonlib.synthesis.histories.nearness import Nearness
 from anonlib.synthesis.histories.records import Layout
 from anonlib.synthesis.learning import NOISE_LEFT
 from anonlib.synthesis.model import TINY
@@ -70,6 +71,9 @@ def learn_moves(curator: Curator, tables: Sequence[Columns], fitter: Fitter) -> 
         for groups in _alike_cells(layout, table) * POOLINGS:
             expected = _pooled(noisy, expected, groups, sigma)
         targets.append(_target(layout, table, noisy, expected, sigma))
+    for target in targets:
+        if target.column not in layout.steps:
+            fitter.chain.nearness[target.column] = Nearness.of(layout.values[target.column], target.counts[:-1].T)
     fitter.set_moves(targets)
     fitter.fit_later(SIMULATIONS[1])
 

@@ -67,13 +67,14 @@ def of_people(joined: Joined) -> tuple[list[np.ndarray], None]:
 
 
 class RowColumns:
-    """The columns of one table of rows as they are modelled. A date that follows the leader is its distance from it."""
+    """The columns of one table of rows as they are modelled. A date on one side of the leader is its distance."""
 
     def __init__(self, place: int, axes: Sequence[Axis], shape: Shape) -> None:
         self.place, self.courses, self.axes, self.typical = place, shape.courses, list(axes), shape.typical
-        for column in shape.followers:
+        for column in (*shape.followers, *shape.forerunners):
             assert shape.leader is not None
-            self.axes[column] = axes[column].as_difference(difference_of(axes, shape.leader, column))
+            low, high = (shape.leader, column) if column in shape.followers else (column, shape.leader)
+            self.axes[column] = axes[column].as_difference(difference_of(axes, low, high))
         self.rising = [n for n, course in enumerate(self.courses) if course in (Course.RISING, Course.STRICT)]
         self.steps = [
             whole_numbers(f"{axes[n].name} step", axes[n].domain.size - 1, axes[n].field.column.blank)

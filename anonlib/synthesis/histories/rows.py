@@ -46,7 +46,8 @@ SINGLES = Fraction(15, 100)  # of the rest
 STEPS = Fraction(1, 6)  # of a rising column's part of MOVES, for its steps by themselves
 OUTCOME_WEIGHT = 2  # a table of an outcome gets the ρ of so many rounds
 FEW_CELLS = 12  # a range with no more cells keeps each as a bin, if it has enough people
-MOST_BINS = 16  # of a range. With more, tables would be selected for the chance in the real rows, and crowd out others
+MOST_BINS = 16  # of a range. The time to draw a row grows with them
+CHANCE = 0.6  # times the root of a count: about how far it strays by chance, when a row is part of a person
 ROUNDS_PER_COLUMN = 3  # and one more for each given column, up to as many again
 GIVEN_PAIRS, GIVEN_CELLS = 2, 20_000  # for each given column, and the cells that all such pairs may add to the model
 TIMES_MEASURED = 0, 1, 3  # without being selected: a pair of columns of which none, one or both are outcomes
@@ -76,6 +77,12 @@ class RowScales(Scales):
     @property
     def _for_a_round(self) -> Fraction:
         return self.for_tables / (self.rounds + OUTCOME_WEIGHT * self.required)
+
+
+class RowRounds(Rounds):
+    def error_left(self, expected: np.ndarray, sigma: float) -> np.ndarray:
+        """Real rows stray from any model by chance. With little noise, large tables would win every round by that."""
+        return np.maximum(super().error_left(expected, sigma), CHANCE * np.sqrt(expected))
 
 
 @dataclass(frozen=True)
@@ -134,7 +141,7 @@ class RowLearner:
             axes = [one.axis for one in (*layout.person, layout.places, layout.places, *layout.values)]
             for column, step in layout.steps.items():  # categories that rise are as smooth as a range is
                 axes[layout.value(column)] = step.axis
-            rounds = Rounds(self._rows, model, axes, candidates)
+            rounds = RowRounds(self._rows, model, axes, candidates)
             for table in required:
                 rounds.measure([candidates.index(table)], scales.of_required, pair_shares(model))
             rounds.run(scales)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
-from itertools import permutations
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from anonlib.policy import Grid
 from anonlib.privacy.keys import Keys
-from anonlib.privacy.zcdp import scale_for
+from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.records.fields import Coded
 from anonlib.synthesis.curator import Curator
 from anonlib.synthesis.histories.joining import Histories, Joined, is_date, positions
@@ -19,6 +19,8 @@ from anonlib.synthesis.histories.joining import Histories, Joined, is_date, posi
 NOISE_SIGMAS = 3  # a noisy count below this may be of nobody
 CLEAR_SIGMAS = 4.5  # noise alone passes this in one of 300,000 cells
 MANY_SIGMAS = 20  # a rule needs so many people who follow it, so that those whom the noise may hide are few beside them
+BREAKING = 0.1  # for each person who keeps the order of two dates, so many may break it in some row
+CONFIRMING = Fraction(1, 2)  # the most that one constant column may take again, as a share of the first look at all
 LENGTH_SHARE = Fraction(1, 4)  # of the budget, for the histogram of lengths
 
 
@@ -47,15 +49,15 @@ class ShapeCounts:
     """Histograms of the people who have rows in one table. A person is in one cell of each at most.
 
     They are: the number of rows; each column's `Course`, among people with several rows; and for each pair of dates,
-    whether the second is ever before the first in one row.
+    whether the second is ever before the first in one row, and whether it is ever after.
     """
 
     def __init__(self, place: int, fields: Sequence[Coded], most: int) -> None:
         self._place, self.fields, self.edges = place, fields, length_edges(most)
         self.dates = [column for column, field in enumerate(fields) if is_date(field)]
-        self.pairs = list(permutations(self.dates, 2))
+        self.pairs = list(combinations(self.dates, 2))
         self.tables = [(), *((column,) for column in range(len(fields))), *self.pairs]
-        self.sizes = [len(self.edges) - 1, *[len(Course)] * len(fields), *[2] * len(self.pairs)]
+        self.sizes = [len(self.edges) - 1, *[len(Course)] * len(fields), *[4] * len(self.pairs)]
         self.length = sum(self.sizes)
 
     def of(self, joined: Joined) -> np.ndarray:
@@ -64,14 +66,18 @@ class ShapeCounts:
         starts = np.cumsum(sizes) - sizes
         cells = [np.searchsorted(self.edges, sizes, "right") - 1]
         cells += [_courses(codes, starts)[sizes > 1] for codes in histories.codes]
-        cells += [self._is_ever_before(histories, starts, *pair) for pair in self.pairs]
+        cells += [self._sides(histories, starts, *pair) for pair in self.pairs]
         return np.concatenate([np.bincount(one, minlength=size) for one, size in zip(cells, self.sizes, strict=True)])
 
-    def _is_ever_before(self, histories: Histories, starts: np.ndarray, first: int, second: int) -> np.ndarray:
-        """Of the people who have the second date in some row. With no first date beside it, it counts as before."""
-        (one, earlier), (other, later) = ((self.fields[column], histories.codes[column]) for column in (first, second))
-        is_before = other.present(later) & (~one.present(earlier) | (days(other, later) < days(one, earlier)))
-        return np.logical_or.reduceat(is_before, starts)[np.logical_or.reduceat(other.present(later), starts)]
+    def _sides(self, histories: Histories, starts: np.ndarray, first: int, second: int) -> np.ndarray:
+        """1 for ever before, plus 2 for ever after, of the people who have the second date in some row.
+
+        With no first date beside it, it counts as both.
+        """
+        (one, own), (other, theirs) = ((self.fields[column], histories.codes[column]) for column in (first, second))
+        gaps, is_there, is_alone = days(other, theirs) - days(one, own), other.present(theirs), ~one.present(own)
+        sides = is_there * ((is_alone | (gaps < 0)) + 2 * (is_alone | (gaps > 0)))
+        return np.bitwise_or.reduceat(sides, starts)[np.logical_or.reduceat(is_there, starts)]
 
 
 def _courses(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -121,10 +127,11 @@ class Shape:
     courses: list[Course]
     leader: int | None  # the column of dates that orders the rows
     followers: list[int]  # the dates that are never before the leader in one row
+    forerunners: list[int]  # and those that are never after it
 
     @classmethod
     def measured(cls, curator: Curator, rho: Fraction, counts: ShapeCounts) -> Self:
-        """Spend up to `rho` on the `counts`, which the curator holds."""
+        """Spend up to `rho` on the `counts`, which the curator holds. What else it has may confirm constant columns."""
         length_sigma = scale_for(rho * LENGTH_SHARE)
         most, typical = _lengths(curator.measure(0, length_sigma) / float(length_sigma), counts.edges)
         sigma = scale_for(rho * (1 - LENGTH_SHARE) / max(len(counts.fields) + len(counts.dates[1:]), 1))
@@ -133,17 +140,32 @@ class Shape:
             return curator.measure(counts.tables.index(table), sigma) / float(sigma)
 
         courses = [_course(dict(zip(Course, in_sigmas(column), strict=True))) for column in range(len(counts.fields))]
+        constant = [column for column, course in enumerate(courses) if course is Course.CONSTANT]
+        spare = curator.left - cost(sigma) * len(counts.dates[1:])
+        for column in constant:  # one such as being married changes for too few to show at first, and must not freeze
+            sharp = scale_for(min(spare / len(constant), rho * CONFIRMING))
+            _, changes = curator.measure(counts.tables.index((column,)), sharp, np.array([0, 1]))
+            if changes > NOISE_SIGMAS * sharp:
+                courses[column] = Course.FREE
+
         changing = [column for column in counts.dates if courses[column] is not Course.CONSTANT]
-        leader, followers = next(iter(changing), None), []
+        leader, followers, forerunners = next(iter(changing), None), list[int](), list[int]()
         if leader is not None:
             if courses[leader] is Course.FREE:  # the rows were sorted by it, so too few people show that it rises
                 courses[leader] = Course.RISING
             for column in changing[1:]:
-                never_before, before = in_sigmas(leader, column)
-                if before < NOISE_SIGMAS and never_before > 2 * NOISE_SIGMAS:
-                    courses[column] = Course.FREE  # what is modelled is its distance from the leader
-                    followers.append(column)
-        return cls(most, typical, courses, leader, followers)
+                same, before, after, both = in_sigmas(leader, column)
+                for found, keeping, breaking in ((followers, after, before), (forerunners, before, after)):
+                    if _is_rule(same + keeping, breaking + both):
+                        courses[column] = Course.FREE  # what is modelled is its distance from the leader
+                        found.append(column)
+                        break
+        return cls(most, typical, courses, leader, followers, forerunners)
+
+
+def _is_rule(keeping: float, breaking: float) -> bool:
+    """From people, in units of σ. A few may break it, as two dates drawn apart are far worse than a few mended."""
+    return breaking < NOISE_SIGMAS + BREAKING * keeping and keeping > 2 * NOISE_SIGMAS
 
 
 def _lengths(in_sigmas: np.ndarray, edges: np.ndarray) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
+from anonlib.synthesis.histories import joining
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*The table is too small")
 
@@ -69,6 +70,61 @@ def test_long_histories_of_a_lasting_value_do_not_drift(synth):
         [0.1, 0.2, 0.3, 0.4], abs=0.04
     )
     assert (made["code"] == made["code"].shift()).mean() == pytest.approx((values.diff() == 0).mean(), abs=0.02)
+
+
+def _visits_with(clinic, people, **columns):
+    """The clinic's tables and policies, with more columns of visits. Each is its policy, and a function of them."""
+    real, policies = clinic.tables(people), clinic.policies()
+    real["visits"] = real["visits"].assign(**{name: cells for name, (_, cells) in columns.items()})
+    return real, _with(
+        policies, "visits", columns={name: {"role": "quasi", **one} for name, (one, _) in columns.items()}
+    )
+
+
+def test_with_little_noise_wide_ranges_do_not_crowd_out_a_plain_relation(clinic, synth):
+    random = np.random.default_rng(0)
+    anything = {"range": [0, 999]}, lambda visits: random.integers(1000, size=len(visits))
+    flag = {"values": ["0", "1"]}, lambda visits: (visits["insurer"] == "state") * random.integers(2, size=len(visits))
+    visits = synth(*_visits_with(clinic, 2000, a=anything, b=anything, flag=flag), epsilon=10_000)["visits"]
+    assert visits["flag"].astype(int).groupby(visits["insurer"]).mean().tolist() == pytest.approx([0, 0.5], abs=0.04)
+
+
+def test_a_number_stays_near_its_last_value_within_a_bin_too(synth):
+    """Drawn anywhere in their bins, successive values would be a median of over 50 apart."""
+    random = np.random.default_rng(0)
+    values = (random.normal(500, 150, 10_000).repeat(4) + random.normal(0, 15, 40_000)).clip(0, 999).round()
+    table, policy = _one_column(values, 4)
+    policy["columns"]["code"] = {"role": "sensitive", "range": [0, 999]}
+    made = synth(table, policy, epsilon=1)
+    assert made.groupby("id")["code"].diff().abs().median() < 25
+    assert made["code"].quantile([0.1, 0.3, 0.5]).tolist() == pytest.approx([307, 421, 500], abs=20)
+
+
+def test_a_column_that_changes_for_a_few_people_is_not_frozen(synth):
+    random = np.random.default_rng(0)
+    lasting = {f"lasting {n}": random.integers(2, size=6000).repeat(2) for n in range(7)}
+    married = random.integers(2, size=6000).repeat(2) ^ (np.arange(12_000) % 34 == 0)
+    table = pd.DataFrame({"id": np.arange(6000).repeat(2), "married": married, **lasting})
+    columns = {name: {"role": "quasi", "values": ["0", "1"]} for name in table} | {"id": {"role": "id"}}
+    made = synth(table, {"version": 1, "release": {"rows_per_person": 2}, "columns": columns}, epsilon=1)
+    assert list(anonlib.manifest_of(made)["courses"].values()) == ["free", *["constant"] * 7]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_date_keeps_to_its_side_of_the_first_although_a_few_rows_do_not(clinic, synth, side):
+    real = clinic.tables(2000)
+    stays = pd.to_timedelta(np.where(np.arange(len(real["visits"])) % 100, 2 * side, -side), "D")
+    real["visits"]["discharged"] = (pd.to_datetime(real["visits"]["admitted"]) + stays).dt.strftime("%Y-%m-%d")
+    days = synth(real, clinic.policies(), epsilon=1000)["visits"][["admitted", "discharged"]].astype("datetime64[s]")
+    assert ((days["discharged"] - days["admitted"]).dt.days == 2 * side).mean() > 0.97
+
+
+def test_people_who_do_not_fit_in_memory_give_the_same_rows(clinic, synth, monkeypatch):
+    real = clinic.tables(1000)
+    real["visits"] = pd.concat([real["visits"], real["visits"][:99].assign(patient=1000)])  # most of these are cut off
+    kept = synth(real, clinic.policies(), epsilon=3)
+    monkeypatch.setattr(joining, "MAX_KEPT_CELLS", 0)
+    pd.testing.assert_frame_equal(synth(real, clinic.policies(), epsilon=3)["visits"], kept["visits"])
 
 
 def test_rows_with_no_person_are_left_out_and_counted(clinic, synth, summary):
