@@ -72,25 +72,23 @@ def test_long_histories_of_a_lasting_value_do_not_drift(synth):
     assert (made["code"] == made["code"].shift()).mean() == pytest.approx((values.diff() == 0).mean(), abs=0.02)
 
 
-def _visits_with(clinic, people, **columns):
-    """The clinic's tables and policies, with more columns of visits. Each is its policy, and a function of them."""
-    real, policies = clinic.tables(people), clinic.policies()
-    real["visits"] = real["visits"].assign(**{name: cells for name, (_, cells) in columns.items()})
-    return real, _with(
-        policies, "visits", columns={name: {"role": "quasi", **one} for name, (one, _) in columns.items()}
-    )
-
-
-def test_with_little_noise_wide_ranges_do_not_crowd_out_a_plain_relation(clinic, synth):
-    random = np.random.default_rng(0)
-    anything = {"range": [0, 999]}, lambda visits: random.integers(1000, size=len(visits))
-    flag = {"values": ["0", "1"]}, lambda visits: (visits["insurer"] == "state") * random.integers(2, size=len(visits))
-    visits = synth(*_visits_with(clinic, 2000, a=anything, b=anything, flag=flag), epsilon=10_000)["visits"]
-    assert visits["flag"].astype(int).groupby(visits["insurer"]).mean().tolist() == pytest.approx([0, 0.5], abs=0.04)
+def test_with_little_noise_wide_ranges_do_not_crowd_out_a_plain_relation(synth):
+    random, owners = np.random.default_rng(0), np.arange(2000).repeat(2)
+    people = pd.DataFrame({"id": range(2000), "female": random.integers(2, size=2000)})
+    rows = pd.DataFrame({"id": owners, "pregnant": people["female"].to_numpy()[owners] * (random.random(4000) < 0.2)})
+    real, policies = {"people": people, "rows": rows}, {}
+    for most, (name, table) in enumerate(real.items(), 1):
+        columns = {"id": {"role": "id"}, table.columns[1]: {"role": "quasi", "values": ["0", "1"]}}
+        for number in (f"{name} {letter}" for letter in "ab"):
+            table[number], columns[number] = random.integers(99, size=len(table)), {"role": "quasi", "range": [0, 99]}
+        policies[name] = {"version": 1, "release": {"rows_per_person": most}, "columns": columns}
+    made = synth(real, policies, epsilon=10_000)
+    joined = made["rows"].merge(made["people"]).astype(int)
+    assert joined.groupby("female")["pregnant"].mean().tolist() == pytest.approx([0, 0.2], abs=0.03)
 
 
 def test_a_number_stays_near_its_last_value_within_a_bin_too(synth):
-    """Drawn anywhere in their bins, successive values would be a median of over 50 apart."""
+    """Drawn anywhere in their bins, successive values would be a median of over 30 apart."""
     random = np.random.default_rng(0)
     values = (random.normal(500, 150, 10_000).repeat(4) + random.normal(0, 15, 40_000)).clip(0, 999).round()
     table, policy = _one_column(values, 4)
