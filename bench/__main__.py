@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.harness import CACHE, SHARED, Bench
 
 MODULES = (
-    *("release", "noise", "formats", "runners", "aggregates", "synth", "histories"),
+    *("release", "noise", "formats", "runners", "aggregates", "synth", "synth_health", "histories"),
     *("risk", "kanon", "check", "generators", "audit", "doors", "cluster", "spark"),
 )
 

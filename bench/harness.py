@@ -12,6 +12,7 @@ SHARED = ROOT.parent / "shared"
 CACHE = ROOT / ".cache" / "bench"
 PYTHON = Path(sys.executable)
 SPSV = PYTHON.with_name("spsv")
+EARLIER = "84c96ff"  # release 0.2.0
 # A child's peak memory starts at its parent's, so a small process starts the command and reports on it.
 LAUNCHER = """
 import os, sys, time
@@ -71,6 +72,20 @@ class Bench:
             self.time("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", package)
             done.write_text(package)
         return folder / "bin"
+
+    def earlier(self) -> Path:
+        """A cached checkout of the commit `EARLIER`."""
+        folder, archive = CACHE / "peers" / EARLIER, self.work / "earlier.tar"
+        if not folder.exists():
+            self.time("git", "archive", f"--prefix={EARLIER}/", "--output", archive, EARLIER)
+            self.time("tar", "-xf", archive, "-C", self.work)
+            folder.parent.mkdir(exist_ok=True)
+            (self.work / EARLIER).rename(folder)
+        return folder
+
+    def spsv_of(self, checkout: Path, *words: object, env: dict[str, str] | None = None) -> Timing:
+        """Time a command of this checkout's `spsv`, or of the earlier one's."""
+        return self.time(PYTHON, "-P", "-m", "mr.cli", *words, env={"PYTHONPATH": str(checkout)} | (env or {}))
 
     def time(
         self, *command: object, repeat: int = 1, env: dict[str, str] | None = None, verdict: bool = False

@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 import anonlib
-from bench.harness import PYTHON, ROOT, SHARED, Bench, Timing
+from bench.harness import EARLIER, PYTHON, ROOT, SHARED, Bench
 
-EARLIER = "84c96ff"
 DIABETES = SHARED / "data/diabetes130"
 
 # Each survey's weight and quasi-identifiers. These have no gaps, which sdcMicro would let match every value.
@@ -22,19 +21,17 @@ SURVEYS = {
 def run(bench: Bench) -> None:
     for name in SURVEYS:
         beside_sdcmicro(bench, name)
-    earlier = bench.work / "earlier"
-    bench.time("git", "archive", "--prefix=earlier/", "--output", bench.work / "earlier.tar", EARLIER)
-    bench.time("tar", "-xf", bench.work / "earlier.tar", "-C", bench.work)
+    earlier = bench.earlier()
     seconds = {}
     for rows, columns, target in ((200_000, 9, 5), (20_000, 100, 8), (20_000, 300, None)):
         rows, table = bench.scaled(rows), bench.work / "table.csv"
         bench.time(PYTHON, SHARED / "tools/make_wide.py", rows, columns, table)
         policy, work = _draft(bench, earlier, table), f"risk, {rows:,} rows of {columns} columns"
         risk = ("risk", "--policy", policy, table, "--out", bench.work)
-        seconds[columns] = _spsv(bench, ROOT, *risk).cpu_seconds
+        seconds[columns] = bench.spsv_of(ROOT, *risk).cpu_seconds
         if target:
             _beside_kanon(bench, work, policy, table)
-            bench.compare(f"{work}, CPU", seconds[columns], EARLIER, _spsv(bench, earlier, *risk).cpu_seconds, target)
+            bench.compare(f"{work}, CPU", seconds[columns], EARLIER, bench.spsv_of(earlier, *risk).cpu_seconds, target)
     growth = seconds[300] / seconds[100]
     bench.report("300 columns, CPU", f"{seconds[300]:.3g} s", f"{growth:.1f} times that of 100", "linear")
 
@@ -54,7 +51,7 @@ def beside_sdcmicro(bench: Bench, name: str) -> None:
     columns = dict.fromkeys(quasi, {"role": "quasi"}) | {weight: {"role": "survey_weight", "range": [0, 10**6]}}
     policy.write_text(json.dumps({"version": 1, "columns": columns}))
     ours, theirs = bench.work / "ours.csv", bench.work / "theirs.csv"
-    taken = _spsv(bench, ROOT, "risk", "--policy", policy, table, "--out", bench.work, "--records", ours)
+    taken = bench.spsv_of(ROOT, "risk", "--policy", policy, table, "--out", bench.work, "--records", ours)
     expected = json.loads((bench.work / "report.json").read_text())["population"]["expected_reidentifications"]
     rscript = bench.conda_peer("sdcmicro", "r-sdcmicro") / "Rscript"
     peer = bench.time(rscript, ROOT / "bench/peers/sdcmicro_risk.R", table, weight, ",".join(quasi), theirs)
@@ -70,14 +67,10 @@ def beside_sdcmicro(bench: Bench, name: str) -> None:
     bench.compare(f"{work}: the whole report, CPU", taken.cpu_seconds, "sdcMicro's risks", peer.cpu_seconds)
 
 
-def _spsv(bench: Bench, checkout: Path, *words: object) -> Timing:
-    return bench.time(PYTHON, "-P", "-m", "mr.cli", *words, env={"PYTHONPATH": str(checkout)})
-
-
 def _draft(bench: Bench, earlier: Path, table: Path) -> Path:
     """The earlier version drafts the policy, so that both can read it."""
     policy = bench.work / "policy.toml"
-    policy.write_text(_spsv(bench, earlier, "init", table).stdout)
+    policy.write_text(bench.spsv_of(earlier, "init", table).stdout)
     return policy
 
 
@@ -86,6 +79,6 @@ def _beside_kanon(bench: Bench, work: str, policy: Path, table: Path) -> None:
     report, release = json.loads((bench.work / "report.json").read_text()), bench.work / "release.csv"
     k = report["k_within_limit"]
     expected = next(choice["ncp"] for choice in report["choices"] if choice["k"] == k)
-    _spsv(bench, ROOT, "kanon", "--policy", policy, "-k", k, table, "--output", release)
+    bench.spsv_of(ROOT, "kanon", "--policy", policy, "-k", k, table, "--output", release)
     manifest = json.loads(release.with_suffix(".manifest.json").read_text())
     bench.report(f"{work}, loss at k = {k}", f"{expected}%", f"kanon: {manifest['check']['ncp']}%")

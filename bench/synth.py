@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.harness import PYTHON, ROOT, SHARED, SPSV, Bench, Timing
+from bench.harness import EARLIER, PYTHON, ROOT, SHARED, SPSV, Bench, Timing
 
 RUNS = 3
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -19,6 +19,8 @@ def run(bench: Bench) -> None:
     seconds = adult(bench, bench.peer("dpmm", "dpmm==0.1.9"))
     study(bench)
     wide(bench, seconds)
+    beside_earlier(bench)
+    copies(bench, seconds)
     long(bench)
 
 
@@ -72,6 +74,28 @@ def wide(bench: Bench, adult_seconds: float) -> None:
     timing = _synth(bench, policy, folder, 1)
     ratio, work = _cpu(timing) / adult_seconds, f"Synthesise diabetes130, {len(columns) - 1} columns"
     bench.report(work, f"{_cost(timing)} ({ratio:.1f}x Adult)", target="15x Adult", met=ratio <= 15)
+
+
+def beside_earlier(bench: Bench) -> None:
+    """The earlier version drafts the policies, and their marks are removed, so that both use the same domains."""
+    earlier, related, policy = bench.earlier(), bench.work / "related.csv", bench.work / "drafted.toml"
+    bench.time(PYTHON, SHARED / "tools/make_wide.py", 4000, 200, related)
+
+    def compare(work: str, policy: Path, table: Path, target: float) -> None:
+        words = "synth", "--policy", policy, "--epsilon", 1, table, "--output", bench.work / "synthetic.csv"
+        ours, theirs = (_cpu(bench.spsv_of(checkout, *words, env=ONE_THREAD)) for checkout in (ROOT, earlier))
+        bench.compare(f"Synthesise {work}, CPU time", ours, EARLIER, theirs, target)
+
+    compare("Adult", *_files("adult13"), target=1 / 1.5)
+    for work, table in (("nonvoters", SHARED / "data/tables/nonvoters.csv.gz"), ("200 related columns", related)):
+        policy.write_text(bench.spsv_of(earlier, "init", table).stdout.replace("REPLACE = true", ""))
+        compare(work, policy, table, target=4)
+
+
+def copies(bench: Bench, adult_seconds: float) -> None:
+    timing = _synth(bench, *_files("adult13"), 1, "--copies", "20")
+    ratio = _cpu(timing) / adult_seconds
+    bench.report("20 copies of Adult", f"{_cost(timing)} ({ratio:.1f}x one copy)", target="6x", met=ratio <= 6)
 
 
 def long(bench: Bench) -> None:

@@ -20,7 +20,8 @@ MIN_EPSILON, MAX_EPSILON = 0.001, 100_000
 SINGLES = Fraction(18, 100)  # of ρ
 SELECTING = Fraction(8, 85)  # of a round
 # The most that each closer look may take of ρ. What they do not need goes to the rounds.
-TAILS, HEAPS, ORDER, DIFFERENCES = Fraction(12, 100), Fraction(6, 100), Fraction(6, 100), Fraction(6, 100)
+TAILS, SHARES = Fraction(12, 100), Fraction(12, 100)
+HEAPS, ORDER, DIFFERENCES = Fraction(6, 100), Fraction(6, 100), Fraction(6, 100)
 DOMAINS = Fraction(1, 4)  # of ρ, if every column is marked REPLACE
 REQUIRED = Fraction(2, 3)  # of what the single columns leave, for the tables of an outcome
 WEIGHED_CELLS = 6, 128  # a column's share of SINGLES grows as the root of its cells, between these
@@ -63,7 +64,7 @@ class Scales:
     def of(cls, rho: Fraction, cells: Sequence[int], required: int) -> Self:
         """`cells` gives the size of each column's public grid."""
         weights = [math.isqrt(min(max(size, WEIGHED_CELLS[0]), WEIGHED_CELLS[1]) << 16) for size in cells]
-        alone = rho * (1 - TAILS - HEAPS if len(cells) == 1 else SINGLES)
+        alone = rho * (1 - max(TAILS + HEAPS, SHARES) if len(cells) == 1 else SINGLES)
         singles = tuple(scale_for(alone * weight / sum(weights)) for weight in weights)
         return cls(rho, singles, required, rho - alone)
 

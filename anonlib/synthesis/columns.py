@@ -13,7 +13,7 @@ import numpy as np
 from anonlib.policy import Categories, Grid
 from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.synthesis import denoising, heaps, order
-from anonlib.synthesis.accounting import DIFFERENCES, HEAPS, ORDER, TAILS, Scales
+from anonlib.synthesis.accounting import DIFFERENCES, HEAPS, ORDER, SHARES, TAILS, Scales
 from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.counting import TableCounts, histogram
 from anonlib.synthesis.curator import Columns, Curator
@@ -24,6 +24,7 @@ from anonlib.synthesis.ranges import Looks, skew_of
 OTHER_SIGMAS = 3.7  # noise alone passes this once in 10,000 times
 LONG_TAIL_SKEW = 3.5  # one outer decile is so many times as far from the median as the other. An exponential has 2.7
 RANGE_NOISE, LONG_TAIL_NOISE = 1 / 150, 1 / 400  # the noise that a range can bear, as a share of its people
+SHARE_NOISE = 1 / 300  # the same for a list, whose shares are then right to within about a point
 LONG_TAIL_WEIGHT = 5  # in sharing out the budget
 
 Count = Callable[[TableCounts], object]  # it passes over the data, and has the curator hold the result
@@ -87,11 +88,11 @@ def first_look(curator: Curator, axes: Sequence[Axis], scales: Scales) -> Survey
 def closer_look(
     curator: Curator, survey: Survey, scales: Scales, count: Count, chains: Sequence[Sequence[int]], kept: Sequence[int]
 ) -> Survey:
-    """Look again at tails. Find heaps and orders, beside the `chains` that are known to rise.
+    """Count noisy columns again. Find heaps and orders, beside the `chains` that are known to rise.
 
     This may take a pass over the data. A difference takes the place of a column in `kept` only as a last resort.
     """
-    survey = _with_sharper_tails(curator, survey, scales)
+    survey = _with_sharper_shares(curator, _with_sharper_tails(curator, survey, scales), scales)
     axes, stated = survey.axes, order.stated_pairs(chains)
     candidates = order.short_list(axes, survey.estimates, stated, scales.rho * ORDER)
     alike = sorted(candidates, key=lambda candidate: -candidate.likeness)
@@ -142,6 +143,21 @@ def _with_sharper_tails(curator: Curator, survey: Survey, scales: Scales) -> Sur
     for place, (looks, sigma, weight) in wanted.items():
         axis, sigma = survey.singles[place].axis, _at_most(sigma, scales.rho * TAILS * weight / weights)
         changed[place] = Single(axis, looks.repeated(curator, place, axis, sigma))
+    return survey.with_singles(changed)
+
+
+def _with_sharper_shares(curator: Curator, survey: Survey, scales: Scales) -> Survey:
+    """Count lists again where the noise would move a share, such as a disease's prevalence, by a point or more."""
+    bearable, changed = Fraction(max(round(survey.people * SHARE_NOISE), 1)), {}
+    wanted = {
+        place: single.noisy
+        for place, single in enumerate(survey.singles)
+        if isinstance(single.noisy, Noisy) and single.noisy.sigma > bearable
+    }
+    for place, noisy in wanted.items():
+        lacking = cost(bearable) - cost(scales.singles[place])
+        sigma = scale_for(min(lacking, scales.rho * SHARES / len(wanted)))
+        changed[place] = Single(survey.axes[place], noisy.averaged(curator.measure(place, sigma), float(sigma)))
     return survey.with_singles(changed)
 
 

@@ -22,6 +22,11 @@ class Noisy:
     counts: np.ndarray
     sigma: float
 
+    def averaged(self, again: np.ndarray, sigma: float) -> "Noisy":
+        """With a second measurement of the same cells. Each is weighted by its precision."""
+        weight = self.sigma**2 / (self.sigma**2 + sigma**2)
+        return Noisy(self.counts + weight * (again - self.counts), sigma * weight**0.5)
+
     def perturbed(self, random: np.random.Generator) -> "Noisy":
         """Counts that the noise could as well have given. This is no part of the privacy, so floats will do."""
         return Noisy(self.counts + random.normal(0, self.sigma, len(self.counts)), self.sigma)

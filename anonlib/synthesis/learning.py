@@ -71,7 +71,7 @@ def learn(
     # A difference is crossed with its other column, or their sum would not be distributed as it should.
     based = [tuple(sorted((gap.low, gap.high))) for axis in axes if (gap := axis.difference)]
     if candidates := worth_counting([one.counts for one in bins], sigma, [*required, *based], lists):
-        rounds, pairs = Rounds(curator, model, axes, candidates), pair_shares(model)
+        rounds, pairs = Rounds(curator, model, axes, candidates, outcomes), pair_shares(model)
         count(CrossCounts(axes, [one.of_cell for one in bins], candidates))
         for table in range(len(required)):
             rounds.measure([table], scales.of_required, pairs)
@@ -120,7 +120,15 @@ def _in_order(axes: Sequence[Axis], bins: Sequence[Bins], pair: Pair) -> np.ndar
 
 
 class Rounds:
-    def __init__(self, curator: Curator, model: Model, axes: Sequence[Axis], candidates: Sequence[Columns]) -> None:
+    def __init__(
+        self,
+        curator: Curator,
+        model: Model,
+        axes: Sequence[Axis],
+        candidates: Sequence[Columns],
+        outcomes: Sequence[int],
+    ) -> None:
+        self.outcomes = frozenset(outcomes)
         self.curator, self.model, self.axes, self.candidates = curator, model, axes, candidates
         self.expectations = Expectations(model.sizes, candidates)
 
@@ -161,7 +169,9 @@ class Rounds:
             columns = self.candidates[table]
             traits = [trends.traits(pairs, self.model.sizes, one, self.axes[one].is_range) for one in columns]
             coded = [place for place, column in enumerate(columns) if self.axes[column].hierarchy]
-            self.model.add(columns, noisy.astype(float), float(sigma) ** 2, traits, coded)
+            self.model.add(
+                columns, noisy.astype(float), float(sigma) ** 2, traits, coded, not self.outcomes.isdisjoint(columns)
+            )
         self.model.fit(SWEEPS)
 
     def error_left(self, expected: np.ndarray, sigma: float) -> np.ndarray:

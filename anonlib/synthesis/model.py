@@ -34,6 +34,7 @@ class Measured:
     centre: np.ndarray | float = 0.0  # θ₀, the trend
     traits: Sequence[np.ndarray] = ()
     coded: Sequence[int] = ()  # the axes whose bins are codes in the order of their hierarchy
+    has_outcome: bool = False
 
     def set_prior(self, shape: tuple[int, ...], random: np.random.Generator | None = None) -> None:
         """Choose θ₀ and λ for the noisy counts. With `random`, θ₀ is drawn from the prior, and is not its middle."""
@@ -45,7 +46,7 @@ class Measured:
         if random:
             centre += random.normal(0, np.sqrt(np.minimum(spread / (expected + 0.5), 1)))
         noisy, expected, spreads = (cells.reshape(shape) for cells in (self.noisy, expected, spread * expected))
-        is_zero = structural_zeros(noisy, expected, spreads, self.variance, self.coded).reshape(-1)
+        is_zero = structural_zeros(noisy, expected, spreads, self.variance, self.coded, self.has_outcome).reshape(-1)
         self.centre = np.where(is_zero, ZERO_THETA, centre)
         self.slack = np.where(is_zero, ZERO_SLACK, self.variance / spread)
 
@@ -89,6 +90,7 @@ class Model:
         variance: float,
         traits: Sequence[np.ndarray],
         coded: Sequence[int] = (),
+        has_outcome: bool = False,
     ) -> None:
         """Take in a measurement. One of a table that was measured before is averaged with that."""
         if (known := self.measured.get(columns)) is None:
@@ -100,7 +102,7 @@ class Model:
         else:
             weight = known.variance / (known.variance + variance)
             known.noisy, known.variance = known.noisy + weight * (noisy - known.noisy), weight * variance
-        known.traits, known.coded = traits, coded
+        known.traits, known.coded, known.has_outcome = traits, coded, has_outcome
         known.set_prior(self._shape(columns))
 
     def make_room(self, tables: Sequence[Columns]) -> None:

@@ -89,11 +89,8 @@ class Looks:
         return cls(axis.edges[starts], axis.zero, runs, first, second, *no_heaps)
 
     def repeated(self, curator: Curator, table: int, axis: Axis, sigma: Fraction) -> Self:
-        """With the first look taken once more, and the two averaged by their precision."""
-        again, before = curator.measure(table, sigma, _first_runs(axis)), self.first
-        weight = before.sigma**2 / (before.sigma**2 + float(sigma) ** 2)
-        first = denoising.Noisy(before.counts + weight * (again - before.counts), float(sigma) * weight**0.5)
-        return replace(self, first=first)
+        """With the first look taken once more."""
+        return replace(self, first=self.first.averaged(curator.measure(table, sigma, _first_runs(axis)), float(sigma)))
 
     def perturbed(self, random: np.random.Generator) -> Self:
         second = self.second and self.second.perturbed(random)

@@ -22,7 +22,9 @@ from anonlib.synthesis.curator import Curator, Step
 
 SHARE = Fraction(3, 100)  # of ρ
 CAPS = 2 ** (np.arange(-27, 1) / 2)  # to choose from, as fractions of the top of the weight's range
-CLEAR_SIGMAS = 3.5  # a cell of the histogram with fewer people is taken to be empty
+# A cell of the histogram with fewer people is taken to be empty. Noise that passed for a few huge weights would set
+# the cap far too high, so the bar is higher for a cell whose neighbours seem empty.
+CLEAR_SIGMAS, LONE_SIGMAS = 3.5, 6
 MOST_TRIMMED = 0.1  # of the total weight, however small ε is
 TABLE_CELLS = 25  # in a typical table of counts, over which its noise adds up
 TRIMMING_ERROR = 0.5  # the typical L1 distance between the people whose weights are trimmed and everyone else
@@ -82,7 +84,9 @@ def choose(weight: Column, exact: np.ndarray, keys: Keys, rho: Fraction, table_s
     curator, sigma = Curator(keys.within("weights"), rho), scale_for(rho)
     curator.hold([()], [len(CAPS)], exact)
     noisy = curator.measure(0, sigma)
-    people = np.where(noisy > CLEAR_SIGMAS * float(sigma), noisy, 0)
+    is_clear = noisy > CLEAR_SIGMAS * float(sigma)
+    has_neighbour = np.convolve(is_clear, [1, 0, 1], "same") > 0
+    people = np.where(is_clear & has_neighbour | (noisy > LONE_SIGMAS * float(sigma)), noisy, 0)
     fraction, trimmed = _best_cap(people, table_sigma) if people.any() else (1.0, 0.0)
     assert isinstance(weight.domain, Grid)
     cap = Decimal(f"{fraction * float(weight.domain.high):.3g}")

@@ -11,20 +11,25 @@ import numpy as np
 
 USUAL_SHARE, USUAL_WEIGHT = 0.1, 10  # the prior on the share of empty cells, which counts for so many cells
 STEPS = 20  # of expectation-maximisation
-KINSHIP = 0.6
-ODDS, CODE_ODDS = (
-    4,
-    0.5,
-)  # for a cell to be taken as empty. An impossible code does more harm than a rare one that is lost
+KINSHIP = 0.6  # the chance that a code's cell is empty or filled because its neighbour's is
+# The odds at which a cell is taken as empty. An impossible code does more harm than a rare one that is lost.
+ODDS, CODE_ODDS = 4, 0.5
 TELLING_SIGMAS = 1.5  # a cell that was expected to hold fewer people cannot show by itself that it is empty
 
 
 def structural_zeros(
-    noisy: np.ndarray, expected: np.ndarray, spreads: np.ndarray, variance: float, coded: Sequence[int]
+    noisy: np.ndarray,
+    expected: np.ndarray,
+    spreads: np.ndarray,
+    variance: float,
+    coded: Sequence[int],
+    has_outcome: bool,
 ) -> np.ndarray:
     """Which cells are likely empty. True counts vary about the `expected` with variance `spreads`.
 
     The arrays have the table's shape. Along its `coded` axes neighbours are relatives, which tend to be empty together.
+    In a table that `has_outcome`, only a column that another determines gets zeros. Noise cannot tell a rare outcome from
+    an impossible one, and a group in which nobody has the outcome would give a regression an infinite coefficient.
     """
     total = spreads + variance
     log_ratio = (np.log(total / variance) + (noisy - expected) ** 2 / total - noisy**2 / variance) / 2
@@ -36,7 +41,7 @@ def structural_zeros(
         share = (chances.sum() + USUAL_SHARE * USUAL_WEIGHT) / (len(telling) + USUAL_WEIGHT)
     for axis in coded:
         ratio = ratio * np.moveaxis(_support(np.moveaxis(ratio, axis, 0), share), 0, axis)
-    is_zero = is_telling & (share * ratio > (1 - share) * (CODE_ODDS if coded else ODDS))
+    is_zero = is_telling & (share * ratio > (1 - share) * (CODE_ODDS if coded else ODDS)) & (not has_outcome)
     if _is_sparse(noisy, expected, variance):
         is_zero |= ~_is_clear(noisy, variance)
     return _leaving_every_bin(is_zero)

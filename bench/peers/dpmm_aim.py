@@ -16,6 +16,8 @@ from dpmm.models.aim import AIMGM
 def values(entry: dict[str, Any]) -> list[str]:
     if "values" in entry:
         return entry["values"]
+    if "hierarchy" in entry:
+        return [path[0] for path in entry["hierarchy"]]
     return [*map(str, range(entry["range"][0], entry["range"][1] + 1, entry.get("step", 1)))]
 
 

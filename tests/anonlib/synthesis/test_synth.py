@@ -127,7 +127,13 @@ def test_a_small_table_gets_a_warning_and_explain_foretells_it(town, synth):
         assert (
             "too small" in explain(anonlib.Policy.load(town.policy()), rows, AggregateOptions(epsilon=1))
         ) is is_small
-    assert set(manifest) == anonlib.SynthManifest.__annotations__.keys() - {"file", "hardened", "domains"}
+    of_histories = {"tables", "table", "invented_keys", "rows_per_person", "ordered_by", "courses"}
+    assert set(manifest) == anonlib.SynthManifest.__annotations__.keys() - {
+        "file",
+        "hardened",
+        "domains",
+        *of_histories,
+    }
 
 
 @pytest.mark.parametrize("table", ["adult/adult.csv", "cmc/cmc.csv", "sparcs/sparcs.csv", "synthea/encounters.csv"])
