@@ -10,6 +10,7 @@ import numpy as np
 from anonlib.synthesis.axes import Axis
 
 LEAST_SIGMAS = 5  # people in a bin, in units of the noise on a pair of columns
+CODE_SIGMAS = 3  # the same for codes, whose relatives lend them strength
 RANGE_BINS = 0.9  # times the cube root of people / σ
 MAX_RANGE_BINS, MAX_CATEGORY_BINS = 64, 200
 MAX_BINS = 4000  # of all columns together: the rounds hold a square of them
@@ -30,7 +31,7 @@ class Bins:
             wanted = int(np.clip(RANGE_BINS * (counts.sum() / sigma) ** (1 / 3), fewest, min(MAX_RANGE_BINS, most)))
             labels = np.append(_runs(counts[:-1], wanted, least), -1)
         else:
-            labels = np.append(_groups(axis, counts[:-1], least, most), -2)
+            labels = np.append(_groups(axis, counts[:-1], CODE_SIGMAS * sigma if axis.hierarchy else least, most), -2)
         marks = np.column_stack([labels, *axis.banned.values()])  # no bin straddles a rule
         if axis.is_range:  # nor has it a gap
             marks[1:, 0] = np.cumsum((marks[1:] != marks[:-1]).any(axis=1))

@@ -29,7 +29,7 @@ LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns are likely in di
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 COLUMNS_PER_PICK = 10  # for so many columns, one more table is selected before the model is fitted again
 MANY_CODES, SHORT_LIST = 30, 3  # bins
-TABLES_PER_CODE, ROUNDS_PER_CODE_TABLE = 2, 3  # such a table gets the budget of several rounds, to show its empty cells
+TABLES_PER_CODE, ROUNDS_PER_CODE_TABLE = 2, 4  # such a table gets the budget of several rounds, to show its empty cells
 SWEEPS, LAST_SWEEPS, COPY_SWEEPS = 2, 30, 20
 
 
@@ -147,11 +147,11 @@ class Rounds:
         """Cross each column of many codes with the short lists that it depends on most. Returns the rounds spent.
 
         Such a table has too many cells to win a round, yet it shows which codes a sex or a status rules out. The
-        rounds are no more than `most`.
+        rounds are about `most` at the most.
         """
         sizes, done = self.model.sizes, 0
         coded = [column for column, axis in enumerate(self.axes) if axis.hierarchy and sizes[column] >= MANY_CODES]
-        for column in (coded * TABLES_PER_CODE)[: most // ROUNDS_PER_CODE_TABLE]:
+        for column in (coded * TABLES_PER_CODE)[: round(most / ROUNDS_PER_CODE_TABLE)]:
             short = {tuple(sorted((column, other))) for other, size in enumerate(sizes) if size <= SHORT_LIST}
             pairs = pair_shares(self.model)
             selected = self._select(1, MODEL_CELLS, scales, pairs, among=short - self.model.measured.keys())

@@ -11,10 +11,11 @@ import numpy as np
 
 USUAL_SHARE, USUAL_WEIGHT = 0.1, 10  # the prior on the share of empty cells, which counts for so many cells
 STEPS = 20  # of expectation-maximisation
-KINSHIP = 0.6  # the chance that a code's cell is empty or filled because its neighbour's is
+KINSHIP = 0.8  # the chance that a code's cell is empty or filled because its neighbour's is
 # The odds at which a cell is taken as empty. An impossible code does more harm than a rare one that is lost.
 ODDS, CODE_ODDS = 4, 0.5
-TELLING_SIGMAS = 1.5  # a cell that was expected to hold fewer people cannot show by itself that it is empty
+# A cell that was expected to hold fewer people cannot show that it is empty. A code has the help of its relatives.
+TELLING_SIGMAS, CODE_TELLING_SIGMAS = 1.5, 1
 
 
 def structural_zeros(
@@ -34,7 +35,7 @@ def structural_zeros(
     total = spreads + variance
     log_ratio = (np.log(total / variance) + (noisy - expected) ** 2 / total - noisy**2 / variance) / 2
     ratio, share = np.exp(np.clip(log_ratio, -50, 50)), USUAL_SHARE
-    is_telling = expected >= TELLING_SIGMAS * math.sqrt(variance)
+    is_telling = expected >= (CODE_TELLING_SIGMAS if coded else TELLING_SIGMAS) * math.sqrt(variance)
     telling = ratio[is_telling]
     for _ in range(STEPS):
         chances = share * telling / (share * telling + 1 - share)
