@@ -20,8 +20,19 @@ from bench.synth import ONE_THREAD
 TABLES, DIABETES = SHARED / "data/tables", SHARED / "data/diabetes130"
 RUNS, COPIES = 5, 10
 PREGNANCY = r"6[3-7]\d"  # in ICD-9
-SURVEY_COLUMNS = "Gender Age Race1 Education MaritalStatus Poverty BMI BPSysAve HealthGen Diabetes".split()
-STAY_COLUMNS = "race gender age time_in_hospital diag_1 diag_2 readmitted".split()
+SURVEY_COLUMNS = [
+    "Gender",
+    "Age",
+    "Race1",
+    "Education",
+    "MaritalStatus",
+    "Poverty",
+    "BMI",
+    "BPSysAve",
+    "HealthGen",
+    "Diabetes",
+]
+STAY_COLUMNS = ["race", "gender", "age", "time_in_hospital", "diag_1", "diag_2", "readmitted"]
 
 Document = dict[str, Any]
 

@@ -29,8 +29,8 @@ def structural_zeros(
     """Which cells are likely empty. True counts vary about the `expected` with variance `spreads`.
 
     The arrays have the table's shape. Along its `coded` axes neighbours are relatives, which tend to be empty together.
-    In a table that `has_outcome`, only a column that another determines gets zeros. Noise cannot tell a rare outcome from
-    an impossible one, and a group in which nobody has the outcome would give a regression an infinite coefficient.
+    In a table that `has_outcome`, only a column that another determines gets zeros. Noise cannot tell a rare outcome
+    from an impossible one, and a group in which nobody has the outcome gives a regression an infinite coefficient.
     """
     total = spreads + variance
     log_ratio = (np.log(total / variance) + (noisy - expected) ** 2 / total - noisy**2 / variance) / 2
