@@ -13,10 +13,14 @@ from bench.synth import ONE_THREAD, RUNS
 
 TABLES = ("people", "events")
 DISTANCES = {"panel": (0.055, 0.060), "liver": (0.050, 0.100)}  # the targets for `across` and `next`
-PEERS = {  # the environment, its requirement, the script, and its last arguments
-    "HMA, no privacy": ("sdv", "sdv==2.0.0", "sdv_hma.py", ()),
-    "MOSTLY AI, ε = 4": ("mostlyai", "mostlyai-engine==2.7.3", "mostlyai_engine.py", (4,)),
+PEERS = {  # the environment, its requirement, the script, and its last arguments for each table
+    "HMA, no privacy": ("sdv", "sdv==2.0.0", "sdv_hma.py", {"panel": (), "liver": ()}),
+    "MOSTLY AI, capped": (
+        *("mostlyai", "mostlyai-engine==2.7.3", "mostlyai_engine.py"),
+        {"panel": ("Medium", 6), "liver": ("Small", 15)},
+    ),
 }
+KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}  # or PyTorch mostly waits for new pages
 MOST_ROWS = 1000  # the policies' `rows_per_person`, which tells nothing of the tables
 NEWTON_STEPS = 10
 
@@ -56,8 +60,8 @@ def ours(bench: Bench, name: str) -> tuple[Scores, float]:
 def of_peer(bench: Bench, name: str, peer: str) -> tuple[Scores, float]:
     environment, requirement, script, arguments = PEERS[peer]
     (output := bench.work / f"{environment}-{name}").mkdir()
-    command = bench.peer(environment, requirement), ROOT / "bench/peers" / script, *_real(name), output, *arguments
-    timing = bench.time(*command, env=ONE_THREAD)
+    command = bench.peer(environment, requirement), ROOT / "bench/peers" / script, *_real(name), output
+    timing = bench.time(*command, *arguments[name], env=ONE_THREAD | KEPT_MEMORY)
     return _score(bench, name, output), timing.cpu_seconds
 
 

@@ -141,7 +141,7 @@ class RowLearner:
             axes = [one.axis for one in (*layout.person, layout.places, layout.places, *layout.values)]
             for column, step in layout.steps.items():  # categories that rise are as smooth as a range is
                 axes[layout.value(column)] = step.axis
-            rounds = RowRounds(self._rows, model, axes, candidates)
+            rounds = RowRounds(self._rows, model, axes, candidates, [*outcomes])
             for table in required:
                 rounds.measure([candidates.index(table)], scales.of_required, pair_shares(model))
             rounds.run(scales)
