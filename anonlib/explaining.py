@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from anonlib.aggregation import AggregateOptions
+from anonlib.aggregation import AggregateOptions, people_per_value
 from anonlib.aggregation import forecast as aggregate_forecast
 from anonlib.domains import Allowance
 from anonlib.errors import PolicyError
@@ -46,6 +46,7 @@ class Explanation:
     gist: list[str]  # the error in a line or two, by which to compare settings
     epsilon: Decimal  # what the result costs, with any choice of domains
     is_mostly_noise: bool = False
+    people_per_value: int = 0  # that an aggregate needs to list a value, if it chooses a list privately
 
     def __str__(self) -> str:
         return "\n\n".join("\n  ".join([title, *body]) for title, body in self.sections.items())
@@ -99,7 +100,8 @@ def of_aggregate(policy: Policy, rows: int, query: AggregateOptions) -> Explanat
     """What `aggregate` would make of `rows` rows."""
     lines = aggregate_forecast(policy, query, rows)
     errors = [line.strip() for line in lines if line.startswith(" ")]
-    return Explanation({"What `spsv aggregate` would release": lines}, errors, ledger.exact(query.epsilon))
+    sections, needed = {"What `spsv aggregate` would release": lines}, people_per_value(policy, query)
+    return Explanation(sections, errors, ledger.exact(query.epsilon), people_per_value=needed)
 
 
 def of_synth(policy: Policy, people: int, epsilon: float, delta: float = DELTA) -> Explanation:

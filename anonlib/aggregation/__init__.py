@@ -7,6 +7,7 @@ from anonlib.util.lazy import LazyNames
 if TYPE_CHECKING:
     from anonlib.aggregation import derive as derive
     from anonlib.aggregation.description import forecast as forecast
+    from anonlib.aggregation.domains import people_per_value as people_per_value
     from anonlib.aggregation.query import AggregateOptions as AggregateOptions
 else:
     __getattr__ = LazyNames(__name__).load

@@ -10,7 +10,7 @@ import numpy as np
 from anonlib.aggregation import query as queries
 from anonlib.aggregation.derive import Derivation
 from anonlib.aggregation.query import AggregateOptions
-from anonlib.domains import OTHER, Allowance, marked_columns, written_range
+from anonlib.domains import OTHER, Allowance, marked_columns, people_needed, written_range
 from anonlib.errors import PolicyError
 from anonlib.policy import Categories, Column, Grid, Policy
 from anonlib.policy.domain import fold
@@ -45,6 +45,15 @@ def to_choose(
         return marked, Allowance.of(epsilon, query.delta / 2, marked)
     has_lists = any(isinstance(column.domain, Categories) for column in marked)
     return marked, Allowance.of(epsilon, DOMAIN_DELTA * has_lists, marked)
+
+
+def people_per_value(policy: Policy, query: AggregateOptions) -> int:
+    """About how many people must share a value for it to be listed. 0 if the query has no list to choose."""
+    marked, allowance = to_choose(policy, query)
+    if allowance is None:
+        return 0
+    each = allowance.part(Fraction(1, len(marked)))
+    return max((people_needed(column, each) for column in marked if isinstance(column.domain, Categories)), default=0)
 
 
 def with_rate_values(policy: Policy, draft: Policy, query: AggregateOptions) -> Policy:

@@ -14,6 +14,7 @@ from anonlib.policy import Column, InputSettings
 MOST_BARS = 12
 LEAST_READ = 0.95  # of the filled cells, for a column to be drawn as numbers or dates
 TAIL = 0.005  # the share at each end that is drawn in the outer bar
+FEW = 0.01  # a share of the rows
 OTHERS, EMPTY = "all others", "empty"
 
 
@@ -48,6 +49,11 @@ class Chart:
             share, value = max(zip(self.shares, self.values, strict=False))
             text = f"{self.distinct:,} value{'s' * (self.distinct > 1)}; {share:.0%} “{value}”"
         return "; ".join(filter(None, [text, f"{self.shares[-1]:.0%} empty" * (self.shares[-1] >= 0.005)]))
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether nearly all rows hold the commonest value, or none."""
+        return bool(self.values) and 1 - self.shares[-1] - max(self.shares[: len(self.values)]) < FEW
 
     def distance(self, other: "Chart") -> float:
         """The share of rows that would have to move to another bar for the two charts to agree."""

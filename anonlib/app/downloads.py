@@ -1,7 +1,9 @@
 """The two downloads. Each has a fixed list of files, so that nothing private can stray into the recipient's."""
 
 import json
+import re
 import shlex
+import sys
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +20,7 @@ CONTENTS = {
     FOR_RECIPIENT: (RELEASE, MANIFEST, WORKBOOK, DICTIONARY),
     TO_KEEP: (REPORT, "report.json", POLICY, COMMANDS, SUMMARY),
 }
+_IS_WINDOWS = sys.platform == "win32"
 _SCRIPTS = {"release": "mr/job.py", "kanon": "mr/kanon.py", "synth": "mr/synth.py", "aggregate": "mr/aggregate.py"}
 
 
@@ -53,6 +56,7 @@ def commands(plan: Plan, inputs: Sequence[str], key_file: Path, release_id: str 
     lines = [
         "# Run these in the folder of policy.toml. The key file stays on this computer: whoever has it and the",
         "# manifest can take the noise back out. A repeat is charged to the study's ledger again.",
+        *["# They are written for the Command Prompt, and not for PowerShell."] * _IS_WINDOWS,
         "",
         "# Make the same release again.",
         _line(["spsv", plan.method], {**flags, "output": RELEASE}, paths),
@@ -75,4 +79,11 @@ def _line(program: Sequence[str], keywords: Mapping[str, Any], inputs: Sequence[
                 words.append(flag)
             else:
                 words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
-    return shlex.join([*words, *inputs])
+    return " ".join(map(_for_command_prompt if _IS_WINDOWS else shlex.quote, [*words, *inputs]))
+
+
+def _for_command_prompt(word: str) -> str:
+    """Windows knows no single quotes. Within double ones, a quote is doubled, and so are backslashes before a quote."""
+    if re.fullmatch(r"[\w./:\\-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word) + '"'

@@ -73,7 +73,8 @@ def purpose() -> ResponseReturnValue:
     chosen = session.purpose.within(document)
     recommended, why = purposes.recommend(chosen, document, counts)
     method = chosen.method or recommended
-    options, amount = purposes.options(chosen, method, document, counts), chosen.amount(method, document)
+    amounts = purposes.amounts(chosen, method, document, counts)
+    options = session.options.to(*((chosen.plan(method, document, amount), counts) for amount in amounts))
     losses, is_pricing, left = {}, method == "kanon" and not session.pricing().is_done(), None
     if method == "kanon" and not is_pricing:
         with session.beside("pricing"):
@@ -88,10 +89,15 @@ def purpose() -> ResponseReturnValue:
         method=method,
         recommended=recommended,
         why=why,
-        options=options,
-        option=next(option for option in options if option.amount == amount),
+        options=dict(sorted(zip(amounts, options, strict=True))),
+        amount=amounts[0],
+        option=options[0],
         losses=losses,
-        is_pricing=is_pricing,
+        is_pricing=is_pricing or None in options,
+        lopsided=[
+            line.name for line in table.lines() if line.role == "sensitive" and line.chart and line.chart.is_lopsided
+        ],
+        has_private_domains=any(column.from_data for column in listed),
         left=left,
         most_epsilon=studies.EPSILON,
         names=[column.name for column in listed if column.domain],

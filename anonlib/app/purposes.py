@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from anonlib import explaining
 from anonlib.aggregation import AggregateOptions
 from anonlib.app.choices import Document
+from anonlib.app.words import MORE_PER_VALUE
 from anonlib.errors import PolicyError, SpsvError
 from anonlib.policy import Categories, Column, Policy
 from anonlib.privacy import ledger
@@ -34,6 +35,7 @@ METHODS = {
     "release": Method("Noised rows", "A row for each person, with cells changed at random.", (2, 4, 8)),
     "aggregate": Method("A table of figures", "Counts, means or medians by group, ready to print.", (1, 0.1, 0.5, 2)),
 }
+MOSTLY_LOST = 0.5  # the pages warn of true rows that lose more than this share of the detail
 Recipient = Literal["public", "controlled"]
 
 
@@ -84,6 +86,10 @@ class Purpose:
         outcome, mean, median = (name if name in names else "" for name in (self.outcome, self.mean, self.median))
         return replace(self, by=tuple(by), outcome=outcome, mean=mean, median=median)
 
+    @property
+    def l(self) -> int | None:  # noqa: E743
+        return 2 if self.is_diverse else None
+
     def amount(self, method: str, document: Document) -> float:
         default = float(total_epsilon(document)) if method == "release" else METHODS[method].usual[0]
         return self.amounts.get(method, default)
@@ -92,7 +98,7 @@ class Purpose:
         amount = self.amount(method, document) if amount is None else amount
         keywords: dict[str, Any] = {}
         if method == "kanon":
-            keywords = {"k": int(amount), "l": 2 if self.is_diverse else None, "bands": self.has_bands}
+            keywords = {"k": int(amount), "l": self.l, "bands": self.has_bands}
         elif method == "synth":
             keywords = {"epsilon": amount, "outcome": self.outcome}
         elif method == "aggregate":
@@ -112,24 +118,30 @@ def _first_groups(columns: Sequence[Column]) -> list[str]:
 
 @dataclass(frozen=True)
 class Option:
-    """One value of k or ε, and what to expect of it."""
+    """What to expect of one value of k or ε."""
 
-    amount: float
     forecast: explaining.Explanation | None
     problem: str = ""
 
 
-def options(purpose: Purpose, method: str, document: Document, counts: RiskCounts) -> list[Option]:
+def amounts(purpose: Purpose, method: str, document: Document, counts: RiskCounts) -> list[float]:
+    """The values of k or ε to offer. The chosen one is first."""
     usual = [amount for amount in METHODS[method].usual if method != "kanon" or amount <= counts["people"]]
     if method == "release":  # a policy with no noise has a total of 0, and nothing to scale
-        usual = [*usual, float(own)] if (own := total_epsilon(document)) else []
-    found = []
-    for amount in sorted({*usual, purpose.amount(method, document)}):
-        try:
-            found.append(Option(amount, purpose.plan(method, document, amount).forecast(counts)))
-        except SpsvError as error:
-            found.append(Option(amount, None, str(error)))
-    return found
+        own = float(total_epsilon(document))
+        usual = [own, *(amount for amount in usual if amount != round(own))] if own else []
+    return list(dict.fromkeys([purpose.amount(method, document), *usual]))
+
+
+def option(plan: Plan, counts: RiskCounts) -> Option:
+    try:
+        forecast = plan.forecast(counts)
+    except SpsvError as error:
+        return Option(None, str(error))
+    if forecast and forecast.people_per_value > counts["people"]:
+        needed = f"A value from the data is listed only if about {forecast.people_per_value:,} people share it"
+        return Option(None, f"{needed}, and the table has {counts['people']:,}. {MORE_PER_VALUE}")
+    return Option(forecast)
 
 
 def recommend(purpose: Purpose, document: Document, counts: RiskCounts) -> tuple[str, str]:

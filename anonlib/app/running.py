@@ -22,11 +22,13 @@ from anonlib.app.purposes import Plan
 from anonlib.app.studies import Study
 from anonlib.app.tasks import announce
 from anonlib.app.words import described
+from anonlib.attacks import search_settings
 from anonlib.errors import SpsvError
 from anonlib.io.readers import cells
 from anonlib.io.writers import workbook, write_table
 from anonlib.policy import Policy
 from anonlib.privacy import ledger
+from anonlib.reports.audit import SearchCandidate
 from anonlib.util.arguments import as_flag, naming
 from anonlib.util.messages import log
 
@@ -69,7 +71,7 @@ def make(order: Order) -> Result:
     """Make the release, which charges the study's ledger, and then audit it."""
     plan, result = order.plan, Result(order, Path.cwd())
     order.write_policy()
-    with _summaries(result.notes):
+    with _summaries(result.notes, order):
         frame = getattr(anonlib, plan.method)(order.paths, POLICY, key_file=order.study.key_file, **plan.keywords)
     table, result.manifest = pa.Table.from_pandas(frame, preserve_index=False), anonlib.manifest_of(frame)
     write_table(table, RELEASE, dict(result.manifest))
@@ -96,12 +98,23 @@ def search(order: Order) -> Result:
     only: Any = "noise" if plan.method == "release" else plan.method
     with naming(as_flag, force=True):
         found = anonlib.harden(order.paths, policy, only=only, **_for_the_attacks(order))
+    notes = _tried(found.report["search"]["candidates"])
     if found.release is None or found.manifest is None:
-        return _finished(Result(order, Path.cwd(), report=found.report), None)
+        return _finished(Result(order, Path.cwd(), report=found.report, notes=notes), None)
     order = replace(order, plan=_as_found(order.plan, found.report["search"]["settings"], found.manifest))
     order.write_policy()
-    result = Result(order, Path.cwd(), found.manifest, found.report)
+    result = Result(order, Path.cwd(), found.manifest, found.report, notes=notes)
     return _finished(result, pa.Table.from_pandas(found.release, preserve_index=False))
+
+
+def _tried(candidates: Sequence[SearchCandidate]) -> list[str]:
+    lines = ["The search tried these settings:"]
+    for one in candidates:
+        outcome = "passed" if one["passed"] and one["confirmed"] is not False else "did not pass"
+        lines.append(
+            f"  {search_settings(one)}: {outcome}, with {one['information_loss']:.1%} of the information lost."
+        )
+    return lines
 
 
 def _for_the_attacks(order: Order) -> dict[str, Any]:
@@ -123,7 +136,7 @@ def _as_found(plan: Plan, settings: Mapping[str, Any], manifest: Mapping[str, An
 
 
 @contextmanager
-def _summaries(lines: list[str]) -> Iterator[None]:
+def _summaries(lines: list[str], order: Order) -> Iterator[None]:
     """Gather what the library logs. Its warnings repeat lines of the summary."""
     handler = BufferingHandler(capacity=10_000)
     log.addHandler(handler)
@@ -131,7 +144,10 @@ def _summaries(lines: list[str]) -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"):
         yield
     log.removeHandler(handler)
-    lines += [line for record in handler.buffer for line in record.getMessage().splitlines()]
+    text = "\n".join(record.getMessage() for record in handler.buffer)
+    for path, name in zip(order.paths, order.inputs, strict=True):  # an upload's path means nothing to the user
+        text = text.replace(str(path), name)
+    lines += text.splitlines()
 
 
 def _finished(result: Result, table: pa.Table | None) -> Result:

@@ -15,11 +15,11 @@ from typing import IO
 import anonlib
 from anonlib.app import running, studies
 from anonlib.app.choices import Choices, Document, read_saved
-from anonlib.app.purposes import Plan, Purpose
+from anonlib.app.purposes import Plan, Purpose, option
 from anonlib.app.running import Order, Result
 from anonlib.app.studies import Study
 from anonlib.app.table import OpenTable
-from anonlib.app.tasks import Task
+from anonlib.app.tasks import Answers, Task
 from anonlib.app.words import described
 from anonlib.errors import InputError, SpsvError
 from anonlib.policy import Budget
@@ -37,7 +37,8 @@ class Session:
         self.run: Task[Result] | None = None
         self.result: Result | None = None
         self.problems: dict[str, str] = {}  # by the field beside which each belongs
-        self._pricing: tuple[Document, Task[list[RiskChoice]]] | None = None
+        self.options = Answers(option)
+        self._pricing: tuple[tuple[Document, int | None], Task[list[RiskChoice]]] | None = None
         self._run_folder = folder
 
     @contextmanager
@@ -70,6 +71,7 @@ class Session:
     def close(self) -> None:
         self.cancel()
         self._stop_pricing()
+        self.options.close()
         if self.table:
             self.table.close()
 
@@ -117,12 +119,12 @@ class Session:
         self.table, self.purpose = OpenTable(paths, self.folder, choices), Purpose(self.purpose.recipient)
 
     def pricing(self) -> Task[list[RiskChoice]]:
-        """What each k would cost under the policy as it stands."""
+        """What each k would cost under the policy and the purpose as they stand."""
         assert self.table is not None
-        document = self.table.document
-        if self._pricing is None or self._pricing[0] != document:
+        asked = self.table.document, self.purpose.l
+        if self._pricing is None or self._pricing[0] != asked:
             self._stop_pricing()
-            self._pricing = document, Task("Pricing each k", self.folder, price, self.table.paths, document)
+            self._pricing = asked, Task("Pricing each k", self.folder, price, self.table.paths, *asked)
         return self._pricing[1]
 
     def pause_pricing(self) -> None:
@@ -171,5 +173,5 @@ class Session:
         return path.is_relative_to(self.folder)
 
 
-def price(paths: Sequence[Path], document: Document) -> list[RiskChoice]:
-    return anonlib.risk(paths, document)["choices"]
+def price(paths: Sequence[Path], document: Document, l: int | None) -> list[RiskChoice]:  # noqa: E741
+    return anonlib.risk(paths, document, l=l)["choices"]

@@ -41,6 +41,7 @@ def application(session: Session, token: str, port: int, ended: threading.Event)
     site.jinja_env.add_extension("jinja2.ext.do")
     site.jinja_env.filters.update(count="{:,}".format, amount=ledger.spell, prose=_prose, breakable=_breakable)
     site.jinja_env.globals.update(words=words, report_words=report_words, METHODS=purposes.METHODS, files=downloads)
+    site.jinja_env.globals.update(MOSTLY_LOST=purposes.MOSTLY_LOST)
     site.register_blueprint(pages)
     site.register_blueprint(forms)
 

@@ -1,9 +1,9 @@
 """The table that is open: the user's choices, the draft that follows them, and who can be singled out."""
 
 import os
+import re
 import secrets
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,11 @@ import anonlib
 from anonlib.app.charts import Chart
 from anonlib.app.choices import Choices, Document, Draft, domain_of
 from anonlib.app.reading import Reading, Sample, read
-from anonlib.app.tasks import Task
+from anonlib.app.tasks import Answers, Task
 from anonlib.drafting import Question
 from anonlib.errors import PolicyError
 from anonlib.policy import Policy
 from anonlib.reports.risk import RiskCounts
-
-COUNT_SECONDS = 0.7  # a page waits this long for a count, and otherwise comes back for it
 
 
 @dataclass(frozen=True)
@@ -54,8 +52,7 @@ class OpenTable:
         self.task: Task[Reading] | None = None
         self._drafted = choices  # the choices behind `draft`
         self._field, self._serial = "file", secrets.token_hex(3)
-        self._counter = ThreadPoolExecutor(1, "spsv-count")
-        self._counts: dict[str, Future[RiskCounts]] = {}
+        self._counts = Answers[RiskCounts](anonlib.risk_counts)
         self.change(choices, "file")
 
     @property
@@ -97,7 +94,7 @@ class OpenTable:
 
     def close(self) -> None:
         self.cancel()
-        self._counter.shutdown(cancel_futures=True)
+        self._counts.close()
 
     def refresh(self) -> None:
         """Take in the draft, if it has finished."""
@@ -139,6 +136,7 @@ class OpenTable:
         entries, lines = self.document["columns"], []
         for place, (column, chart) in enumerate(zip(self.draft.columns, self.sample.charts, strict=True)):
             role, reason = self._role_of(column.name) or (column.role, column.reason)
+            reason = re.sub(r" For `spsv [^.]*\.", "", reason)  # advice on how to draft for one command
             entry = entries.get(column.name, {}) if role else {}
             lines.append(Line(f"c{self._serial}-{place}", column.name, role, reason, entry, chart))
         return lines
@@ -165,13 +163,9 @@ class OpenTable:
             return self.choices.answers[keyword]
         return next((line.name for line in self.lines() if line.role == role), None)
 
-    def counts(self, patience: float | None = COUNT_SECONDS) -> RiskCounts | None:
+    def counts(self) -> RiskCounts | None:
         """How many people can be singled out under the roles as they now stand. None while that is being counted."""
-        policy = self._counted_policy()
-        if (key := repr(policy)) not in self._counts:
-            self._counts = {other: count for other, count in self._counts.items() if not count.cancel()}
-            self._counts[key] = self._counter.submit(anonlib.risk_counts, self.paths, policy)
-        return self._counts[key].result() if wait([self._counts[key]], patience).done else None
+        return self._counts.to((self.paths, self._counted_policy()))[0]
 
     def _counted_policy(self) -> Document:
         """The id and the quasi-identifiers alone, which need no new draft."""

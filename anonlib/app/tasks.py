@@ -1,11 +1,11 @@
-"""Long work, in a process of its own, so that the pages stay quick and Cancel is immediate."""
+"""Work beside the pages, so that they stay quick. Long work has a process of its own, so that Cancel is immediate."""
 
 import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ from anonlib.util.progress import Progress
 
 R = TypeVar("R")
 _STAGE = "stage"
+PATIENCE = 0.7  # seconds that a page waits for an answer, before it is sent without and comes back for it
 
 
 class Task(Generic[R]):
@@ -52,6 +53,27 @@ class Task(Generic[R]):
     def _hear(self, state: str) -> None:
         title, _, text = state.partition(": ")
         self.stage, self.detail = (text, "") if title == _STAGE else (self.stage, text.replace("buckets", "parts"))
+
+
+class Answers(Generic[R]):
+    """A function whose calls are short enough for a thread, and whose answers are remembered."""
+
+    def __init__(self, function: Callable[..., R]) -> None:
+        self._function, self._thread = naming(as_control)(function), ThreadPoolExecutor(1, "spsv-answers")
+        self._answers: dict[str, Future[R]] = {}
+
+    def to(self, *calls: Sequence[Any]) -> list[R | None]:
+        """The answer to each call's arguments, or None while it is being worked out. Earlier calls go first."""
+        self._answers = {key: answer for key, answer in self._answers.items() if not answer.cancel()}
+        for arguments in calls:
+            if repr(arguments) not in self._answers:
+                self._answers[repr(arguments)] = self._thread.submit(self._function, *arguments)
+        answers = [self._answers[repr(arguments)] for arguments in calls]
+        wait(answers, PATIENCE)
+        return [answer.result() if answer.done() else None for answer in answers]
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 def announce(stage: str) -> None:

@@ -1,6 +1,8 @@
 """The app's names for roles, settings and errors. Its users have never seen a flag or a keyword."""
 
+from anonlib.domains import NothingClear
 from anonlib.errors import SpsvError, fault
+from anonlib.privacy.ledger import Overspending
 from anonlib.util.arguments import Argument
 
 ROLES = {"quasi": "Could be known", "sensitive": "Sensitive", "other": "Harmless"}
@@ -18,6 +20,12 @@ _CONTROLS = {
     "min_people": "“People needed to list a value”",
     "missing": "“Cells that mean missing”",
 }
+MORE_PER_VALUE = "Choose a larger ε or fewer columns. Or, if the possible values are public, say so under Columns."
+# The last sentence of these errors tells how to edit a policy file. The app has controls for that.
+_REMEDIES: dict[type, str] = {
+    NothingClear: MORE_PER_VALUE,
+    Overspending: "Under Purpose, choose a smaller ε or true rows, or raise the study's limit.",
+}
 
 
 def as_control(argument: Argument) -> str:
@@ -27,6 +35,8 @@ def as_control(argument: Argument) -> str:
 
 def described(error: BaseException) -> str:
     """An error as a sentence. The text of an unexpected one is left out, since it may quote the data."""
+    if remedy := _REMEDIES.get(type(error)):
+        return f"{str(error).rpartition('. ')[0]}. {remedy}"
     if isinstance(error, SpsvError):
         return str(error)
     if isinstance(error, MemoryError):

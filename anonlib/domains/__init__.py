@@ -18,8 +18,8 @@ below a part of δ. Apart from that event the answers are ε-differentially priv
 """
 
 from anonlib.domains.allowance import Allowance
-from anonlib.domains.categories import OTHER
+from anonlib.domains.categories import OTHER, people_needed
 from anonlib.domains.choosing import Chosen, NothingClear, choose, marked_columns
 from anonlib.domains.ranges import written_range
 
-__all__ = ["OTHER", "Allowance", "Chosen", "NothingClear", "choose", "marked_columns", "written_range"]
+__all__ = ["OTHER", "Allowance", "Chosen", "NothingClear", "choose", "marked_columns", "people_needed", "written_range"]

@@ -41,6 +41,11 @@ def has_prefixes(column: Column) -> bool:
     return column.hierarchy.height > 1 and all(label.endswith(SUPPRESSED) for label in parents)
 
 
+def people_needed(column: Column, allowance: Allowance) -> int:
+    """The noisy count from which `choose_list` lists a value."""
+    return allowance.part((CODE_SHARES if has_prefixes(column) else PLAIN_SHARES)[0]).threshold
+
+
 def choose_list(column: Column, exact: Histogram, allowance: Allowance, stream: Stream) -> ChosenList | None:
     """The column's categories, or None if no value or prefix is clear of the noise."""
     assert exact.texts is not None

@@ -32,6 +32,10 @@ class BudgetError(SpsvError):
     """A run would overspend, or the ledger cannot be trusted or written."""
 
 
+class Overspending(BudgetError):
+    """A run costs more than the budget has left."""
+
+
 @dataclass(frozen=True)
 class Cost:
     what: str  # goes into the ledger, so it must hold no data
@@ -164,7 +168,7 @@ def _refuse_overspending(budget: Budget, charges: Sequence[Charge], epsilon: Dec
     amounts = zip(("epsilon", "delta"), (epsilon, delta), left(budget, charges), strict=True)
     for name, cost, available in amounts:
         if cost > available:
-            raise BudgetError(
+            raise Overspending(
                 f"This run would overspend the privacy budget: it costs {name} {spell(cost)}, and "
                 f"{spell(available)} of {spell(getattr(budget, name))} is left in {budget.ledger}. "
                 f"Ask for less, or raise {name} under [budget]."

@@ -9,6 +9,7 @@ from anonlib.engine.job import Executor
 from anonlib.engine.local import LocalExecutor
 from anonlib.io.readers import Source
 from anonlib.policy import Policy
+from anonlib.privacy.criteria import PrivacyCriteria
 from anonlib.reports.risk import RiskChoice
 from anonlib.util.arguments import command_line
 from anonlib.util.progress import Progress
@@ -34,25 +35,27 @@ def price_each_k(
     *,
     most_rows: int,
     safe_k: int,
+    l: int | None,  # noqa: E741
     progress: bool,
 ) -> Choices:
     """A choice for each of `KS`, and for `safe_k`. `most_rows` is the most that a release can have."""
-    trial = Trial(executor, sources, policy, max([*KS, safe_k]), most_rows)
+    trial = Trial(executor, sources, policy, PrivacyCriteria(max([*KS, safe_k]), l).under(policy), most_rows)
     ks = sorted(k for k in {*KS, safe_k} if k <= trial.people)
     priced: list[RiskChoice] = []
     with Progress("pricing each k", progress) as line:
         for k in ks:
             line.show(f"k = {k}, {len(priced) + 1} of {len(ks)}")
-            priced.append(_price(trial, k, paths))
+            priced.append(_price(trial, k, l, paths))
     return Choices(priced, trial.share_of_rows)
 
 
-def _price(trial: Trial, k: int, paths: Sequence[str]) -> RiskChoice:
+def _price(trial: Trial, k: int, l: int | None, paths: Sequence[str]) -> RiskChoice:  # noqa: E741
     policy = trial.policy
     with LocalExecutor() as here:
         report = run_check(here, trial.generalise(k), policy, CheckOptions(k=k))
     # The checker counted rows, which are not people if the policy keeps several of each.
     average_risk = None if policy.rows_per_person else round(report["marketer_risk"], 6)
     is_file = policy.files and policy.files[0].suffix in (".toml", ".json")
-    command = command_line("kanon", paths, policy=policy.files[0] if is_file else "POLICY", k=k, output="release.csv")
+    flags = {"policy": policy.files[0] if is_file else "POLICY", **PrivacyCriteria(k, l).asked()}
+    command = command_line("kanon", paths, **flags, output="release.csv")
     return {"k": k, "ncp": report["ncp"], "highest_risk": 1 / k, "average_risk": average_risk, "command": command}

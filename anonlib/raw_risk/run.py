@@ -58,6 +58,7 @@ class RiskOptions(RiskLimit):
     out: Annotated[FilePath | None, Option("a folder for report.html and report.json", "DIR")] = None
     population: Annotated[int | None, Option("how many people the table is a sample of", "N", Whole())] = None
     records: Annotated[FilePath | None, Option("write each row's risk to this private file", "F.csv")] = None
+    l: Annotated[int | None, Option("price each k with N sensitive values in a class", "N", Whole())] = None  # noqa: E741
     progress: bool = False
 
 
@@ -137,7 +138,9 @@ def _measure(
     choices = Choices([], 0.0)
     if not rows_are_linked:
         paths, most_rows = list(map(_path, inputs)), min(rows, people * (policy.rows_per_person or 1))
-        choices = price_each_k(executor, sources, policy, paths, most_rows=most_rows, safe_k=safe_k, progress=progress)
+        choices = price_each_k(
+            executor, sources, policy, paths, most_rows=most_rows, safe_k=safe_k, l=options.l, progress=progress
+        )
     columns = rank_columns(job, members, uniques, progress)
 
     if staged_records:

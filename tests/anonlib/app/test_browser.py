@@ -107,6 +107,7 @@ def test_four_clicks_give_synthetic_rows_that_pass(page, tmp_path, spsv):
     expect(page.locator("#spent")).to_contain_text("ε 1 of 10 spent")
     expect(page.locator("#comparison tbody th")).to_have_text(["Age", "Gender", "City", "Disease", "Admitted"])
     manifest = check_downloads(page, tmp_path, spsv)
+    assert "spsv-app-" not in (tmp_path / "kept/summary.txt").read_text()
     assert manifest["kind"] == "synth" and manifest["release_id"] in (tmp_path / "kept/report.html").read_text()
 
 
@@ -121,6 +122,7 @@ def test_true_rows_fail_their_audit_until_settings_are_found(page, tmp_path, sps
     press(page, "Find settings that pass")
     expect(page.locator("#verdict h1")).to_have_text("This release passes")
     assert check_downloads(page, tmp_path, spsv)["criteria"]["k"] > 11
+    assert "did not pass" in (tmp_path / "kept/summary.txt").read_text()
 
 
 def test_noised_rows_by_keyboard_after_a_change_of_roles(page, tmp_path, spsv):

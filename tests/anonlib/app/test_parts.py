@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib.app import dictionary
+from anonlib.app import dictionary, downloads
 from anonlib.app.charts import chart_of
 from anonlib.app.choices import as_toml, read_saved
 from anonlib.app.comparison import before_and_after
@@ -80,3 +80,9 @@ def test_rules_and_levels_are_written_back_and_scaled():
     assert tomllib.loads(as_toml(document, {})) == document
     scaled = with_total_epsilon(document, 2)
     assert 1.9999 < total_epsilon(scaled) <= 2 and scaled["columns"]["Age"]["epsilon"]["strict"] == 0.666666
+
+
+def test_a_command_on_windows_is_quoted_for_its_command_prompt(monkeypatch):
+    monkeypatch.setattr(downloads, "_IS_WINDOWS", True)
+    line = downloads._line(["spsv"], {"key_file": r"C:\my study\k", "by": ['a&b "c"', "d e\\"]}, [r"C:\t.csv"])
+    assert line == r'spsv --key-file "C:\my study\k" --by "a&b ""c""" --by "d e\\" C:\t.csv'

@@ -98,12 +98,33 @@ def test_a_study_is_charged_and_outlives_its_file(app, patients, tmp_path):
     assert "ε 2 of 3 spent" in app.upload({"ward-7.csv": patients[9:].to_csv(index=False)})
     page = app.post("purpose", **TABLE, amount="2")
     assert "would overspend" in page and "The result before it is below" in page
+    assert "raise the study's limit" in page and "[budget]" not in page
     assert [charge.epsilon for charge in ledger.read(tmp_path / "studies/ward 7/spent.ledger")] == [2]
     assert "ε 0 of 10 spent" in app.post(
         "purpose", shown="synth", method="synth", study="../Other", limit="3", shown_limit="3"
     )
     assert app.session.study.folder == tmp_path / "studies/other"
     assert len(list(app.session.folder.iterdir())) == 2  # one upload and one result
+
+
+def test_a_table_too_small_for_a_private_list_is_told_so_before_the_run(app, patients):
+    app.upload({"t.csv": patients[:100].to_csv(index=False)})
+    page = app.post("purpose", shown="kanon", method="aggregate")
+    assert "listed only if about" in page and "disabled>Make the release" in app.html
+    page = app.post("purpose", **TABLE | {"by": "Disease"}, amount="0.1")
+    assert "No release was made" in page and "say so under Columns" in page and "REPLACE" not in page
+    app.post("roles", role="public", key=app.key("Disease"))
+    assert "listed only if" not in app.get("purpose") and "disabled>Make the release" not in app.html
+
+
+def test_the_cost_of_k_includes_the_mixing_of_sensitive_values(app, patients):
+    table = patients[["Age", "City"]].assign(Disease=["Flu"] + ["None"] * (len(patients) - 1))
+    app.upload({"t.csv": table.to_csv(index=False)})
+    app.post("roles", role="sensitive", key=app.key("Disease"))
+    page = app.post("purpose", shown="synth", method="kanon")
+    assert page.count("Mostly lost") == 4 and "Nearly everyone has the same value in Disease" in page
+    page = app.post("purpose", shown="kanon", method="kanon")
+    assert "Mostly lost" not in page and "Nearly everyone" not in page
 
 
 def test_a_saved_policys_own_ledger_is_the_one_charged(app, patients, tmp_path):

@@ -194,3 +194,17 @@ def test_bad_options_leave_nothing(table, tmp_path):
         with pytest.raises(OutputError):
             anonlib.risk(path, policy(), out=tmp_path / "out", records=records)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("entry", [{}, {"values": ["no", "yes"], "blank": True}])
+@pytest.mark.parametrize("searched_cells", [300, 1 << 16])
+def test_the_price_of_l_is_what_kanon_then_loses(entry, searched_cells, monkeypatch):
+    """Two people say yes, so there can be two classes at most. Most parts of the table have neither of them."""
+    monkeypatch.setattr(choices, "KS", ())
+    monkeypatch.setattr(trial, "SEARCHED_CELLS", searched_cells)
+    table = pd.DataFrame({"a": np.arange(2000), "rare": ["yes", "yes", None, *["no"] * 1997]})
+    columns = {"a": {"role": "quasi", "range": [0, 1999]}, "rare": {"role": "sensitive", **entry}}
+    ranges = {"version": 1, "columns": columns}
+    [choice] = anonlib.risk(table, ranges, l=2)["choices"]
+    whole = anonlib.manifest_of(anonlib.kanon(table, ranges, 11, l=2))["check"]["ncp"]
+    assert choice["ncp"] == pytest.approx(whole, rel=0.2) and whole > 50 and " --l 2 " in choice["command"]
