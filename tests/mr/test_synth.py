@@ -2,6 +2,9 @@
 
 import json
 
+import numpy as np
+import pandas as pd
+
 from mr.synth import MRSynth
 from mr.testing import prepare, shuffle
 from tests.mr.support import PLANTED, Study, as_csv, holding, parsed, people, same_rows
@@ -42,3 +45,16 @@ def test_a_subclasss_mapper_sees_the_input_and_nothing_else():
     with Watching(["-r", "inline", "--no-conf", *flags]).make_runner() as runner:
         runner.run()
     assert "Age" in seen and "chunk" not in seen
+
+
+def test_every_runner_gives_the_same_copies_of_ordered_dates_and_heaped_costs(tmp_path):
+    study, random = Study(tmp_path), np.random.default_rng(0)
+    admitted = np.datetime64("2021-01-01") + random.integers(1000, size=8000)
+    table = {"admitted": admitted, "left": admitted + random.geometric(0.2, 8000)}
+    stays, policy = tmp_path / "stays.csv", tmp_path / "stays.toml"
+    pd.DataFrame(table | {"cost": random.choice([0, 1234, 56789], 8000)}).to_csv(stays, index=False)
+    study.spsv("init", "--no-noise", "--public-domains", stays, "--output", policy)
+    flags = [*study.flags, "--policy", policy, "--epsilon", "2", "--copies", "2", stays]
+    expected = study.spsv("synth", *flags)
+    assert "admitted <= left" in expected.stderr
+    assert same_rows(expected.stdout, study.run("mr/synth.py", "-r", "inline", *flags).stdout)

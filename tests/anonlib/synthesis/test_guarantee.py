@@ -1,19 +1,21 @@
 """The accounting, the noise as an attacker sees it, and what can reach the result."""
 
 import math
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import anonlib
 from anonlib.engine.local import LocalExecutor
 from anonlib.privacy import ledger, samplers
 from anonlib.privacy.keys import Keys
 from anonlib.privacy.zcdp import cost
+from anonlib.synthesis import columns, counting
 from anonlib.synthesis.accounting import rho_for
 from anonlib.synthesis.curator import Curator
 
@@ -116,6 +118,52 @@ def test_an_attacker_with_the_noisy_counts_stays_within_epsilon_unless_the_code_
     assert (gap <= delta + margin) == (fault is None)
 
 
+@pytest.mark.parametrize("fault", [None, "half the noise", "counted twice"])
+def test_tails_heaps_orders_and_codes_tell_neighbours_apart_no_better_than_rho_allows(
+    stays, synth, curators, monkeypatch, fault
+):
+    """An attacker's best test between two Gaussian answers depends only on their distance, in units of the noise.
+
+    One run is recorded, and its answers are replayed for the table with one more person, so both are asked the same.
+    """
+    (table, policy), noise, measure, exact = stays, samplers.discrete_gaussian, Curator.measure, []
+    if fault == "counted twice":
+        monkeypatch.setattr(columns, "histogram", lambda *given: 2 * counting.histogram(*given))
+
+    def drawn(stream, sigma, count):
+        drawn.last = noise(stream, sigma / 2 if fault == "half the noise" else sigma, count)
+        return drawn.last
+
+    def recorded(self, *given):
+        noisy = measure(self, *given)
+        exact.append(noisy - drawn.last)
+        if self is not curators[0]:
+            self.steps[-1] = curators[0].steps[len(self.steps) - 1]
+        return self.steps[-1].noisy
+
+    def replayed(self, *_):
+        self.steps.append(step := curators[0].steps[len(self.steps)])
+        self._left -= cost(step.scale)
+        return self._tables.index(step.columns)
+
+    monkeypatch.setattr(samplers, "discrete_gaussian", drawn)
+    monkeypatch.setattr(Curator, "measure", recorded)
+    manifest = synth(table, policy, epsilon=0.3, rows=1).attrs["manifest"]
+    monkeypatch.setattr(Curator, "select", replayed)
+    synth(pd.concat([table, table[:1].assign(cost=9e6)]), policy, epsilon=0.3, rows=1)
+
+    steps = [step for step in curators[0].steps if step.kind == "measure"]
+    times = Counter(step.columns for step in steps)
+    assert manifest["order"][0]["follows"] and times[0, 1] >= 4  # two tests of the order, two looks at the difference
+    assert times[2,] >= 3 and times[3,] >= 3 and times[4,] == 2  # the tail, the heaps and a list are counted again
+    without, beside = exact[: len(steps)], exact[len(steps) :]
+    errors = [(step.noisy - counts) / float(step.scale) for step, counts in zip(steps, without, strict=True)]
+    distances = [np.linalg.norm(one - other) for one, other in zip(without, beside, strict=True)]
+    is_noisy_enough = all(stats.chi2.cdf(error @ error, len(error)) > 1e-7 for error in errors)
+    assert (set(distances) == {1} and is_noisy_enough) == (fault is None)
+    assert sum(cost(step.scale) for step in curators[0].steps) <= rho_for(0.3, 1e-9)
+
+
 def test_given_the_same_answers_any_table_gives_the_same_result(town, synth, curators, monkeypatch):
     """So neither the rows nor their number reach the model, the manifest, or the size and order of the last job."""
     jobs, stage = [], LocalExecutor.stage
@@ -152,9 +200,9 @@ def test_a_person_with_a_million_rows_adds_one_to_each_table(synth, monkeypatch)
     monkeypatch.setattr(Curator, "hold", watched)
     ids = np.append(np.zeros(10**6, int), np.arange(1, 3000))
     a, b = np.random.default_rng(0).integers(4, size=(2, len(ids)))
-    columns = {"id": {"role": "id"}} | dict.fromkeys("ab", {"role": "quasi", "range": [0, 3]})
+    listed = {"id": {"role": "id"}} | dict.fromkeys("ab", {"role": "quasi", "range": [0, 3]})
     for release in ({}, {"rows": "random"}, {"rows": "last", "rows_per_person": 1}):
-        synth(pa.table({"id": ids, "a": a, "b": b}), {"version": 1, "release": release, "columns": columns}, epsilon=1)
+        synth(pa.table({"id": ids, "a": a, "b": b}), {"version": 1, "release": release, "columns": listed}, epsilon=1)
     assert len(held) >= 9 and set(held) == {3000}
 
 

@@ -152,6 +152,20 @@ def test_nobody_gets_the_category_other_unless_people_are_in_it(town, synth):
     assert (synth(table, policy, epsilon=0.5)["sex"] == "Other").mean() == pytest.approx(0.2, abs=0.08)
 
 
+def test_a_column_that_is_mostly_noise_is_named(town, synth):
+    table = town.people(3000, 0).assign(street=np.arange(3000) % 1000)
+    policy = town.policy(street={"role": "quasi", "values": [*map(str, range(1000))]})
+    with pytest.warns(UserWarning, match="mostly noise: street[.]"):
+        assert synth(table, policy, epsilon=1).attrs["manifest"]["mostly_noise"] == ["street"]
+
+
+def test_each_of_several_outcomes_is_measured_against_every_other_column(town, synth):
+    manifest = synth(town.people(5000, 0), town.policy(), epsilon=1, outcome=["illness", "sex"]).attrs["manifest"]
+    measured = {frozenset(step["columns"]) for step in manifest["steps"] if step["step"] == "measure"}
+    assert manifest["outcomes"] == ["illness", "sex"]
+    assert {frozenset((one, other)) for one in ("illness", "sex") for other in manifest["header"]} <= measured
+
+
 def test_a_relation_goes_on_within_a_bin(synth, monkeypatch):
     """With three bins, an age drawn with no regard to the illness would have no slope within the middle one.
 
