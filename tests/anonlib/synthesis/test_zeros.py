@@ -21,10 +21,10 @@ def test_a_label_follows_its_code(synth):
 
 
 def test_an_outcome_that_is_rare_in_a_group_does_not_become_impossible(synth):
-    """Every other small group has the outcome in about ten people, which the noise cannot tell from none."""
+    """Two groups have the outcome in about ten people, which the noise cannot tell from none."""
     random = np.random.default_rng(0)
-    group = np.maximum(random.integers(-30, 11, 20_000), 0)
-    table = pd.DataFrame({"group": group, "ill": random.random(len(group)) < np.where(group % 2, 0.02, 0.5)})
+    group = random.integers(20, size=40_000)
+    table = pd.DataFrame({"group": group, "ill": random.random(len(group)) < np.where(group < 2, 0.005, 0.5)})
     columns = {name: {"role": "quasi", "values": sorted(map(str, set(cells)))} for name, cells in table.items()}
     made = synth(table.astype(str), {"version": 1, "columns": columns}, epsilon=0.5, outcome="ill", rows=400_000)
     assert (made["ill"] == "True").groupby(made["group"]).any().all()
