@@ -25,6 +25,7 @@ OTHER_SIGMAS = 3.7  # noise alone passes this once in 10,000 times
 LONG_TAIL_SKEW = 3.5  # one outer decile is so many times as far from the median as the other. An exponential has 2.7
 RANGE_NOISE, LONG_TAIL_NOISE = 1 / 150, 1 / 400  # the noise that a range can bear, as a share of its people
 SHARE_NOISE = 1 / 300  # the same for a list, whose shares are then right to within about a point
+LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns may be in different units, and their order mere chance
 LONG_TAIL_WEIGHT = 5  # in sharing out the budget
 
 Count = Callable[[TableCounts], object]  # it passes over the data, and has the curator hold the result
@@ -69,7 +70,13 @@ class Survey:
 
     @property
     def order(self) -> list[Pair]:
-        return [*self.stated, *self.found]
+        """The pairs that every row has in order."""
+        return [*self.stated, *(pair for pair, likeness in self.found.items() if likeness >= LEAST_LIKENESS)]
+
+    @property
+    def loose_order(self) -> list[Pair]:
+        """The other pairs. Forcing an age in months above a blood pressure would distort both, so none is forced."""
+        return [pair for pair, likeness in self.found.items() if likeness < LEAST_LIKENESS]
 
     def with_singles(self, changed: Mapping[int, Single]) -> "Survey":
         singles, estimates = [*self.singles], [*self.estimates]

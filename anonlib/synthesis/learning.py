@@ -20,12 +20,13 @@ from anonlib.synthesis.curator import Columns, Curator
 from anonlib.synthesis.model import MAX_CELLS, Model
 from anonlib.synthesis.order import Pair, difference_of
 from anonlib.synthesis.pairs import pair_shares
+from anonlib.synthesis.sampling import Sampler
+from anonlib.synthesis.values import Ordering
 from anonlib.util.arguments import Argument
 
 MODEL_CELLS = 400_000  # what the rounds may add to the model. Each frees an equal part, so that none is starved
 MAX_OUTCOME_CELLS = MAX_CELLS // 2  # of the model with the tables of all outcomes, which form one clique
 ORDER_CELLS = 150_000  # what the orders between columns may add
-LEAST_LIKENESS = 1 / 10  # of two spreads. Below it the columns are likely in different units, and the order is chance
 NOISE_LEFT = 0.5  # of σ: about a cell's error after it is measured and shrunk, if it was σ before
 COLUMNS_PER_PICK = 10  # for so many columns, one more table is selected before the model is fitted again
 MANY_CODES, SHORT_LIST = 30, 3  # bins
@@ -38,6 +39,12 @@ class Learned:
     model: Model
     bins: list[Bins]
     survey: Survey
+
+    def sampler(self) -> Sampler:
+        survey = self.survey
+        return Sampler(
+            survey.axes, self.model, self.bins, Ordering(survey.axes, self.bins, survey.order, survey.loose_order)
+        )
 
     def perturbed(self, random: np.random.Generator) -> "Learned":
         """Another result that the same noisy answers allow. It asks the curator nothing, so it costs no privacy."""
@@ -98,8 +105,7 @@ def independent(survey: Survey, scales: Scales) -> Learned:
         return tree.cells_in(sizes, tree.cliques_of(sizes, [*(columns for columns, _ in possible), *more]))
 
     room = min(cells_with() + ORDER_CELLS, MAX_CELLS)
-    alike = [pair for pair in survey.order if survey.found.get(pair, 1) >= LEAST_LIKENESS]
-    for pair in alike:  # any other order, and one for which there is no room, is restored in the rows
+    for pair in survey.order:  # an order for which there is no room is restored in the rows
         if not any(axes[column].difference for column in pair) and cells_with(columns := tuple(sorted(pair))) <= room:
             in_order = _in_order(axes, bins, pair)
             possible.append((columns, in_order if pair == columns else in_order.T))

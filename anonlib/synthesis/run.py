@@ -29,7 +29,7 @@ from anonlib.synthesis.axes import axes_of, synthetic_columns
 from anonlib.synthesis.counting import FULL_MASS, CountJob, SingleCounts, TableCounts
 from anonlib.synthesis.curator import Curator, Step
 from anonlib.synthesis.learning import Learned, learn
-from anonlib.synthesis.sampling import COPY, SampleJob, Sampler
+from anonlib.synthesis.sampling import COPY, SampleJob
 from anonlib.util.arguments import Argument
 from anonlib.util.options import Option, Whole
 
@@ -169,5 +169,5 @@ def _sample_job(learned: Learned, steps: Sequence[Step], keys: Keys, rows: int, 
     seed = keys.prf("synth copies", answers.hexdigest()).blocks(np.zeros((1, 2), np.uint64))
     random = np.random.default_rng(seed.reshape(-1))
     results = (learned if copies == 1 else learned.perturbed(random) for _ in range(copies))
-    samplers = [Sampler(learned.survey.axes, one.model, one.bins, learned.survey.order) for one in results]
+    samplers = [one.sampler() for one in results]
     return SampleJob(learned.survey.axes, samplers, rows, keys.prf("synth rows", rows, answers.hexdigest()))

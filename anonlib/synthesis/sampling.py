@@ -19,7 +19,6 @@ from anonlib.synthesis.axes import Axis
 from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.model import TINY, Model
-from anonlib.synthesis.order import Pair
 from anonlib.synthesis.slopes import QUANTILES, slopes
 from anonlib.synthesis.values import Ordering
 from anonlib.util import arrays
@@ -97,8 +96,8 @@ class _ChunkFile(files.SpooledFile):
 class Sampler:
     """Draws rows from one model."""
 
-    def __init__(self, axes: Sequence[Axis], model: Model, bins: Sequence[Bins], order: Sequence[Pair] = ()) -> None:
-        self._axes, self._sizes, self._ordering = axes, model.sizes, Ordering(axes, bins, order)
+    def __init__(self, axes: Sequence[Axis], model: Model, bins: Sequence[Bins], ordering: Ordering) -> None:
+        self._axes, self._sizes, self._ordering = axes, model.sizes, ordering
         self._bins = list(_draws_of_bins(model))
         self._cells = [draw_of_cells(column, one) for column, one in enumerate(bins)]
         self._slopes = [[*slopes(model, n, one)] if axes[n].is_range else [] for n, one in enumerate(bins)]

@@ -19,11 +19,17 @@ STRIDE = 40_507  # between those rows: a prime, so that they differ and lie far 
 class Ordering:
     """The model keeps rows out of bins that are wholly out of order, if it has room to. This mends the rest."""
 
-    def __init__(self, axes: Sequence[Axis], bins: Sequence[Bins], pairs: Sequence[Pair]) -> None:
+    def __init__(
+        self, axes: Sequence[Axis], bins: Sequence[Bins], pairs: Sequence[Pair], loose: Sequence[Pair] = ()
+    ) -> None:
+        """The `loose` pairs are put in order only as far as rows can trade values."""
         self._pairs = [difference_of(axes, *pair) for pair in pairs]
+        self._loose = [difference_of(axes, *pair) for pair in loose]
         self._differences = {place: axis.difference for place, axis in enumerate(axes) if axis.difference}
         # The emptiest column comes first, since moving its values disturbs the fewest relations.
-        ordered = sorted({place for pair in pairs for place in pair}, key=lambda place: bins[place].weights[:-1].sum())
+        ordered = sorted(
+            {place for pair in (*pairs, *loose) for place in pair}, key=lambda place: bins[place].weights[:-1].sum()
+        )
         self._spans = {place: bins[place].spans(axes[place]) for place in ordered if not axes[place].difference}
         # A value that a `never` rule names may move only within its bin, as no bin straddles a rule.
         self._ruled = {place for place in ordered if axes[place].banned}
@@ -35,6 +41,7 @@ class Ordering:
         for pair in drawn:
             if self._ruled.isdisjoint((pair.low, pair.high)):
                 _swap(codes, pair, spans[pair.low][0], spans[pair.high][1])
+        drawn += [pair for pair in self._loose if {pair.low, pair.high} <= spans.keys()]
         for place in self._spans:
             if place not in self._ruled:
                 _exchange(codes, place, drawn)

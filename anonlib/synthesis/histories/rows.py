@@ -38,7 +38,6 @@ from anonlib.synthesis.histories.shapes import Course, length_edges
 from anonlib.synthesis.learning import LAST_SWEEPS, Learned, Rounds
 from anonlib.synthesis.model import Model
 from anonlib.synthesis.pairs import pair_shares
-from anonlib.synthesis.sampling import Sampler
 from anonlib.util.ragged import renumber
 
 MOVES = Fraction(30, 100)  # of a table's ρ, if all its columns change from row to row
@@ -188,7 +187,7 @@ class RowLearner:
 
 def _simulated_people(people: Learned, count_slot: int, records: int, stream: Stream) -> list[np.ndarray]:
     """The codes of some people from the model, all of whom have rows."""
-    sampler = Sampler(people.survey.axes, people.model, people.bins, people.survey.order)
+    sampler = people.sampler()
     codes = sampler.sample(SIMULATED_PEOPLE[1], lambda _, count: stream.below(2**62, count).view(np.uint64))
     sizes = codes[count_slot].astype(np.int64)
     if not sizes.any():

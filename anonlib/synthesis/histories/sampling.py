@@ -10,7 +10,7 @@ from anonlib.privacy.samplers import Stream
 from anonlib.synthesis.histories.joining import Histories, positions
 from anonlib.synthesis.histories.learning import LearnedHistories
 from anonlib.synthesis.histories.tables import Table
-from anonlib.synthesis.sampling import SampleJob, Sampler
+from anonlib.synthesis.sampling import SampleJob
 from anonlib.synthesis.values import Ordering
 from anonlib.util import arrays
 
@@ -20,9 +20,7 @@ CHUNK_ROWS = 1 << 19  # about the most that the people of one chunk have in one 
 class HistoryJob(SampleJob):
     def __init__(self, table: Table, learned: LearnedHistories, people: int, keys: Keys) -> None:
         """The jobs of all tables must get the same arguments after `table`."""
-        model, survey = learned.people.model, learned.people.survey
-        sampler = Sampler(survey.axes, model, learned.people.bins, survey.order)
-        super().__init__(survey.axes, [sampler], people, keys.prf("people"))
+        super().__init__(learned.people.survey.axes, [learned.people.sampler()], people, keys.prf("people"))
         rows = people * max((one.rows_each for one in learned.rows.values()), default=1)
         self.buckets = self._chunks = min(max(self._chunks, int(rows // CHUNK_ROWS)), people)
         self._table, self._keys = table, keys

@@ -59,3 +59,14 @@ def test_an_order_holds_beside_empty_cells(synth):
 def test_a_bad_chain_is_refused(stays, order, message):
     with pytest.raises(anonlib.PolicyError, match=message):
         anonlib.Policy.load(stays[1] | {"synth": {"order": order}})
+
+
+def test_an_order_between_different_units_does_not_distort_them(synth):
+    """Only people over 15 have a blood pressure, so it happens to be below their age in months."""
+    random = np.random.default_rng(0)
+    months = random.integers(900, size=20_000)
+    pressure = np.where(months > 180, random.normal(120, 10, len(months)).round(), np.nan)
+    columns = dict.fromkeys(("months", "pressure"), {"role": "quasi", "range": [0, 999], "blank": True})
+    made = synth(pd.DataFrame({"months": months, "pressure": pressure}), {"version": 1, "columns": columns}, epsilon=1)
+    assert made.attrs["manifest"]["order"] == [] and (made["pressure"] < 70).mean() < 0.002
+    assert (made["pressure"] > made["months"]).mean() < 0.01
