@@ -78,7 +78,7 @@ def _grouped(groups: np.ndarray) -> Banding:
 def _best_cuts(codes: np.ndarray, weights: np.ndarray, size: int) -> Iterator[np.ndarray]:
     """For each number of bands, the first codes of those that lose least: dynamic programming over quantiles."""
     order = np.flatnonzero(codes < size)
-    order = order[np.argsort(codes[order])]
+    order = order[np.argsort(codes[order], kind="stable")]
     values, before = codes[order].astype(np.int64), np.append(0, np.cumsum(weights[order]))
     quantiles = np.unique(values)
     if len(quantiles) > _QUANTILES:

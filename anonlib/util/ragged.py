@@ -101,7 +101,7 @@ def place_in_run(begins: np.ndarray) -> np.ndarray:
 
 def best_few(groups: np.ndarray, costs: np.ndarray, count: int | np.ndarray) -> np.ndarray:
     """The positions of the cheapest `count` in each group. `count` may be given for each position."""
-    order = np.argsort(costs)
+    order = np.argsort(costs, kind="stable")  # or ties would fall differently on each kind of processor
     order = order[order_of(groups[order])]
     return order[place_in_run(firsts(groups[order])) < np.broadcast_to(count, len(order))[order]]
 

@@ -31,14 +31,14 @@ def grow(problem: Problem, rng: np.random.Generator) -> np.ndarray:
         wanted = min(len(free), max(16, effort * len(free) // k - int(intact.sum())))
         # New seeds are random, but come first from the units that the fewest standing proposals cover.
         covered = np.bincount(members[intact].ravel(), minlength=len(problem))[free]
-        seeds = np.argpartition(covered + rng.random(len(free)), wanted - 1)[:wanted]
+        seeds = np.sort(np.argpartition(covered + rng.random(len(free)), wanted - 1)[:wanted])
         new_members, new_costs = _proposals(problem.subset(free), seeds, effort, rng)
         complete = np.isfinite(new_costs)
         members = np.concatenate([members[intact], free[new_members[complete]]])
         costs = np.concatenate([costs[intact], new_costs[complete]])
         if len(costs) <= wanted // 50:  # hardly any proposal found k people, so the rest belongs to a few
             break
-        cheap = np.argsort(costs)[: math.ceil(_KEPT_SHARE * len(costs))]
+        cheap = np.argsort(costs, kind="stable")[: math.ceil(_KEPT_SHARE * len(costs))]
         claimant = np.repeat(np.arange(len(cheap)), k)
         won = cheap[disjoint(members[cheap].ravel(), claimant, ranks_of(costs[cheap]), len(problem))]
         labels[members[won]] = classes + np.arange(len(won))[:, None]
@@ -67,7 +67,7 @@ def _proposals(
 def _nearest(problem: Problem, seeds: np.ndarray, offered: np.ndarray, count: int) -> np.ndarray:
     """For each seed, up to `count` of the units `offered` that lie nearest, each of another person."""
     if problem.people is not None:
-        offered = offered[np.argsort(problem.people[offered])]
+        offered = offered[np.argsort(problem.people[offered], kind="stable")]
     # Non-negative floats sort like their bit patterns, so the lowest bits can carry each unit's position.
     low_bits = (1 << len(offered).bit_length()) - 1
     keys = problem.points.take(offered).cost_with(problem.codes.take(seeds, axis=1)).view(np.int32)
@@ -77,7 +77,14 @@ def _nearest(problem: Problem, seeds: np.ndarray, offered: np.ndarray, count: in
         keys = np.minimum.reduceat(keys, np.flatnonzero(firsts(problem.people[offered])), axis=1)
     if keys.shape[1] > count:
         keys.partition(count - 1)
-    return offered.take(keys[:, :count] & low_bits)
+    return offered.take(np.sort(keys[:, :count]) & low_bits)
+
+
+def _cheapest(costs: np.ndarray, count: int) -> np.ndarray:
+    """The places of each row's lowest costs. `argpartition` would break ties differently on each kind of processor."""
+    keys = costs.astype(np.float32, copy=False).view(np.int32).astype(np.int64) << 32 | np.arange(costs.shape[1])
+    keys.partition(count - 1)
+    return np.sort(keys[:, :count]) & 0xFFFFFFFF
 
 
 def _grown(problem: Problem, seeds: np.ndarray, near: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +94,7 @@ def _grown(problem: Problem, seeds: np.ndarray, near: np.ndarray, penalty: np.nd
     each, members = np.arange(len(seeds))[:, None], []
     for count in map(len, np.array_split(np.arange(k), min(k, _MOST_STEPS))):
         costs = box.join(candidates).cost() + penalty
-        best = costs.argmin(axis=1)[:, None] if count == 1 else np.argpartition(costs, count - 1)[:, :count]
+        best = costs.argmin(axis=1)[:, None] if count == 1 else _cheapest(costs, count)
         penalty[each, best] = np.inf
         members.append(near[each, best])
         box = box.join(problem.points.take(members[-1]).merge_runs(np.zeros(1, np.intp)))

@@ -93,7 +93,7 @@ def _choose_cuts(
     parts = np.arange(len(sizes))
     axis, bound = np.zeros(len(sizes), np.intp), np.full(len(sizes), _NO_CUT, np.int32)
     undecided = np.ones(len(sizes), bool)
-    for tried in np.argsort(-gains, axis=0):  # each part's best axis first, then its second best, and so on
+    for tried in np.argsort(-gains, axis=0, kind="stable"):  # each part's best axis first, then the next best
         undecided &= gains[tried, parts] > 0
         good = undecided.copy()
         if not good.any():

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import os
 import re
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomlkit
 
 import anonlib
 from anonlib.anonymity import KanonOptions, job, method, regions, run_kanon, sampling
@@ -17,7 +19,7 @@ from anonlib.errors import InputError, PolicyError
 from anonlib.io.writers import OutputFile
 from anonlib.policy import Policy
 from anonlib.privacy.criteria import CheckFailed
-from anonlib.privacy.keys import Keys
+from anonlib.privacy.keys import Keys, write_key
 from anonlib.util import threads
 
 JOBS = [["nurse", "care"], ["doctor", "care"], ["clerk", "office"], ["lawyer", "office"], ["pilot", "air"]]
@@ -358,3 +360,13 @@ def test_a_search_in_another_process_gives_the_same_release(monkeypatch, tmp_pat
     monkeypatch.setattr(method, "LEAST_UNITS_FOR_A_PROCESS", 1)
     monkeypatch.setattr("anonlib.anonymity.search.partition.repair", None)  # this process can no longer search
     assert anonlib.kanon(original, policy("age", "kg", "job", "illness"), **options).equals(here)
+
+
+def test_a_key_gives_the_same_classes_on_another_kind_of_processor(spsv, tmp_path):
+    """NumPy picks its sorts by the processor, and they order ties differently. Two releases could be intersected."""
+    table(1500).to_csv(path := tmp_path / "t.csv", index=False)
+    (rules := tmp_path / "p.toml").write_text(tomlkit.dumps(policy("age", "job", "town", "who")))
+    write_key(key := tmp_path / "k.key")
+    command = ["kanon", "--policy", rules, "--key-file", key, "--release-id", "one", "-k", 20, path]
+    extensions = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
+    assert spsv(*command).stdout == spsv(*command, env=os.environ | {"NPY_DISABLE_CPU_FEATURES": extensions}).stdout
