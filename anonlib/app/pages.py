@@ -1,5 +1,6 @@
 """The four steps. A GET shows a page and changes no choice; `forms.py` has the POSTs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -74,7 +75,8 @@ def purpose() -> ResponseReturnValue:
     recommended, why = purposes.recommend(chosen, document, counts)
     method = chosen.method or recommended
     amounts = purposes.amounts(chosen, method, document, counts)
-    options = session.options.to(*((chosen.plan(method, document, amount), counts) for amount in amounts))
+    for_anyone = replace(chosen, recipient="public")  # the errors are the same, so they are not worked out again
+    options = session.options.to(*((for_anyone.plan(method, document, amount), counts) for amount in amounts))
     losses, is_pricing, left = {}, method == "kanon" and not session.pricing().is_done(), None
     if method == "kanon" and not is_pricing:
         with session.beside("pricing"):

@@ -80,7 +80,7 @@ def _private_folder() -> Iterator[Path]:
             lock.flush()
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
 
 
 def _remove_if_unused(folder: Path) -> None:
@@ -88,4 +88,17 @@ def _remove_if_unused(folder: Path) -> None:
         with (folder / LOCK).open("r+b") as lock:
             is_unused = (folder / LOCK).stat().st_size and filelock.lock_descriptor(lock.fileno(), blocking=False)
         if is_unused:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """The lock goes last. Windows keeps a file that is open, and the next start must still know the folder as stale."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name != LOCK:
+                with suppress(OSError):
+                    path.unlink()
+        if all(path.name == LOCK for path in folder.iterdir()):
             shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """The charts, the dictionary and the written policy."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import anonlib
-from anonlib.app import dictionary, downloads
+from anonlib.app import dictionary, downloads, server
 from anonlib.app.charts import chart_of
 from anonlib.app.choices import as_toml, read_saved
 from anonlib.app.comparison import before_and_after
@@ -86,3 +87,15 @@ def test_a_command_on_windows_is_quoted_for_its_command_prompt(monkeypatch):
     monkeypatch.setattr(downloads, "_IS_WINDOWS", True)
     line = downloads._line(["spsv"], {"key_file": r"C:\my study\k", "by": ['a&b "c"', "d e\\"]}, [r"C:\t.csv"])
     assert line == r'spsv --key-file "C:\my study\k" --by "a&b ""c""" --by "d e\\" C:\t.csv'
+
+
+def test_an_upload_that_could_not_be_removed_goes_at_the_next_start(monkeypatch, tmp_path):
+    monkeypatch.setattr(server.tempfile, "tempdir", str(tmp_path))
+    unlink = os.unlink
+    with monkeypatch.context() as while_open, server._private_folder() as folder:
+        (folder / "upload").mkdir()
+        (folder / "upload/t.csv").touch()
+        while_open.setattr(os, "unlink", lambda name, **how: None if "t.csv" in str(name) else unlink(name, **how))
+    assert (folder / "upload/t.csv").exists()
+    with server._private_folder():
+        assert not folder.exists()
