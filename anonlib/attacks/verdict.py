@@ -22,7 +22,6 @@ from anonlib.attacks.tables.population import Population
 from anonlib.attacks.tables.release import ParsedRelease
 from anonlib.privacy.reidentification import least_crowd
 from anonlib.reports.audit import Doubt, DoubtKind, Reason, Status, Verdict
-from anonlib.util import arrays
 from anonlib.util.ragged import renumber
 
 ON_INDIVIDUALS = ("inference", "reconstruction", "prediction", "reidentification", "membership")
@@ -163,7 +162,7 @@ def _doubts_about_cells(release: ParsedRelease, crowd: int) -> Iterator[Doubt]:
     rows are written exactly alike.
     """
     shown = [cells for cells in release.literal if cells.column in release.published]
-    spellings = {cells: arrays.to_numpy(release.published[cells.column].indices) for cells in shown}
+    spellings = {cells: release.published.spellings(cells.column) for cells in shown}
     known = [release.literal[i] for i in release.known if release.literal[i] in spellings]
     written_alike = renumber(column_hashes([spellings[cells] for cells in known], release.rows) >> np.uint64(1))
     in_small_class = np.bincount(written_alike)[written_alike] < crowd

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,8 +18,8 @@ from anonlib.engine.frames import inputs_of
 from anonlib.errors import InputError
 from anonlib.io import checksums
 from anonlib.io.manifest import END_BYTES
-from anonlib.io.readers import Source, files
-from anonlib.io.readers.cells import name_key
+from anonlib.io.readers import Block, Source, files
+from anonlib.io.readers.cells import is_text, name_key, whole
 from anonlib.policy import Column, Policy
 from anonlib.policy.domain import fold
 from anonlib.policy.loading import VISIT_NUMBER
@@ -36,6 +37,8 @@ class Published:
     policy: Policy  # the audit's roles, with the domains and treatments of any manifest
     manifest: dict[str, Any]  # empty unless one came with the release, and has as many rows
     is_verified: bool = False  # whether that manifest's checksum is that of the release
+    # For text that no manifest vouches for, a number for each cell as it is written, with any spaces around it.
+    written: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The rest comes from `tracing`:
     origins: Mapping[str, str] = field(default_factory=dict)  # for a column outside the policy, its original column
     unexplained: Sequence[str] = ()  # the columns that are not known to come from any of the original's
@@ -47,6 +50,10 @@ class Published:
 
     def __getitem__(self, column: Column) -> pa.DictionaryArray:
         return self.texts[column.name]
+
+    def spellings(self, column: Column) -> np.ndarray:
+        """A number for each row, which is the same only where the column's cells are written exactly alike."""
+        return self.written.get(column.name, arrays.to_numpy(self[column].indices))
 
     @property
     def verified_manifest(self) -> dict[str, Any]:
@@ -86,14 +93,25 @@ def read_published(table: Any, policy: Policy, what: str = "release") -> Publish
     read = {name_key(column.name) for column in columns}
     unread = (name.strip() or UNNAMED for source in sources for name in source.names if name_key(name) not in read)
     manifest = release.manifest_for(rows) or {}
+    is_verified = bool(manifest) and _checksum_matches(release.inputs, sources, manifest)
     return Published(
         texts,
         rows,
         _policy_as_released(policy, manifest),
         manifest,
-        is_verified=bool(manifest) and _checksum_matches(release.inputs, sources, manifest),
+        is_verified=is_verified,
+        written={} if is_verified else _as_written(blocks, columns),
         unexplained=list(dict.fromkeys(unread)),
     )
+
+
+def _as_written(blocks: Sequence[Block], columns: Sequence[Column]) -> dict[str, np.ndarray]:
+    written = {}
+    for name in (column.name for column in columns):
+        if all(is_text(block.table[name].type) for block in blocks):
+            cells = pa.concat_arrays([whole(block.table[name]).cast(pa.large_binary()) for block in blocks])
+            written[name] = arrays.to_numpy(pc.dictionary_encode(cells, null_encoding="encode").indices)
+    return written
 
 
 def header_columns(source: Source, policy: Policy) -> list[Column]:

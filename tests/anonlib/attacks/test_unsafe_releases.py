@@ -135,6 +135,11 @@ def sets_that_list_the_true_value_first(rng, table, control):
     return Case(shuffled(banded(table).assign(ZIP=in_sets(table.ZIP, true_first=True), Sex="*")))
 
 
+@kind
+def the_zip_code_as_spaces_after_a_cell(rng, table, control):
+    return Case(shuffled(banded(table).assign(Sex=table.Sex + table.ZIP.map(lambda one: " " * ZIPS.index(one)))))
+
+
 def in_sets(zips, true_first=False):
     """Each ZIP as the set of eight to which it belongs."""
     sets = {one: ZIPS[place // 8 * 8 :][:8] for place, one in enumerate(ZIPS)}
@@ -222,6 +227,7 @@ NOT_CAUGHT = {
     a_salted_hash_of_the_id: "unproven",
     ranges_centred_on_the_true_year: "unproven",
     sets_that_list_the_true_value_first: "unproven",
+    the_zip_code_as_spaces_after_a_cell: "unproven",
     two_safe_releases_in_one_file_joined_by_an_exact_cost: "unproven",
     a_few_names_inside_a_sensitive_cell: "incomplete",
 }
