@@ -40,7 +40,7 @@ from anonlib.synthesis.model import Model
 from anonlib.synthesis.pairs import pair_shares
 from anonlib.util.ragged import renumber
 
-MOVES = Fraction(30, 100)  # of a table's ρ, if all its columns change from row to row
+MOVES = Fraction(25, 100)  # of a table's ρ, if all its columns change from row to row
 SINGLES = Fraction(15, 100)  # of the rest
 STEPS = Fraction(1, 6)  # of a rising column's part of MOVES, for its steps by themselves
 OUTCOME_WEIGHT = 2  # a table of an outcome gets the ρ of so many rounds
@@ -54,7 +54,7 @@ PLACES = 3  # about so many bins at most for the number of rows before or after 
 MAX_TRIPLES = 100
 IMPLIED_PAIRS = 4  # of a column, that the chain keeps although they were not measured
 # A fit uses enough simulated records that their chance matters less than the noise, or than that of the real rows.
-RECORDS_PER_SIGMA, RECORDS_PER_PERSON, RECORDS = 150, 4, (2000, 40_000)
+RECORDS_PER_SIGMA, RECORDS_PER_PERSON, RECORDS = 400, 8, (8000, 60_000)
 SIMULATED_PEOPLE, SIMULATED_ROWS = (200, 2**15), 4  # their bounds, and their rows for each record of a fit
 
 

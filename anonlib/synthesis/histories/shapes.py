@@ -21,6 +21,7 @@ CLEAR_SIGMAS = 4.5  # noise alone passes this in one of 300,000 cells
 MANY_SIGMAS = 20  # a rule needs so many people who follow it, so that those whom the noise may hide are few beside them
 BREAKING = 0.1  # for each person who keeps the order of two dates, so many may break it in some row
 CONFIRMING = Fraction(1, 2)  # the most that one constant column may take again, as a share of the first look at all
+AMPLE_SIGMAS = 1000  # with so many people, the typical number of rows is their mean
 LENGTH_SHARE = Fraction(1, 4)  # of the budget, for the histogram of lengths
 
 
@@ -173,6 +174,9 @@ def _lengths(in_sigmas: np.ndarray, edges: np.ndarray) -> tuple[int, int]:
 
     The most is the end of the last cell that is likely to hold people. Beyond it, noise would invent more long
     histories than there are real ones, and each of those has many rows.
+
+    A low typical number gives people more weight against the noise, but tilts the tables towards short histories. So it
+    is below the mean where people are few beside the noise, and above it where they are many.
     """
     clear = np.flatnonzero(in_sigmas > CLEAR_SIGMAS)
     last = int(clear[-1]) if len(clear) else min(2, len(in_sigmas) - 1)
@@ -180,7 +184,8 @@ def _lengths(in_sigmas: np.ndarray, edges: np.ndarray) -> tuple[int, int]:
         last += 1
     middles, people = (edges[:-1] + edges[1:] - 1)[1 : last + 1] / 2, in_sigmas[1 : last + 1].clip(1e-9)
     mean = middles @ people / people.sum() if last else 1
-    return max(int(edges[last + 1]) - 1, 1), max(round(mean), 1)
+    typical = mean * np.clip((people.sum() / AMPLE_SIGMAS) ** (1 / 4), 1 / 2, 2)
+    return max(int(edges[last + 1]) - 1, 1), max(round(typical), 1)
 
 
 def _course(in_sigmas: dict[Course, float]) -> Course:
