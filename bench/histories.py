@@ -13,11 +13,14 @@ from bench.synth import ONE_THREAD, RUNS
 
 TABLES = ("people", "events")
 DISTANCES = {"panel": (0.055, 0.060), "liver": (0.050, 0.100)}  # the targets for `across` and `next`
-PEERS = {  # the environment, its requirement, the script, and its last arguments for each table
-    "HMA, no privacy": ("sdv", "sdv==2.0.0", "sdv_hma.py", {"panel": (), "liver": ()}),
+# Each peer's environment, its requirement, its script, and the script's last arguments for each table.
+PEERS: dict[str, tuple[str, str, str, dict[str, list[object]]]] = {
+    "HMA, no privacy": ("sdv", "sdv==2.0.0", "sdv_hma.py", {"panel": [], "liver": []}),
     "MOSTLY AI, capped": (
-        *("mostlyai", "mostlyai-engine==2.7.3", "mostlyai_engine.py"),
-        {"panel": ("Medium", 6), "liver": ("Small", 15)},
+        "mostlyai",
+        "mostlyai-engine==2.7.3",
+        "mostlyai_engine.py",
+        {"panel": ["Medium", 6], "liver": ["Small", 15]},
     ),
 }
 KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}  # or PyTorch mostly waits for new pages
