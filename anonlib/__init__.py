@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from anonlib.policy import Policy as Policy
     from anonlib.privacy.criteria import CheckFailed as CheckFailed
     from anonlib.privacy.ledger import BudgetError as BudgetError
+    from anonlib.privacy.ledger import Overspending as Overspending
     from anonlib.raw_risk.run import risk as risk
     from anonlib.raw_risk.run import risk_counts as risk_counts
     from anonlib.releasing.api import release as release

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
+from anonlib.app.choices import Choices
+from anonlib.app.reading import read
 from mr import cli
 
 PEOPLE = 1200
@@ -139,5 +141,16 @@ def test_every_command_gives_the_result_of_csv(kind, from_csv, tmp_path_factory,
     assert [command for command in COMMANDS if found[command] != from_csv[command]] == []
 
 
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "csv"])
+def test_the_app_shows_the_columns_of_csv(kind, tmp_path):
+    def shown(kind):
+        WRITERS[kind](table(), str(tmp_path / kind))
+        reading = read([tmp_path / kind], Choices(), None)
+        return reading.draft.document["columns"], reading.sample.rows, reading.sample.charts
+
+    assert shown(kind) == shown("csv")
+
+
 def test_no_command_that_reads_a_table_is_left_out():
-    assert cli.COMMANDS.keys() - {command.split()[0] for command in COMMANDS} == {"explain", "budget", "keygen", "pack"}
+    tested = {"app", *(command.split()[0] for command in COMMANDS)}
+    assert cli.COMMANDS.keys() - tested == {"explain", "budget", "keygen", "pack"}

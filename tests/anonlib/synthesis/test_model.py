@@ -13,6 +13,7 @@ from anonlib.synthesis.bins import Bins
 from anonlib.synthesis.model import Model
 from anonlib.synthesis.pairs import pair_shares
 from anonlib.synthesis.sampling import SampleJob, Sampler
+from anonlib.synthesis.values import Ordering
 
 SIZES = [3, 2, 4, 3, 2, 3, 2, 2]
 TABLES = [(0, 1), (1, 2), (2, 3), (0, 3), (1, 4, 5), (2, 6)]  # a cycle, two branches, and a column by itself
@@ -51,7 +52,7 @@ def test_rows_follow_the_model_more_closely_than_independent_draws(fitted):
     policy = Policy.load({"version": 1, "columns": columns})
     axes = axes_of(policy, policy.columns)
     bins = [Bins.of(axis, np.append(np.ones(size), 0), 0.01) for axis, size in zip(axes, SIZES, strict=True)]
-    job = SampleJob(axes, [Sampler(axes, model, bins)], PEOPLE, Keys.public("").prf("test"))
+    job = SampleJob(axes, [Sampler(axes, model, bins, Ordering(axes, bins, []))], PEOPLE, Keys.public("").prf("test"))
     chunks = [job.sample(chunk) for chunk in range(job.buckets)]
     assert len(chunks) == 2 and not np.array_equal(*chunks)
     drawn = np.bincount(np.ravel_multi_index(np.hstack(chunks), SIZES), minlength=joint.size).reshape(SIZES) / PEOPLE

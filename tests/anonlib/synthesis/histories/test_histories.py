@@ -84,7 +84,8 @@ def test_with_little_noise_wide_ranges_do_not_crowd_out_a_plain_relation(synth):
         policies[name] = {"version": 1, "release": {"rows_per_person": most}, "columns": columns}
     made = synth(real, policies, epsilon=10_000)
     joined = made["rows"].merge(made["people"]).astype(int)
-    assert joined.groupby("female")["pregnant"].mean().tolist() == pytest.approx([0, 0.2], abs=0.03)
+    rates, real_rates = (one.groupby("female")["pregnant"].mean().tolist() for one in (joined, rows.merge(people)))
+    assert rates == pytest.approx(real_rates, abs=0.03)
 
 
 def test_a_number_stays_near_its_last_value_within_a_bin_too(synth):
