@@ -120,6 +120,20 @@ def test_a_synthetic_table_under_chosen_domains_is_the_same(frame_of, keys):
     assert rows_of(ours) == rows_of(theirs)
 
 
+def test_synthetic_histories_are_the_same(frame_of, keys):
+    visits = table_of(people(2000) + people(1500, seed=1)).append_column("Day", pa.array(range(3500)))
+    tables, columns = {"patients": table_of(people(2500)), "visits": visits}, PLAIN["columns"]
+    policies = {
+        "patients": {"version": 1, "columns": {name: columns[name] for name in ("Id", "Age")}},
+        "visits": {"version": 1, "columns": {name: columns[name] for name in ("Id", "City")}},
+    }
+    policies["visits"]["release"] = {"rows_per_person": 5}
+    frames = {"patients": frame_of(tables["patients"]), "visits": anonlib.order_by(frame_of(visits[::-1]), "Day")}
+    ours, theirs = (anonlib.synth(one, policies, epsilon=5, **keys) for one in (frames, tables))
+    assert len(theirs["visits"]) > 3000
+    assert [rows_of(ours[name]) for name in tables] == [rows_of(theirs[name]) for name in tables]
+
+
 def test_every_pass_of_kanon_sees_the_same_rows_of_a_changing_table(frame_of, keys):
     table = table_of(people(1500))
     changing = frame_of(table).where("cast(java_method('java.lang.Math', 'random') as double) < 0.5")
