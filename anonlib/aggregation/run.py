@@ -52,7 +52,8 @@ def run(executor: Executor, inputs: Sequence[Any], policy: Policy, keys: Keys, q
         bounds_job = BoundsJob(policy, plan, derivation, keys, buckets)
         bounds = bounds_job.choose(executor.collect(bounds_job, sources).packets)
         plan = make_plan(policy, query, allowance, bounds)
-    plan = replace(plan, known_others=tuple(chosen.names if chosen else ()))
+    if chosen:
+        plan = replace(plan, known_others=tuple(name for name, one in chosen.lists.items() if one["other_share"]))
 
     output = executor.stage(job.AggregateJob(policy, plan, derivation, keys, buckets), sources)
     if query.sums_all_rows:

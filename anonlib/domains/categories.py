@@ -46,8 +46,14 @@ def people_needed(column: Column, allowance: Allowance) -> int:
     return allowance.part((CODE_SHARES if has_prefixes(column) else PLAIN_SHARES)[0]).threshold
 
 
-def choose_list(column: Column, exact: Histogram, allowance: Allowance, stream: Stream) -> ChosenList | None:
-    """The column's categories, or None if no value or prefix is clear of the noise."""
+def choose_list(
+    column: Column, exact: Histogram, allowance: Allowance, stream: Stream, always_other: bool
+) -> ChosenList | None:
+    """The column's categories, or None if no value or prefix is clear of the noise.
+
+    A result that counts `other` again, with far less noise, asks for it with `always_other`, and shows it only if that
+    count is clear. Otherwise a few hundred people with rare values would be missing from it.
+    """
     assert exact.texts is not None
     is_code = has_prefixes(column)
     for_values, *for_prefixes, for_other = map(allowance.part, CODE_SHARES if is_code else PLAIN_SHARES)
@@ -67,7 +73,7 @@ def choose_list(column: Column, exact: Histogram, allowance: Allowance, stream: 
     has_other = in_other >= for_other.noise_ceiling(OTHER_CHANCE)
 
     values = sorted(listed, key=natural_order)
-    keys: dict[str, Any] = {"values": values, "other": _other_name(column, values) if has_other else ""}
+    keys: dict[str, Any] = {"values": values, "other": _other_name(column, values) if has_other or always_other else ""}
     if is_code:
         keys |= {"prefixes": True, "hierarchy": _hierarchy(values)}
     if noisy[-1] >= for_values.noise_ceiling(BLANK_CHANCE):

@@ -57,8 +57,12 @@ class Chosen:
             shares = {"cut to a prefix": choice["prefix_share"], f'put in "{choice["other"]}"': choice["other_share"]}
             if parts := [f"{_percent(share)} {what}" for what, share in shares.items() if share]:
                 lines.append(f"  {name}: of its values, {' and '.join(parts)}.")
-        if any(not choice["other"] for choice in self.lists.values()):
-            lines.append("  Where too few people have rare values to fill a category, those cells count as empty.")
+        if unclear := [choice["other"] for choice in self.lists.values() if not choice["other_share"]]:
+            lines.append(
+                f'  Rare values go into "{unclear[0]}", which appears only where noisy counts show people in it.'
+                if unclear[0]
+                else "  Where too few people have rare values to fill a category, those cells count as empty."
+            )
         return lines
 
     def losses(self) -> list[str]:
@@ -109,11 +113,12 @@ def choose(
     all_rows: bool,
     tail_steps: int,
     amounts: Collection[Column] = (),
+    always_other: bool = True,
 ) -> Chosen:
     """Spend `allowance` on the domains of `columns`, in equal parts. This is one pass over the data.
 
     `all_rows` says that the result uses several rows of a person. `amounts` are the columns that are of no use if only
-    their zeros can be seen. For those and for `tail_steps`, see `choose_range`.
+    their zeros can be seen. For those and for `tail_steps`, see `choose_range`. For `always_other`, see `choose_list`.
     """
     keys = keys.within("domains", [_kind(column) for column in columns], all_rows, tail_steps)
     job = DomainJob(policy, keys, columns, all_rows, sum(source.estimated_rows for source in sources))
@@ -128,7 +133,7 @@ def choose(
         if isinstance(column.domain, Grid):
             steps = min(tail_steps, WEIGHT_TAIL_STEPS) if column.role == "survey_weight" else tail_steps
             domains[column.name] = choose_range(column, exact, each, stream, steps, column in amounts)
-        elif chosen := choose_list(column, exact, each, stream):
+        elif chosen := choose_list(column, exact, each, stream, always_other):
             domains[column.name] = chosen.keys
             lists[column.name] = {
                 "threshold": chosen.threshold,

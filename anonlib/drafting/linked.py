@@ -64,6 +64,7 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
     for table, path in tables.items():
         own_id, *other_ids = _person_columns(table, person, register)
         scopes = dict.fromkeys(column.name for column in other_ids) | _key_scopes(table, keys)
+        scopes = {name: scope for name, scope in scopes.items() if fold(name) not in map(fold, options.leave_out)}
         linking = Linking(table, own_id.table_subject, scopes, 1 if own_id is register else MOST_ROWS_PER_PERSON)
         own_options = replace(_for_table(options, opened[table][0]), id=own_id.name, output=targets.get(table))
         if own_id is not register:  # a person may have any number of rows here, so their ε would have no useful bound
@@ -73,7 +74,10 @@ def draft_linked(paths: Sequence[FilePath], options: Options, progress: bool = F
             _shift_dates(inspections[table][0])
 
     drafts, is_weighted = {}, any(found.weight for found, _, _ in inspections.values())
+    has_shifts = any(entry.is_shifted for found, _, _ in inspections.values() for entry in found.entries)
     for table, (found, sources, own_options) in inspections.items():
+        if has_shifts:
+            _drop_parts_of_dates(found)
         found.leave_out_design(is_weighted)
         if register is not None and table != register.table and not options.no_noise:
             _drop_repeats(found, inspections[register.table][0])
@@ -150,17 +154,19 @@ def _summary(table: str, found: Inspection, options: Options) -> str:
         lines.append(f"  survey weight: {found.weight.name}")
     if found.left_out:
         lines.append(f"  left out: {', '.join(name.strip(chr(34)) for name, _ in found.reasons())}")
+    for name, scope in found.linking.scopes.items():
+        if scope not in (None, f"{table}.{name}"):
+            lines.append(f"  {name} joins {scope}. For synthetic histories, draft with {Argument('leave_out', name)}.")
     return "\n".join([*lines, f"  {document.protection(found, options)}"])
 
 
 def _shift_dates(found: Inspection) -> None:
-    """Mark the table's dates for shifting. Leave out, or cut to the year, any column that would reveal the offset."""
+    """Mark the table's dates for shifting. Leave out, or cut to the year, any date that would reveal the offset."""
     for entry in list(found.entries):
         candidate = found.candidates[entry.name]
         if not candidate.is_dates:
-            if _is_part_of_a_date(candidate) and not candidate.has_given_role:
-                found.leave_out(entry, LeftOut("is part of a date, and would show how far the dates moved"))
-        elif not _heaps_on_the_calendar(candidate.values):
+            continue
+        if not _heaps_on_the_calendar(candidate.values):
             entry.is_shifted, entry.notes = True, []
         elif clue_of(entry.name) is Clue.BIRTH or candidate.has_given_role:
             note = "The year only: many of these dates fall on one day of the calendar, and would show a shift."
@@ -169,6 +175,13 @@ def _shift_dates(found: Inspection) -> None:
         else:  # even its true year, beside a shifted date of the same event, would narrow the offset
             reason = "holds dates that often fall on one day of the calendar, and would show how far the dates moved"
             found.leave_out(entry, LeftOut(reason))
+
+
+def _drop_parts_of_dates(found: Inspection) -> None:
+    for entry in list(found.entries):
+        candidate = found.candidates[entry.name]
+        if not candidate.is_dates and _is_part_of_a_date(candidate) and not candidate.has_given_role:
+            found.leave_out(entry, LeftOut("is part of a date, and would show how far the dates moved"))
 
 
 def _is_part_of_a_date(candidate: ColumnCandidate) -> bool:

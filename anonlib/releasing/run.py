@@ -52,7 +52,16 @@ def run_release(
     if allowance:
         all_rows = policy.rows_per_person is not None
         chosen = domains.choose(
-            executor, sources, policy, keys, marked, allowance, all_rows=all_rows, tail_steps=1, amounts=marked
+            executor,
+            sources,
+            policy,
+            keys,
+            marked,
+            allowance,
+            all_rows=all_rows,
+            tail_steps=1,
+            amounts=marked,
+            always_other=False,
         )
     policy = coarsened(chosen.policy, chosen.names) if chosen else coarsened(policy)
 

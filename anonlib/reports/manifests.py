@@ -62,8 +62,8 @@ class ListChoice(TypedDict):
     """How a column's categories were chosen. The shares are of its filled cells, and come from noisy counts."""
 
     threshold: int
-    other: str  # "" if too few people have rare values to fill a category
-    other_share: float
+    other: str  # "" if a release has too few people with rare values to fill a category
+    other_share: float  # 0 if it is not clear of the noise
     prefix_share: float
 
 

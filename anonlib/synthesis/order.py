@@ -28,6 +28,7 @@ SCREENING_SIGMAS, CONFIRMING_SIGMAS = 2, 5  # by which the two tests must rule o
 ZERO_SIGMAS = 3  # a noisy count of people out of order that is below this may be 0
 SLIPS = 0.02  # of the people that unrelated columns would have out of order: so many are taken for slips in the data
 MARGIN = 0.03  # of all people, beside the noise, by which estimated distributions may contradict an order
+LEAST_ZEROS = 0.01  # of all people: a smaller heap at 0 may give way to a difference
 LEAST_GAIN = math.log(2)  # in entropy: a difference must be half as spread out as the column that it replaces
 LOW_HANDICAP = 0.25  # in entropy. Other things being equal, the later date follows from the earlier one
 
@@ -154,8 +155,23 @@ def replaceable(axes: Sequence[Axis], estimates: Sequence[Estimate], pair: Pair)
     """Those of the pair that could follow from the other one and their difference.
 
     Such a column is empty wherever the other is, so the other must not be empty more often. It has no bins of its own,
-    so no `never` rule can name it.
+    so no `never` rule can name it. It would also lose any heap at 0 that the other lacks, as repaid loans are.
     """
+
+    def zeros(column: int) -> tuple[float, float]:
+        """How many more people have 0 than the next value, and the variance of that."""
+        axis, estimate = axes[column], estimates[column]
+        if axis.zero is None:
+            return 0.0, 0.0
+        [cell] = axis.cells_of(np.array([axis.zero]))
+        return max(estimate.counts[cell] - estimate.counts[:-1].take(cell + 1, mode="clip"), 0), estimate.variances[
+            cell
+        ]
+
+    def keeps_zeros(column: int, base: int) -> bool:
+        (own, variance), (shared, base_variance) = zeros(column), zeros(base)
+        margin = ZERO_SIGMAS * math.sqrt(variance + base_variance)
+        return own - shared <= max(margin, LEAST_ZEROS * estimates[column].counts.sum())
 
     def can_follow(column: int, base: int) -> bool:
         empty, base_empty = (estimates[one].counts[-1] * axes[one].field.column.blank for one in (column, base))
@@ -163,7 +179,7 @@ def replaceable(axes: Sequence[Axis], estimates: Sequence[Estimate], pair: Pair)
         may_be_empty = axes[column].field.column.blank or not axes[base].field.column.blank
         return may_be_empty and not axes[column].banned and base_empty <= empty + margin
 
-    return [column for column, base in (pair, pair[::-1]) if can_follow(column, base)]
+    return [column for column, base in (pair, pair[::-1]) if can_follow(column, base) and keeps_zeros(column, base)]
 
 
 def replacements(

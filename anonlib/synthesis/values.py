@@ -124,14 +124,14 @@ def _clamp(codes: list[np.ndarray], pair: Difference, limits: dict[int, tuple[np
 
 def _code_at_most(grid: Grid, numbers: np.ndarray) -> np.ndarray:
     """The highest code whose value is not above each number, or else the first."""
-    codes = _nearest(grid, numbers)
+    codes = nearest_codes(grid, numbers)
     return np.maximum(codes - (grid.numbers(codes) > numbers), 0)
 
 
 def _code_at_least(grid: Grid, numbers: np.ndarray) -> np.ndarray:
-    codes = _nearest(grid, numbers)
+    codes = nearest_codes(grid, numbers)
     return np.minimum(codes + (grid.numbers(codes) < numbers), grid.size - 1)
 
 
-def _nearest(grid: Grid, numbers: np.ndarray) -> np.ndarray:
+def nearest_codes(grid: Grid, numbers: np.ndarray) -> np.ndarray:
     return np.clip(np.rint((numbers - float(grid.low)) / float(grid.step)), 0, grid.size - 1).astype(np.int64)

@@ -115,6 +115,8 @@ def destination(options: Namespace) -> Destination:
         if not output:
             raise OutputError("--linked writes a file for each table. Name their folder with --output.")
         return OutputTables(output, list(named_tables(options.inputs)))
+    if hasattr(options, "linked") and Path(options.policy).is_dir():
+        raise OutputError("--policy names a folder. For linked tables, add --linked.")
     if output:
         return OutputFile(output, for_print=getattr(options, "for_print", False))
     return OutputFolder(folder) if folder else Stdout()

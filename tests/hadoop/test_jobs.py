@@ -153,8 +153,8 @@ def test_a_ragged_row_in_a_small_gzip_file_gets_the_message_of_spsv_through_a_pr
     assert (done.returncode, done.stdout) == (1, b"")
     assert done.stderr == study.spsv("release", *study.flags, table, check=False).stderr
     assert len(study.applications()) == 1
-    [note] = [path for path in study.files("tmp") if "/splits/" not in path]
-    for path, mode in ((note, "600"), (note.partition("/step-")[0], "700")):
+    notes = [path for path in study.files("tmp") if "/splits/" not in path]  # a second attempt may leave one too
+    for path, mode in {notes[0].partition("/step-")[0]: "700", **dict.fromkeys(notes, "600")}.items():
         status = study.web(path, "GETFILESTATUS")["FileStatus"]
         assert (status["owner"], status["permission"]) == ("analyst", mode)
     study.store.remove(f"{study.home}/tmp")

@@ -1,7 +1,7 @@
 """Drawing people's rows in turn: each column of a row given the person, the row before, and the columns drawn so far.
 
 A column is drawn from a few options. The log of an option's chance is a sum of `Factor`s, one for each table of counts
-that the column must keep. Tasks run this, so it uses only integers, and every machine draws the same rows.
+that the column must keep. Tasks run this, so the logs are integers, and every machine draws the same rows.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.histories.joining import Histories
 from anonlib.synthesis.histories.nearness import Nearness
 from anonlib.synthesis.histories.records import Binned, Layout, Records
+from anonlib.synthesis.histories.room import Room
 from anonlib.synthesis.histories.shapes import Course
 from anonlib.synthesis.sampling import draw_of_cells
 
@@ -24,6 +25,7 @@ LOG_UNIT = 64  # logarithms are integers, in units of 1 / LOG_UNIT
 IMPOSSIBLE = 1 << 24  # taken off the log of an option that breaks a rule
 QUANTILES = 2**13  # of each bin of a rising column, and of its steps
 BLOCK = 2**13  # so many people are drawn together: the chances of their options fit in the processor's cache
+TRIES = 16  # of a rising value, in all its bins together
 REDRAWS = 4  # of a value that should differ from the one before, and came out the same
 
 
@@ -42,8 +44,15 @@ class Options(NamedTuple):
 
     bins: np.ndarray | None  # of the value; None if option i is bin i
     codes: np.ndarray | None = None  # None if they are drawn afterwards
-    is_impossible: np.ndarray | None = None
+    penalties: np.ndarray | None = None  # taken off the logs, for breaking a rule or leaving little room
     recalls: np.ndarray | None = None
+
+
+class Place(NamedTuple):
+    """Where some rows stand in their histories."""
+
+    rows_before: np.ndarray
+    rows_after: np.ndarray
 
 
 class Past(NamedTuple):
@@ -84,13 +93,13 @@ class Values:
 
 
 class Chain:
-    def __init__(self, layout: Layout, tops: dict[int, int]) -> None:
-        """`tops` has the highest code that each rising column may reach."""
-        self.layout, self._tops = layout, tops
+    def __init__(self, layout: Layout, rooms: dict[int, Room]) -> None:
+        """`rooms` has that of each rising column."""
+        self.layout, self._rooms = layout, rooms
         self.first: list[list[Factor]] = [[] for _ in layout.values]  # of each column, in a person's first row
         self.later: list[list[Factor]] = [[] for _ in layout.values]
         self.nearness: dict[int, Nearness | None] = {}  # of the columns that move freely
-        self._values = [Values(one) for one in layout.values]
+        self._values = dict(enumerate(map(Values, layout.values)))
         self._steps = {column: Values(one) for column, one in layout.steps.items()}
         self._exp = np.rint(2**22 * np.exp(-np.arange(16 * LOG_UNIT + 1) / LOG_UNIT)).astype(np.int32)
 
@@ -116,26 +125,24 @@ class Chain:
         is_seen = [np.zeros((len(one), len(lengths)), bool) for one in layout.values]
         for position in range(lengths.max(initial=0)):
             alive = np.count_nonzero(lengths > position)
-            rows, rows_after = starts[:alive] + position, lengths[:alive] - 1 - position
+            rows, place = starts[:alive] + position, Place(np.array([position]), lengths[:alive] - 1 - position)
             records = {slot: bins[:alive] for slot, bins in enumerate(person)}
-            records[layout.rows_before] = layout.places.of(np.array([position])).repeat(alive)
-            records[layout.rows_after] = layout.places.of(rows_after)
+            records[layout.rows_before] = layout.places.of(place.rows_before).repeat(alive)
+            records[layout.rows_after] = layout.places.of(place.rows_after)
             last = {column: before[:alive] for column, before in last.items()}
             records |= {layout.before(column): layout.values[column].of(before) for column, before in last.items()}
             for column in layout.columns.order:
                 past = Past(last[column], is_seen[column][:, :alive]) if position else None
-                last[column] = codes[column][rows] = self.draw(column, records, past, rows_after, stream)
+                last[column] = codes[column][rows] = self.draw(column, records, past, place, stream)
                 is_seen[column][records[layout.value(column)], np.arange(alive)] = True
 
-    def draw(
-        self, column: int, records: Records, past: Past | None, rows_after: np.ndarray, stream: Stream
-    ) -> np.ndarray:
+    def draw(self, column: int, records: Records, past: Past | None, place: Place, stream: Stream) -> np.ndarray:
         """A column's codes in some rows, given its `past` if it has one. This adds its slots to `records`."""
         layout = self.layout
         if past and layout.columns.courses[column] is Course.CONSTANT:
             codes = past.codes
         else:
-            options = self.options(column, past, rows_after, stream)
+            options = self.options(column, past, place, stream)
             picks = self._pick(self.logs(column, records, options), stream)
             if options.codes is not None:
                 codes = _in_each_row(options.codes, picks)
@@ -147,10 +154,10 @@ class Chain:
         records[layout.value(column)] = layout.values[column].of(codes)
         return codes
 
-    def options(self, column: int, past: Past | None, rows_after: np.ndarray, stream: Stream) -> Options:
+    def options(self, column: int, past: Past | None, place: Place, stream: Stream) -> Options:
         binned = self.layout.values[column]
         if column in self._steps:
-            return self._rising_options(column, past.codes if past else None, rows_after, stream)
+            return self._rising_options(column, past.codes if past else None, place, stream)
         if past is None:
             return Options(None)
         every = np.broadcast_to(np.arange(len(binned), dtype=np.uint8)[:, None], past.is_seen.shape)
@@ -158,23 +165,45 @@ class Chain:
         is_seen = np.vstack([past.is_seen, np.ones(len(past.codes), bool)])
         return Options(bins, recalls=bins + is_seen * np.uint16(len(binned)))
 
-    def _rising_options(
-        self, column: int, before: np.ndarray | None, rows_after: np.ndarray, stream: Stream
-    ) -> Options:
-        """Each option gets its value at once. That must leave room for the later rows, and not be below the last."""
-        binned, least_step = self.layout.values[column], int(self.layout.columns.courses[column] is Course.STRICT)
-        empty, highest = binned.axis.domain.size, np.maximum(self._tops[column] - least_step * rows_after, 0)
-        if before is None:
-            codes = self._values[column].in_every_bin(len(rows_after), stream)
-            is_too_high = (codes > highest) & (codes != empty)
-            return Options(None, np.where(is_too_high, highest, codes), is_too_high)
-        moves = self.layout.steps[column]
-        steps = self._steps[column].in_every_bin(len(before), stream)
-        is_empty = (steps == moves.axis.domain.size) | (before == empty)
-        before, highest = before.astype(steps.dtype), highest.astype(steps.dtype)
-        lowest, wanted = np.minimum(before + least_step, empty - 1), before + steps
-        codes = np.where(is_empty, empty, np.maximum(np.minimum(wanted, highest), lowest))  # if no option is possible
-        return Options(binned.of(codes), codes, (codes != wanted) & ~is_empty)
+    def _rising_options(self, column: int, before: np.ndarray | None, place: Place, stream: Stream) -> Options:
+        """Each option gets its value at once. Where bins are few and wide, it is picked from several tries."""
+        bins = len(self.layout.values[column] if before is None else self.layout.steps[column])
+        tries = [self._try(column, before, place, stream) for _ in range(max(TRIES // bins, 1))]
+        codes, penalties = tries[0]
+        if len(tries) > 1:
+            all_codes, all_penalties = (np.stack(parts).reshape(len(tries), -1) for parts in zip(*tries, strict=True))
+            codes = _in_each_row(all_codes, self._pick(-all_penalties, stream)).reshape(codes.shape)
+            penalties = self._of_mean_chance(all_penalties).reshape(codes.shape)
+        return Options(None if before is None else self.layout.values[column].of(codes), codes, penalties)
+
+    def _try(
+        self, column: int, before: np.ndarray | None, place: Place, stream: Stream
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A code from each bin for each row, and its penalty. It must leave room for the other rows, and not fall."""
+        room, least_step = self._rooms[column], int(self.layout.columns.courses[column] is Course.STRICT)
+        wanted = (self._values if before is None else self._steps)[column].in_every_bin(len(place.rows_after), stream)
+        lowest = np.zeros(len(place.rows_after), wanted.dtype)
+        if before is not None:
+            wanted += before.astype(wanted.dtype)
+            lowest += np.minimum(
+                before.astype(wanted.dtype) + least_step, self.layout.values[column].axis.domain.size - 1
+            )
+        highest = np.maximum(room.highest - least_step * place.rows_after, lowest)
+        is_possible = (lowest <= wanted) & (wanted <= highest.astype(wanted.dtype))
+        # If no option is possible, the row takes some of its share of the room, so that no date becomes a heap.
+        share = (highest - lowest) // (place.rows_after + 1) + 1
+        codes = np.where(is_possible, wanted, (lowest + wanted[0] % share).astype(wanted.dtype))
+        crowding = room.penalties(room.highest - codes, place.rows_after)
+        if before is None and place.rows_before.any():  # a fit draws later rows without their past
+            crowding += room.penalties(codes - room.lowest, place.rows_before)
+        penalties = np.minimum(crowding * LOG_UNIT, IMPOSSIBLE // 2).astype(np.int32)
+        return codes, np.where(is_possible, penalties, np.int32(IMPOSSIBLE))
+
+    def _of_mean_chance(self, penalties: np.ndarray) -> np.ndarray:
+        """For each column of `penalties`, the penalty whose chance is the mean of theirs."""
+        least = penalties.min(axis=0)
+        chances = self._exp.take(penalties - least, mode="clip").sum(axis=0) // len(penalties)
+        return least + np.searchsorted(-self._exp, -chances).astype(np.int32)
 
     def logs(self, column: int, records: Records, options: Options) -> np.ndarray:
         """The log of each option's chance in each row, less a constant of the row."""
@@ -192,8 +221,8 @@ class Chain:
             logs[-1] += _in_each_row(sums[value], records[layout.before(column)])
         elif options.bins is not None:
             logs += _in_each_row(sums[value], options.bins)
-        if options.is_impossible is not None:
-            logs -= options.is_impossible * np.int32(IMPOSSIBLE)
+        if options.penalties is not None:
+            logs -= options.penalties
         return logs
 
     def _pick(self, logs: np.ndarray, stream: Stream) -> np.ndarray:

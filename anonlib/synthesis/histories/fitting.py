@@ -13,7 +13,7 @@ import numpy as np
 
 from anonlib.privacy.samplers import Stream
 from anonlib.synthesis.curator import Columns
-from anonlib.synthesis.histories.chain import LOG_UNIT, Chain, Factor, Options, Past
+from anonlib.synthesis.histories.chain import LOG_UNIT, Chain, Factor, Options, Past, Place
 from anonlib.synthesis.histories.joining import Histories, owners, positions
 from anonlib.synthesis.histories.records import Records
 from anonlib.synthesis.model import TINY
@@ -51,11 +51,11 @@ class Fitter:
         records = layout.given_records(self._person, self._sizes, rows)
         later, later_masses = layout.columns.later_rows(self._sizes)
         later_weights = weights * (np.bincount(later, later_masses, len(all_masses)) / all_masses)[rows]
-        rows_after = self._rows_after(rows)
+        place = self._place(rows)
         for column in layout.columns.order:
             own = [target for target in targets if target.column == column]
             chain.first[column] = [_flat_factor(target) for target in own]
-            options = chain.options(column, None, rows_after, self._stream)
+            options = chain.options(column, None, place, self._stream)
             fit = _Fit(chain, column, records, options, weights)
             fit.run(chain.first[column], own, FIRST_SWEEPS, 1.0)
             chain.later[column] = [replace(factor) for factor in chain.first[column]]
@@ -63,7 +63,7 @@ class Fitter:
                 replace(target, counts=fit.counts(target, later_weights) + TRACE * _shares(target.counts))
                 for target in own
             ]
-            chain.draw(column, records, None, rows_after, self._stream)
+            chain.draw(column, records, None, place, self._stream)
 
     def set_moves(self, targets: Sequence[Target]) -> None:
         """Take these tables of moves and recalls, in place of any before. One that was there keeps its factor.
@@ -80,15 +80,15 @@ class Fitter:
     def fit_later(self, simulations: int) -> None:
         for _ in range(simulations):
             histories, rows, records, weights = self._simulated()
-            rows_after, whose = self._rows_after(rows), owners(self._sizes).take(rows)
+            place, whose = self._place(rows), owners(self._sizes).take(rows)
             for column in self.layout.columns.changing if len(rows) else ():
                 is_seen = self.layout.first_rows(column, histories).take(whose, axis=1) < rows
                 past = Past(histories.codes[column].take(rows - 1), is_seen)
-                options = self.chain.options(column, past, rows_after, self._stream)
-                gain = self._gain(column, records, positions(self._sizes).take(rows), weights)
+                options = self.chain.options(column, past, place, self._stream)
+                gain = self._gain(column, records, place.rows_before, weights)
                 fit = _Fit(self.chain, column, records, options, weights)
                 fit.run(self.chain.later[column], self._later[column], LATER_SWEEPS, gain)
-                self.chain.draw(column, records, past, rows_after, self._stream)
+                self.chain.draw(column, records, past, place, self._stream)
 
     def _gain(self, column: int, records: Records, rows_before: np.ndarray, weights: np.ndarray) -> float:
         """How many times over a change to a column's values shows in the next histories, as each row hands it on.
@@ -115,8 +115,9 @@ class Fitter:
         kept, weights = self._thinned(their_masses)
         return histories, rows[kept], self.layout.later_records(self._person, histories, rows[kept]), weights
 
-    def _rows_after(self, rows: np.ndarray) -> np.ndarray:
-        return np.repeat(np.cumsum(self._sizes), self._sizes)[rows] - 1 - rows
+    def _place(self, rows: np.ndarray) -> Place:
+        rows_before = positions(self._sizes).take(rows)
+        return Place(rows_before, np.repeat(self._sizes, self._sizes).take(rows) - 1 - rows_before)
 
     def _thinned(self, their_masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A systematic sample of records by their mass, and the weight of each."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from operator import attrgetter
 from typing import Protocol, Self
 
@@ -19,6 +20,7 @@ from anonlib.records import people, selection
 from anonlib.records.by_person import Rows, per_person
 from anonlib.records.fields import Coded
 from anonlib.synthesis.histories.tables import Table
+from anonlib.synthesis.values import nearest_codes
 from anonlib.util import ragged
 from anonlib.util.threads import in_parallel
 
@@ -82,6 +84,16 @@ class Tally(Protocol):
 
     def of(self, joined: Joined) -> np.ndarray:
         """Integers to which each person adds a part that depends on nobody else."""
+
+
+@dataclass(frozen=True)
+class _RowsUsed:
+    """The number of people, and then that of their rows in each other table."""
+
+    length: int
+
+    def of(self, joined: Joined) -> np.ndarray:
+        return np.array([len(joined.histories[0].sizes), *(one.sizes.sum() for one in joined.histories)], np.int64)
 
 
 def is_date(field: Coded) -> bool:
@@ -154,7 +166,7 @@ class JoinJob(Job):
 
     def _histories(self, place: int, rows: Rows, owner: np.ndarray, count: int) -> Histories:
         """Each person's rows by their dates, the first column first; ties stay in input order."""
-        dates = [codes for field, codes in zip(self._fields[place], rows.cells, strict=True) if is_date(field)]
+        dates = _sort_keys(self._fields[place], rows.cells)
         orphans, *sizes = np.split(np.bincount(owner + 1, minlength=count + 1), [1])
         order = ragged.order_of(ragged.tuple_keys([owner + 1, *dates]))[orphans[0] :]
         if rows.cells and not dates and sizes[0].max(initial=0) > 1:
@@ -171,6 +183,16 @@ class JoinJob(Job):
     def split(self, packets: Iterable[Packet]) -> list[np.ndarray]:
         """The total of each tally, from what `reduce` yields."""
         return np.split(self._sum(packets), np.cumsum([tally.length for tally in self.tallies])[:-1])
+
+
+def _sort_keys(fields: Sequence[Coded], cells: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The codes of the dates. An empty one takes the day of the next column, so its row keeps about its place."""
+    dates = [(field.domain, codes.copy()) for field, codes in zip(fields, cells, strict=True) if is_date(field)]
+    for (following, their_codes), (grid, codes) in pairwise(reversed(dates)):
+        assert isinstance(grid, Grid) and isinstance(following, Grid)
+        rows = np.flatnonzero((codes == grid.size) & (their_codes < following.size))
+        codes[rows] = nearest_codes(grid, following.numbers(their_codes[rows]))
+    return [codes for _, codes in dates]
 
 
 def _person_numbers(digests: Sequence[np.ndarray], is_people: Sequence[bool]) -> list[np.ndarray]:
@@ -203,6 +225,7 @@ class Passes:
         self.tables, self._executor, self._sources, self._keys = list(tables), executor, sources, keys
         self._counts: Counter[str] = Counter()
         self._kept: list[Packet] = []
+        self._used: dict[str | None, int] = {}  # the rows of each table that count; None stands for the people
 
     def limit(self, name: str, most: int) -> None:
         """From now on, keep at most so many rows of a person in that table."""
@@ -223,13 +246,19 @@ class Passes:
 
     def count(self, name: str, tallies: Sequence[Tally], of_rows: str | None) -> list[np.ndarray]:
         """The same, for tallies that need the columns of at most one table of rows. Of the others it reads the ids."""
-        if self._kept:
-            return self._count_kept(tallies)
         tables = [
             one if one.is_people or one.name == of_rows else replace(one, policy=replace(one.policy, columns=(one.id,)))
             for one in self.tables
         ]
-        return self._run(JoinJob(name, tables, self._sources, self._keys, tallies))[0]
+        names = [None, *(table.name for table in tables if not table.is_people)]
+        tallies = [*tallies, _RowsUsed(len(names))]
+        *totals, used = (
+            self._count_kept(tallies)
+            if self._kept
+            else self._run(JoinJob(name, tables, self._sources, self._keys, tallies))[0]
+        )
+        self._used = dict(zip(names, used.tolist(), strict=True))
+        return totals
 
     def _count_kept(self, tallies: Sequence[Tally]) -> list[np.ndarray]:
         def count(packet: Packet) -> list[np.ndarray]:
@@ -257,6 +286,12 @@ class Passes:
             lines.append(f"{table.name}: {counts[selection.READ]:,} rows read.")
             if counts[ORPHANS]:
                 lines[-1] += f" Left out: {counts[ORPHANS]:,} that belong to no person in the table of people."
+            if unused := counts[selection.READ] - counts[ORPHANS] - self._used[None if table.is_people else table.name]:
+                lines[-1] += (
+                    f" {unused:,} repeat an id, and each person counts once, with {selection.rule(table.policy)}."
+                    if table.is_people
+                    else f" Left out: {unused:,} past a person's {table.policy.rows_per_person:,}."
+                )
             changes = input_warnings.sentences(counts, [table.id, *table.columns], self._sources[table.name])
             lines += [f"  {change}" for change in changes]
         return lines

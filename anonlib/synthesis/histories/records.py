@@ -6,7 +6,7 @@ each column moved between the two. Real and simulated histories go through the s
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from anonlib.synthesis.curator import Columns
 from anonlib.synthesis.histories.joining import Histories, Joined, owners, positions
 from anonlib.synthesis.histories.shapes import Course, Shape
 from anonlib.synthesis.order import difference_of
+from anonlib.synthesis.values import Ordering
 
 View = Callable[[Joined], tuple[Sequence[np.ndarray], np.ndarray | None]]  # it gives codes and masses
 Records = dict[int, np.ndarray]  # the bin of each record, for some of the slots of a `Layout`
@@ -34,13 +35,13 @@ def masses(sizes: np.ndarray, typical: int) -> np.ndarray:
     return np.repeat(FULL_MASS // np.maximum(sizes, max(typical, 1)), sizes).astype(float)
 
 
-def whole_numbers(name: str, most: int, blank: bool = False) -> Axis:
+def whole_numbers(name: str, most: int) -> Axis:
     """An axis from 0 to `most`, for something that is derived from the tables.
 
     As a treated column, it is never compared with others: that most people have fewer visits than years is no order.
     """
     grid = Grid(Decimal(0), Decimal(max(most, 1)))
-    return axes_of(Policy(()), [Column(name, domain=grid, blank=blank, treat="count")])[0]
+    return axes_of(Policy(()), [Column(name, domain=grid, treat="count")])[0]
 
 
 @dataclass(frozen=True)
@@ -67,30 +68,51 @@ def of_people(joined: Joined) -> tuple[list[np.ndarray], None]:
 
 
 class RowColumns:
-    """The columns of one table of rows as they are modelled. A date on one side of the leader is its distance."""
+    """The columns of one table of rows as they are modelled.
+
+    A date on one side of the leader is its distance. A rising column has its empty cells filled in, so that it rises
+    across them, and one more column at the end says which were empty.
+    """
 
     def __init__(self, place: int, axes: Sequence[Axis], shape: Shape) -> None:
-        self.place, self.courses, self.axes, self.typical = place, shape.courses, list(axes), shape.typical
+        self.place, self.courses, self.axes, self.typical = place, list(shape.courses), list(axes), shape.typical
         for column in (*shape.followers, *shape.forerunners):
             assert shape.leader is not None
             low, high = (shape.leader, column) if column in shape.followers else (column, shape.leader)
             self.axes[column] = axes[column].as_difference(difference_of(axes, low, high))
         self.rising = [n for n, course in enumerate(self.courses) if course in (Course.RISING, Course.STRICT)]
-        self.steps = [
-            whole_numbers(f"{axes[n].name} step", axes[n].domain.size - 1, axes[n].field.column.blank)
-            for n in self.rising
-        ]
+        self.steps = [whole_numbers(f"{axes[n].name} step", axes[n].domain.size - 1) for n in self.rising]
+        self._leader, self._with_gaps = shape.leader, [n for n in self.rising if axes[n].field.column.blank]
+        for column in self._with_gaps:
+            [self.axes[column]] = axes_of(Policy(()), [replace(axes[column].field.column, blank=False)])
+            self.axes.append(whole_numbers(f"{axes[column].name} is empty", 1))
+            self.courses.append(Course.FREE)
         constant = [n for n, course in enumerate(self.courses) if course is Course.CONSTANT]
         self.changing = [*self.rising, *(n for n, course in enumerate(self.courses) if course is Course.FREE)]
         self.order = [*constant, *self.changing]  # in which the columns of a row are drawn
 
     def histories(self, joined: Joined) -> Histories:
         real = joined.histories[self.place]
-        codes = [
-            axis.difference.codes(real.codes).astype(np.uint32) if axis.difference else own
-            for axis, own in zip(self.axes, real.codes, strict=True)
-        ]
-        return Histories(real.sizes, codes)
+        codes, is_there = (
+            list(real.codes),
+            [axis.field.present(own) for axis, own in zip(self.axes, real.codes, strict=False)],
+        )
+        for column in range(len(codes)):
+            if (difference := self.axes[column].difference) and self._leader is not None:
+                has_both = is_there[column] & is_there[self._leader]
+                distances = difference.codes(real.codes).astype(np.uint32)
+                codes[column] = _filled(distances, is_there[column] & ~has_both, has_both, real.sizes)
+            elif column in self.rising:
+                codes[column] = _filled(codes[column], ~is_there[column], is_there[column], real.sizes)
+        return Histories(real.sizes, [*codes, *((~is_there[n]).astype(np.uint8) for n in self._with_gaps)])
+
+    def restored(self, modelled: Histories) -> Histories:
+        """The reverse of `histories`."""
+        codes = list(modelled.codes)
+        Ordering(self.axes, [], []).restore(codes, [])
+        for column in reversed(self._with_gaps):
+            codes[column] = np.where(codes.pop(), self.axes[column].domain.size, codes[column])
+        return Histories(modelled.sizes, codes)
 
     def masses(self, sizes: np.ndarray) -> np.ndarray:
         return masses(sizes, self.typical)
@@ -109,11 +131,26 @@ class RowColumns:
         return [self.step(column, histories.codes[column], rows) for column in self.rising], their_masses
 
     def step(self, column: int, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """How far a rising column is above the row before, in these `rows`. The step to an empty cell is empty."""
+        """How far a rising column is above the row before, in these `rows`. It is empty if the column is."""
         now, before = codes.take(rows), codes.take(rows - 1)
         steps = (np.maximum(now, before) - before).astype(np.uint32)
         steps[now == self.axes[column].domain.size] = self.steps[self.rising.index(column)].domain.size
         return steps
+
+
+def _filled(codes: np.ndarray, is_wanted: np.ndarray, is_known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each wanted cell is interpolated between its person's known ones, or takes the nearest. With none, it stays."""
+    if not (is_wanted.any() and is_known.any()):
+        return codes
+    whose, known = owners(sizes), np.flatnonzero(is_known)
+    rows = np.flatnonzero(is_wanted & (np.bincount(whose, is_known) > 0).take(whose))
+    following = np.searchsorted(known, rows)
+    before, after = known.take(following - 1, mode="clip"), known.take(following, mode="clip")
+    before = np.where(whose[before] == whose[rows], before, after)
+    after = np.where(whose[after] == whose[rows], after, before)
+    rise, filled = codes[after].astype(np.int64) - codes[before], codes.copy()
+    filled[rows] = codes[before] + rise * (rows - before) // np.maximum(after - before, 1)
+    return filled
 
 
 class Layout:

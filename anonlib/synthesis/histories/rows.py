@@ -34,6 +34,7 @@ from anonlib.synthesis.histories.records import (
     Viewed,
     whole_numbers,
 )
+from anonlib.synthesis.histories.room import Room
 from anonlib.synthesis.histories.shapes import Course, length_edges
 from anonlib.synthesis.learning import LAST_SWEEPS, Learned, Rounds
 from anonlib.synthesis.model import Model
@@ -146,7 +147,7 @@ class RowLearner:
             rounds.run(scales)
         model.fit(LAST_SWEEPS)
 
-        chain = Chain(layout, {column: _top(layout.values[column], sigma) for column in columns.rising})
+        chain = Chain(layout, {n: Room.of(layout.values[n], step, sigma) for n, step in layout.steps.items()})
         fitter = Fitter(chain, person, sizes, records, stream)
         fitter.fit_first(_targets(layout, model))
         if moves:
@@ -301,11 +302,3 @@ def _targets(layout: Layout, model: Model) -> list[Target]:
             targets.append(Target(column, tuple(one for one in table if one != slot), slot, counts))
         known.append(slot)
     return targets
-
-
-def _top(binned: Binned, sigma: float) -> int:
-    """The highest code of a column that more than a trace of people reach."""
-    counts = binned.bins.weights[:-1]
-    above = np.cumsum(counts[::-1])[::-1]
-    last = np.flatnonzero(above >= min(sigma, counts.sum() / 100))[-1]
-    return int(binned.axis.edges[last + 1]) - 1

@@ -11,7 +11,6 @@ from anonlib.synthesis.histories.joining import Histories, positions
 from anonlib.synthesis.histories.learning import LearnedHistories
 from anonlib.synthesis.histories.tables import Table
 from anonlib.synthesis.sampling import SampleJob
-from anonlib.synthesis.values import Ordering
 from anonlib.util import arrays
 
 CHUNK_ROWS = 1 << 19  # about the most that the people of one chunk have in one table
@@ -46,9 +45,7 @@ class HistoryJob(SampleJob):
         if self._chain is None:
             return Histories(sizes, [])
         layout, stream = self._chain.layout, Stream(self._keys.prf("rows", self._table.name, chunk))
-        histories = self._chain.simulate(layout.person_bins(person), sizes, stream)
-        Ordering(layout.columns.axes, [], []).restore(histories.codes, [])
-        return histories
+        return layout.columns.restored(self._chain.simulate(layout.person_bins(person), sizes, stream))
 
     def decode(self, codes: Sequence[np.ndarray]) -> pa.Table:
         columns = [

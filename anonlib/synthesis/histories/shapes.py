@@ -14,24 +14,28 @@ from anonlib.privacy.keys import Keys
 from anonlib.privacy.zcdp import cost, scale_for
 from anonlib.records.fields import Coded
 from anonlib.synthesis.curator import Curator
-from anonlib.synthesis.histories.joining import Histories, Joined, is_date, positions
+from anonlib.synthesis.histories.joining import Histories, Joined, is_date, owners, positions
 
 NOISE_SIGMAS = 3  # a noisy count below this may be of nobody
 CLEAR_SIGMAS = 4.5  # noise alone passes this in one of 300,000 cells
 MANY_SIGMAS = 20  # a rule needs so many people who follow it, so that those whom the noise may hide are few beside them
 BREAKING = 0.1  # for each person who keeps the order of two dates, so many may break it in some row
+SLIPS = 0.02  # for each person whose values rise, so many may have one that falls
 CONFIRMING = Fraction(1, 2)  # the most that one constant column may take again, as a share of the first look at all
 AMPLE_SIGMAS = 1000  # with so many people, the typical number of rows is their mean
 LENGTH_SHARE = Fraction(1, 4)  # of the budget, for the histogram of lengths
 
 
 class Course(Enum):
-    """How a column runs along one person's rows. Categories rise in the order of their list, and empty is last."""
+    """How a column runs along one person's rows. Categories rise in the order of their list, and across empty cells."""
 
     CONSTANT = "constant"
     RISING = "rising"  # it never falls
     STRICT = "strictly rising"
     FREE = "free"
+
+
+UNCLEAR = len(Course)  # the cell of people who have one value and empty cells. They rule out only a constant column
 
 
 def length_edges(most: int) -> np.ndarray:
@@ -58,7 +62,7 @@ class ShapeCounts:
         self.dates = [column for column, field in enumerate(fields) if is_date(field)]
         self.pairs = list(combinations(self.dates, 2))
         self.tables = [(), *((column,) for column in range(len(fields))), *self.pairs]
-        self.sizes = [len(self.edges) - 1, *[len(Course)] * len(fields), *[4] * len(self.pairs)]
+        self.sizes = [len(self.edges) - 1, *[UNCLEAR + 1] * len(fields), *[4] * len(self.pairs)]
         self.length = sum(self.sizes)
 
     def of(self, joined: Joined) -> np.ndarray:
@@ -66,35 +70,39 @@ class ShapeCounts:
         sizes = histories.sizes[histories.sizes > 0]
         starts = np.cumsum(sizes) - sizes
         cells = [np.searchsorted(self.edges, sizes, "right") - 1]
-        cells += [_courses(codes, starts)[sizes > 1] for codes in histories.codes]
+        cells += [
+            _courses(field, codes, sizes)[sizes > 1] for field, codes in zip(self.fields, histories.codes, strict=True)
+        ]
         cells += [self._sides(histories, starts, *pair) for pair in self.pairs]
         return np.concatenate([np.bincount(one, minlength=size) for one, size in zip(cells, self.sizes, strict=True)])
 
     def _sides(self, histories: Histories, starts: np.ndarray, first: int, second: int) -> np.ndarray:
         """1 for ever before, plus 2 for ever after, of the people who have the second date in some row.
 
-        With no first date beside it, it counts as both.
+        Someone who never has the first date beside it counts as both.
         """
         (one, own), (other, theirs) = ((self.fields[column], histories.codes[column]) for column in (first, second))
-        gaps, is_there, is_alone = days(other, theirs) - days(one, own), other.present(theirs), ~one.present(own)
-        sides = is_there * ((is_alone | (gaps < 0)) + 2 * (is_alone | (gaps > 0)))
-        return np.bitwise_or.reduceat(sides, starts)[np.logical_or.reduceat(is_there, starts)]
+        gaps, has_both = days(other, theirs) - days(one, own), one.present(own) & other.present(theirs)
+        sides = np.bitwise_or.reduceat(has_both * ((gaps < 0) + 2 * (gaps > 0)), starts)
+        sides[~np.logical_or.reduceat(has_both, starts)] = 3
+        return sides[np.logical_or.reduceat(other.present(theirs), starts)]
 
 
-def _courses(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each person's place in `Course`."""
+def _courses(field: Coded, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each person's place in `Course`, or UNCLEAR."""
+    whose, is_there = owners(sizes), field.present(codes)
+    whose, codes = whose[is_there], codes[is_there]
+    is_same_person = whose[1:] == whose[:-1]
 
-    def ever(between_rows: np.ndarray) -> np.ndarray:
-        at_row = np.append(False, between_rows)
-        at_row[starts] = False
-        return np.logical_or.reduceat(at_row, starts)
+    def ever(compare: np.ufunc) -> np.ndarray:
+        found = np.zeros(len(sizes), bool)
+        found[whose[1:][is_same_person & compare(codes[1:], codes[:-1])]] = True
+        return found
 
-    falls, rises, stays = (ever(compare(codes[1:], codes[:-1])) for compare in (np.less, np.greater, np.equal))
-    return np.select(
-        [falls, ~rises, stays],
-        [[*Course].index(one) for one in (Course.FREE, Course.CONSTANT, Course.RISING)],
-        [*Course].index(Course.STRICT),
-    )
+    falls, rises, stays = map(ever, (np.less, np.greater, np.equal))
+    has_gaps = np.add.reduceat(is_there, np.cumsum(sizes) - sizes, dtype=np.int64) % sizes > 0
+    free, constant, rising, strict = map([*Course].index, (Course.FREE, Course.CONSTANT, Course.RISING, Course.STRICT))
+    return np.select([falls, ~rises & has_gaps, ~rises, stays], [free, UNCLEAR, constant, rising], strict)
 
 
 class Checksum:
@@ -140,7 +148,7 @@ class Shape:
         def in_sigmas(*table: int) -> np.ndarray:
             return curator.measure(counts.tables.index(table), sigma) / float(sigma)
 
-        courses = [_course(dict(zip(Course, in_sigmas(column), strict=True))) for column in range(len(counts.fields))]
+        courses = [_course(in_sigmas(column)) for column in range(len(counts.fields))]
         constant = [column for column, course in enumerate(courses) if course is Course.CONSTANT]
         spare = curator.left - cost(sigma) * len(counts.dates[1:])
         for column in constant:  # one such as being married changes for too few to show at first, and must not freeze
@@ -188,13 +196,15 @@ def _lengths(in_sigmas: np.ndarray, edges: np.ndarray) -> tuple[int, int]:
     return max(int(edges[last + 1]) - 1, 1), max(round(typical), 1)
 
 
-def _course(in_sigmas: dict[Course, float]) -> Course:
-    """The strictest rule that many people follow, and that no more people break than noise would explain."""
-    if in_sigmas[Course.FREE] >= NOISE_SIGMAS:
-        return Course.FREE
+def _course(cells: np.ndarray) -> Course:
+    """The strictest rule that many people follow, and that no more people break than noise or slips would explain."""
+    in_sigmas = dict(zip(Course, cells[:UNCLEAR], strict=True))
     rising = in_sigmas[Course.RISING] + in_sigmas[Course.STRICT]
+    if in_sigmas[Course.FREE] >= NOISE_SIGMAS + SLIPS * rising:
+        return Course.FREE
     if rising < NOISE_SIGMAS * 2**0.5:
-        return Course.CONSTANT if in_sigmas[Course.CONSTANT] > MANY_SIGMAS else Course.FREE
+        is_constant = in_sigmas[Course.CONSTANT] > MANY_SIGMAS and cells[UNCLEAR] < NOISE_SIGMAS
+        return Course.CONSTANT if is_constant else Course.FREE
     if rising < MANY_SIGMAS / 2:
         return Course.FREE
     has_ties = in_sigmas[Course.CONSTANT] + in_sigmas[Course.RISING] >= NOISE_SIGMAS * 2**0.5

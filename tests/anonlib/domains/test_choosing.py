@@ -51,9 +51,17 @@ def test_a_huge_epsilon_reaches_every_value(patients, draft, run):
     table = patients()
     table.loc[:1, "Disease"], table.loc[2, "Cost"], table.loc[3, "Age"] = "Rare", 1_234_567.89, None
     columns = run("synth", table, draft(), epsilon=5000)[1]["policy"]["columns"]
-    assert columns["Disease"]["values"] == ["Asthma", "Flu", "Gout", "Rare"] and columns["Disease"]["other"] == ""
+    assert columns["Disease"]["values"] == ["Asthma", "Flu", "Gout", "Rare"]
     assert columns["Cost"]["range"][1] >= 1_234_567.89 and columns["Cost"]["step"] == 0.01
     assert columns["Age"]["blank"] and columns["Age"]["step"] == 1 and "blank" not in columns["Cost"]
+
+
+def test_people_with_a_rare_value_are_not_lost_although_the_choice_misses_them(patients, draft, run):
+    table = patients(9000)
+    table.loc[:59, "Disease"] = [f"Rare {number % 6}" for number in range(60)]
+    figures, manifest = run("aggregate", table, draft(), by="Disease", epsilon=1)
+    assert manifest["domains"]["lists"]["Disease"]["other_share"] == 0
+    assert figures.set_index("Disease")["count"]["Other"] == pytest.approx(60, abs=15)
 
 
 def test_with_no_bounds_given_a_person_counts_in_each_of_their_groups(patients, draft, run):

@@ -56,7 +56,7 @@ def test_one_person_does_not_decide_the_spelling(patients, draft, run):
     table.loc[0, "Disease"] = "FLU"
     manifest = run("synth", table, draft(), epsilon=1000)[1]
     assert manifest["policy"]["columns"]["Disease"]["values"] == ["Asthma", "Flu", "Gout"]
-    assert manifest["policy"]["columns"]["Disease"]["other"] == ""  # FLU is read as Flu
+    assert manifest["domains"]["lists"]["Disease"]["other_share"] == 0  # FLU is read as Flu
 
 
 @pytest.mark.parametrize("all_rows", [False, True])

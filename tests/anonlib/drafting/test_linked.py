@@ -60,6 +60,23 @@ def test_every_row_is_kept_and_joins(tables, flags):
         assert sorted(visits["date"]) != sorted(tables["visits"]["date"])
 
 
+def test_a_part_of_a_date_stays_where_no_date_is_shifted(tables):
+    for name, date in (("patients", "birth_date"), ("visits", "date")):
+        tables[name].drop(columns=date).to_csv(f"{name}.csv", index=False)
+    assert "month" in released(["patients", "visits"])[1]
+
+
+def test_the_advice_for_synthetic_histories_of_a_deeper_tree_works(tables, capfd):
+    files = "patients.csv visits.csv labs.csv"
+    assert main(f"init --linked {files} --output deep".split()) == 0
+    assert "For synthetic histories, draft with --leave-out visit_id." in capfd.readouterr().err
+    assert main(f"init --linked {files} --no-noise --public-domains --leave-out visit_id --output p".split()) == 0
+    assert main(f"synth --policy p --epsilon 1 {files} --output made".split()) == 1
+    assert "add --linked" in capfd.readouterr().err
+    assert main(f"synth --linked --policy p --epsilon 1 {files} --output made".split()) == 0
+    assert "visit_id" not in pd.read_csv("made/labs.csv")
+
+
 @pytest.mark.parametrize("runner", [[], ["-r", "inline"]], ids=["here", "job"])
 def test_a_visit_number_keeps_the_order_of_dates_and_times(tmp_path, runner):
     times = ["2020-03-01T10:00", "2020-03-01T09:00", "", "2020-01-05", "2020-01-05", "2020-03-01T10:00", "2019-01-01"]

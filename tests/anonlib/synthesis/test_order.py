@@ -70,3 +70,13 @@ def test_an_order_between_different_units_does_not_distort_them(synth):
     made = synth(pd.DataFrame({"months": months, "pressure": pressure}), {"version": 1, "columns": columns}, epsilon=1)
     assert made.attrs["manifest"]["order"] == [] and (made["pressure"] < 70).mean() < 0.002
     assert (made["pressure"] > made["months"]).mean() < 0.01
+
+
+def test_a_column_with_an_order_keeps_its_own_zeros(synth):
+    random = np.random.default_rng(0)
+    loan = random.integers(1000, 40_000, 10_000)
+    table = pd.DataFrame({"loan": loan, "balance": (loan - random.integers(500, size=len(loan))) * (loan % 20 > 0)})
+    columns = dict.fromkeys(table, {"role": "quasi", "range": [0, 50_000]})
+    made = synth(table, {"version": 1, "columns": columns}, epsilon=10)
+    assert (made["balance"] <= made["loan"]).all()
+    assert (made["balance"] == 0).mean() == pytest.approx((table["balance"] == 0).mean(), abs=0.005)

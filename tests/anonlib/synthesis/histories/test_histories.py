@@ -134,6 +134,15 @@ def test_rows_with_no_person_are_left_out_and_counted(clinic, synth, summary):
     pd.testing.assert_frame_equal(made["visits"], synth(real, clinic.policies(), epsilon=5)["visits"])
 
 
+def test_repeated_people_and_rows_past_the_limit_are_counted(clinic, synth, summary):
+    real, policies = clinic.tables(300), clinic.policies()
+    real["patients"] = pd.concat([real["patients"], real["patients"][:40]])
+    policies["visits"]["release"] = {"rows_per_person": 2}
+    synth(real, policies, epsilon=1000)
+    past = (real["visits"]["patient"].value_counts() - 2).clip(0).sum()
+    assert "340 rows read. 40 repeat an id" in summary() and f"Left out: {past} past a person's 2." in summary()
+
+
 @pytest.mark.parametrize("emptied", [["visits"], ["patients"], ["patients", "visits"]])
 def test_empty_tables_work(clinic, synth, emptied):
     real = {name: table[:0] if name in emptied else table for name, table in clinic.tables(300).items()}
@@ -165,16 +174,43 @@ def test_several_tables_of_rows_share_their_people_and_get_their_own_keys(clinic
     assert (made["drugs"].merge(made["patients"], left_on="who", right_on="id")["age"] == "old").mean() > 0.99
 
 
-def test_empty_dates_come_last_and_stay_empty(clinic, synth):
+@pytest.mark.parametrize("also_discharged", [False, True])
+def test_dates_keep_their_order_across_empty_cells(clinic, synth, also_discharged):
     real, policies = clinic.tables(2000), clinic.policies()
     real["visits"].loc[::7, "admitted"] = None
+    real["visits"].loc[:: 11 if also_discharged else 10**6, "discharged"] = None
     for name in ("admitted", "discharged"):
         policies["visits"]["columns"][name] = policies["visits"]["columns"][name] | {"blank": True}
     visits = synth(real, policies, epsilon=1000)["visits"]
-    days = pd.to_datetime(visits["admitted"])
-    assert days.isna().mean() == pytest.approx(1 / 7, abs=0.03)
-    assert days.fillna(pd.Timestamp("2030")).groupby(visits["patient"]).diff().dt.days.min() >= 0
-    assert visits["discharged"].isna().mean() < 0.01
+    days = visits[["admitted", "discharged"]].astype("datetime64[s]")
+    assert days.isna().mean().tolist() == pytest.approx(real["visits"][[*days]].isna().mean().tolist(), abs=0.03)
+    assert days["admitted"].dropna().groupby(visits["patient"]).diff().dt.days.min() >= 0
+    assert (days["discharged"] - days["admitted"]).dt.days.dropna().between(0, 4).mean() > 0.99
+
+
+@pytest.mark.parametrize(("empty", "slips"), [(0.1, 0), (0.001, 0), (0, 0.002)])
+def test_an_age_never_falls_although_some_are_empty_or_mistyped(synth, empty, slips):
+    random = np.random.default_rng(0)
+    ages = (random.integers(20, 50, (1500, 1)) + random.integers(1, 4, (1500, 5)).cumsum(axis=1)).reshape(-1)
+    ages = np.where(random.random(len(ages)) < slips, 20, ages)
+    table, policy = _one_column(np.where(random.random(len(ages)) < empty, np.nan, ages), 5)
+    policy["columns"]["code"] = {"role": "quasi", "range": [0, 99], "blank": empty > 0.01}
+    made = synth(table, policy, epsilon=1000).astype(float)
+    assert made.dropna().groupby("id")["code"].diff().min() >= 0
+    assert made["code"].isna().mean() == pytest.approx(empty, abs=0.02)
+    assert made["code"].mean() == pytest.approx(table["code"].mean(), abs=0.5)
+
+
+@pytest.mark.parametrize("epsilon", [1, 1000])
+def test_visits_do_not_pile_up_on_the_last_day(synth, epsilon):
+    random = np.random.default_rng(0)
+    owners = np.arange(3000).repeat(random.integers(1, 13, 3000))
+    days = np.datetime64("2010-01-01") + random.integers(3652, size=len(owners))
+    columns = {"id": {"role": "id"}, "day": {"role": "quasi", "range": ["2010-01-01", "2019-12-31"]}}
+    policy = {"version": 1, "release": {"rows_per_person": 12}, "columns": columns}
+    made = pd.to_datetime(synth(pd.DataFrame({"id": owners, "day": days}), policy, epsilon=epsilon)["day"])
+    assert made[made >= "2019"].value_counts().max() < 40  # the mean is 5
+    assert (made >= "2019").mean() == pytest.approx(0.1, abs=0.03)
 
 
 def _with(policies, table, **changes):
