@@ -21,6 +21,7 @@ TINY = 1e-300
 MAX_STEP = 2.0
 MAX_THETA = 25.0  # noisy tables that contradict each other would otherwise drive their weights apart without end
 ZERO_THETA, ZERO_SLACK = -14.0, 1e12  # a structural zero keeps about a millionth of its people, whatever its count
+OUTCOME_SLACK = 1 / 4  # of the usual λ. Shrinking a table would pull the coefficients of a study towards 0
 MAX_CELLS = 20_000_000
 
 
@@ -48,7 +49,8 @@ class Measured:
         noisy, expected, spreads = (cells.reshape(shape) for cells in (self.noisy, expected, spread * expected))
         is_zero = structural_zeros(noisy, expected, spreads, self.variance, self.coded, self.has_outcome).reshape(-1)
         self.centre = np.where(is_zero, ZERO_THETA, centre)
-        self.slack = np.where(is_zero, ZERO_SLACK, self.variance / spread)
+        slack = self.variance / spread * (OUTCOME_SLACK if self.has_outcome else 1)
+        self.slack = np.where(is_zero, ZERO_SLACK, slack)
 
 
 class Model:

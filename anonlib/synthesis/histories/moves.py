@@ -22,6 +22,7 @@ from anonlib.synthesis.learning import NOISE_LEFT
 from anonlib.synthesis.model import TINY
 
 OWN = Fraction(3, 4)  # of the ρ for moves, for the tables of each column's move with its own last value
+AMPLE_SIGMAS, MOST_PICKS = 500, 3  # with so many people for each σ, a column gets up to so many further tables
 MAX_CANDIDATES = 300
 SIMULATIONS = 1, 2, 3  # to fit the chain: before any move is measured, after the own tables, and after the picked ones
 POOLINGS = 3
@@ -77,7 +78,8 @@ def learn_moves(curator: Curator, tables: Sequence[Columns], fitter: Fitter) -> 
     fitter.set_moves(targets)
     fitter.fit_later(SIMULATIONS[1])
 
-    if picks := min(len(own) // 2 + 1, len(tables) - len(own)):
+    affordable = int(curator.left * (people / AMPLE_SIGMAS) ** 2 * 2)  # tables, each with so many people to its σ
+    if picks := min(max(len(own) // 2 + 1, min(affordable, MOST_PICKS * len(own))), len(tables) - len(own)):
         fitter.set_moves([*_picked(curator, tables, len(own), picks, fitter), *targets])
     fitter.fit_later(SIMULATIONS[2])
 

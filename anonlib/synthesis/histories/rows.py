@@ -44,7 +44,7 @@ from anonlib.util.ragged import renumber
 MOVES = Fraction(25, 100)  # of a table's ρ, if all its columns change from row to row
 SINGLES = Fraction(15, 100)  # of the rest
 STEPS = Fraction(1, 6)  # of a rising column's part of MOVES, for its steps by themselves
-OUTCOME_WEIGHT = 2  # a table of an outcome gets the ρ of so many rounds
+OUTCOME_WEIGHT = 6  # a table of an outcome gets the ρ of so many rounds
 FEW_CELLS = 12  # a range with no more cells keeps each as a bin, if it has enough people
 MOST_BINS = 16  # of a range. The time to draw a row grows with them
 CHANCE = 0.6  # times the root of a count: about how far it strays by chance, when a row is part of a person
