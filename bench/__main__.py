@@ -10,7 +10,7 @@ from bench.harness import CACHE, SHARED, Bench
 
 MODULES = (
     *("release", "noise", "formats", "runners", "aggregates", "synth", "synth_health", "histories"),
-    *("risk", "kanon", "check", "generators", "audit", "doors", "cluster", "spark"),
+    *("risk", "kanon", "check", "generators", "audit", "app", "doors", "cluster", "spark"),
 )
 
 

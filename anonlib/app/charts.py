@@ -1,5 +1,6 @@
 """The small chart of a column: how its values are spread, in the file or in a release."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -15,6 +16,7 @@ MOST_BARS = 12
 LEAST_READ = 0.95  # of the filled cells, for a column to be drawn as numbers or dates
 TAIL = 0.005  # the share at each end that is drawn in the outer bar
 FEW = 0.01  # a share of the rows
+MANY = 0.1  # a share of the rows
 OTHERS, EMPTY = "all others", "empty"
 
 
@@ -55,6 +57,13 @@ class Chart:
         """Whether nearly all rows hold the commonest value, or none."""
         return bool(self.values) and 1 - self.shares[-1] - max(self.shares[: len(self.values)]) < FEW
 
+    def share_outside(self, low: float | date | str, high: float | date | str) -> float:
+        """The share of the rows in bars that lie wholly below `low` or above `high`."""
+        firsts, lasts = np.array(self.edges[:-1]), np.array(self.edges[1:]) - self.is_whole
+        if not self.edges:
+            firsts = lasts = np.array(list(map(_position, self.values)))
+        return float(np.dot((lasts < _position(low)) | (firsts > _position(high)), self.shares[:-2]))
+
     def distance(self, other: "Chart") -> float:
         """The share of rows that would have to move to another bar for the two charts to agree."""
         return float(np.abs(np.subtract(self.shares, other.shares)).sum() / 2)
@@ -78,6 +87,15 @@ class Chart:
         if self.is_dates:
             return (date(1970, 1, 1) + timedelta(number)).isoformat()
         return f"{number:.0f}" if self.is_whole or abs(number) >= 1000 else f"{number:.3g}"
+
+
+def _position(value: float | date | str) -> float:
+    """A number as it is, and a date as its day. Anything else is NaN."""
+    with suppress(ValueError):
+        return float(str(value).replace(",", "."))
+    with suppress(ValueError):
+        return (date.fromisoformat(str(value)) - date(1970, 1, 1)).days
+    return np.nan
 
 
 def chart_of(texts: pa.Array, settings: InputSettings, is_list: bool = False) -> Chart:

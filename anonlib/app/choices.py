@@ -78,10 +78,16 @@ def typed_domain(form: Mapping[str, str]) -> Document:
     """The domain in the fields of its form."""
     if "values" in form:
         return {"values": list(dict.fromkeys(filter(None, map(str.strip, form["values"].splitlines()))))}
-    return {"range": [_point(form.get("low", "")), _point(form.get("high", ""))], "step": _point(form.get("step", "1"))}
+    low, high = _point(form.get("low", "")), _point(form.get("high", ""))
+    if isinstance(low, datetime.date) != isinstance(high, datetime.date):
+        raise PolicyError("“Lowest” and “Highest” must both be numbers, or both be dates.")
+    if not low < high:
+        raise PolicyError("“Lowest” must be below “Highest”.")
+    return {"range": [low, high], "step": _point(form.get("step", "1"))}
 
 
-def _point(text: str) -> int | float | datetime.date:
+def _point(text: str) -> Any:
+    """A number or a date."""
     for kind in (int, float, datetime.date.fromisoformat):
         try:
             return kind(text.strip())

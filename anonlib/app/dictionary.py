@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from anonlib.app.choices import domain_of
+from anonlib.io.readers.intervals import read_bands
+from anonlib.privacy import ledger
 from anonlib.reports.pages import render
 
 Manifest = Mapping[str, Any]
@@ -36,6 +38,7 @@ class Entry:
 
 def page(manifest: Manifest) -> str:
     content = {"manifest": manifest, "about": ABOUT[manifest["kind"]], "entries": entries(manifest)}
+    content["guarantee"] = manifest["guarantee"].replace(" (REPLACE)", "")  # the recipient has never seen a policy
     return render("anonlib.app", "templates/dictionary.html", content)
 
 
@@ -47,7 +50,7 @@ def entries(manifest: Manifest) -> list[Entry]:
             labels = dict(_labels(manifest, listed[name]))
             found.append(Entry(name, _meaning(manifest, name), _values(listed[name]), labels))
         elif manifest["kind"] == "aggregate":
-            found.append(Entry(name, _figure(manifest, name), labels={"(empty)": "The group may hold nobody."}))
+            found.append(Entry(name, _figure(manifest, name), labels=_gaps(manifest, name)))
         else:
             found.append(Entry(name, _meaning(manifest, name)))
     return found
@@ -71,12 +74,19 @@ def _figure(manifest: Manifest, name: str) -> str:
     return _FIGURES.get(kind, f"The {kind} of {{}}").format(column) + f"{weighted}."
 
 
+def _gaps(manifest: Manifest, name: str) -> dict[str, str]:
+    """What an empty figure means. A count or a sum is given even for a group that may hold nobody."""
+    if manifest.get("min_count"):
+        return {"(empty)": "The group is small, or its figure would give a small group's away."}
+    return {} if name.partition("_")[0] in ("count", "sum", "clamped") else {"(empty)": "The group may hold nobody."}
+
+
 def _values(entry: Manifest) -> str:
     domain = domain_of(entry)
     if "range" not in domain:
         return "; ".join(domain.get("values", ()))
     (low, high), step = domain["range"], domain["step"]
-    steps = f", in steps of {step}{' days' * isinstance(low, str)}" * (step != 1)
+    steps = f", in steps of {ledger.spell(step)}{' days' * isinstance(low, str)}" * (step != 1)
     return f"From {low} to {high}{steps}. Each end also stands for any value beyond it."
 
 
@@ -93,16 +103,17 @@ def _labels(manifest: Manifest, entry: Manifest) -> Iterator[tuple[str, str]]:
     if entry.get("prefixes"):
         yield "A code that ends in *", "Any unlisted code that begins like it."
     if entry.get("other"):
-        yield entry["other"], "Any value that is not listed."
+        yield entry["other"], f"Any value that is not listed, and “{entry['other']}” itself if the table holds that."
     if manifest.get("totals"):
         yield "*", "The total over all values of this column."
     yield "(empty)", "The value is missing" + ", or too rare to be listed" * (entry.get("other") == "") + "."
 
 
 def _notation(entry: Manifest) -> Iterator[tuple[str, str]]:
-    yield "a..b", "A value from a to b, with both ends included."
-    if "range" in entry:
-        yield "[a..b)", "A value from a up to b, but not b itself."
+    has_bands = "values" in entry and read_bands(domain_of(entry)["values"]).known.any()
+    if "range" in entry or has_bands:
+        yield "a..b", "A value from a to b, with both ends included."
+        yield "[a-b)" if has_bands else "[a..b)", "A value from a up to b, but not b itself."
     yield "{a|b}", "Either a or b. An empty member, as in {a|}, means that the value may be missing."
     yield "*", "Hidden: it may be any value, or missing."
 

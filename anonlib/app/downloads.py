@@ -5,12 +5,14 @@ import re
 import shlex
 import sys
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from anonlib.app import dictionary
 from anonlib.app.purposes import Plan
+from anonlib.app.studies import Study
+from anonlib.privacy import ledger
 from anonlib.util.arguments import Argument, as_flag
 
 RELEASE, MANIFEST, WORKBOOK, DICTIONARY = "release.csv", "release.manifest.json", "table.xlsx", "dictionary.html"
@@ -43,19 +45,27 @@ def _pack(name: str) -> None:
                 archive.write(member)
 
 
-def commands(plan: Plan, inputs: Sequence[str], key_file: Path, release_id: str | None) -> str:
+def commands(
+    plan: Plan, inputs: Sequence[str], study: Study, release_id: str | None, charge: ledger.Charge | None
+) -> str:
     """The commands that repeat a run. With no `release_id`, the run was a search that found nothing."""
     paths = [f"./{path}" if path.startswith("-") else path for path in inputs]
-    keys = {"policy": POLICY, "key_file": key_file}
+    keys = {"policy": POLICY, "key_file": study.key_file}
+    copies = [f"#   {path}" for path in inputs if not Path(path).is_absolute()]
+    place = ["# Run these in the folder of policy.toml."]
+    if copies:
+        place += ["# The table is not in this download. First copy it into that folder, as:", *copies]
     attacks = {**keys, "recipient": plan.recipient, "outcome": plan.outcome, "out": "audit"}
     if release_id is None:
         only = "noise" if plan.method == "release" else plan.method
-        return f"# Search again.\n{_line(['spsv', 'harden'], {**attacks, 'only': only}, paths)}\n"
+        search = _line(["spsv", "harden"], {**attacks, "only": only}, paths)
+        return "\n".join([*place, "", "# Search again.", search]) + "\n"
     flags = {**keys, **plan.keywords, "release_id": release_id}
     on_hdfs = [f"hdfs:///data/{Path(path).name}" for path in paths]
     lines = [
-        "# Run these in the folder of policy.toml. The key file stays on this computer: whoever has it and the",
-        "# manifest can take the noise back out. A repeat is charged to the study's ledger again.",
+        *place,
+        "# The key file stays on this computer: whoever has it and the manifest can take the noise back out.",
+        *(_cost_of_a_repeat(study, charge) if charge else ()),
         *["# They are written for the Command Prompt, and not for PowerShell."] * _IS_WINDOWS,
         "",
         "# Make the same release again.",
@@ -67,6 +77,16 @@ def commands(plan: Plan, inputs: Sequence[str], key_file: Path, release_id: str 
     lines += ["", "# Make it on a Hadoop cluster, from a checkout of SP-SV and a copy of the table on HDFS."]
     lines.append(_line(job, {**flags, "output_dir": f"hdfs:///releases/{release_id}"}, on_hdfs))
     return "\n".join(lines) + "\n"
+
+
+def _cost_of_a_repeat(study: Study, charge: ledger.Charge) -> Iterator[str]:
+    yield f"# Each repeat is charged to the study's ledger again, at epsilon {ledger.spell(charge.epsilon)}."
+    charges, costs = study.charges(), {"epsilon": charge.epsilon, "delta": charge.delta}
+    amounts = zip(costs.items(), ledger.spent(charges), ledger.left(study.budget, charges), strict=True)
+    for (name, cost), spent, left in amounts:
+        if cost > left:
+            yield f"# The study has {name} {ledger.spell(left)} left, so a repeat would overspend, and is refused."
+            yield f"# To allow one, raise {name} under [budget] in {POLICY} to {ledger.spell(spent + cost)}."
 
 
 def _line(program: Sequence[str], keywords: Mapping[str, Any], inputs: Sequence[str]) -> str:

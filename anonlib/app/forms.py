@@ -19,6 +19,7 @@ forms = Blueprint("forms", __name__)
 READING_TEXTS = ("delimiter", "encoding", "sheet", "decimal", "date_format")
 READING_NUMBERS = ("skip_lines", "min_people")
 LEFT_OUT, PUBLIC = "none", "public"
+LEAST_EPSILON, LEAST_K, LARGEST_NUMBER = 0.001, 2, 1_000_000
 
 
 class OutOfDate(Exception):
@@ -37,13 +38,13 @@ def _table(is_drafted: bool = True) -> OpenTable:
     return table
 
 
-def _number(text: str, what: str, is_whole: bool = False) -> Any:
+def _number(text: str, what: str, least: float, is_whole: bool = False) -> Any:
     try:
         number = int(text) if is_whole else float(text.replace(",", "."))
     except ValueError:
         number = math.nan
-    if not 0 <= number < 1e9:
-        raise PolicyError(f"{what} must be a {'whole ' * is_whole}number that is not negative.")
+    if not least <= number <= LARGEST_NUMBER:
+        raise PolicyError(f"{what} must be a {'whole ' * is_whole}number from {least} to {LARGEST_NUMBER:,}.")
     return number
 
 
@@ -65,7 +66,7 @@ def reading() -> ResponseReturnValue:
     given = {name: text for name in (*READING_TEXTS, *READING_NUMBERS) if (text := request.form.get(name, "").strip())}
     with current().beside("reading"):
         answers: dict[str, Any] = {
-            name: _number(text, "A count", is_whole=True) if name in READING_NUMBERS else text
+            name: _number(text, "A count", 0, is_whole=True) if name in READING_NUMBERS else text
             for name, text in given.items()
         }
         if missing := list(filter(None, map(str.strip, request.form.get("missing", "").split(";")))):
@@ -106,6 +107,9 @@ def roles() -> ResponseReturnValue:
         elif role in (*words.ROLES, LEFT_OUT):
             wanted = None if role == LEFT_OUT else role
             changed = [line.name for line in lines if line.role not in (wanted, *words.FIXED_ROLES)]
+            kept = [line for line in table.lines() if line.role in words.ROLES and line.name not in changed]
+            if wanted is None and not kept:
+                raise PolicyError("That would leave out every column. Keep at least one to release.")
             table.set_roles(dict.fromkeys(changed, wanted))
     return go("columns")
 
@@ -135,14 +139,21 @@ def domain(key: str) -> ResponseReturnValue:
 def purpose() -> ResponseReturnValue:
     """Take the whole form, and start the run if its button was the one pressed."""
     session, table = current(), _table()
+    session.purpose = _purpose(session.purpose)
     with session.beside("amount"):
-        session.purpose = _purpose(session.purpose)
+        session.purpose = _with_amount(session.purpose)
     with session.beside("study"):
         _choose_study()
+    if request.form["method"] != request.form["shown"] and "run" not in request.form:
+        session.problems.pop("amount", None)  # its field belongs to a method that is no longer shown
+    # A refused text stays in its field. If the field went back to its earlier value, the next click would spend that.
+    for name, place in (("custom", "amount"), ("study", "study"), ("limit", "study")):
+        if place in session.problems and name in request.form:
+            session.refused[name] = request.form[name]
     if "run" not in request.form or session.problems or not table.is_settled or not session.purpose.method:
         return go("purpose")
     with session.beside("start"):
-        plan = session.purpose.within(table.document).plan(session.purpose.method, table.document)
+        plan = session.chosen().plan(session.purpose.method, table.document)
         plan.check()
         session.make(plan)
         return go("result")
@@ -162,15 +173,17 @@ def _purpose(before: Purpose) -> Purpose:
         after = replace(after, is_diverse="diverse" in form, has_bands="bands" in form)
     if shown == "aggregate":
         by = tuple(dict.fromkeys(filter(None, form.getlist("by"))))
-        after = replace(after, by=by, mean=form.get("mean", ""), median=form.get("median", ""))
-    else:
-        after = replace(after, outcome=form.get("outcome", ""))
-    if not (text := form.get("custom", "").strip() or form.get("amount")):
-        return after
-    amount = _number(text, "k" if shown == "kanon" else "ε", is_whole=shown == "kanon")
-    if amount < (least := 2 if shown == "kanon" else 0.001):
-        raise PolicyError(f"It must be at least {least}.")
-    return replace(after, amounts={**after.amounts, shown: amount})
+        return replace(after, by=by, mean=form.get("mean", ""), median=form.get("median", ""))
+    return replace(after, outcome=form.get("outcome", ""))
+
+
+def _with_amount(before: Purpose) -> Purpose:
+    """With the k or ε of the method that the page showed."""
+    shown = request.form["shown"]
+    if not (text := request.form.get("custom", "").strip() or request.form.get("amount")):
+        return before
+    amount = _number(text, "k", LEAST_K, is_whole=True) if shown == "kanon" else _number(text, "ε", LEAST_EPSILON)
+    return replace(before, amounts={**before.amounts, shown: amount})
 
 
 def _choose_study() -> None:
@@ -181,14 +194,14 @@ def _choose_study() -> None:
         session.study = named
     # A limit that the user has not touched may be that of the study before, and must not replace this one's.
     if (limit := request.form.get("limit")) not in (None, request.form.get("shown_limit")):
-        session.study = Study.named(session.studies, named.name, _number(str(limit), "The limit"))
+        session.study = Study.named(session.studies, named.name, _number(str(limit), "The limit", LEAST_EPSILON))
         session.study.keep()
 
 
 @forms.post("/search")
 def search() -> ResponseReturnValue:
     session = current()
-    if session.result and not session.result.may_be_handed_over:
+    if session.result and not session.result.may_be_handed_over and not session.outdated():
         with session.beside("run"):
             session.search()
     return go("result")

@@ -71,8 +71,8 @@ def purpose() -> ResponseReturnValue:
         return show("purpose", is_ready=False)
 
     document = table.document
-    chosen = session.purpose.within(document)
-    recommended, why = purposes.recommend(chosen, document, counts)
+    chosen = session.chosen()
+    recommended, why = purposes.recommend(chosen, document, counts, session.has_failed())
     method = chosen.method or recommended
     amounts = purposes.amounts(chosen, method, document, counts)
     for_anyone = replace(chosen, recipient="public")  # the errors are the same, so they are not worked out again
@@ -116,7 +116,7 @@ def result() -> ResponseReturnValue:
         session.refresh()
     if not (session.run or session.result or session.problems.keys() & {"run", "cancelled"}):
         return go("purpose")
-    return show("result", result=session.result)
+    return show("result", result=session.result, outdated=session.outdated())
 
 
 @pages.get("/result/<name>")

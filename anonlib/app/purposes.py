@@ -36,6 +36,16 @@ METHODS = {
     "aggregate": Method("A table of figures", "Counts, means or medians by group, ready to print.", (1, 0.1, 0.5, 2)),
 }
 MOSTLY_LOST = 0.5  # the pages warn of true rows that lose more than this share of the detail
+MODEST_EPSILON = 4  # the most that noised rows get unasked. With the choice of domains, it is half of a study's limit
+# The interval of an attack on a secret narrows with the number of people, and widens up to fivefold as the other
+# columns give that secret away. So a small table often passes with few columns, and seldom with many. Both numbers come
+# from audits of public tables, and they only steer the advice.
+PEOPLE_FOR_A_CLEAR_AUDIT, FEW_COLUMNS = 5000, 12
+FOR_ROWS = "If they need rows, release fewer columns first, or give true rows to a partner under an agreement."
+NO_NOISE = (
+    "No column would get noise, because a harmless one is released as it is. Under Columns, give those that need "
+    "protection another role."
+)
 Recipient = Literal["public", "controlled"]
 
 
@@ -57,11 +67,15 @@ class Plan:
         if self.method == "aggregate":
             return explaining.of_aggregate(policy, counts["people"], AggregateOptions(**self.keywords))
         if self.method == "release":
+            if not policy.has_noise:
+                raise PolicyError(NO_NOISE)
             return explaining.of_release(policy, min(counts["rows"], counts["people"] * (policy.rows_per_person or 1)))
         return None
 
     def check(self) -> None:
-        """Refuse rows that could not be audited, before they cost anything."""
+        """Refuse rows that would lack their noise or could not be audited, before they cost anything."""
+        if self.method == "release" and not total_epsilon(self.document):
+            raise PolicyError(NO_NOISE)
         if self.method != "aggregate" and not Policy.load(self.document).with_role("sensitive"):
             raise PolicyError("The audit needs a secret to go for. Go back to Columns, and make one of them sensitive.")
 
@@ -77,6 +91,7 @@ class Purpose:
     by: tuple[str, ...] | None = None
     mean: str = ""
     median: str = ""
+    keeps_epsilon: bool = False  # whether the ε of the policy's columns is the user's own, and not a draft's
 
     def within(self, document: Document) -> "Purpose":
         """Without the columns that the policy no longer releases, and with a first choice of groups."""
@@ -91,8 +106,10 @@ class Purpose:
         return 2 if self.is_diverse else None
 
     def amount(self, method: str, document: Document) -> float:
-        default = float(total_epsilon(document)) if method == "release" else METHODS[method].usual[0]
-        return self.amounts.get(method, default)
+        if method != "release":
+            return self.amounts.get(method, METHODS[method].usual[0])
+        own = float(total_epsilon(document))
+        return own and self.amounts.get(method, own if self.keeps_epsilon else min(own, MODEST_EPSILON))
 
     def plan(self, method: str, document: Document, amount: float | None = None) -> Plan:
         amount = self.amount(method, document) if amount is None else amount
@@ -144,20 +161,36 @@ def option(plan: Plan, counts: RiskCounts) -> Option:
     return Option(forecast)
 
 
-def recommend(purpose: Purpose, document: Document, counts: RiskCounts) -> tuple[str, str]:
-    """A method for rows, and why, after docs/choosing.md."""
+def recommend(purpose: Purpose, document: Document, counts: RiskCounts, has_failed: bool = False) -> tuple[str, str]:
+    """A method that is likely to pass, and why, after docs/choosing.md.
+
+    `has_failed` says that synthetic rows of these very columns did not pass for the public, or that a search did not.
+    """
     if purpose.recipient == "controlled":
         return "kanon", "Under an agreement, true rows serve best: every cell can be believed, and no ε is spent."
+    if has_failed:
+        return "aggregate", f"Rows with these columns did not pass the audit for the public. {FOR_ROWS}"
+    policy, people = Policy.load(document), counts["people"]
+    columns = len(policy.with_role("quasi", "sensitive", "other"))
+    is_small, is_wide = people < PEOPLE_FOR_A_CLEAR_AUDIT, columns > FEW_COLUMNS
+    unlikely = f"No rows for the public are likely to pass and be of use, with {people:,} people in {columns} columns"
     try:
-        forecast = explaining.of_synth(Policy.load(document), counts["people"], METHODS["synth"].usual[0])
+        is_mostly_noise = explaining.of_synth(policy, people, METHODS["synth"].usual[0]).is_mostly_noise
     except SpsvError:
+        if is_small or is_wide:
+            return "aggregate", f"{unlikely}: synthetic rows cannot be made from them. {FOR_ROWS}"
         return "kanon", "Synthetic rows cannot be made from these columns, and true rows can."
-    if forecast.is_mostly_noise:
-        return "kanon", f"{counts['people']:,} people are too few for so many columns: noise would drown the patterns."
-    return "synth", (
-        "The public may know anything about a person, and this guarantee holds whatever they know. "
-        f"{counts['people']:,} people are enough for these columns."
+    if is_mostly_noise:
+        return "aggregate", f"{unlikely}: noise would drown the patterns, and true rows give too much away. {FOR_ROWS}"
+    if is_small and is_wide:
+        return "aggregate", f"{unlikely}: the audit cannot measure the risk precisely enough. {FOR_ROWS}"
+    size = (
+        f"But with only {people:,} people, the audit may be unable to show that they are safe, and their ε is spent "
+        "even then. Leave out any column from which a sensitive one can be guessed."
+        if is_small
+        else f"{people:,} people are enough for these columns."
     )
+    return "synth", f"The public may know anything about a person, and this guarantee holds whatever they know. {size}"
 
 
 def total_epsilon(document: Document) -> Decimal:

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,8 @@ def read(paths: Sequence[Path], choices: Choices, known: Sample | None) -> Readi
         reading.problem = str(error)
     answered = {key: value for key, value in choices.answers.items() if key not in _NOT_OF_THE_FILE}
     settings = reading.draft.document.get("input", {}) if reading.draft else answered
+    if not reading.question and (mismatch := _mismatch(paths, settings, reading.draft)):
+        return Reading(None, problem=mismatch)
     if known and (known.settings == settings or (reading.question and known.settings.items() >= settings.items())):
         return replace(reading, sample=known)
     announce("Drawing the columns")
@@ -106,10 +109,29 @@ def _from_saved(paths: Sequence[Path], choices: Choices) -> Draft:
     return Draft(document, tuple(columns))
 
 
+def _opened(paths: Sequence[Path], settings: Document, draft: Draft | None) -> list[Source]:
+    entries = draft.document["columns"] if draft else {}
+    return open_inputs(paths, InputSettings.parse(Section("How the file is read", settings), entries))
+
+
+def _mismatch(paths: Sequence[Path], settings: Document, draft: Draft | None) -> str:
+    """Why the files are no parts of one table. Empty if they may be."""
+    if len(paths) > 1:
+        with suppress(SpsvError):  # a file that cannot be read has its own message
+            first, *others = _opened(paths, settings, draft)
+            for one, other in (pair for part in others for pair in permutations([first, part])):
+                if lacking := [name for name in one.names if name.strip() and not other.find(name)]:
+                    return (
+                        f'These files do not have the same columns: {one.name} has "{lacking[0]}", and {other.name} '
+                        "does not. Choose one file, or several parts of one table."
+                    )
+    return ""
+
+
 def _sample(paths: Sequence[Path], settings: Document, draft: Draft | None) -> Sample:
     entries = draft.document["columns"] if draft else {}
     lists = {fold(name) for name, entry in entries.items() if "values" in domain_of(entry)}
-    sources = open_inputs(paths, InputSettings.parse(Section("How the file is read", settings), entries))
+    sources = _opened(paths, settings, draft)
     names, share = sources[0].names, SAMPLE_ROWS / max(sum(source.estimated_rows for source in sources), 1)
     readable = [name for name in names if _is_readable(name, sources)]
 

@@ -40,6 +40,7 @@ class Order:
     """All that a run needs. It stays with the result, which therefore outlasts any change to the choices."""
 
     plan: Plan
+    asked: Plan  # as the user chose it. A search changes `plan` to the settings that it finds
     study: Study
     paths: Sequence[Path]
     inputs: Sequence[str]  # the files as a command would name them
@@ -57,6 +58,7 @@ class Result:
     manifest: Mapping[str, Any] | None = None  # None if a search found nothing that passes
     report: AuditReport | None = None  # None for a table of figures, or if the audit could not run
     problem: str = ""  # why it could not
+    charge: ledger.Charge | None = None  # None if it cost nothing
     notes: list[str] = field(default_factory=list)  # the run's summary, which holds exact figures
     first_rows: list[list[str]] = field(default_factory=list)
     charts: dict[str, tuple[Chart, Chart]] = field(default_factory=dict)  # before and after
@@ -155,6 +157,7 @@ def _finished(result: Result, table: pa.Table | None) -> Result:
     order = result.order
     if table is not None:
         head = table.slice(0, SHOWN_ROWS.get(order.plan.method, 8))
+        head = _rounded(head) if order.plan.method == "aggregate" else head
         result.first_rows = [[cell or "" for cell in row.values()] for row in _as_text(head).to_pylist()]
     if table is not None and result.manifest and order.plan.method != "aggregate":
         with suppress(SpsvError):  # a release that is paid for must not be lost for want of a chart
@@ -162,8 +165,23 @@ def _finished(result: Result, table: pa.Table | None) -> Result:
     if result.may_be_handed_over:
         downloads.pack_for_recipient()
     release_id = result.manifest["release_id"] if result.manifest else None
-    downloads.pack_to_keep(downloads.commands(order.plan, order.inputs, order.study.key_file, release_id), result.notes)
+    result.charge = next((one for one in order.study.charges() if one.release_id == release_id), None)
+    commands = downloads.commands(order.plan, order.inputs, order.study, release_id, result.charge)
+    downloads.pack_to_keep(commands, result.notes)
     return result
+
+
+def _rounded(figures: pa.Table) -> pa.Table:
+    """Each figure and its interval, with as many decimals as the workbook shows."""
+    columns = dict(zip(figures.column_names, figures.columns, strict=True))
+    for name in figures.column_names:
+        ends = f"{name}_low", f"{name}_high"
+        if pa.types.is_floating(columns[name].type) and columns.keys() >= set(ends):
+            decimals = workbook.decimals_for(*(columns[end].to_pylist() for end in ends))
+            for one in (name, *ends):
+                texts = [None if value is None else f"{value:z.{decimals}f}" for value in columns[one].to_pylist()]
+                columns[one] = pa.array(texts, pa.string())
+    return pa.table(columns)
 
 
 def _as_text(table: pa.Table) -> pa.Table:

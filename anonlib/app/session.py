@@ -26,6 +26,10 @@ from anonlib.policy import Budget
 from anonlib.reports.risk import RiskChoice
 
 CANCELLED = "The run was cancelled, and nothing of it was shown. What it had already charged stays in the ledger."
+UNNAMED = "study"
+NAMING_COLUMNS = 4  # so many columns name the study of a table whose file's name says nothing about it
+_PART = re.compile(r"part( [mr])? ?\d+( .*)?")  # what Hadoop and Spark call the parts of every table
+_NOT_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*\[\]]')  # Windows refuses these, or they make a pattern
 
 
 class Session:
@@ -37,7 +41,9 @@ class Session:
         self.run: Task[Result] | None = None
         self.result: Result | None = None
         self.problems: dict[str, str] = {}  # by the field beside which each belongs
+        self.refused: dict[str, str] = {}  # the text of each field under Purpose that has a problem
         self.options = Answers(option)
+        self._unnamed: Study | None = None  # the study, while it waits for the names of the table's columns
         self._pricing: tuple[tuple[Document, int | None], Task[list[RiskChoice]]] | None = None
         self._run_folder = folder
 
@@ -52,13 +58,17 @@ class Session:
 
     def forget_problems(self) -> None:
         """When the user does something new. Why a file cannot be read stays until it is read again."""
-        self.problems = {}
+        self.problems, self.refused = {}, {}
         if self.table and self.table.draft:
             self.table.problems = {}
 
     def refresh(self) -> None:
         if self.table:
             self.table.refresh()
+            if self.table.draft and self.study is self._unnamed:
+                with self.beside("study"):
+                    names = " ".join(column.name for column in self.table.draft.columns[:NAMING_COLUMNS])
+                    self.study = Study.named(self.studies, studies.name_for(names) or UNNAMED)
         if self.run and self.run.is_done():
             task, self.run, earlier = self.run, None, self.result
             with self.beside("run"):
@@ -78,7 +88,7 @@ class Session:
     def open_uploads(self, uploads: Sequence[tuple[str, IO[bytes]]]) -> None:
         folder, paths = self._new_folder(), []
         for name, content in uploads:
-            paths.append(folder / (re.sub(r"[^\w .()-]", "_", name)[-120:].strip(" .") or "table"))
+            paths.append(folder / (_NOT_IN_A_NAME.sub("_", name)[-120:].strip(" .") or "table"))
             with paths[-1].open("xb") as file:
                 shutil.copyfileobj(content, file, 1 << 20)
         self.open(paths)
@@ -109,14 +119,47 @@ class Session:
             self.table.change(Choices(saved=saved), "file")
 
     def _replace_table(self, paths: Sequence[Path], choices: Choices, budget: Budget | None) -> None:
-        name = studies.name_for(paths[0].name.partition(".")[0]) or "study"
+        stem = studies.name_for(paths[0].name.partition(".")[0])
+        name = stem if stem and not _PART.fullmatch(stem) else UNNAMED
         self.study = Study.of_budget(self.studies, name, budget) if budget else Study.named(self.studies, name)
+        self._unnamed = self.study if name != stem and not budget else None
         self._stop_pricing()
         if self.table:
             self.table.close()
             if self._is_copy(self.table.paths[0]):
                 shutil.rmtree(self.table.paths[0].parent, ignore_errors=True)
         self.table, self.purpose = OpenTable(paths, self.folder, choices), Purpose(self.purpose.recipient)
+
+    def chosen(self) -> Purpose:
+        """The purpose, as it applies to the policy as that now stands."""
+        assert self.table is not None
+        return replace(self.purpose.within(self.table.document), keeps_epsilon=bool(self.table.choices.saved))
+
+    def has_failed(self) -> bool:
+        """Whether synthetic rows or a search, for the public and with the columns as they stand, did not pass."""
+        if not (self.table and self.result and self.result.report) or self.result.report.passed:
+            return False
+        order = self.result.order
+        is_alike = order.paths == self.table.paths and _roles(order.plan.document) == _roles(self.table.document)
+        is_last_resort = order.plan.method == "synth" or "search" in self.result.report
+        return is_alike and is_last_resort and order.plan.recipient == "public"
+
+    def outdated(self) -> str:
+        """How the result differs from what the pages now ask for. Empty if it does not."""
+        if self.result is None or self.table is None:
+            return ""
+        order, table, method = self.result.order, self.table, self.purpose.method
+        if order.paths != table.paths:
+            return (
+                f"It was made from {order.paths[0].name}, in the study “{order.study.name}”, "
+                f"before you opened {table.name}."
+            )
+        if table.is_settled and method and self.chosen().plan(method, table.document) == order.asked:
+            return ""
+        left_out = {line.name for line in table.lines() if not line.role} if table.draft else set()
+        held = [name for name in (self.result.manifest or {}).get("header", ()) if name in left_out]
+        still = f" It still holds {', '.join(held)}, which you have since left out." * bool(held)
+        return f"Your choices have changed since it was made, and it does not follow them.{still}"
 
     def pricing(self) -> Task[list[RiskChoice]]:
         """What each k would cost under the policy and the purpose as they stand."""
@@ -141,7 +184,7 @@ class Session:
         assert self.table is not None and self.study is not None
         paths = self.table.paths
         inputs = [path.name if self._is_copy(path) else str(path) for path in paths]
-        order = Order(plan, self.study, paths, inputs, self.table.reasons())
+        order = Order(plan, plan, self.study, paths, inputs, self.table.reasons())
         self._start("Making the release", running.make, order)
 
     def search(self) -> None:
@@ -171,6 +214,10 @@ class Session:
 
     def _is_copy(self, path: Path) -> bool:
         return path.is_relative_to(self.folder)
+
+
+def _roles(document: Document) -> dict[str, str]:
+    return {name: entry["role"] for name, entry in document["columns"].items()}
 
 
 def price(paths: Sequence[Path], document: Document, l: int | None) -> list[RiskChoice]:  # noqa: E741

@@ -15,7 +15,7 @@ from flask.typing import ResponseReturnValue
 from markupsafe import Markup, escape
 from werkzeug.exceptions import HTTPException
 
-from anonlib.app import downloads, purposes, words
+from anonlib.app import charts, downloads, purposes, words
 from anonlib.app.forms import forms
 from anonlib.app.pages import go, pages
 from anonlib.app.session import Session
@@ -41,7 +41,7 @@ def application(session: Session, token: str, port: int, ended: threading.Event)
     site.jinja_env.add_extension("jinja2.ext.do")
     site.jinja_env.filters.update(count="{:,}".format, amount=ledger.spell, prose=_prose, breakable=_breakable)
     site.jinja_env.globals.update(words=words, report_words=report_words, METHODS=purposes.METHODS, files=downloads)
-    site.jinja_env.globals.update(MOSTLY_LOST=purposes.MOSTLY_LOST)
+    site.jinja_env.globals.update(MOSTLY_LOST=purposes.MOSTLY_LOST, MANY=charts.MANY)
     site.register_blueprint(pages)
     site.register_blueprint(forms)
 

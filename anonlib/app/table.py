@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,13 @@ class Line:
     @property
     def domain(self) -> Document:
         return domain_of(self.entry)
+
+    @property
+    def share_outside(self) -> float:
+        """The least share of the rows that lies outside a public range."""
+        if self.chart is None or "range" not in self.entry or self.entry.get("REPLACE"):
+            return 0
+        return self.chart.share_outside(*self.entry["range"])
 
     @property
     def is_released(self) -> bool:
@@ -74,7 +82,11 @@ class OpenTable:
         self.choices, self._field, self.question = choices, field, None
         if field == "file":
             self.draft, self.problems = None, {}
-        self.task = Task("Reading the file", self.folder, read, self.paths, choices, self.sample)
+        counting = []
+        if self.draft:  # the user is waiting for the count, and the draft would take the processor from it
+            with suppress(PolicyError):
+                counting = self._counts.ask((self.paths, self._counted_policy(is_settled=False)))
+        self.task = Task("Reading the file", self.folder, read, self.paths, choices, self.sample, after=counting)
 
     def set_roles(self, roles: Mapping[str, str | None]) -> None:
         self.change(replace(self.choices, roles={**self.choices.roles, **roles}), "columns")
@@ -137,6 +149,7 @@ class OpenTable:
         for place, (column, chart) in enumerate(zip(self.draft.columns, self.sample.charts, strict=True)):
             role, reason = self._role_of(column.name) or (column.role, column.reason)
             reason = re.sub(r" For `spsv [^.]*\.", "", reason)  # advice on how to draft for one command
+            reason = reason.replace("`spsv kanon` rounds", "true rows round")
             entry = entries.get(column.name, {}) if role else {}
             lines.append(Line(f"c{self._serial}-{place}", column.name, role, reason, entry, chart))
         return lines
@@ -165,13 +178,13 @@ class OpenTable:
 
     def counts(self) -> RiskCounts | None:
         """How many people can be singled out under the roles as they now stand. None while that is being counted."""
-        return self._counts.to((self.paths, self._counted_policy()))[0]
+        return self._counts.to((self.paths, self._counted_policy(self.is_settled)))[0]
 
-    def _counted_policy(self) -> Document:
+    def _counted_policy(self, is_settled: bool) -> Document:
         """The id and the quasi-identifiers alone, which need no new draft."""
         if not (released := [line for line in self.lines() if line.role]):
             raise PolicyError("Every column is left out.")
-        if self.is_settled:
+        if is_settled:
             quasi = {column.name for column in Policy.load(self.document).without_noise().with_role("quasi")}
         else:
             quasi = {line.name for line in released if line.role == "quasi"}

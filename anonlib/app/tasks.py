@@ -21,10 +21,15 @@ PATIENCE = 0.7  # seconds that a page waits for an answer, before it is sent wit
 
 
 class Task(Generic[R]):
-    """`function(*arguments)`, which starts at once. Its working folder and its temporary files are in `folder`."""
+    """`function(*arguments)`, with its working folder and its temporary files in `folder`.
 
-    def __init__(self, stage: str, folder: Path, function: Callable[..., R], *arguments: Any) -> None:
-        self.stage, self.detail = stage, ""
+    It starts as soon as the futures in `after` are done.
+    """
+
+    def __init__(
+        self, stage: str, folder: Path, function: Callable[..., R], *arguments: Any, after: Sequence[Future[Any]] = ()
+    ) -> None:
+        self.stage, self.detail, self._after = stage, "", after
         self._start, self._outcome, self._worker = time.monotonic(), Future[R](), WorkerProcess()
         threading.Thread(target=self._run, args=(folder, function, arguments), daemon=True).start()
 
@@ -44,6 +49,7 @@ class Task(Generic[R]):
 
     def _run(self, *call: Any) -> None:
         try:
+            wait(self._after)
             self._outcome.set_result(self._worker.call(_in_child, call, self._hear))
         except Exception as error:
             self._outcome.set_exception(SpsvError(described(error)))
@@ -63,14 +69,19 @@ class Answers(Generic[R]):
         self._answers: dict[str, Future[R]] = {}
 
     def to(self, *calls: Sequence[Any]) -> list[R | None]:
-        """The answer to each call's arguments, or None while it is being worked out. Earlier calls go first."""
-        self._answers = {key: answer for key, answer in self._answers.items() if not answer.cancel()}
+        """The answer to each call's arguments, or None while it is being worked out."""
+        answers = self.ask(*calls)
+        wait(answers, PATIENCE)
+        return [answer.result() if answer.done() else None for answer in answers]
+
+    def ask(self, *calls: Sequence[Any]) -> list[Future[R]]:
+        """Start on these calls in their order, and drop any others that have not begun."""
+        wanted = set(map(repr, calls))
+        self._answers = {key: answer for key, answer in self._answers.items() if key in wanted or not answer.cancel()}
         for arguments in calls:
             if repr(arguments) not in self._answers:
                 self._answers[repr(arguments)] = self._thread.submit(self._function, *arguments)
-        answers = [self._answers[repr(arguments)] for arguments in calls]
-        wait(answers, PATIENCE)
-        return [answer.result() if answer.done() else None for answer in answers]
+        return [self._answers[repr(arguments)] for arguments in calls]
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

@@ -1,5 +1,7 @@
 """The app's names for roles, settings and errors. Its users have never seen a flag or a keyword."""
 
+import re
+
 from anonlib.domains import NothingClear
 from anonlib.errors import SpsvError, fault
 from anonlib.privacy.ledger import Overspending
@@ -31,6 +33,11 @@ _REMEDIES: dict[type, str] = {
 def as_control(argument: Argument) -> str:
     """How a message of the library names one of its keywords on the app's pages."""
     return _CONTROLS.get(argument.name) or f"“{argument.name.replace('_', ' ').capitalize()}”"
+
+
+def has_controls(step: str) -> bool:
+    """Whether a step of a report's advice can be taken in the app. The others need a command or a policy file."""
+    return not re.search(r"spsv| --| = |the policy|treatment|entropy", step)
 
 
 def described(error: BaseException) -> str:

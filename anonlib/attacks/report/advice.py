@@ -25,7 +25,9 @@ def advise(report: AuditDocument) -> list[str]:
     elif not steps:
         steps = [_for_doubt(report, doubt) for doubt in verdict["doubts"]]
     if verdict["status"] == "nothing":
-        steps.append("Release fewer columns, or give noise or a treatment to sensitive columns with many values.")
+        steps += ["Release fewer columns.", "Give noise or a treatment to sensitive columns with many values."]
+        if verdict["recipient"] == "public":
+            steps.append(f"A data-use agreement allows more: {Argument('recipient', 'controlled')}.")
     return list(dict.fromkeys(steps))
 
 

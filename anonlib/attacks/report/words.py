@@ -101,7 +101,7 @@ def explanation(report: AuditDocument) -> str:
     verdict = report["verdict"]
     if verdict["passed"]:
         return f"No attack succeeds, and {_reason(report)}"
-    sentences = ["The safest release that was tried is described here."] if verdict["status"] == "nothing" else []
+    sentences = [_why_refused(report)] if verdict["status"] == "nothing" else []
     if verdict["people_at_risk"]:
         people = "person" if verdict["people_at_risk"] == 1 else "people"
         sentences.append(f"An attacker can single out {_how_many(verdict)} {people}, and one is too many.")
@@ -117,6 +117,23 @@ def explanation(report: AuditDocument) -> str:
     if verdict["status"] != "incomplete":
         sentences += [_doubt(report, doubt) for doubt in verdict["doubts"]]
     return " ".join(sentences)
+
+
+def _why_refused(report: AuditDocument) -> str:
+    """Why a search did not accept its safest release. The report's own figures, from other people, may not show it."""
+    search = report["search"]
+    safest = next(one for one in search["candidates"] if one.items() >= search["settings"].items())
+    opening = f"The safest release that was tried ({search_settings(safest)})"
+    if safest["passed"]:
+        return f"{opening} passed on one half of the people, but not in the stricter audits that must confirm it."
+    if safest["high"] < report["verdict"]["max_risk"] or safest["people_at_risk"]:
+        return f"{opening} is described here."
+    return (
+        f"{opening} did not pass on the half of the people that the search attacked. There the risk of "
+        f"{ATTACKS[safest['worst']][0].lower()} was {percent(safest['risk'])} and may be as high as "
+        f"{percent(safest['high'])}, and the limit is {limit(report)}. A release must pass on both halves, and the "
+        "other figures here come from the second."
+    )
 
 
 def failed_attacks(report: AuditDocument) -> list[str]:

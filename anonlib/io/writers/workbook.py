@@ -98,7 +98,7 @@ class _Sheet:
             align = "left" if place < first else "right"
             sheet.write_string(self._row, place, text, self._format(bold=True, bottom=1, align=align))
         self._row += 1
-        decimals = self._decimals(name) if has_interval else 0
+        decimals = decimals_for(self._columns[f"{name}_low"], self._columns[f"{name}_high"]) if has_interval else 0
         for line in self._row_headings:
             self._write_line(name, line, decimals)
         self._row += 1
@@ -126,13 +126,6 @@ class _Sheet:
                 self._sheet.write_string(self._row, column + 1, f"{ends[0]} to {ends[1]}", interval)
         self._row += 1
 
-    def _decimals(self, name: str) -> int:
-        """How many decimals show two digits of a typical interval's width. Whole numbers and dates get none."""
-        ends = zip(self._columns[f"{name}_low"], self._columns[f"{name}_high"], strict=True)
-        widths = sorted(high - low for low, high in ends if isinstance(low, float))
-        typical = widths[len(widths) // 2] if widths else 100
-        return min(max(1 - math.floor(math.log10(typical)), 0), 6) if typical else 2
-
     def _label(self, value: object) -> str:
         if value == "*" and self._manifest["totals"]:
             return "Total"
@@ -142,6 +135,13 @@ class _Sheet:
         if (key := repr(properties)) not in self._formats:
             self._formats[key] = self._book.add_format(properties)
         return self._formats[key]
+
+
+def decimals_for(lows: Sequence[Any], highs: Sequence[Any]) -> int:
+    """How many decimals show two digits of a typical interval's width. Whole numbers and dates get none."""
+    widths = sorted(high - low for low, high in zip(lows, highs, strict=True) if isinstance(low, float))
+    typical = widths[len(widths) // 2] if widths else 100
+    return min(max(1 - math.floor(math.log10(typical)), 0), 6) if typical else 2
 
 
 def _title(name: str) -> str:

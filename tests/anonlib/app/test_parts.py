@@ -99,3 +99,18 @@ def test_an_upload_that_could_not_be_removed_goes_at_the_next_start(monkeypatch,
     assert (folder / "upload/t.csv").exists()
     with server._private_folder():
         assert not folder.exists()
+
+
+def test_the_dictionary_explains_only_what_can_occur(patients):
+    table = patients.assign(Band=[f"{age // 20 * 20}-{age // 20 * 20 + 19}" for age in patients["Age"]])
+    manifest = anonlib.manifest_of(anonlib.kanon(table, anonlib.init(table, roles={"Band": "quasi"}), 50))
+    entries = {entry.name: entry for entry in dictionary.entries(manifest)}
+    assert "a..b" in entries["Band"].labels and "a..b" not in entries["City"].labels
+    assert "“Other” itself" in entries["City"].labels["Other"]
+    assert "came from the data, and" in dictionary.page(manifest | {"file": {"name": "release.csv"}})
+
+    figures = anonlib.aggregate(
+        table[:1500], anonlib.init(table, public_domains=True), epsilon=1, count=True, mean="Age"
+    )
+    entries = {entry.name: entry for entry in dictionary.entries(anonlib.manifest_of(figures))}
+    assert not entries["count"].labels and "(empty)" in entries["mean_Age"].labels

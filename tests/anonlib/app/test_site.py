@@ -1,6 +1,8 @@
 """The app's pages and forms, without a browser."""
 
 import io
+import re
+import threading
 import tomllib
 import zipfile
 
@@ -8,7 +10,7 @@ import numpy as np
 import pytest
 
 import anonlib
-from anonlib.app.purposes import Purpose, recommend
+from anonlib.app.purposes import Purpose, recommend, total_epsilon
 from anonlib.privacy import ledger
 
 TABLE = {"shown": "aggregate", "method": "aggregate", "by": "City", "run": "yes"}
@@ -61,6 +63,7 @@ def test_the_columns_follow_init_and_risk(app, patients):
     expected = anonlib.init(path, roles={"Admitted": "sensitive"}, leave_out=["Gender"])
     assert app.session.table.document == tomllib.loads(expected.text) and "kanon_step" in expected.text
     assert f"{anonlib.risk_counts(path, expected)['unique']:,} of 1,500 people can be singled out" in page
+    assert "true rows round them" in page and "spsv kanon" not in page
     assert "of 1,800 people" in app.post("holder/id", key="none")
 
 
@@ -68,7 +71,7 @@ def test_domains_and_a_saved_policy(app, patients):
     app.upload({"t.csv": patients.to_csv(index=False)})
     age = f"domain/{app.key('Age')}"
     assert "Write a number" in app.post(age, low="nought", high="9", step="1")
-    assert "min below max" in app.post(age, low="9", high="1", step="1") and 'id="editor"' in app.html
+    assert "must be below “Highest”" in app.post(age, low="9", high="1", step="1") and 'id="editor"' in app.html
     app.post(age, low="0", high="110", step="5")
     app.post(f"domain/{app.key('Gender')}", values='Female\r\nMale\r\n\r\nnot "said"')
     app.post("roles", role="public", key=app.key("City"))
@@ -158,8 +161,116 @@ def test_names_and_values_stay_text(app, patients):
     assert f" '--by={name}' " in packed("PRIVATE-do-not-share.zip", "commands.txt")
 
 
-@pytest.mark.parametrize(("rows", "recipient"), [(150, "public"), (1500, "controlled")])
-def test_true_rows_are_recommended_for_few_people_or_an_agreement(patients, rows, recipient):
+@pytest.mark.parametrize(
+    ("people", "more_columns", "recipient", "method", "said"),
+    [
+        (150, 0, "controlled", "kanon", "Under an agreement"),
+        (150, 0, "public", "aggregate", "noise would drown"),
+        (3000, 0, "public", "synth", "may be unable to show"),
+        (3000, 10, "public", "aggregate", "precisely enough"),
+        (4000, 195, "public", "aggregate", "release fewer columns first"),
+        (50_000, 10, "public", "synth", "people are enough"),
+    ],
+)
+def test_a_method_is_recommended_that_can_pass(patients, people, more_columns, recipient, method, said):
     document = tomllib.loads(anonlib.init(patients).text)
-    assert recommend(Purpose(recipient), document, {"people": rows})[0] == "kanon"
-    assert recommend(Purpose(), document, {"people": 50_000})[0] == "synth"
+    document["columns"] |= {f"q{i}": {"role": "quasi", "values": ["a", "b"]} for i in range(more_columns)}
+    recommended, why = recommend(Purpose(recipient), document, {"people": people})
+    assert recommended == method and said in why
+
+
+def test_a_result_says_when_the_choices_or_the_file_have_changed(app, patients):
+    app.upload({"first.csv": patients.to_csv(index=False)})
+    page = app.post("purpose", shown="kanon", method="kanon", recipient="controlled", run="yes")
+    assert "hand over the release" in page and "out of date" not in page
+    app.post("roles", role="none", key=app.key("City"))
+    page = app.get("result")
+    assert "out of date" in page and "It still holds City" in page and "Download the earlier result" in page
+    assert "hand over the release" not in page and "sign the report" not in page
+    app.upload({"second.csv": patients.to_csv(index=False)})
+    assert "made from first.csv, in the study “first”, before you opened second.csv" in app.get("result")
+
+
+def test_a_failed_result_says_what_works_in_the_app(app, patients):
+    table = patients[["Age"]][:20].assign(Disease=["Flu", "Cold"] * 10)  # too few for two classes of 11
+    app.upload({"t.csv": table.to_csv(index=False)})
+    page = app.post("purpose", shown="kanon", method="kanon", custom="2", run="yes")
+    assert "This release fails" in page and "Read the report" in page and "to sign" not in page
+    assert "What works instead" in page and "true rows to a partner" in page
+    assert "treatment" not in app.post("search") and not app.session.result.may_be_handed_over
+    assert "did not pass the audit for the public" in app.get("purpose")
+    app.post("purpose", shown="kanon", method="kanon", custom="2", run="yes")
+    app.post("purpose", shown="kanon", method="kanon", custom="3")
+    assert "Find settings" not in app.get("result")
+    assert "out of date" in app.post("search") and "search" not in app.session.result.report
+
+
+@pytest.mark.parametrize(("field", "text"), [("custom", "0.1x"), ("custom", "-1"), ("limit", "1e9"), ("study", "?")])
+def test_a_refused_value_stays_in_its_field_and_so_nothing_is_charged(app, patients, field, text):
+    app.upload({"t.csv": patients[:300].to_csv(index=False)})
+    page = app.post("purpose", shown="aggregate", method="aggregate", amount="1", **{field: text})
+    assert "from 0.001 to 1,000,000" in page or field == "study"
+    shown = re.search(f'name="{field}" value="([^"]*)"', app.html)[1]
+    app.post("purpose", **TABLE, amount="1", **{field: shown})
+    assert shown == text and app.session.result is None and not app.session.study.charges()
+
+
+def test_noised_rows_need_a_column_with_noise_and_the_method_can_be_changed(app, patients):
+    app.upload({"t.csv": patients[["Age", "Disease"]].to_csv(index=False)})
+    keys = [app.key("Age"), app.key("Disease")]
+    assert "would leave out every column" in app.post("roles", role="none", key=keys)
+    app.post("roles", role="other", key=keys)
+    page = app.post("purpose", shown="synth", method="release")
+    assert "No column would get noise" in page and "ε = 0" not in page and "disabled>Make the release" in app.html
+    app.post("purpose", shown="release", method="release", run="yes")
+    assert app.session.result is None
+    page = app.post("purpose", shown="release", method="kanon", custom="0")
+    assert app.session.purpose.method == "kanon" and "must be a number" not in page
+
+
+def test_noised_rows_start_modestly_and_state_one_cost_and_how_to_repeat(app, patients):
+    app.upload({"odd name's.csv": patients.to_csv(index=False)})
+    assert total_epsilon(app.session.table.document) == 5
+    assert "This spends ε 5 of the 10" in app.post("purpose", shown="synth", method="release")
+    page = app.post("purpose", shown="release", method="release", limit="7", run="yes")
+    assert "ε = 5, of which 1 chose the possible values" in page
+    commands = (app.session.result.folder / "commands.txt").read_text()
+    assert "raise epsilon under [budget] in policy.toml to 10." in commands
+    assert "copy it into that folder, as:\n#   odd name's.csv\n" in commands
+    app.get("policy.toml")
+    app.upload({"policy.toml": app.html})
+    assert app.session.chosen().amount("release", app.session.table.document) == 5  # a saved policy keeps its own
+
+
+def test_parts_must_have_the_same_columns_and_are_named_by_them(app, patients):
+    one, other = (patients[names].to_csv(index=False) for names in (["Age", "City"], ["Age", "City", "Disease"]))
+    page = app.upload({"a.csv": one, "b.csv": other})
+    assert 'b.csv has "Disease", and a.csv does not' in page and 'id="problem-file"' in app.html
+    assert "Continue" not in page
+    assert "Study age city disease" in app.upload({"part-00000.csv": other, "part-00001.csv": other + "5,Udupi,Flu\n"})
+
+
+def test_a_public_range_that_misses_the_data_is_pointed_out(app, patients):
+    app.upload({"t.csv": patients.to_csv(index=False)})
+    age, admitted = f"domain/{app.key('Age')}", f"domain/{app.key('Admitted')}"
+    assert "lie outside the range" in app.post(age, low="30", high="31", step="1")
+    assert "lie outside" not in app.post(age, low="0", high="110", step="1")
+    assert "both be dates" in app.post(admitted, low="1", high="1990-01-01", step="1")
+    assert "About 100% of the rows" in app.post(admitted, low="1980-01-01", high="1990-01-01", step="1")
+
+
+def test_figures_are_shown_no_finer_than_their_intervals(app, patients):
+    app.upload({"t.csv": patients.to_csv(index=False)})
+    app.post("roles", role="public", key=[app.key("Age"), app.key("City")])
+    app.post("purpose", **TABLE, mean="Age", amount="1")
+    assert all(re.fullmatch(r"(\d+(\.\d\d?)?)?", cell) for row in app.session.result.first_rows for cell in row[1:])
+
+
+def test_a_new_draft_waits_until_the_count_is_known(app, patients, monkeypatch):
+    app.upload({"t.csv": patients.to_csv(index=False)})
+    table, may_end = app.session.table, threading.Event()
+    monkeypatch.setattr(table._counts, "_function", lambda *_: may_end.wait())
+    table.set_roles({"Age": "other"})
+    is_drafted_first = table.task.is_done(within=2)
+    may_end.set()
+    assert not is_drafted_first and table.task.result().draft

@@ -72,6 +72,13 @@ def test_if_nothing_passes_nothing_is_written_or_charged(town, original, control
     statuses = [candidate["status"] for candidate in result.report["search"]["candidates"]]
     assert result.report.html().count("<td>failed") == statuses.count("fail") < len(statuses)
 
+    # The report's own figures come from the other half of the people, so it must quote those that decided.
+    search = result.report["search"]
+    safest = next(one for one in search["candidates"] if one["epsilon"] == search["settings"]["epsilon"])
+    assert f"may be as high as {safest['high']:.1%}, and the limit is 0.1%" in result.report.html()
+    safest.update(passed=True, confirmed=False)
+    assert "not in the stricter audits that must confirm it" in result.report.summary()
+
 
 def test_fused_rows_do_not_count_toward_k(town, original, control):
     options = {"max_risk": 0.6, "control": control[:200], "fuse": 0.5}
