@@ -53,7 +53,7 @@ GIVEN_PAIRS, GIVEN_CELLS = 2, 20_000  # for each given column, and the cells tha
 TIMES_MEASURED = 0, 1, 3  # without being selected: a pair of columns of which none, one or both are outcomes
 PLACES = 3  # about so many bins at most for the number of rows before or after a row, besides that for 0
 MAX_TRIPLES = 100
-IMPLIED_PAIRS = 4  # of a column, that the chain keeps although they were not measured
+IMPLIED_PAIRS = 8  # of a column, that the chain keeps although they were not measured
 # A fit uses enough simulated records that their chance matters less than the noise, or than that of the real rows.
 RECORDS_PER_SIGMA, RECORDS_PER_PERSON, RECORDS = 400, 8, (8000, 60_000)
 SIMULATED_PEOPLE, SIMULATED_ROWS = (200, 2**15), 4  # their bounds, and their rows for each record of a fit
