@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: app demo test test-hadoop lint hadoop-up hadoop-down bench paper
+.PHONY: app demo test test-quick test-clusters test-hadoop lint hadoop-up hadoop-down bench paper
 
 .venv/base: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -25,9 +25,15 @@ app: .venv/base
 demo: .venv/base
 	PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
-# The Hadoop tests are skipped, with the reason, unless the cluster is up. The Spark tests share one session.
+# The two halves run side by side, because the clusters' tests spend much of their time waiting.
 test: .venv/dev
+	$(MAKE) --jobs 2 --keep-going test-quick test-clusters
+
+test-quick: .venv/dev
 	$(BIN)/pytest -q -n 2 -m 'not hadoop and not spark'
+
+# The Hadoop tests are skipped, with the reason, unless the cluster is up. The Spark tests share one session.
+test-clusters: .venv/dev
 	$(BIN)/pytest -q -m 'hadoop or spark'
 
 test-hadoop: hadoop-up
