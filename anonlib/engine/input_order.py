@@ -4,20 +4,24 @@ An executor cannot tell whether the order matters, since that depends on the dat
 each person has one row. So a job says when it comes to depend on the order, and is stopped if there is none.
 """
 
+from collections.abc import Iterable
+
 from anonlib.errors import InputError
 
-_is_unordered = False
+Unordered = frozenset[int]  # the indices of the sources that have no order
+
+_unordered: Unordered = frozenset()
 
 
-def set_unordered(is_unordered: bool) -> None:
+def set_unordered(unordered: Unordered) -> None:
     """Each Spark task calls this first. A global will do, because a task has its process to itself."""
-    global _is_unordered
-    _is_unordered = is_unordered
+    global _unordered
+    _unordered = unordered
 
 
-def require(reason: str) -> None:
-    """Raise if the input has no order. `reason` says why the job needs one."""
-    if _is_unordered:
+def require(reason: str, sources: Iterable[int] | None = None) -> None:
+    """Raise if one of the `sources` has no order, which by default are all. `reason` says why the job needs one."""
+    if _unordered if sources is None else _unordered.intersection(sources):
         raise InputError(
             f"{reason}, but a DataFrame has no order. Name a column to order it by, such as a date or a row number: "
             'anonlib.order_by(frame, "COLUMN").'

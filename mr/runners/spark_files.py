@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from anonlib.engine.input_order import Unordered
 from anonlib.engine.job import Job, StagedOutput
 from anonlib.engine.spark import tasks
 from anonlib.engine.spark.cluster import explaining_failures
@@ -67,7 +68,7 @@ class FileExecutor(SparkExecutor):
 
     # Reading
 
-    def mapped(self, job: Job, sources: Sequence[Source], is_ordered: bool) -> Iterator[DataFrame]:
+    def mapped(self, job: Job, sources: Sequence[Source], unordered: Unordered) -> Iterator[DataFrame]:
         """Tasks read the files that they can reach. The driver maps the others, so no raw copy is ever uploaded."""
         reachable = [source for source in sources if self._is_reachable(source)]
         if reachable:
@@ -79,7 +80,7 @@ class FileExecutor(SparkExecutor):
                     self._runner.say(STARTING_AGAIN)
                     records = self._map_files(job, reachable)
             yield records
-        yield from super().mapped(job, [source for source in sources if not self._is_reachable(source)], is_ordered)
+        yield from super().mapped(job, [source for source in sources if not self._is_reachable(source)], unordered)
 
     def _is_reachable(self, source: Source) -> bool:
         return isinstance(source.file, RemoteFile) or (isinstance(source.file, LocalFile) and self._is_on_this_machine)
@@ -93,7 +94,7 @@ class FileExecutor(SparkExecutor):
         plan = StepPlan(job, range(0), placed, csv=False, whole_files=self._whole_files, on_cluster=True)
         shares = shares_of(plan, dict(enumerate(placed)), size.split_bytes)
         numbers = session.range(len(shares), numPartitions=len(shares))
-        return self.map_partitions(job, numbers, partial(map_shares, plan, shares), is_ordered=True)
+        return self.map_partitions(job, numbers, partial(map_shares, plan, shares), unordered=frozenset())
 
     def _for_nodes(self, source: Source) -> Source:
         file = source.file

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -9,7 +11,7 @@ import pytest
 import anonlib
 from hadoop import cluster
 from tests.hadoop.support import defined, drafted
-from tests.mr.support import HEADER, NOTES, PLAIN_POLICY, PLANTED, as_csv, parsed, people, same_rows, write_typed
+from tests.mr.support import HEADER, NOTES, PLAIN_POLICY, PLANTED, ROOT, as_csv, parsed, people, same_rows, write_typed
 
 pytestmark = pytest.mark.hadoop
 
@@ -45,6 +47,20 @@ def test_a_synthetic_table_is_the_same_and_leaves_no_counts_behind(study):
     done = study.run("mr/synth.py", *study.on_hadoop, *flags)
     assert len(parsed(done.stdout)) == 1 + 70_000
     assert same_rows(done.stdout, study.spsv("synth", *flags).stdout)
+    study.assert_nothing_is_left()
+
+
+def test_synthetic_histories_are_the_same(study):
+    subprocess.run([sys.executable, ROOT / "examples/make_histories.py"], cwd=study.folder, check=True)
+    tables, policies = [study.folder / name for name in ("patients.csv", "visits.csv")], study.folder / "policies"
+    study.spsv("init", "--linked", "--no-noise", *tables, "--output", policies)
+    flags = ["--linked", "--policy", policies, "--epsilon", "1", *study.keys, *tables]
+    here, there = study.folder / "here", study.folder / "there"
+    study.spsv("synth", *flags, "--output", here)
+    study.spsv("synth", *study.on_hadoop, *flags, "--output", there)
+    for table in tables:
+        assert len((there / table.name).read_bytes().splitlines()) > 1000
+        assert same_rows(*((folder / table.name).read_bytes() for folder in (here, there)))
     study.assert_nothing_is_left()
 
 

@@ -133,6 +133,10 @@ def test_synthetic_histories_are_the_same(frame_of, keys):
     assert len(theirs["visits"]) > 3000
     assert [rows_of(ours[name]) for name in tables] == [rows_of(theirs[name]) for name in tables]
 
+    the_wrong_one = {"patients": anonlib.order_by(frames["patients"], "Id"), "visits": frame_of(visits)}
+    with pytest.raises(anonlib.InputError, match=r'several rows in "visits".*order_by'):
+        anonlib.synth(the_wrong_one, policies, epsilon=5, **keys)
+
 
 def test_every_pass_of_kanon_sees_the_same_rows_of_a_changing_table(frame_of, keys):
     table = table_of(people(1500))

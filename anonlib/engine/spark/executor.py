@@ -14,6 +14,7 @@ from typing import Any, Self
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from anonlib.engine.input_order import Unordered
 from anonlib.engine.job import Collected, Job, StagedOutput
 from anonlib.engine.spark import sorting, tasks
 from anonlib.engine.spark.cluster import Cluster, explaining_failures
@@ -76,33 +77,33 @@ class SparkExecutor:
             if isinstance(source, SparkSource) and source.stored is None and (source.order or not job.is_last_pass):
                 self._take_snapshot(source, job)
         cluster, steps = self.cluster, len(job.reducers())
-        is_ordered = all(source.is_ordered for source in sources if isinstance(source, SparkSource))
+        unordered = frozenset(one.index for one in sources if isinstance(one, SparkSource) and not one.is_ordered)
         partitions = cluster.partitions(sum(source.estimated_rows for source in sources))
         with explaining_failures():
-            records = reduce(DataFrame.union, self.mapped(job, sources, is_ordered))
+            records = reduce(DataFrame.union, self.mapped(job, sources, unordered))
             for place in range(steps):
                 is_last = place == steps - 1
                 work = partial(
-                    tasks.reduce_partition, job, place, cluster.cipher, rows_cipher if is_last else None, is_ordered
+                    tasks.reduce_partition, job, place, cluster.cipher, rows_cipher if is_last else None, unordered
                 )
                 shuffled = cluster.shuffled(records, partitions if place else max(1, min(partitions, job.buckets)))
                 records = cluster.step(shuffled, work)
                 records = records if is_last else cluster.store(records)
         return records
 
-    def mapped(self, job: Job, sources: Sequence[Source], is_ordered: bool) -> Iterator[DataFrame]:
+    def mapped(self, job: Job, sources: Sequence[Source], unordered: Unordered) -> Iterator[DataFrame]:
         """The mapper's records, stored. The driver itself maps the sources that only it can read."""
         for source in sources:
             if isinstance(source, SparkSource):
                 with nullcontext() if source.stored else self.cluster.reading_rows():
-                    records = self.map_partitions(job, *source.reader(job.columns_of(source)), is_ordered)
+                    records = self.map_partitions(job, *source.reader(job.columns_of(source)), unordered)
                 yield records
         if here := [source for source in sources if not isinstance(source, SparkSource)]:
             items = chain.from_iterable(map_blocks(lambda block: list(job.map(block)), here, job.columns_of))
             yield from map(self.cluster.upload, _in_batches(tasks.mapper_records(job, items, self.cluster.cipher)))
 
-    def map_partitions(self, job: Job, frame: DataFrame, read: tasks.Reader, is_ordered: bool) -> DataFrame:
-        work = partial(tasks.map_partition, job, read, self.cluster.cipher, is_ordered)
+    def map_partitions(self, job: Job, frame: DataFrame, read: tasks.Reader, unordered: Unordered) -> DataFrame:
+        work = partial(tasks.map_partition, job, read, self.cluster.cipher, unordered)
         return self.cluster.store(self.cluster.step(frame, work))
 
     def _take_snapshot(self, source: SparkSource, job: Job) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from anonlib.engine import input_order, task_errors, wire
+from anonlib.engine.input_order import Unordered
 from anonlib.engine.job import Count, Job, Packet, without_counts
 from anonlib.engine.wire import COUNTS_BUCKET, Cipher, Record
 from anonlib.io.readers import Block
@@ -44,8 +45,8 @@ def run(load: Callable[[], Work], batches: Batches) -> Iterator[pa.RecordBatch]:
     raise RuntimeError(f"{FAILURE_MARK} {json.dumps(note)}")  # outside `except`, so that no traceback links them
 
 
-def map_partition(job: Job, read: Reader, cipher: Cipher, is_ordered: bool, batches: Batches) -> Iterator[Record]:
-    input_order.set_unordered(not is_ordered)
+def map_partition(job: Job, read: Reader, cipher: Cipher, unordered: Unordered, batches: Batches) -> Iterator[Record]:
+    input_order.set_unordered(unordered)
     return mapper_records(job, read(batches, job.map), cipher)
 
 
@@ -57,10 +58,10 @@ def mapper_records(job: Job, items: Iterable[Packet | Count], cipher: Cipher) ->
 
 
 def reduce_partition(
-    job: Job, place: int, cipher: Cipher, rows_cipher: Cipher | None, is_ordered: bool, batches: Batches
+    job: Job, place: int, cipher: Cipher, rows_cipher: Cipher | None, unordered: Unordered, batches: Batches
 ) -> Iterator[Record]:
     """Run the job's reducer number `place`. It yields tables if there is a `rows_cipher` for them, or else packets."""
-    input_order.set_unordered(not is_ordered)
+    input_order.set_unordered(unordered)
     reducer, counts = job.reducers()[place], Counter[str]()
     buckets = cipher.buckets(records_of(batches), counts)
     results = ((bucket, without_counts(reducer(bucket, packets), counts)) for bucket, packets in buckets)

@@ -170,7 +170,9 @@ class JoinJob(Job):
         orphans, *sizes = np.split(np.bincount(owner + 1, minlength=count + 1), [1])
         order = ragged.order_of(ragged.tuple_keys([owner + 1, *dates]))[orphans[0] :]
         if rows.cells and not dates and sizes[0].max(initial=0) > 1:
-            input_order.require("Some person has several rows and no date, so their history goes by their order")
+            name, sources = self.tables[place].name, [index for index, at in self._table_of.items() if at == place]
+            reason = f'Some person has several rows in "{name}" and no date, so their history goes by their order'
+            input_order.require(reason, sources)
         return Histories(sizes[0], [codes.take(order) for codes in rows.cells]).within(self.tables[place].policy)
 
     def reduce(self, bucket: int, packets: Iterable[Packet]) -> Iterator[Packet]:
