@@ -122,7 +122,9 @@ class Options(BaseOptions):
                 f"and drop a column with {Argument('leave_out')}."
             )
         for name in _LISTS:
-            if (texts := getattr(self, name)) is not None:
+            if (texts := getattr(self, name)) is None:
+                object.__setattr__(self, name, getattr(Options, name))  # the default
+            else:
                 object.__setattr__(self, name, (texts,) if isinstance(texts, str) else tuple(texts))
         given = {key: value for key in INPUT_KEYS if (value := getattr(self, key)) is not None}
         object.__setattr__(self, "input", {**self.input, **given})

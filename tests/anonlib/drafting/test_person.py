@@ -49,6 +49,7 @@ def person(table, **options):
 def test_a_column_that_repeats_and_fixes_age_and_sex_is_the_person(rng, name, pattern):
     table = visits(rng, patients(rng, **{name: numbered(pattern)}))
     assert person(table) == person(with_serial(table)) == person(table, only=("Disease",)) == name
+    assert person(table, only=None, leave_out=None) == name
 
 
 def test_ages_may_move_on_between_visits(rng):
