@@ -168,7 +168,7 @@ def _beside_mondrian(bench: Bench, name: str, table: pd.DataFrame) -> None:
 
 def _column(cells: pd.Series, hierarchy: bool) -> tuple[dict[str, Any], np.ndarray, kanon_mondrian.Kind]:
     """A column's entry in the policy, and its codes and kind for Mondrian."""
-    if cells.dtype != object:
+    if pd.api.types.is_numeric_dtype(cells):
         low, high = int(cells.min()), int(cells.max())
         return {"range": [low, high]}, cells.to_numpy(), float(high - low)
     if not hierarchy:
