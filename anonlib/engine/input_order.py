@@ -20,8 +20,9 @@ def set_unordered(unordered: Unordered) -> None:
 
 
 def require(reason: str, sources: Iterable[int] | None = None) -> None:
-    """Raise if one of the `sources` has no order, which by default are all. `reason` says why the job needs one."""
-    if _unordered if sources is None else _unordered.intersection(sources):
+    """Raise if a source has no order. `reason` says why the job needs one, and `sources` limits the check to these."""
+    without_order = _unordered if sources is None else _unordered.intersection(sources)
+    if without_order:
         raise InputError(
             f"{reason}, but a DataFrame has no order. Name a column to order it by, such as a date or a row number: "
             'anonlib.order_by(frame, "COLUMN").'

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 
@@ -53,6 +54,9 @@ def test_a_synthetic_table_is_the_same_and_leaves_no_counts_behind(study):
 def test_synthetic_histories_are_the_same(study):
     subprocess.run([sys.executable, ROOT / "examples/make_histories.py"], cwd=study.folder, check=True)
     tables, policies = [study.folder / name for name in ("patients.csv", "visits.csv")], study.folder / "policies"
+    for table in tables:  # each id gets the name that is searched for at the end
+        table.write_text(re.sub(r"(?m)^(?=\d)", f"{PLANTED}-", table.read_text()))
+        assert table.read_text().count(PLANTED) > 1000
     study.spsv("init", "--linked", "--no-noise", *tables, "--output", policies)
     flags = ["--linked", "--policy", policies, "--epsilon", "1", *study.keys, *tables]
     here, there = study.folder / "here", study.folder / "there"
